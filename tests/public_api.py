@@ -1,14 +1,21 @@
-"""Lists the public API. `python -m tests.public_api` rewrites the list that the tests hold it to."""
+"""Lists the public API. `python -m tests.public_api` rewrites the two lists that the tests hold it to.
 
+One has the names, arguments and flags. The other has their types and default values.
+"""
+
+import dataclasses
 import inspect
+import re
 from importlib import import_module
 from pathlib import Path
 
+import msgspec
 import typer
 
-from social_harness import cli
+from social_harness import Policy, cli
 
 PINNED = Path(__file__).with_suffix(".txt")
+PINNED_TYPES = PINNED.with_name("public_types.txt")
 LAYERS = "identity messaging firewall norms institutions runtime adapters models scheduling daily"
 PACKAGES = ["social_harness", *(f"social_harness.{layer}" for layer in LAYERS.split())]
 # The library makes all other objects, so how it does so is no promise.
@@ -41,37 +48,43 @@ def parameters(function):
     return str(inspect.Signature(shown)).replace("=Ellipsis", "=")
 
 
+def plain(text):
+    """Without what may change freely: the private module that defines a type, and an object's address."""
+    text = re.sub(r"\b(?:[a-z_]\w*\.)+(?=[A-Za-z_])", "", str(text))
+    return re.sub(r"<class '(\w+)'>", r"\1", re.sub(r" at 0x\w+", "", text))
+
+
 def members(kind):
     built = kind.__name__ in BUILT_BY_USERS
     ours = [base for base in kind.__mro__ if base.__module__.startswith("social_harness")]
-    names = {name for base in ours for name in (*vars(base), *vars(base).get("__annotations__", ()))}
+    names = {name for base in ours for name in (*vars(base), *inspect.get_annotations(base))}
     if documented := ATTRIBUTES.get(kind.__name__):
         names |= documented & {*kind.__init__.__code__.co_names}
-    for name in sorted(
+    return sorted(
         name for name in names if not name.startswith("_") or name in ("__call__", built and "__init__")
-    ):
-        member = getattr(kind, name, None)
-        if inspect.isfunction(member) or inspect.ismethod(member):
-            yield f"{name}{parameters(member)}"
-        else:
-            yield name
+    )
 
 
 def python_names():
+    """Each public name's path and value, and the class of which it is a member."""
     for package in map(import_module, PACKAGES):
         for name in package.__all__:
             value, path = getattr(package, name), f"{package.__name__}.{name}"
-            yield path + (parameters(value) if inspect.isfunction(value) else "")
+            yield path, value, None
             if inspect.isclass(value) and (
                 package.__name__ != "social_harness" or value.__module__.count(".") == 1
             ):
-                yield from (f"{path}.{member}" for member in members(value))
+                yield from ((f"{path}.{each}", getattr(value, each, None), value) for each in members(value))
 
 
-def flags(command, path):
-    yield " ".join([path, *(flag for each in command.params for flag in (*each.opts, *each.secondary_opts))])
+def is_function(value):
+    return inspect.isfunction(value) or inspect.ismethod(value)
+
+
+def subcommands(command, path):
+    yield path, command
     for name, each in getattr(command, "commands", {}).items():
-        yield from flags(each, f"{path} {name}")
+        yield from subcommands(each, f"{path} {name}")
 
 
 def commands():
@@ -80,12 +93,58 @@ def commands():
         *(f"bench {each}" for each in cli._BENCHMARKS),
     ]:
         app = import_module(f"social_harness.cli._{name.replace(' ', '_')}").app
-        yield from flags(typer.main.get_command(app), f"social-harness {name}")
+        yield from subcommands(typer.main.get_command(app), f"social-harness {name}")
 
 
 def listing():
-    return [*python_names(), *commands()]
+    names = [path + (parameters(value) if is_function(value) else "") for path, value, _ in python_names()]
+    for path, command in commands():
+        flags = [flag for each in command.params for flag in (*each.opts, *each.secondary_opts)]
+        names.append(" ".join([path, *flags]))
+    return names
+
+
+def function_types(path, function):
+    signature = inspect.signature(function)
+    for each in signature.parameters.values():
+        if each.name not in ("self", "cls"):
+            yield f"{path}({plain(each)})"
+    result = signature.return_annotation
+    yield f"{path} -> {'await ' * inspect.iscoroutinefunction(function)}{plain(result)}"
+
+
+def field_type(path, value, kind):
+    name = path.rpartition(".")[2]
+    annotations = {key: each for base in kind.__mro__ for key, each in inspect.get_annotations(base).items()}
+    if getter := getattr(value, "fget", None) or getattr(value, "func", None):
+        yield f"{path}: {plain(inspect.signature(getter).return_annotation)}"
+    elif name in annotations:
+        default = f" = {plain(repr(value))}" if dataclasses.is_dataclass(kind) and name in vars(kind) else ""
+        yield f"{path}: {plain(annotations[name])}{default}"
+
+
+def settings(path, value):
+    if isinstance(value, msgspec.Struct):
+        for name in value.__struct_fields__:
+            yield from settings(f"{path}.{name}", getattr(value, name))
+    else:
+        yield f"{path} = {value!r}"
+
+
+def types_listing():
+    """One line for each argument, result, field, setting and flag, so that an addition changes no line."""
+    lines = []
+    for path, value, kind in python_names():
+        if is_function(value):
+            lines += function_types(path, value)
+        elif kind:
+            lines += field_type(path, value, kind)
+    lines += settings("Policy()", Policy())
+    for path, command in commands():
+        lines += (f"{path} {each.opts[0]} = {plain(repr(each.default))}" for each in command.params)
+    return lines
 
 
 if __name__ == "__main__":
     PINNED.write_text("\n".join(listing()) + "\n")
+    PINNED_TYPES.write_text("\n".join(types_listing()) + "\n")

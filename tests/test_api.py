@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 from social_harness import Identity, Policy, VirtualClock
-from tests.public_api import PACKAGES, PINNED, listing
+from tests.public_api import PACKAGES, PINNED, PINNED_TYPES, listing, types_listing
 
 ROOT = Path(__file__).parents[1]
 
@@ -15,6 +15,10 @@ ROOT = Path(__file__).parents[1]
 def test_the_public_names_arguments_and_flags_are_those_that_are_pinned():
     """After adding one, run `python -m tests.public_api`. A released one is never removed or changed."""
     assert listing() == PINNED.read_text().splitlines()
+
+
+def test_the_types_and_default_values_are_those_that_are_pinned():
+    assert types_listing() == PINNED_TYPES.read_text().splitlines()
 
 
 def test_the_reference_has_every_public_name():

@@ -1,5 +1,7 @@
+import json
 from dataclasses import replace
 from itertools import count
+from pathlib import Path
 
 import anyio
 import pytest
@@ -76,3 +78,11 @@ def resume_nothing(plant):
 def test_a_planted_bug_is_caught(bug, symptom, monkeypatch):
     bug(monkeypatch.setattr)
     assert any(symptom in violation for seed in range(300) for violation in simulate(seed).violations)
+
+
+def test_the_runs_are_those_that_were_recorded():
+    def story(world):
+        return [[node.crashes, [move for _, move in node.moves]] for node in world.nodes], world.tally()
+
+    runs = "".join(json.dumps(story(simulate(seed)), sort_keys=True) + "\n" for seed in range(20))
+    assert runs == Path(__file__).with_name("runs.jsonl").read_text()
