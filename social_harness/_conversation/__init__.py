@@ -12,22 +12,47 @@ from social_harness._conversation._bodies import (
     Status,
     Terms,
 )
-from social_harness._conversation._replica import Event, Replica
+from social_harness._conversation._replica import BODIES, Event, Replica
+from social_harness._conversation._transcript import (
+    FORMAT,
+    VERSION,
+    Export,
+    Footer,
+    Header,
+    Held,
+    Line,
+    Openings,
+    Source,
+    Transcript,
+    read_lines,
+)
 from social_harness._conversation._writer import Writer, write_opening
 
 __all__ = [
     "ASKERS_MAX",
+    "BODIES",
+    "FORMAT",
+    "VERSION",
     "Act",
     "Asker",
     "Commit",
     "Endorse",
     "Event",
+    "Export",
+    "Footer",
+    "Header",
+    "Held",
+    "Line",
+    "Openings",
     "Replica",
     "Report",
     "Result",
     "Secret",
+    "Source",
     "Status",
     "Terms",
+    "Transcript",
     "Writer",
+    "read_lines",
     "write_opening",
 ]

@@ -6,8 +6,8 @@ from msgspec import Meta
 
 from social_harness._json import Wire, canonical, encode
 from social_harness.identity import Signed
-from social_harness.identity._cards import Chain
-from social_harness.messaging._sealing import commitment
+from social_harness.identity._internal import Chain
+from social_harness.messaging._internal import commitment
 
 ASKERS_MAX = 16
 
@@ -58,11 +58,11 @@ class Part(Wire, frozen=True):
     box: bytes
 
 
-class Body(Wire, frozen=True, tag=str.lower):
+class Body(Wire, frozen=True):
     """The body of a `say` entry."""
 
 
-class Act(Body, frozen=True):
+class Act(Body, frozen=True, tag="act"):
     name: str
     fields: dict[str, Any] = {}  # noqa: RUF012  (msgspec copies it)
     parts: tuple[Part, ...] = ()
@@ -76,13 +76,13 @@ class Act(Body, frozen=True):
         return commitment(f"approval/{context}", canonical([self.name, self.fields, hidden]))
 
 
-class Commit(Body, frozen=True):
+class Commit(Body, frozen=True, tag="commit"):
     """The first half of a sealed step: a commitment to the bytes of the act that will follow."""
 
     digest: str
 
 
-class Endorse(Body, frozen=True):
+class Endorse(Body, frozen=True, tag="endorse"):
     """The author has seen this end. The entry's `seen` says which one."""
 
 
@@ -91,7 +91,7 @@ class Result(Wire, frozen=True):
     status: Status
 
 
-class Report(Body, frozen=True):
+class Report(Body, frozen=True, tag="report"):
     """What became of the author's effects, in the norm's order. It endorses the end too."""
 
     results: Annotated[tuple[Result, ...], Meta(max_length=64)]

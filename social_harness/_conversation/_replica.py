@@ -17,17 +17,14 @@ from typing import Any, Literal, cast
 from social_harness._conversation._bodies import Act, Commit, Endorse, Report, Result, Secret, Terms
 from social_harness._errors import Invalid
 from social_harness._json import decode
-from social_harness.firewall._statements import check_approval
 from social_harness.identity import Card, Identity
-from social_harness.identity._cards import Chain
+from social_harness.identity._internal import Chain, check_approval
 from social_harness.messaging import Record
-from social_harness.messaging._entries import Entry
-from social_harness.messaging._log import Log
-from social_harness.messaging._sealing import ConversationKey, commitment, unseal
+from social_harness.messaging._internal import ConversationKey, Entry, Log, commitment, unseal
 from social_harness.norms import Norm, NormError
-from social_harness.norms._fold import FOLD_VERSION, Fold
+from social_harness.norms._internal import FOLD_VERSION, Fold
 
-_BODIES = cast(type[Act], Act | Commit | Endorse | Report)
+BODIES = cast(type[Act], Act | Commit | Endorse | Report)
 
 
 class _Late(Invalid):
@@ -148,7 +145,7 @@ class Replica:
         self.fold.timeout()
 
     def _say(self, event: Event, entry: Entry, plaintext: bytes, opened: Sequence[Secret]) -> None:
-        body: Act | Commit | Endorse | Report = decode(plaintext, _BODIES)
+        body: Act | Commit | Endorse | Report = decode(plaintext, BODIES)
         fold, member = self.fold, event.member
         if isinstance(body, Endorse | Report):
             event.kind = "report" if isinstance(body, Report) else "endorse"

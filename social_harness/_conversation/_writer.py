@@ -9,9 +9,8 @@ from social_harness._conversation._bodies import Act, Body, Commit, Part, Secret
 from social_harness._conversation._replica import Replica
 from social_harness._json import encode
 from social_harness.identity import Card, Identity, Signed
-from social_harness.identity._keys import Random
-from social_harness.messaging._entries import Entry, Opening, Seat
-from social_harness.messaging._sealing import ConversationKey, commitment, seal
+from social_harness.identity._internal import Random
+from social_harness.messaging._internal import ConversationKey, Entry, Opening, Seat, commitment, seal
 
 _SALT_BYTES = 16
 

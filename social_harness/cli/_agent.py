@@ -20,8 +20,7 @@ from social_harness.cli._approvals import localised
 from social_harness.cli._id import HomeOption
 from social_harness.cli._shell import AsJson, err, new_app, out, print_json
 from social_harness.daily import Home, open_harness
-from social_harness.daily._errands import Errand, send_errand, wait_for_record
-from social_harness.daily._history import Record
+from social_harness.daily._internal import Errand, Record, send_errand, wait_for_record
 
 app = new_app("Run your agent, ask it for a meeting, and read what it did.")
 

@@ -13,8 +13,7 @@ from social_harness._times import stamp
 from social_harness.cli._shell import AsJson, new_app, out, print_json
 from social_harness.identity import Contacts, Signed
 from social_harness.institutions import Finding, Logged, Replay, Review, Suspicion, monitor, review, to_html
-from social_harness.institutions._review import Copy
-from social_harness.institutions._wording import Names, deed, elapsed, label, verdict, why
+from social_harness.institutions._internal import Copy, Names, deed, elapsed, label, verdict, why
 
 app = new_app()
 

@@ -10,7 +10,7 @@ from social_harness._text import printable
 from social_harness._times import moment, stamp
 from social_harness.cli._shell import AsJson, new_app, out, print_json
 from social_harness.scheduling import CalendarFile
-from social_harness.scheduling._hours import local_zone
+from social_harness.scheduling._internal import local_zone
 
 app = new_app()
 

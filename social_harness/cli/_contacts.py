@@ -15,7 +15,7 @@ from social_harness.cli._id import HomeOption
 from social_harness.cli._shell import AsJson, new_app, out, print_json
 from social_harness.daily import Home
 from social_harness.identity import Card, Contacts, Signed
-from social_harness.identity._keys import fingerprint
+from social_harness.identity._internal import fingerprint
 
 app = new_app("Say whose keys you know.")
 

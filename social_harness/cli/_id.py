@@ -14,8 +14,8 @@ from social_harness._times import moment, stamp
 from social_harness.cli._shell import AsJson, err, new_app, print_json
 from social_harness.daily import Home
 from social_harness.identity import Card, Principal, Signed
-from social_harness.identity._keys import fingerprint
-from social_harness.scheduling._hours import OFFICE_HOURS
+from social_harness.identity._internal import fingerprint
+from social_harness.scheduling._internal import OFFICE_HOURS
 
 app = new_app("Make, show, rotate and revoke your keys.")
 

@@ -23,7 +23,7 @@ from social_harness.cli._audit import (
 from social_harness.cli._shell import AsJson, new_app, print_json
 from social_harness.identity import Contacts
 from social_harness.institutions import Charter, Evidence, Finding, Institution, Sanction, monitor
-from social_harness.institutions._wording import Names, label
+from social_harness.institutions._internal import Names, label
 
 app = new_app("Work with charters, evidence, monitors and sanctions.")
 

@@ -20,7 +20,7 @@ from social_harness._text import printable
 from social_harness._times import seconds
 from social_harness.cli._shell import AsJson, err, new_app, out, print_json
 from social_harness.norms import Norm, Report
-from social_harness.norms._isolated import check_isolated
+from social_harness.norms._internal import check_isolated
 
 app = new_app("Write, read and prove norms.")
 

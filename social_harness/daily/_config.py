@@ -6,7 +6,7 @@ import msgspec
 
 from social_harness._errors import InputError
 from social_harness._json import encode
-from social_harness.scheduling._hours import OFFICE_HOURS
+from social_harness.scheduling._internal import OFFICE_HOURS
 
 POLICY = """\
 # What your agent may do. Every setting that is left out has a safe default.

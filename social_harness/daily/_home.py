@@ -24,7 +24,7 @@ from social_harness.institutions import Institution
 from social_harness.messaging import Remote
 from social_harness.runtime import Agent
 from social_harness.scheduling import Calendar, CalendarAgent, CalendarFile
-from social_harness.scheduling._hours import OFFICE_HOURS, local_zone
+from social_harness.scheduling._internal import OFFICE_HOURS, local_zone
 
 if TYPE_CHECKING:  # imported where they are used, so that the other commands start quickly
     from social_harness.models import Model

@@ -2,10 +2,10 @@
 
 from collections.abc import Sized
 
+from social_harness._async import call_back
 from social_harness._errors import Invalid, Refused
 from social_harness._json import decode, encode
 from social_harness._times import seconds, stamp
-from social_harness.firewall._callbacks import call_back
 from social_harness.firewall._context import Context
 from social_harness.firewall._policy import lists
 from social_harness.firewall._statements import Cancellation

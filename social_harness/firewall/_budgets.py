@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import anyio
 
+from social_harness._async import Signal
 from social_harness._errors import InputError, Refused
 from social_harness._times import seconds
-from social_harness.firewall._changes import Changes
 from social_harness.firewall._policy import Conversation, Day, Peer, Policy, Total
 from social_harness.firewall._records import Records
 
@@ -45,7 +45,7 @@ class Budgets:
     def __init__(self, policy: Policy, records: Records) -> None:
         self._rules, self._records = policy.budgets, records
         self._running: Counter[str] = Counter()
-        self._settled = Changes()
+        self._settled = Signal()
         self._total = Account("total", "calls ever", _limits(self._rules.total), math.inf)
 
     def spent(self, peer: str | None = None) -> Spent:
@@ -92,7 +92,7 @@ class Budgets:
             raise
         finally:
             self._running -= names
-            self._settled.announce()
+            self._settled.notify()
             allowance.settle(cut_off)
 
     def short(self, accounts: list[Account], *more: int) -> Iterator[tuple[Account, str]]:

@@ -9,8 +9,7 @@ from msgspec import Meta
 from social_harness._errors import Invalid
 from social_harness._json import decode
 from social_harness.identity import Card, Signed
-from social_harness.identity._cards import Chain
-from social_harness.identity._keys import Statement
+from social_harness.identity._internal import Chain, Statement
 
 SUBJECT_CHARS_MAX = 200
 VALUE_CHARS_MAX = 1000

@@ -4,15 +4,16 @@ import logging
 
 import anyio
 
+from social_harness._async import call_back
 from social_harness._errors import Invalid, Refused
 from social_harness._text import printable
 from social_harness._times import seconds
 from social_harness.firewall._budgets import DAY
-from social_harness.firewall._callbacks import call_back
 from social_harness.firewall._invitation import Invitation
 from social_harness.firewall._state import State
-from social_harness.firewall._statements import Request, check_approval
+from social_harness.firewall._statements import Request
 from social_harness.identity import Card, Signed
+from social_harness.identity._internal import check_approval
 
 SENDING_S = 30  # an approval given at the last moment must still be good when the relay gets it
 

@@ -2,9 +2,9 @@
 
 import hashlib
 
+from social_harness._async import call_back
 from social_harness._errors import Refused
 from social_harness._json import canonical
-from social_harness.firewall._callbacks import call_back
 from social_harness.firewall._context import Context
 from social_harness.firewall._policy import lists
 from social_harness.firewall._protocols import Effect, Resource, Span

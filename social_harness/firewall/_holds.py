@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import anyio
 
+from social_harness._async import Signal
 from social_harness._times import seconds
-from social_harness.firewall._changes import Changes
 from social_harness.firewall._policy import Policy
 from social_harness.firewall._protocols import Span
 from social_harness.firewall._records import Records
@@ -28,7 +28,7 @@ class Holds:
     def __init__(self, policy: Policy, records: Records) -> None:
         self._rules, self._records = policy.holds, records
         self._queue: dict[str, _Place] = {}
-        self._left = Changes()
+        self._left = Signal()
 
     def join(self, conversation: str, arrival: int, wanted: Iterable[Span], lapses: float) -> None:
         times = Times([*wanted, *self.of(conversation)])
@@ -75,7 +75,7 @@ class Holds:
     def leave(self, conversation: str) -> None:
         """Give up the place in the queue. What is held stays held."""
         if self._queue.pop(conversation, None):
-            self._left.announce()
+            self._left.notify()
 
     def release(self, conversation: str) -> None:
         self._records.db.execute("DELETE FROM firewall_holds WHERE conversation = ?", [conversation])

@@ -4,9 +4,9 @@ import logging
 
 import anyio
 
+from social_harness._async import call_back
 from social_harness._errors import Refused
 from social_harness._times import seconds
-from social_harness.firewall._callbacks import call_back
 from social_harness.firewall._context import Context
 from social_harness.firewall._trust import REPORTED
 from social_harness.identity import Card

@@ -1,5 +1,6 @@
 """Layer 5: checking afterwards what happened, and giving it consequences."""
 
+from social_harness._conversation import Transcript
 from social_harness.institutions._audit import Audit, audit
 from social_harness.institutions._charter import Charter
 from social_harness.institutions._evidence import Evidence
@@ -17,7 +18,6 @@ from social_harness.institutions._monitors import (
 )
 from social_harness.institutions._replay import Logged, Replay, Stage, replay
 from social_harness.institutions._review import Review, review
-from social_harness.institutions._transcript import Transcript
 from social_harness.institutions._viewer import to_html
 
 __all__ = [

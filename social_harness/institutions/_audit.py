@@ -17,28 +17,29 @@ from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any
 
-from social_harness._conversation import Event, Replica
-from social_harness._errors import InputError, Invalid
-from social_harness._json import decode
-from social_harness.identity import Card, Contacts
-from social_harness.identity._keys import public_key
-from social_harness.institutions._examiner import Examiner, Proof
-from social_harness.institutions._findings import Finding
-from social_harness.institutions._transcript import (
+from social_harness._conversation import (
     FORMAT,
     VERSION,
+    Event,
     Export,
     Footer,
     Header,
     Held,
     Line,
     Openings,
+    Replica,
     Source,
     Transcript,
     read_lines,
 )
+from social_harness._errors import InputError, Invalid
+from social_harness._json import decode
+from social_harness.identity import Card, Contacts
+from social_harness.identity._internal import public_key
+from social_harness.institutions._examiner import Examiner, Proof
+from social_harness.institutions._findings import Finding
 from social_harness.messaging import Record
-from social_harness.messaging._log import Log
+from social_harness.messaging._internal import Log
 
 
 @dataclass

@@ -15,11 +15,11 @@ from social_harness._json import canonical
 from social_harness._settings import convert_settings, load_settings
 from social_harness._text import printable
 from social_harness._times import seconds
-from social_harness.firewall._claim import plain
+from social_harness.firewall._internal import plain
 from social_harness.identity import Contacts
-from social_harness.identity._contacts import Known
+from social_harness.identity._internal import Known
 from social_harness.institutions._audit import key_id
-from social_harness.messaging._entries import MEMBERS_MAX
+from social_harness.messaging._internal import MEMBERS_MAX
 
 Measure = Literal["warn", "restrict", "suspend", "revoke", "reparation", "warrant"]
 Power = Literal[Measure, "lift"]

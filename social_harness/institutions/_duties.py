@@ -17,11 +17,7 @@ from typing import Any
 from social_harness._conversation import Act, Secret
 from social_harness._errors import Invalid
 from social_harness._json import decode
-from social_harness.norms._domains import ForEach
-from social_harness.norms._fold import Fold
-from social_harness.norms._parts import Rule, Step
-from social_harness.norms._scope import Body, Scope
-from social_harness.norms._types import Type
+from social_harness.norms._internal import Body, Fold, ForEach, Rule, Scope, Step, Type
 
 Opened = set[tuple[int, Secret]]
 """Private fields, each with the number of its entry."""

@@ -13,26 +13,25 @@ from social_harness._conversation import Replica, Secret
 from social_harness._errors import InputError, Invalid
 from social_harness._files import FilePath, read_text, write_atomically
 from social_harness._json import Wire, decode, encode
-from social_harness.firewall._claim import Verified, plain
-from social_harness.firewall._claim import verify as verify_claim
+from social_harness.firewall._internal import Verified, plain
+from social_harness.firewall._internal import verify as verify_claim
 from social_harness.identity import Signed
 from social_harness.institutions._duties import place_of
 from social_harness.institutions._examiner import Examiner, Proof, answer_in
 from social_harness.institutions._findings import Finding
 from social_harness.messaging import Fork, Record
-from social_harness.messaging._entries import Entry
-from social_harness.messaging._log import Log
+from social_harness.messaging._internal import Entry, Log
 
 FORMAT = "social-harness/evidence"
 VERSION = 1
 BYTES_MAX = 64 << 20
 
 
-class _Exhibit(Wire, frozen=True, tag=str.lower):
+class _Exhibit(Wire, frozen=True):
     """One way to prove something."""
 
 
-class Answers(_Exhibit, frozen=True):
+class Answers(_Exhibit, frozen=True, tag="answers"):
     """The opening, which binds an agent's key to its principal, and two entries."""
 
     key: bytes
@@ -50,7 +49,7 @@ class Answers(_Exhibit, frozen=True):
         return Finding("fault", None, why, author.principal, "two answers")
 
 
-class Deed(_Exhibit, frozen=True):
+class Deed(_Exhibit, frozen=True, tag="deed"):
     """The log as far as the author had seen it, and then its entry."""
 
     key: bytes
@@ -70,7 +69,7 @@ class Deed(_Exhibit, frozen=True):
         return Finding(found.kind, None, why, found.principal, found.charge)
 
 
-class Histories(_Exhibit, frozen=True):
+class Histories(_Exhibit, frozen=True, tag="histories"):
     fork: Fork
 
     def verify(self) -> Finding:
@@ -79,7 +78,7 @@ class Histories(_Exhibit, frozen=True):
         )
 
 
-class Claims(_Exhibit, frozen=True):
+class Claims(_Exhibit, frozen=True, tag="claims"):
     """A later claim replaces an earlier one, so only two for the same moment contradict each other."""
 
     claims: tuple[Signed, Signed]

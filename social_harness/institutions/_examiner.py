@@ -9,15 +9,14 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field
 
-from social_harness._conversation import Act, Commit, Event, Replica, Secret
-from social_harness._conversation._replica import _BODIES
+from social_harness._conversation import BODIES, Act, Commit, Event, Replica, Secret
 from social_harness._errors import Invalid
 from social_harness._json import decode
-from social_harness.firewall._effects import PRIOR
+from social_harness.firewall._internal import PRIOR
 from social_harness.institutions._duties import Duties, Opened, Reply
 from social_harness.institutions._findings import Charge, Finding
 from social_harness.messaging import Record
-from social_harness.messaging._entries import Entry
+from social_harness.messaging._internal import Entry
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ def answer_in(replica: Replica, record: Record) -> tuple[int, bytes] | None:
     entry = decode(record.entry.body, Entry)
     try:
         plaintext = replica.key.decrypt(entry.body, record.entry.signer)
-        answers = entry.kind == "say" and isinstance(decode(plaintext, _BODIES), Act | Commit)
+        answers = entry.kind == "say" and isinstance(decode(plaintext, BODIES), Act | Commit)
     except Invalid:
         return None
     return (entry.turn, hashlib.sha256(plaintext).digest()) if answers else None

@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any, Self, get_args
 
 from social_harness._clock import Clock, now
+from social_harness._conversation import Held, Source, Transcript, read_lines
 from social_harness._errors import Error, InputError, Invalid, Refused, suggest
 from social_harness._files import FilePath, file_errors, write_atomically
 from social_harness._json import encode
 from social_harness._times import Duration, seconds, stamp
-from social_harness.firewall._claim import plain
+from social_harness.firewall._internal import plain
 from social_harness.identity import Card, Identity
-from social_harness.identity._contacts import Known
+from social_harness.identity._internal import Known
 from social_harness.institutions._charter import Charter, Measure
 from social_harness.institutions._law import PROCEDURES, Decision, Law, Motion, Sanction
 from social_harness.institutions._notices import PIECE_BYTES, PIECES_MAX, Assembler, Piece, pack
 from social_harness.institutions._replay import replay
-from social_harness.institutions._transcript import Held, Source, Transcript, read_lines
 from social_harness.norms import Norm
 
 _KEPT = ("upheld", "overturned", "affirmed", "lifted", "adopted")  # the other ends change nothing

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, Protocol
 from social_harness._errors import Invalid
 from social_harness._json import encode
 from social_harness._times import Duration, seconds
-from social_harness.firewall._claim import plain
-from social_harness.firewall._claim import verify as verify_claim
+from social_harness.firewall._internal import plain
+from social_harness.firewall._internal import verify as verify_claim
 from social_harness.institutions._replay import Logged, Replay, Stage
-from social_harness.norms._types import Type
+from social_harness.norms._internal import Type
 
 
 @dataclass(frozen=True)

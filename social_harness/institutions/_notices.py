@@ -9,7 +9,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from social_harness.identity import Identity, Signed
-from social_harness.identity._keys import Statement
+from social_harness.identity._internal import Statement
 
 PIECE_BYTES = 256 << 10  # twice in base64, and with 500 seats, it still fits in an opening
 PIECES_MAX = 128

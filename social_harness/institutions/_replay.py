@@ -4,11 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from social_harness._conversation import Event, Replica
+from social_harness._conversation import Event, Held, Line, Replica, Source
 from social_harness._errors import Invalid
 from social_harness.identity import Card, Contacts, Signed
 from social_harness.institutions._audit import Audit, Auditor
-from social_harness.institutions._transcript import Held, Line, Source
 from social_harness.norms import Norm
 
 

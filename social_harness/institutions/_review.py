@@ -8,21 +8,20 @@ from itertools import combinations
 from os import PathLike
 from pathlib import Path
 
-from social_harness._conversation import Replica
+from social_harness._conversation import Line, Replica, Source, Transcript
 from social_harness._errors import InputError, Invalid
 from social_harness._files import file_errors
 from social_harness._json import encode
-from social_harness.firewall._claim import plain
-from social_harness.firewall._claim import verify as verify_claim
+from social_harness.firewall._internal import plain
+from social_harness.firewall._internal import verify as verify_claim
 from social_harness.identity import Contacts, Signed
 from social_harness.institutions._audit import Audit, Auditor
 from social_harness.institutions._evidence import Answers, Claims, Evidence, extract, occasion
 from social_harness.institutions._examiner import Examiner, Proof, answer_in
 from social_harness.institutions._findings import Finding
 from social_harness.institutions._replay import Recorder, Replay
-from social_harness.institutions._transcript import Line, Source, Transcript
 from social_harness.messaging import Batch, Fork, Record
-from social_harness.messaging._log import Log
+from social_harness.messaging._internal import Log
 
 
 @dataclass(repr=False)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import anyio
 
 from social_harness.identity import Signed
-from social_harness.identity._keys import Key
+from social_harness.identity._internal import Key
 from social_harness.messaging._entries import Receipt
 from social_harness.messaging._store import PAGE_BYTES_MAX, PAGE_RECORDS_MAX, Page, Store
 from social_harness.messaging._transport import Batch, Disconnected

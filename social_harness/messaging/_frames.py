@@ -7,8 +7,7 @@ from msgspec import Meta
 
 from social_harness._json import Wire
 from social_harness.identity import Signed
-from social_harness.identity._cards import Chain
-from social_harness.identity._keys import Statement
+from social_harness.identity._internal import Chain, Statement
 from social_harness.messaging._entries import ENTRY_BYTES_MAX, Count, Hash
 from social_harness.messaging._transport import Batch
 
@@ -47,56 +46,58 @@ class Admission(Statement, frozen=True):
     login: Hash
 
 
-class Frame(Wire, frozen=True, tag=str.lower):
-    """One WebSocket message. Its `type` is the name of its class, in lower case."""
+class Frame(Wire, frozen=True):
+    """One WebSocket message. Its tag travels as the key `type`."""
 
 
-class Challenge(Frame, frozen=True, forbid_unknown_fields=False):  # so that a later version is named as such
+class Challenge(
+    Frame, frozen=True, tag="challenge", forbid_unknown_fields=False
+):  # so that a later version is named as such
     version: int
     relay: str = ""
     challenge: bytes = b""
 
 
-class Hello(Frame, frozen=True):
+class Hello(Frame, frozen=True, tag="hello"):
     card: Chain
     login: Signed
 
 
-class Welcome(Frame, frozen=True):
+class Welcome(Frame, frozen=True, tag="welcome"):
     admission: Signed
     bytes_per_second: Annotated[int, Meta(gt=0)]
 
 
-class Follow(Frame, frozen=True):
+class Follow(Frame, frozen=True, tag="follow"):
     since: Count
     following: Annotated[dict[Hash, Count], Meta(max_length=FOLLOWING_MAX)]
 
 
-class Append(Frame, frozen=True):
+class Append(Frame, frozen=True, tag="append"):
     id: Count
     entry: Signed
 
 
-class Answer(Frame, frozen=True):
+class Answer(Frame, frozen=True, tag="answer"):
     id: Count
     refused: Reason | None = None
 
 
-class Records(Frame, frozen=True):
+class Records(Frame, frozen=True, tag="records"):
     batch: Batch
 
 
-class Credit(Frame, frozen=True):
+class Credit(Frame, frozen=True, tag="credit"):
     """The member has dealt with this many more bytes of `records` frames."""
 
     bytes: Count
 
 
-class Unfollow(Frame, frozen=True):
+class Unfollow(Frame, frozen=True, tag="unfollow"):
     conversation: Hash
 
 
-class Bye(Frame, frozen=True):
+class Bye(Frame, frozen=True, tag="bye"):
     why: Reason
     retry: bool
 

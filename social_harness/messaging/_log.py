@@ -5,7 +5,7 @@ from collections.abc import Callable
 from social_harness._errors import Invalid
 from social_harness._json import decode
 from social_harness.identity import Card, Signed
-from social_harness.identity._cards import Chain
+from social_harness.identity._internal import Chain
 from social_harness.messaging._entries import (
     Entry,
     Receipt,

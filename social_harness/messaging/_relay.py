@@ -16,7 +16,7 @@ from social_harness._errors import Error, InputError, Invalid, Refused
 from social_harness._files import FilePath
 from social_harness._times import Duration, seconds, stamp
 from social_harness.identity import Card, Contacts, Identity, Signed
-from social_harness.identity._keys import Key, Random
+from social_harness.identity._internal import Key, Random
 from social_harness.messaging._entries import conversation_of, read_entry, read_opening
 from social_harness.messaging._feed import RECORD_OVERHEAD_BYTES, Feed, Reader
 from social_harness.messaging._quota import Allowance, Quota

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
 from social_harness._errors import Invalid
 from social_harness.identity import Card, Identity
-from social_harness.identity._keys import Random
+from social_harness.identity._internal import Random
 
 _HPKE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.CHACHA20_POLY1305)
 _NONCE_BYTES = 12

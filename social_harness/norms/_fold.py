@@ -7,10 +7,11 @@ sees different private fields. Nothing here reads a clock: time moves only when 
 
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from copy import copy
 from dataclasses import replace
 from functools import lru_cache
 from types import MappingProxyType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from social_harness._errors import suggest
 from social_harness.norms._domains import Names, record, salvage
@@ -122,6 +123,12 @@ class Fold:
     def speakers(self) -> Collection[str]:
         """Who has the floor now."""
         return self._floor.keys()
+
+    def snapshot(self) -> Self:
+        """The fold as it stands, for asking about this turn later. Feed entries to the original only."""
+        frozen = copy(self)  # cheap, since a scope is replaced and never changed
+        frozen._floor = dict(self._floor)
+        return frozen
 
     # What the log can hold.
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from social_harness._errors import Refused
 from social_harness._json import canonical, encode
-from social_harness.firewall._gate import Gate
+from social_harness.firewall._internal import Gate
 from social_harness.identity import Signed
 from social_harness.runtime._seat import Seat
 from social_harness.runtime._turn import Move

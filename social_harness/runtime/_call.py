@@ -4,8 +4,8 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
+from social_harness._async import call_back
 from social_harness._errors import Invalid, Refused
-from social_harness.firewall._callbacks import call_back
 from social_harness.runtime._opening import Origin
 from social_harness.runtime._turn import Agent, Move, Turn
 

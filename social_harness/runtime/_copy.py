@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
+from social_harness._async import Signal
 from social_harness._clock import Clock
-from social_harness._conversation import Replica, Secret
+from social_harness._conversation import Replica, Secret, Transcript
 from social_harness._errors import Invalid
 from social_harness.identity import Card, Identity, Signed
-from social_harness.identity._cards import Chain
-from social_harness.institutions import Transcript
+from social_harness.identity._internal import Chain
 from social_harness.messaging import Batch, Disconnected, Fork, Record
-from social_harness.messaging._log import Log
+from social_harness.messaging._internal import Log
 from social_harness.runtime._journal import Journal
-from social_harness.runtime._waiting import Signal
 
 SKEW_S = 120  # how far the relay's clock may be from ours
 
@@ -78,7 +77,7 @@ class Copy:
                 self._check_clock()
         except Invalid as error:
             self.broken = f"the relay sent a bad entry {len(self)}: {error}"
-        self.news.ring()
+        self.news.notify()
         if self.on_change:
             self.on_change()
 

@@ -12,22 +12,21 @@ from typing import Any, Self
 
 import anyio
 
+from social_harness._async import Signal, contained
 from social_harness._clock import Clock, now
 from social_harness._conversation import write_opening
 from social_harness._errors import Error, InputError, Invalid, Refused
 from social_harness._files import FilePath
 from social_harness._json import encode
 from social_harness.firewall import Approver, ClaimMemory, Firewall, Handler, Policy, Screen
-from social_harness.firewall._callbacks import contained
-from social_harness.firewall._gatekeeper import Gatekeeper
+from social_harness.firewall._internal import Gatekeeper
 from social_harness.identity import Contacts, Identity, Signed
-from social_harness.identity._contacts import Known
-from social_harness.identity._keys import Random
+from social_harness.identity._internal import Known, Random
 from social_harness.institutions import Institution, Transcript
 from social_harness.messaging import Transport
-from social_harness.messaging._entries import conversation_of
+from social_harness.messaging._internal import conversation_of
 from social_harness.norms import Norm
-from social_harness.norms._norm import as_norm
+from social_harness.norms._internal import as_norm
 from social_harness.runtime._arguments import check_functions, handlers, listed, require
 from social_harness.runtime._collectives import Collectives, Who
 from social_harness.runtime._journal import Journal
@@ -39,7 +38,6 @@ from social_harness.runtime._seat import Seat
 from social_harness.runtime._side import Side
 from social_harness.runtime._turn import Agent, Move
 from social_harness.runtime._view import as_json
-from social_harness.runtime._waiting import Signal
 
 OUTCOMES_MAX = 256  # that wait for a reader; older ones are dropped
 OPENING_LIFE_S = 86_400  # after which no relay will; long enough for any clock that is merely wrong
@@ -176,7 +174,7 @@ class Harness(Collectives):
             for opened in self._opened.values():
                 opened.conversation._finish(Error("the harness was closed before the conversation ended"))
             self._opened.clear()
-            self._news.ring()
+            self._news.notify()
 
     async def run(
         self,
@@ -271,7 +269,7 @@ class Harness(Collectives):
 
     def _publish(self, outcome: Outcome) -> None:
         self._outcomes.append(outcome)
-        self._news.ring()
+        self._news.notify()
 
     async def _open(self, draft: Draft, brief: str, first: Move | None = None) -> Conversation:
         relay = await self._mailbox.relay()

@@ -22,7 +22,7 @@ from social_harness._files import FilePath, file_errors
 from social_harness._json import decode, encode
 from social_harness.identity import Signed
 from social_harness.messaging import Batch, Record
-from social_harness.messaging._entries import Opening
+from social_harness.messaging._internal import Opening
 
 VERSION = 1
 REMEMBERED_S = 7 * 86_400  # so an honest relay would have to delay an opening this long to have it dropped

@@ -1,27 +1,21 @@
 """One harness's connection to its relay, which comes back by itself whenever it breaks."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
-from itertools import count
+from collections.abc import Callable, Mapping
 
 import anyio
 from anyio.abc import TaskStatus
 
+from social_harness._async import Signal, backoff
 from social_harness._errors import Refused
 from social_harness.identity import Identity, Signed
-from social_harness.identity._keys import Random
+from social_harness.identity._internal import Random
 from social_harness.messaging import Batch, Connection, Disconnected, Transport
 from social_harness.runtime._journal import Journal
-from social_harness.runtime._waiting import Signal
 
 PATIENCE_S = 30  # for the relay to answer, before we take the connection for dead
 
 log = logging.getLogger("social_harness")
-
-
-def backoff(random: Random) -> Iterator[float]:
-    """Pauses from about 0.1 s up to 15 s, uneven so that members who lost one relay do not return at once."""
-    return (min(0.1 * 2 ** min(tries, 8), 15) * (0.5 + random(1)[0] / 510) for tries in count())
 
 
 class Link:
@@ -77,7 +71,7 @@ class Link:
 
     async def _listen(self, connection: Connection) -> None:
         self._connection, number = connection, 0
-        self._changed.ring()
+        self._changed.notify()
         try:
             while True:
                 batch = await connection.receive()

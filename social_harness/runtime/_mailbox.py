@@ -7,18 +7,17 @@ from functools import lru_cache, partial
 import anyio
 from anyio.abc import TaskGroup
 
+from social_harness._async import Signal
 from social_harness._clock import Clock
 from social_harness._errors import Error, InputError, Invalid, Refused
 from social_harness.identity import Card, Identity, Signed
-from social_harness.identity._keys import Random
+from social_harness.identity._internal import Random
 from social_harness.messaging import Batch, Disconnected, Transport
-from social_harness.messaging._entries import Entry, conversation_of
-from social_harness.messaging._log import Log
+from social_harness.messaging._internal import Entry, Log, conversation_of
 from social_harness.runtime._copy import Copy
 from social_harness.runtime._journal import Journal
 from social_harness.runtime._link import Link
 from social_harness.runtime._seat import SEND_S, Seat
-from social_harness.runtime._waiting import Signal
 
 OPENING_S = 120  # for the relay to answer, and again for it to take an opening
 
@@ -90,7 +89,7 @@ class Mailbox:
             self._link.unfollow(batch.conversation)
         else:
             self._arrive(batch)
-            self._arrivals.ring()
+            self._arrivals.notify()
 
     def _copy(self, batch: Batch) -> Copy:
         return Copy(batch, self._identity, self._journal, self._clock, self.verify_card)

@@ -10,7 +10,7 @@ import anyio
 
 from social_harness import _telemetry
 from social_harness._errors import Refused
-from social_harness.firewall._gate import Gate
+from social_harness.firewall._internal import Gate
 from social_harness.runtime._copy import Broken
 from social_harness.runtime._floor import Floor
 from social_harness.runtime._outcome import Change, Outcome

@@ -9,7 +9,7 @@ from social_harness._conversation import Asker, Terms
 from social_harness._errors import InputError, Invalid, suggest
 from social_harness.identity import Card, Contacts, Identity, Signed
 from social_harness.norms import Norm
-from social_harness.norms._fold import FOLD_VERSION, Fold
+from social_harness.norms._internal import FOLD_VERSION, Fold
 from social_harness.runtime._collectives import Who
 from social_harness.runtime._view import to_wire
 

@@ -7,8 +7,7 @@ from typing import Any, Literal
 
 import anyio
 
-from social_harness._conversation import Status
-from social_harness.institutions import Transcript
+from social_harness._conversation import Status, Transcript
 from social_harness.messaging import Fork
 from social_harness.runtime._turn import Said
 

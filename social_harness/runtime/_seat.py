@@ -6,15 +6,16 @@ from dataclasses import dataclass
 
 import anyio
 
+from social_harness._async import backoff
 from social_harness._clock import Clock
 from social_harness._conversation import Writer
 from social_harness._errors import Refused
 from social_harness._json import decode
 from social_harness.identity import Identity, Signed
-from social_harness.identity._keys import Random
+from social_harness.identity._internal import Random
 from social_harness.runtime._copy import Copy
 from social_harness.runtime._journal import Journal, Sent
-from social_harness.runtime._link import Link, backoff
+from social_harness.runtime._link import Link
 
 SEND_S = 60  # for the relay to take an entry that no turn's deadline bounds
 

@@ -8,8 +8,8 @@ import anyio
 from social_harness._conversation import Endorse, Report, Result, Status
 from social_harness._errors import Refused
 from social_harness.firewall import Effect
-from social_harness.firewall._gate import Gate
-from social_harness.norms._fold import Due
+from social_harness.firewall._internal import Gate
+from social_harness.norms._internal import Due
 from social_harness.runtime._seat import SEND_S, Seat
 from social_harness.runtime._side import deadlines
 from social_harness.runtime._view import View

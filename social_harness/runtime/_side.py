@@ -6,11 +6,9 @@ from typing import Any
 
 from social_harness._conversation import Terms
 from social_harness.firewall import ClaimMemory
-from social_harness.firewall._gatekeeper import Gatekeeper
-from social_harness.firewall._invitation import Invitation
+from social_harness.firewall._internal import Gatekeeper, Invitation
 from social_harness.identity import Card, Contacts
-from social_harness.norms._fold import Fold
-from social_harness.norms._isolated import check_isolated
+from social_harness.norms._internal import Fold, check_isolated
 from social_harness.runtime._outcome import Conversation, Outcome
 from social_harness.runtime._turn import Agent
 

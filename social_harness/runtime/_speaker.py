@@ -12,8 +12,8 @@ import msgspec
 from social_harness import _telemetry
 from social_harness._errors import Error, Invalid
 from social_harness._json import canonical
-from social_harness.firewall._gate import Gate
-from social_harness.messaging._entries import ENTRY_BYTES_MAX
+from social_harness.firewall._internal import Gate
+from social_harness.messaging._internal import ENTRY_BYTES_MAX
 from social_harness.runtime._approvals import Approvals
 from social_harness.runtime._briefing import describe
 from social_harness.runtime._call import call

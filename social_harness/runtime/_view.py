@@ -12,9 +12,9 @@ from social_harness._conversation import Replica
 from social_harness._errors import Invalid, Refused
 from social_harness._times import moment, stamp
 from social_harness.firewall import WITHHELD
-from social_harness.firewall._gate import Gate
+from social_harness.firewall._internal import Gate
 from social_harness.identity import Card, Contacts
-from social_harness.norms._types import Type
+from social_harness.norms._internal import Type
 from social_harness.runtime._turn import History, Said
 
 LABEL_CHARS_MAX = 32  # a longer key or option is room enough for a message, and is treated as text

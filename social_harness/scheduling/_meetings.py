@@ -13,7 +13,7 @@ from social_harness.firewall import Policy
 from social_harness.identity import Identity
 from social_harness.messaging import Relay
 from social_harness.runtime import Harness, Outcome
-from social_harness.runtime._opening import is_us
+from social_harness.runtime._internal import is_us
 from social_harness.scheduling._agent import CalendarAgent
 from social_harness.scheduling._calendar import Calendar, When
 from social_harness.scheduling._hours import OFFICE_HOURS

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from social_harness import Error, audit
 from social_harness._workloads.overhead._work import gather, long_chat, long_transcript, meeting, talk
-from social_harness.institutions._audit import Auditor
+from social_harness.institutions._internal import Auditor
 
 MEMBERS = 8
 BATCH = 100  # an audit alternates this many entries with as many raw verifications

@@ -23,11 +23,10 @@ from social_harness import (
     Turn,
 )
 from social_harness._conversation import Act, Replica, Terms, Writer, write_opening
-from social_harness.identity._keys import Key
+from social_harness.identity._internal import Key
 from social_harness.messaging import Quota, Record, serve
-from social_harness.messaging._entries import Receipt
-from social_harness.messaging._log import Log
-from social_harness.norms._fold import FOLD_VERSION
+from social_harness.messaging._internal import Log, Receipt
+from social_harness.norms._internal import FOLD_VERSION
 from social_harness.scheduling import Calendar, CalendarAgent
 
 MESSAGE_BYTES = 256

@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from social_harness._conversation import Secret
+from social_harness._conversation._bodies import Secret
 from social_harness._errors import InputError
 from social_harness._files import FilePath, encoding_of, file_errors, write_atomically
 from social_harness._json import Wire, encode
 from social_harness.identity import Identity, Signed
-from social_harness.identity._keys import Statement
+from social_harness.identity._internal import Statement
 from social_harness.messaging import Record
-from social_harness.messaging._entries import ENTRY_BYTES_MAX, Milliseconds
+from social_harness.messaging._internal import ENTRY_BYTES_MAX, Milliseconds
 
 FORMAT = "social-harness/transcript"
 VERSION = 1

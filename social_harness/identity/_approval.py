@@ -1,0 +1,23 @@
+"""A principal's signed approval of one exact thing. Firewalls ask for these, and logs carry them."""
+
+from social_harness._errors import Invalid
+from social_harness.identity._keys import Signed, Statement
+
+
+class Approval(Statement, frozen=True):
+    """The signer allows exactly the move, effect or norm that `subject` names."""
+
+    purpose = "approval"
+    subject: str
+    expires: int
+
+
+def check_approval(approval: Signed, principal: str, subject: str, at: float) -> None:
+    """Raises `Invalid` unless that principal approved exactly this subject, and it had not yet expired."""
+    if approval.signer != principal:
+        raise Invalid("the approval is not signed by the principal")
+    statement = approval.verify(Approval)
+    if statement.subject != subject:
+        raise Invalid("the approval is for something else")
+    if at > statement.expires:
+        raise Invalid("the approval has expired")

@@ -1,0 +1,18 @@
+"""What the other packages may use of `identity`, beside its public names. It is no promise to users."""
+
+from social_harness.identity._approval import Approval, check_approval
+from social_harness.identity._cards import Chain
+from social_harness.identity._contacts import Known
+from social_harness.identity._keys import Key, Random, Statement, fingerprint, public_key
+
+__all__ = [
+    "Approval",
+    "Chain",
+    "Key",
+    "Known",
+    "Random",
+    "Statement",
+    "check_approval",
+    "fingerprint",
+    "public_key",
+]

@@ -1,0 +1,23 @@
+"""What the other packages may use of `norms`, beside its public names. It is no promise to users."""
+
+from social_harness.norms._domains import ForEach
+from social_harness.norms._fold import FOLD_VERSION, Due, Fold
+from social_harness.norms._isolated import check_isolated
+from social_harness.norms._norm import as_norm
+from social_harness.norms._parts import Rule, Step
+from social_harness.norms._scope import Body, Scope
+from social_harness.norms._types import Type
+
+__all__ = [
+    "FOLD_VERSION",
+    "Body",
+    "Due",
+    "Fold",
+    "ForEach",
+    "Rule",
+    "Scope",
+    "Step",
+    "Type",
+    "as_norm",
+    "check_isolated",
+]

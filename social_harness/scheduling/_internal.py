@@ -1,0 +1,5 @@
+"""What the other packages may use of `scheduling`, beside its public names. It is no promise to users."""
+
+from social_harness.scheduling._hours import OFFICE_HOURS, local_zone
+
+__all__ = ["OFFICE_HOURS", "local_zone"]
