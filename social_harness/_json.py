@@ -6,7 +6,7 @@ disagree on the state of a conversation. So both are refused here, before anythi
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from itertools import accumulate
 from typing import Any, TypeVar
@@ -42,6 +42,19 @@ def decode(data: bytes | str, kind: type[T]) -> T:
     except (msgspec.MsgspecError, ValueError) as error:
         raise Invalid(f"malformed JSON: {str(error)[:200]}") from None
     return value
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """Every key and plain value in some JSON."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield key
+            yield from leaves(item)
+    elif isinstance(value, list | tuple | set | frozenset):
+        for item in value:
+            yield from leaves(item)
+    elif value is not None:
+        yield value
 
 
 @cache

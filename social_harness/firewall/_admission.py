@@ -59,7 +59,7 @@ def overreach(context: Context) -> str | None:
     if context.invitation.effects and not _known(context):
         return "an agent cannot open a norm that has effects unless it is in `admission.norms`"
     limit = context.policy.admission.per_peer_hourly
-    if not context.state.records.allow(f"openings for {context.peer}", limit, HOUR):
+    if not context.state.store.allow(f"openings for {context.peer}", limit, HOUR):
         return "the agent has opened more than `admission.per_peer_hourly`"
     return None
 
@@ -80,7 +80,7 @@ async def admit(context: Context) -> str:
         )
     # Keys are free, so all strangers share one count.
     counted = "strangers" if trust.level == "stranger" else peer
-    if not state.records.allow(f"openings {counted}", rules.per_peer_hourly, HOUR):
+    if not state.store.allow(f"openings {counted}", rules.per_peer_hourly, HOUR):
         raise context.refuse("admission", f"{name} opened more than `admission.per_peer_hourly`")
 
     doubts = ["the opener is a stranger"] if trust.level == "stranger" and rules.strangers == "ask" else []

@@ -16,8 +16,8 @@ import anyio
 from social_harness._async import Signal
 from social_harness._errors import InputError, Refused
 from social_harness._times import seconds
-from social_harness.firewall._policy import Conversation, Day, Peer, Policy, Total
-from social_harness.firewall._records import Records
+from social_harness.firewall._policy import ConversationBudget, DayBudget, PeerBudget, Policy, TotalBudget
+from social_harness.firewall._store import FirewallStore
 
 DAY = 86_400
 _MILLION = 1_000_000  # money is counted in millionths, so that sums are exact
@@ -42,8 +42,8 @@ class Account(NamedTuple):
 
 
 class Budgets:
-    def __init__(self, policy: Policy, records: Records) -> None:
-        self._rules, self._records = policy.budgets, records
+    def __init__(self, policy: Policy, store: FirewallStore) -> None:
+        self._rules, self._store = policy.budgets, store
         self._running: Counter[str] = Counter()
         self._settled = Signal()
         self._total = Account("total", "calls ever", _limits(self._rules.total), math.inf)
@@ -55,11 +55,11 @@ class Budgets:
         return self._spent(self._total)
 
     def _spent(self, account: Account) -> Spent:
-        calls, tokens, money = self._records.counter(account.name)
+        calls, tokens, money = self._store.counter(account.name)
         return Spent(calls, tokens, money / _MILLION)
 
     def cooling(self, peer: str) -> bool:
-        return bool(self._records.counter(f"cooldown {peer}")[0])
+        return bool(self._store.counter(f"cooldown {peer}")[0])
 
     @asynccontextmanager
     async def call(self, conversation: str, peer: str | None, expires: float) -> AsyncIterator["Allowance"]:
@@ -97,24 +97,24 @@ class Budgets:
 
     def short(self, accounts: list[Account], *more: int) -> Iterator[tuple[Account, str]]:
         for account in accounts:
-            used = self._records.counter(account.name)
+            used = self._store.counter(account.name)
             for unit, old, extra, limit in zip(_UNITS, used, more, account.limits, strict=True):
                 if old + extra > limit:
                     yield account, unit
 
     def charge(self, accounts: list[Account], calls: int, tokens: int, money: int) -> None:
         if calls or tokens or money:
-            with self._records.together():
+            with self._store.together():
                 for account in accounts:
-                    self._records.add(account.name, account.lapses, calls, tokens, money)
+                    self._store.add(account.name, account.lapses, calls, tokens, money)
 
     def exhausted(self, account: Account, unit: str, peer: str | None) -> Refused:
         if peer and account.kind in ("conversation", "peer"):
-            self._records.add(f"cooldown {peer}", self._records.clock() + seconds(self._rules.cooldown))
+            self._store.add(f"cooldown {peer}", self._store.clock() + seconds(self._rules.cooldown))
         return Refused(f"the budget `budgets.{account.kind}.{unit}` is used up")
 
     def _daily(self, peer: str | None) -> Account:
-        day = int(self._records.clock() // DAY)
+        day = int(self._store.clock() // DAY)
         kind, rules = ("peer", self._rules.peer) if peer else ("day", self._rules.day)
         return Account(kind, f"calls {peer or 'all'} {day}", _limits(rules), (day + 1) * DAY)
 
@@ -150,7 +150,7 @@ class Allowance:
             self._tokens = self._money = 0
 
 
-def _limits(rules: Conversation | Peer | Day | Total) -> tuple[int, int, int]:
+def _limits(rules: ConversationBudget | PeerBudget | DayBudget | TotalBudget) -> tuple[int, int, int]:
     money = None if rules.money is None else round(rules.money * _MILLION)
     calls, tokens, money = (
         _NO_LIMIT if each is None else each for each in (rules.calls, rules.tokens, money)

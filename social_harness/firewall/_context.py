@@ -43,7 +43,7 @@ class Context:
         return card.name if card.principal == self.state.card.principal else self.state.contacts.label(card)
 
     def note(self, gate: str, decision: str, reason: str, about: Card | None = None) -> None:
-        self.state.records.note(self.id, gate, decision, self.name(about), reason)
+        self.state.store.note(self.id, gate, decision, self.name(about), reason)
 
     def refuse(self, gate: str, reason: str) -> Refused:
         self.note(gate, "refused", reason)
@@ -68,7 +68,7 @@ class Context:
 
         if state.approver is None:
             raise refused("there is no way to ask")
-        if self.peer and not state.records.allow(f"approvals {self.peer}", rules.per_peer_daily, DAY):
+        if self.peer and not state.store.allow(f"approvals {self.peer}", rules.per_peer_daily, DAY):
             raise refused("this peer has caused too many questions today")
         until = min(self.expires, state.clock() + seconds(rules.within)) if until is None else until
         request = Request(state.card.principal, subject, summary, int(until) + SENDING_S)

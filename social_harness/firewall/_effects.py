@@ -4,11 +4,11 @@ import hashlib
 
 from social_harness._async import call_back
 from social_harness._errors import Refused
-from social_harness._json import canonical
+from social_harness._intervals import Span
+from social_harness._json import canonical, leaves
 from social_harness.firewall._context import Context
 from social_harness.firewall._policy import lists
-from social_harness.firewall._protocols import Effect, Resource, Span
-from social_harness.firewall._spans import leaves
+from social_harness.firewall._protocols import Effect, Resource
 
 PRIOR = "booking"  # the argument by which an effect names an earlier commitment that it changes
 RELEASE = "release"  # the one effect on a resource that gives time back

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from social_harness._errors import InputError, Refused
 from social_harness.firewall._budgets import Spent
 from social_harness.firewall._policy import Level
-from social_harness.firewall._records import Verdict
 from social_harness.firewall._secrets import find_secret
 from social_harness.firewall._state import Sanctions, State
+from social_harness.firewall._store import Verdict
 from social_harness.firewall._trust import Trust
 from social_harness.identity import Card
 
@@ -33,7 +33,7 @@ class Firewall:
     @_while_open()
     def verdicts(self, conversation: str | None = None) -> list[Verdict]:
         """What was decided and why, oldest first."""
-        return self._state.records.verdicts(conversation)
+        return self._state.store.verdicts(conversation)
 
     @_while_open()
     def trust(self, who: str | Card) -> Trust:
@@ -50,9 +50,7 @@ class Firewall:
         state = self._state
         state.reputations.revise(principal := state.principal(who), level)
         name = contact.name if (contact := state.contacts.get(principal)) else principal
-        state.records.note(
-            "", "trust", "revised", name, f"the principal set it to {level or 'a fresh start'}"
-        )
+        state.store.note("", "trust", "revised", name, f"the principal set it to {level or 'a fresh start'}")
 
     @_while_open()
     def spent(self, who: str | Card | None = None) -> Spent:

@@ -139,7 +139,7 @@ class Gate:
         if self._closed:
             return
         self._closed = True
-        with state.records.together():
+        with state.store.together():
             for principal in (faulty := set(faulty) - {state.card.principal}):
                 state.reputations.learn(principal, bad=FAULT)
                 context.note("trust", "lowered", "it broke the norm", context.cards.get(principal))
@@ -151,5 +151,5 @@ class Gate:
                     state.reputations.learn(context.peer, bad=FRUITLESS)
                     context.note("trust", "lowered", "we held time for it, and nothing came of that")
             state.holds.release(context.id)
-            state.records.db.execute("DELETE FROM firewall_admitted WHERE conversation = ?", [context.id])
+            state.store.db.execute("DELETE FROM firewall_admitted WHERE conversation = ?", [context.id])
             state.open.pop(context.id, None)

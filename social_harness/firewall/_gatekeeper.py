@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from social_harness._clock import Clock, now
 from social_harness._files import FilePath
+from social_harness._json import leaves
 from social_harness.firewall import _admission
 from social_harness.firewall._claim_gate import hear_claims, open_memory
 from social_harness.firewall._claim_memory import ClaimMemory
@@ -15,7 +16,6 @@ from social_harness.firewall._invitation import Invitation
 from social_harness.firewall._outbound import Outbound
 from social_harness.firewall._policy import Policy
 from social_harness.firewall._protocols import Handler, Screen
-from social_harness.firewall._spans import leaves
 from social_harness.firewall._state import State
 from social_harness.firewall._statements import Approver
 from social_harness.identity import Card, Contacts, Identity
@@ -66,7 +66,7 @@ class Gatekeeper(Firewall):
         )
         state.open[context.id] = context.peer
         query = "SELECT 1 FROM firewall_admitted WHERE conversation = ?"
-        if invitation.resumed and state.records.db.execute(query, [context.id]).fetchone():
+        if invitation.resumed and state.store.db.execute(query, [context.id]).fetchone():
             return Gate(context)  # we may have promised something, so today's policy cannot take us out
         try:
             reason = await self._judge(context)
@@ -77,11 +77,11 @@ class Gatekeeper(Firewall):
             state.holds.leave(context.id)
             del state.open[context.id]
             raise
-        with state.records.together():
+        with state.store.together():
             if context.opened_by_us and invitation.consents and context.enforced:
                 Outbound(context).hold_opening(slots)
             row = context.id, context.expires + _admission.REMEMBERED
-            state.records.db.execute("REPLACE INTO firewall_admitted VALUES (?, ?)", row)
+            state.store.db.execute("REPLACE INTO firewall_admitted VALUES (?, ?)", row)
             context.note("admission", "allowed", reason)
         return Gate(context)
 

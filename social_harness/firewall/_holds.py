@@ -10,33 +10,32 @@ from typing import NamedTuple
 import anyio
 
 from social_harness._async import Signal
+from social_harness._intervals import IntervalSet, Span
 from social_harness._times import seconds
 from social_harness.firewall._policy import Policy
-from social_harness.firewall._protocols import Span
-from social_harness.firewall._records import Records
-from social_harness.firewall._spans import Times
+from social_harness.firewall._store import FirewallStore
 
 
 class _Place(NamedTuple):
     arrival: int
-    wanted: Times
+    wanted: IntervalSet
     joined: float
     lapses: float
 
 
 class Holds:
-    def __init__(self, policy: Policy, records: Records) -> None:
-        self._rules, self._records = policy.holds, records
+    def __init__(self, policy: Policy, store: FirewallStore) -> None:
+        self._rules, self._store = policy.holds, store
         self._queue: dict[str, _Place] = {}
         self._left = Signal()
 
     def join(self, conversation: str, arrival: int, wanted: Iterable[Span], lapses: float) -> None:
-        times = Times([*wanted, *self.of(conversation)])
-        self._queue[conversation] = _Place(arrival, times, self._records.clock(), lapses)
+        times = IntervalSet([*wanted, *self.of(conversation)])
+        self._queue[conversation] = _Place(arrival, times, self._store.clock(), lapses)
 
     async def wait(self, conversation: str, wanted: Collection[Span], deadline: float, skip: str) -> bool:
         """Whether all earlier conversations that want any of this time were over in time."""
-        arrival, clock = self._queue[conversation].arrival, self._records.clock
+        arrival, clock = self._queue[conversation].arrival, self._store.clock
         left = deadline - clock()
         until = clock() + left * self._rules.wait
         # One that has gone on for longer than our whole turn is not about to end, so it slows nobody.
@@ -52,13 +51,13 @@ class Holds:
                 await self._left.wait()
         return True
 
-    def of(self, conversation: str) -> Times:
+    def of(self, conversation: str) -> IntervalSet:
         return self._select("conversation = ?", conversation)
 
-    def of_others(self, conversation: str) -> Times:
+    def of_others(self, conversation: str) -> IntervalSet:
         return self._select("conversation != ?", conversation)
 
-    def caps(self, peer: str) -> list[tuple[Times, float]]:
+    def caps(self, peer: str) -> list[tuple[IntervalSet, float]]:
         """What is held for this peer and for all peers, each with its limit in seconds."""
         return [
             (self._select("peer = ?", peer), seconds(self._rules.per_peer)),
@@ -70,7 +69,7 @@ class Holds:
         for span in spans:
             place.wanted.add(span)
             row = conversation, peer or "", *span, place.lapses
-            self._records.db.execute("REPLACE INTO firewall_holds VALUES (?, ?, ?, ?, ?)", row)
+            self._store.db.execute("REPLACE INTO firewall_holds VALUES (?, ?, ?, ?, ?)", row)
 
     def leave(self, conversation: str) -> None:
         """Give up the place in the queue. What is held stays held."""
@@ -78,9 +77,9 @@ class Holds:
             self._left.notify()
 
     def release(self, conversation: str) -> None:
-        self._records.db.execute("DELETE FROM firewall_holds WHERE conversation = ?", [conversation])
+        self._store.db.execute("DELETE FROM firewall_holds WHERE conversation = ?", [conversation])
         self.leave(conversation)
 
-    def _select(self, condition: str, value: str) -> Times:
+    def _select(self, condition: str, value: str) -> IntervalSet:
         query = f"SELECT start, stop FROM firewall_holds WHERE {condition} AND lapses > ?"
-        return Times(self._records.db.execute(query, [value, self._records.clock()]))
+        return IntervalSet(self._store.db.execute(query, [value, self._store.clock()]))

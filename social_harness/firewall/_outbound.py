@@ -3,11 +3,11 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
+from social_harness._intervals import Span
+from social_harness._json import leaves
 from social_harness.firewall._context import Context
-from social_harness.firewall._protocols import Span
 from social_harness.firewall._schemas import Schema, act_of, choices, property_names, restrict
 from social_harness.firewall._secrets import find_secret, names_a_time
-from social_harness.firewall._spans import leaves
 from social_harness.firewall._state import Slot
 
 Holding = Mapping[str, str | None]
@@ -73,7 +73,7 @@ class Outbound:
         slots, promised = self._weigh(fields, fields.get(holds or ""))
         if not slots:
             return
-        with state.records.together():
+        with state.store.together():
             if promised:
                 state.holds.take(context.id, context.peer, [slots[value].span for value in promised])
             if context.peer and self._counted():
@@ -119,7 +119,7 @@ class Outbound:
         free = state.free({value: slots[value] for value in slots if value in promised}, context.params)
         held = state.holds.of_others(context.id)
         caps = state.holds.caps(context.peer) if context.peer else []
-        tab = state.ledger.tab(self._shortlist()) if self._counted() else None
+        draft = state.ledger.draft(self._shortlist()) if self._counted() else None
         for value, (span, _) in slots.items():
             capped = caps if value in promised else []
             if value in promised and value not in free:
@@ -128,13 +128,13 @@ class Outbound:
                 barred[value] = _HELD
             elif any(times.length + times.missing(span) > limit for times, limit in capped):
                 barred[value] = _CAPPED
-            elif tab and not tab.fits(span):
+            elif draft and not draft.fits(span):
                 barred[value] = _PRIVATE
             elif not alone:
                 for times, _ in capped:
                     times.add(span)
-                if tab:
-                    tab.add(span)
+                if draft:
+                    draft.add(span)
         return barred
 
     def _shortlist(self) -> set[Span]:

@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
-Span = tuple[float, float]
-"""A start and an end in seconds since 1970. The end is not part of it."""
+from social_harness._intervals import Span
 
 
 @dataclass(frozen=True)

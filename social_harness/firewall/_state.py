@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 
 from social_harness._clock import Clock
 from social_harness._errors import InputError, Invalid
+from social_harness._intervals import Span
 from social_harness.firewall._budgets import Budgets
 from social_harness.firewall._holds import Holds
 from social_harness.firewall._ledger import Ledger
 from social_harness.firewall._policy import Level, Policy
-from social_harness.firewall._protocols import Handler, Resource, Screen, Span
-from social_harness.firewall._records import Records
+from social_harness.firewall._protocols import Handler, Resource, Screen
 from social_harness.firewall._secrets import find_secret, squeezed
 from social_harness.firewall._statements import Approver
+from social_harness.firewall._store import FirewallStore
 from social_harness.firewall._trust import Reputations, Trust
 from social_harness.identity import Card, Contacts
 
@@ -61,11 +62,11 @@ class State:
             (rule, {self.principal(who, "standing.openers") for who in rule.openers})
             for rule in policy.standing
         ]
-        self.records = Records(db, clock, policy.verdicts.keep)
-        self.reputations = Reputations(policy, self.records, listed)
-        self.budgets = Budgets(policy, self.records)
-        self.holds = Holds(policy, self.records)
-        self.ledger = Ledger(policy, self.records, self.resources)
+        self.store = FirewallStore(db, clock, policy.verdicts.keep)
+        self.reputations = Reputations(policy, self.store, listed)
+        self.budgets = Budgets(policy, self.store)
+        self.holds = Holds(policy, self.store)
+        self.ledger = Ledger(policy, self.store, self.resources)
         self.sanctions: list[Sanctions] = []
         self.open: dict[str, str | None] = {}  # the peer of each conversation that we are in
         self.problems: dict[str, list[str]] = {}  # of each norm that was verified

@@ -11,7 +11,7 @@ from typing import get_args
 from social_harness._errors import InputError, suggest
 from social_harness._times import seconds
 from social_harness.firewall._policy import Level, Policy
-from social_harness.firewall._records import Records
+from social_harness.firewall._store import FirewallStore
 
 GOOD_MAX = 10.0  # so that many cheap conversations cannot buy room for many faults
 
@@ -30,11 +30,11 @@ class Trust:
 
 
 class Reputations:
-    def __init__(self, policy: Policy, records: Records, listed: dict[str, Level]) -> None:
-        self._rules, self._records, self._listed = policy.trust, records, listed
+    def __init__(self, policy: Policy, store: FirewallStore, listed: dict[str, Level]) -> None:
+        self._rules, self._store, self._listed = policy.trust, store, listed
         self._half_life = max(seconds(policy.trust.half_life), 1)
         query = "SELECT good, bad, at, level FROM firewall_trust WHERE principal = ?"
-        self._row = lru_cache(1024)(lambda principal: records.db.execute(query, [principal]).fetchone())
+        self._row = lru_cache(1024)(lambda principal: store.db.execute(query, [principal]).fetchone())
 
     def of(self, principal: str, known: bool) -> Trust:
         good, bad, revised = self._read(principal)
@@ -66,10 +66,10 @@ class Reputations:
 
     def _read(self, principal: str) -> tuple[float, float, Level | None]:
         good, bad, at, level = self._row(principal) or (0, 0, 0, None)
-        left = 0.5 ** (max(self._records.clock() - at, 0) / self._half_life)
+        left = 0.5 ** (max(self._store.clock() - at, 0) / self._half_life)
         return good * left, bad * left, level
 
     def _write(self, principal: str, good: float, bad: float, level: Level | None) -> None:
-        row = principal, good, bad, self._records.clock(), level
-        self._records.db.execute("REPLACE INTO firewall_trust VALUES (?, ?, ?, ?, ?)", row)
+        row = principal, good, bad, self._store.clock(), level
+        self._store.db.execute("REPLACE INTO firewall_trust VALUES (?, ?, ?, ?, ?)", row)
         self._row.cache_clear()

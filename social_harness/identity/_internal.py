@@ -3,9 +3,10 @@
 from social_harness.identity._approval import Approval, check_approval
 from social_harness.identity._cards import Chain
 from social_harness.identity._contacts import Known
-from social_harness.identity._keys import Key, Random, Statement, fingerprint, public_key
+from social_harness.identity._keys import DID_KEY, Key, Random, Statement, fingerprint, public_key
 
 __all__ = [
+    "DID_KEY",
     "Approval",
     "Chain",
     "Key",

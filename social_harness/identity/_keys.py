@@ -22,6 +22,9 @@ from social_harness._json import Wire, decode, encode
 Random = Callable[[int], bytes]
 """Returns that many random bytes, like `os.urandom`."""
 
+DID_KEY = re.compile("did:key:z[1-9A-HJ-NP-Za-km-z]{47}")
+"""What a key looks like as text. The alphabet is base58's."""
+
 _DID = "did:key:z"
 _MULTICODEC = b"\xed\x01"  # an Ed25519 public key
 _FIELD = 2**255 - 19

@@ -17,6 +17,7 @@ from websockets.protocol import State
 
 from social_harness._errors import Error, Invalid, Refused
 from social_harness._json import decode, encode
+from social_harness._net import is_loopback
 from social_harness._text import printable
 from social_harness.identity import Identity, Signed
 from social_harness.messaging import _frames as frames
@@ -47,7 +48,7 @@ async def dial(
                 socket = await _Connect(
                     url,
                     ssl=tls if url.startswith("wss:") else None,
-                    proxy=None if frames.is_loopback(host) else True,
+                    proxy=None if is_loopback(host) else True,
                     compression=None,  # bodies are ciphertext
                     open_timeout=None,
                     ping_interval=frames.PING_S,

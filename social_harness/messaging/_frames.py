@@ -1,6 +1,5 @@
 """What a member and a relay server say over a WebSocket. docs/relay-protocol.md is the specification."""
 
-import ipaddress
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -107,10 +106,3 @@ GREETINGS: Any = Challenge | Bye
 VERDICTS: Any = Welcome | Bye
 REQUESTS: Any = Append | Credit | Unfollow
 REPLIES: Any = Answer | Records | Bye
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"

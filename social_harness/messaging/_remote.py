@@ -1,6 +1,5 @@
 """A relay server as a member names it: where it is, and how to know that it is the right one."""
 
-import re
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -9,8 +8,10 @@ from urllib.parse import urlsplit
 from social_harness._clock import VirtualClock
 from social_harness._errors import InputError, Refused
 from social_harness._files import FilePath, read_text
+from social_harness._net import is_loopback
 from social_harness.identity import Identity
-from social_harness.messaging._frames import FOLLOWING_MAX, Follow, is_loopback
+from social_harness.identity._internal import DID_KEY
+from social_harness.messaging._frames import FOLLOWING_MAX, Follow
 from social_harness.messaging._transport import Connection, Disconnected
 
 
@@ -27,7 +28,7 @@ class Remote:
             raise InputError("a relay needs an address", hint="write it like ws://127.0.0.1:8470")
         self.urls = tuple(map(_checked, urls))
         self.key = None if key is None else str(key).strip()
-        if self.key is not None and not re.fullmatch("did:key:z[0-9A-Za-z]{47}", self.key):
+        if self.key is not None and not DID_KEY.fullmatch(self.key):
             raise InputError(f"{key!r:.70} is not a key", hint="copy the one that `relay serve` prints")
         secure = [url.startswith("wss:") for url in self.urls]
         if ca is not None and not all(secure):

@@ -10,8 +10,8 @@ import anyio
 
 from social_harness._clock import VirtualClock
 from social_harness._errors import InputError
+from social_harness._net import is_loopback
 from social_harness.messaging._door import Door, split_address
-from social_harness.messaging._frames import is_loopback
 from social_harness.messaging._quota import Limits
 from social_harness.messaging._relay import Relay
 

@@ -14,12 +14,13 @@ from social_harness._times import moment, stamp
 from social_harness.firewall import WITHHELD
 from social_harness.firewall._internal import Gate
 from social_harness.identity import Card, Contacts
+from social_harness.identity._internal import DID_KEY
 from social_harness.norms._internal import Type
 from social_harness.runtime._turn import History, Said
 
 LABEL_CHARS_MAX = 32  # a longer key or option is room enough for a message, and is treated as text
 
-_IDENTIFIER = re.compile(r"[0-9a-f]+|did:key:z[1-9A-Za-z]{47}")
+_IDENTIFIER = re.compile(f"[0-9a-f]+|{DID_KEY.pattern}")
 _SCHEMA = Type("schema")
 _datetime = lru_cache(maxsize=4096)(datetime.fromisoformat)
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from social_harness import InputError, Policy
-from social_harness.firewall._spans import Times
+from social_harness._intervals import IntervalSet
 from tests.firewall.town import Town, calendar
 
 
@@ -98,7 +98,7 @@ spans = st.tuples(st.integers(0, 30), st.integers(1, 8)).map(lambda pair: (pair[
 
 @given(st.lists(spans), spans)
 def test_a_union_of_spans_measures_like_a_set(parts, probe):
-    times, seconds = Times(parts[::2]), {second for part in parts for second in range(*part)}
+    times, seconds = IntervalSet(parts[::2]), {second for part in parts for second in range(*part)}
     for part in parts[1::2]:
         times.add(part)
     assert times.length == len(seconds)

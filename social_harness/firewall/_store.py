@@ -1,14 +1,14 @@
 """The firewall's tables, and its log of verdicts."""
 
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from social_harness import _telemetry
 from social_harness._clock import Clock
 from social_harness._errors import InputError
+from social_harness._sqlite import transaction
 from social_harness._text import printable
 from social_harness._times import stamp
 
@@ -49,7 +49,7 @@ class Verdict:
         return f"{stamp(self.at)} {self.gate} {self.decision} ({self.peer}): {self.reason}"
 
 
-class Records:
+class FirewallStore:
     def __init__(self, db: sqlite3.Connection, clock: Clock, verdicts_kept: int) -> None:
         self.db, self.clock = db, clock
         self._verdicts_kept, self._sweep_at = verdicts_kept, clock() + SWEEP_S
@@ -62,15 +62,9 @@ class Records:
             cause = f"the firewall's records are of version {found}, which is unknown"
             raise InputError(cause, place="journal", hint="upgrade social-harness")
 
-    @contextmanager
-    def together(self) -> Iterator[None]:
+    def together(self) -> AbstractContextManager[None]:
         """One commit for several writes. The block must not wait, since others share the connection."""
-        if self.db.in_transaction:
-            yield
-            return
-        with self.db:
-            self.db.execute("BEGIN IMMEDIATE")
-            yield
+        return transaction(self.db)
 
     def note(self, conversation: str, gate: str, decision: str, peer: str, reason: str) -> None:
         reason = printable(reason[:REASON_CHARS_MAX])

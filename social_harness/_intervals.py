@@ -1,17 +1,17 @@
-"""Sets of time, and the values in a message that stand for it."""
+"""Sets of time, for calendars, holds and the disclosure ledger."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator
 
-from social_harness.firewall._protocols import Span
+Span = tuple[float, float]
+"""A start and an end in seconds since 1970. The end is not part of it."""
 
 
-class Times:
-    """A union of spans. The edges alternate: start, end, start, end."""
+class IntervalSet:
+    """A union of spans, such as all the time that is held. `length` is their total, in seconds."""
 
     def __init__(self, spans: Iterable[Span] = ()) -> None:
-        self._edges: list[float] = []
+        self._edges: list[float] = []  # start, end, start, end, in order
         for start, end in sorted(spans):
             if self._edges and start <= self._edges[-1]:
                 self._edges[-1] = max(self._edges[-1], end)
@@ -37,20 +37,9 @@ class Times:
         return sum(edges[1::2]) - sum(edges[::2])
 
     def missing(self, span: Span) -> float:
+        """The seconds of `span` that lie outside the set."""
         return span[1] - span[0] - self.shared(span)
 
     def meets(self, spans: Iterable[Span]) -> bool:
+        """Whether any of the spans overlaps the set."""
         return bool(self) and any(map(self.shared, spans))
-
-
-def leaves(value: Any) -> Iterator[Any]:
-    """Every key and plain value in some JSON."""
-    if isinstance(value, Mapping):
-        for key, item in value.items():
-            yield key
-            yield from leaves(item)
-    elif isinstance(value, list | tuple | set | frozenset):
-        for item in value:
-            yield from leaves(item)
-    elif value is not None:
-        yield value
