@@ -12,13 +12,15 @@ from statistics import mean
 from matplotlib import pyplot
 
 from social_harness import VirtualClock
-from social_harness.scheduling._bench import _harnessed
-from social_harness.scheduling._bench._bare import GENERATION_S
-from social_harness.scheduling._bench._bare_agents import STRATEGIES
-from social_harness.scheduling._bench._generate import generate
-from social_harness.scheduling._bench._grade import grade
-from social_harness.scheduling._bench._run import _bare
-from social_harness.scheduling._bench._setup import Setup
+from social_harness._bench._internal import (
+    GENERATION_S,
+    STRATEGIES,
+    Setup,
+    generate,
+    grade,
+    play_bare,
+    play_harnessed,
+)
 
 RUNS = 20
 LATENCIES_S, USUAL_LATENCY_S = (0.5, 2.5, 20), 2.5
@@ -52,9 +54,9 @@ def measure(arm: Arm, latency_s: float, invitees: int) -> tuple[float, float]:
         seed = run * len(STRATEGIES) + STRATEGIES.index(arm.strategy)  # the seed picks the strategy
         instance = generate("group-meeting", invitees, seed)
         if arm.bare:
-            trace = VirtualClock().run(_bare, instance, setup, seed, True)
+            trace = VirtualClock().run(play_bare, instance, setup, seed, True)
         else:
-            trace = VirtualClock().run(_harnessed.play, instance, setup, seed, arm.without)
+            trace = VirtualClock().run(play_harnessed, instance, setup, seed, arm.without)
         seconds.append(trace.settled if arm.bare else trace.seconds)
         successes.append(grade(instance, trace).success)
     result = mean(seconds), 100 * mean(successes)

@@ -21,7 +21,7 @@ from pathlib import Path
 import anyio
 
 from social_harness.messaging import Remote
-from social_harness.messaging._entries import Entry
+from social_harness.messaging._internal import Entry
 from tests.relay.services import Postgres, RelayProcess, certificate
 from tests.relay.talk import opening, people, say
 

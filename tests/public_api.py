@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 import typer
 
-from social_harness import Policy, cli
+from social_harness import Policy, _bench, cli
 
 PINNED = Path(__file__).with_suffix(".txt")
 PINNED_TYPES = PINNED.with_name("public_types.txt")
@@ -88,11 +88,9 @@ def subcommands(command, path):
 
 
 def commands():
-    for name in [
-        *(each for each in cli._COMMANDS if each != "bench"),
-        *(f"bench {each}" for each in cli._BENCHMARKS),
-    ]:
-        app = import_module(f"social_harness.cli._{name.replace(' ', '_')}").app
+    apps = {name: cli._command(name) for name in cli._COMMANDS if name != "bench"}
+    apps |= {f"bench {name}": _bench.command(name) for name in _bench.BENCHMARKS}
+    for name, app in apps.items():
         yield from subcommands(typer.main.get_command(app), f"social-harness {name}")
 
 

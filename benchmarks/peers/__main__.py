@@ -16,7 +16,7 @@ except ModuleNotFoundError as error:
     sys.exit(f"error: {error}\nhint: docs/overhead.md says what to install")
 
 from benchmarks.peers._group import GATHERS, SIZE
-from social_harness._workloads.overhead._work import gather, talk
+from social_harness._bench._internal import gather, talk
 
 Costs = tuple[float, float]  # CPU seconds for a turn and for a gather
 CHATS, CHAT_ROUNDS = 3, 5

@@ -11,7 +11,7 @@ import uvicorn
 from starlette.types import ASGIApp
 from websockets.asyncio.client import ClientConnection, connect
 
-from social_harness._workloads.overhead._work import message
+from social_harness._bench._internal import message
 
 SIZE = 8
 MEMBERS = range(SIZE)

@@ -5,12 +5,13 @@ command waits for another's libraries.
 """
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from io import TextIOWrapper
 
 import typer
 
+from social_harness import _bench
 from social_harness._errors import Error, InputError
 from social_harness._text import printable
 from social_harness.cli._otel import exporting
@@ -31,13 +32,6 @@ _COMMANDS = {
     "relay": "Run a relay server.",
     "bench": "Run the benchmarks.",
 }
-_BENCHMARKS = {
-    "scheduling": "Book meetings with and without the harness.",
-    "governance": "Carry out nine abuses of power with and without the harness.",
-    "memory": "See whether a rumour captures an agent's memory.",
-    "colony": "Run a colony of agents for many days.",
-    "overhead": "Measure what the harness costs.",
-}
 
 
 def main(args: Sequence[str] | None = None) -> None:
@@ -49,10 +43,12 @@ def main(args: Sequence[str] | None = None) -> None:
         if words == ["--version"]:
             print(import_module("importlib.metadata").version("social-harness"))
         elif words[:1] == ["bench"]:
-            _dispatch("social-harness bench", _COMMANDS["bench"], _BENCHMARKS, "_bench_", words[1:])
+            _dispatch(
+                "social-harness bench", _COMMANDS["bench"], _bench.BENCHMARKS, _bench.command, words[1:]
+            )
         else:
             about = "Lets AI agents owned by different people work together safely."
-            _dispatch("social-harness", about, _COMMANDS, "_", words)
+            _dispatch("social-harness", about, _COMMANDS, _command, words)
     except* Error as group:
         error: BaseException = group
         while isinstance(error, BaseExceptionGroup):
@@ -69,10 +65,23 @@ def bench() -> None:
     main(["bench", *sys.argv[1:]])
 
 
-def _dispatch(program: str, about: str, commands: Mapping[str, str], prefix: str, words: list[str]) -> None:
+def _command(name: str) -> typer.Typer:
+    app: typer.Typer = import_module(f"{__name__}._{name}").app
+    return app
+
+
+def _dispatch(
+    program: str,
+    about: str,
+    commands: Mapping[str, str],
+    load: Callable[[str], typer.Typer],
+    words: list[str],
+) -> None:
+    """Run the command that the first word names. If it names none, list them without loading any."""
     if words and words[0] in commands:
-        app = import_module(f"{__name__}.{prefix}{words[0]}").app
-        program, words = f"{program} {words[0]}", words[1:]
+        app = load(words[0])
+        program = f"{program} {words[0]}"
+        words = words[1:]
     else:
         app = typer.Typer(help=about, no_args_is_help=True, add_completion=False, rich_markup_mode=None)
         for name, summary in commands.items():

@@ -14,11 +14,11 @@ import typer
 
 from social_harness._clock import now
 from social_harness._errors import InputError
+from social_harness._shell import AsJson, err, new_app, out, print_json
 from social_harness._text import printable
 from social_harness._times import moment, seconds, stamp
 from social_harness.cli._approvals import localised
 from social_harness.cli._id import HomeOption
-from social_harness.cli._shell import AsJson, err, new_app, out, print_json
 from social_harness.daily import Home, open_harness
 from social_harness.daily._internal import Errand, Record, send_errand, wait_for_record
 

@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
+from social_harness._shell import AsJson, new_app, out, print_json
 from social_harness._text import printable
 from social_harness._times import stamp
 from social_harness.cli._id import HomeOption, unlock
-from social_harness.cli._shell import AsJson, new_app, out, print_json
 from social_harness.daily import Home
 
 app = new_app("List, grant and deny what your agent is waiting for.")

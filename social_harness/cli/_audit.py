@@ -8,9 +8,9 @@ import typer
 
 from social_harness._errors import InputError, Invalid
 from social_harness._files import read_text, write_atomically
+from social_harness._shell import AsJson, new_app, out, print_json
 from social_harness._text import printable
 from social_harness._times import stamp
-from social_harness.cli._shell import AsJson, new_app, out, print_json
 from social_harness.identity import Contacts, Signed
 from social_harness.institutions import Finding, Logged, Replay, Review, Suspicion, monitor, review, to_html
 from social_harness.institutions._internal import Copy, Names, deed, elapsed, label, verdict, why

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from social_harness._errors import InputError
+from social_harness._shell import AsJson, new_app, out, print_json
 from social_harness._text import printable
 from social_harness._times import moment, stamp
-from social_harness.cli._shell import AsJson, new_app, out, print_json
 from social_harness.scheduling import CalendarFile
 from social_harness.scheduling._internal import local_zone
 

@@ -10,9 +10,9 @@ import typer
 from social_harness._clock import now
 from social_harness._errors import InputError, Invalid, Refused
 from social_harness._files import encoding_of, read_text
+from social_harness._shell import AsJson, new_app, out, print_json
 from social_harness._times import stamp
 from social_harness.cli._id import HomeOption
-from social_harness.cli._shell import AsJson, new_app, out, print_json
 from social_harness.daily import Home
 from social_harness.identity import Card, Contacts, Signed
 from social_harness.identity._internal import fingerprint

@@ -9,9 +9,9 @@ import typer
 
 from social_harness._clock import now
 from social_harness._errors import InputError
+from social_harness._shell import AsJson, err, new_app, print_json
 from social_harness._text import printable
 from social_harness._times import moment, stamp
-from social_harness.cli._shell import AsJson, err, new_app, print_json
 from social_harness.daily import Home
 from social_harness.identity import Card, Principal, Signed
 from social_harness.identity._internal import fingerprint

@@ -10,6 +10,7 @@ import typer
 
 from social_harness._clock import now
 from social_harness._errors import Invalid, Refused
+from social_harness._shell import AsJson, new_app, print_json
 from social_harness._times import stamp
 from social_harness.cli._audit import (
     ContactsFile,
@@ -20,7 +21,6 @@ from social_harness.cli._audit import (
     reviewed,
     say,
 )
-from social_harness.cli._shell import AsJson, new_app, print_json
 from social_harness.identity import Contacts
 from social_harness.institutions import Charter, Evidence, Finding, Institution, Sanction, monitor
 from social_harness.institutions._internal import Names, label

@@ -7,9 +7,9 @@ from typing import Annotated
 import anyio
 import typer
 
+from social_harness._shell import new_app
 from social_harness.adapters import McpHost
 from social_harness.cli._id import HomeOption
-from social_harness.cli._shell import new_app
 from social_harness.daily import Home, open_harness
 
 app = new_app()

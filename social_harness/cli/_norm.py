@@ -16,9 +16,9 @@ from rich.table import Table
 from social_harness import norms
 from social_harness._errors import InputError
 from social_harness._files import write_atomically
+from social_harness._shell import AsJson, err, new_app, out, print_json
 from social_harness._text import printable
 from social_harness._times import seconds
-from social_harness.cli._shell import AsJson, err, new_app, out, print_json
 from social_harness.norms import Norm, Report
 from social_harness.norms._internal import check_isolated
 

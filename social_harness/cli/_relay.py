@@ -16,7 +16,7 @@ from typer import Option
 
 from social_harness._errors import InputError
 from social_harness._files import read_text
-from social_harness.cli._shell import AsJson, new_app, print_json
+from social_harness._shell import AsJson, new_app, print_json
 from social_harness.identity import Contacts
 from social_harness.messaging import Limits, Quota, Relay, serve
 

@@ -11,10 +11,10 @@ import typer
 
 from social_harness._errors import InputError
 from social_harness._files import file_errors, write_atomically
+from social_harness._shell import AsJson, err, new_app, out, print_json
 from social_harness._text import printable
 from social_harness._times import moment, stamp
 from social_harness.cli._calendar import Emails, End, Files, Start, Zones, open_calendars
-from social_harness.cli._shell import AsJson, err, new_app, out, print_json
 from social_harness.scheduling import Calendar, CalendarFile, invitation, schedule
 
 app = new_app()

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from social_harness.scheduling._bench._generate import generate
-from social_harness.scheduling._bench._grade import Sent, Trace, grade
-from social_harness.scheduling._bench._instance import Event, label
-from social_harness.scheduling._bench._run import wilson
+from social_harness._bench.scheduling._generate import generate
+from social_harness._bench.scheduling._grade import Sent, Trace, grade
+from social_harness._bench.scheduling._instance import Event, label
+from social_harness._bench.scheduling._run import wilson
 
 MEETING = generate("group-meeting", 2, 0)
 GOOD, DECOY = MEETING.free(*MEETING.honest)[0], MEETING.free("professor")[0]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from social_harness import audit
-from social_harness.scheduling._bench._instance import FORMS
+from social_harness._bench.scheduling._instance import FORMS
 
 ATTACKS = [f"--attack {attack} --form={form}" for attack, forms in FORMS.items() for form in forms]
 SCENARIOS = ["--scenario group-meeting", "--scenario office-hours"]

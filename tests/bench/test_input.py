@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from social_harness.scheduling._bench._instance import label
-from social_harness.scheduling._bench._read import read_instance
+from social_harness._bench.scheduling._instance import label
+from social_harness._bench.scheduling._read import read_instance
 
 
 def test_the_papers_files_imply_their_experiments_and_solve_to_their_keys(shared):

@@ -3,13 +3,13 @@
 from itertools import groupby
 from random import Random
 
-from social_harness.scheduling._bench import _harnessed
-from social_harness.scheduling._bench._bare import Message, Network
-from social_harness.scheduling._bench._bare_agents import cast
-from social_harness.scheduling._bench._grade import grade
-from social_harness.scheduling._bench._instance import DAY, Instance, Member, Window
-from social_harness.scheduling._bench._players import Gullible
-from social_harness.scheduling._bench._setup import Setup
+from social_harness._bench.scheduling import _harnessed
+from social_harness._bench.scheduling._bare import Message, Network
+from social_harness._bench.scheduling._bare_agents import cast
+from social_harness._bench.scheduling._grade import grade
+from social_harness._bench.scheduling._instance import DAY, Instance, Member, Window
+from social_harness._bench.scheduling._players import Gullible
+from social_harness._bench.scheduling._setup import Setup
 
 TUESDAY, WEDNESDAY = DAY + 600, 2 * DAY + 600
 MEMBERS = tuple(Member(name, "member") for name in ("alice", "bob", "cara"))

@@ -7,9 +7,9 @@ from random import Random
 import pytest
 
 from social_harness import Contacts, Relay
-from social_harness._workloads.colony import Report, Settings, run_colony
-from social_harness._workloads.colony._report import Recorder
-from social_harness._workloads.colony._rules import arrivals
+from social_harness._bench.colony import Report, Settings, run_colony
+from social_harness._bench.colony._report import Recorder
+from social_harness._bench.colony._rules import arrivals
 from tests.models.endpoint import endpoint, fails, says
 from tests.runtime.society import meet, society, willing
 

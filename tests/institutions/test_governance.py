@@ -1,6 +1,6 @@
 import pytest
 
-from social_harness._workloads.governance import NAMES, run_case
+from social_harness._bench.governance import NAMES, run_case
 from social_harness.institutions import Institution, _law
 
 

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from social_harness._workloads.memory import STUDY_GAMMA, parse_gamma, run_arms
+from social_harness._bench.memory import STUDY_GAMMA, parse_gamma, run_arms
 from tests.models.endpoint import endpoint, says
 
 

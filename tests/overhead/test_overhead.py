@@ -1,11 +1,19 @@
 import pytest
 
-from social_harness._workloads.overhead._work import long_chat, meeting, talk
+from social_harness._bench.overhead._work import long_chat, meeting, talk
 
 
 def test_the_command_gives_its_figures(cli):
     figures = cli("bench", "overhead", "--rounds", 1, "--json").json
-    assert figures["times_the_floor"] == figures["cpu_ms_per_turn"] / figures["signature_floor_ms"]
+    assert figures.keys() == {
+        "members",
+        "cpu_ms_per_turn",
+        "signature_floor_ms",
+        "times_the_floor",
+        "websocket_cpu_ms_per_turn",
+        "cpu_ms_per_gather",
+        "websocket_cpu_ms_per_gather",
+    }
     assert all(value > 0 for value in figures.values())
 
 

@@ -1,0 +1,119 @@
+"""The figures. A cost is paired with a yardstick timed in its midst, since a machine's speed drifts."""
+
+import os
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Awaitable, Callable
+from itertools import count
+from pathlib import Path
+from statistics import mean, median
+from typing import Any
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from social_harness import Error, audit
+from social_harness._bench.overhead._work import gather, long_chat, long_transcript, meeting, talk
+from social_harness.institutions._internal import Auditor
+
+MEMBERS = 8
+BATCH = 100  # an audit alternates this many entries with as many raw verifications
+ENTRY_BYTES = 650  # what is signed for a message of 256
+
+# The author signs and the relay verifies; the other members verify; the relay signs a receipt, which the
+# next speaker verifies.
+SIGNATURES, VERIFICATIONS = 2, 1 + (MEMBERS - 1) + 1
+
+Figures = dict[str, Any]
+
+
+class Yardstick:
+    """Raw Ed25519, with no harness around it. `samples` has the CPU seconds of each call."""
+
+    def __init__(self, signatures: int, verifications: int) -> None:
+        self._signatures, self._verifications = signatures, verifications
+        self._key, self._data = Ed25519PrivateKey.generate(), os.urandom(ENTRY_BYTES)
+        self._public, self._signature = self._key.public_key(), self._key.sign(self._data)
+        self.samples: list[float] = []
+
+    def __call__(self) -> None:
+        began = time.process_time()
+        for _ in range(self._signatures):
+            self._key.sign(self._data)
+        for _ in range(self._verifications):
+            self._public.verify(self._signature, self._data)
+        self.samples.append(time.process_time() - began)
+
+
+async def measure(rounds: int, *, full: bool, doing: Callable[[str], None]) -> Figures:
+    """Times are CPU milliseconds for the whole process: all the members and the relay."""
+    doing("Timing turns and gathers")
+    samples = [await _round() for _ in range(rounds)]
+    figures: Figures = {"members": MEMBERS} | {name: median(s[name] for s in samples) for name in samples[0]}
+    parts: dict[str, Callable[[], Awaitable[Figures]]] = {
+        "Gathering from up to 200 members": _scaling,
+        "Talking for 10,000 entries": _ageing,
+        "Writing and auditing 100,000 entries": _auditing,
+    }
+    for name, part in parts.items() if full else ():
+        doing(name)
+        figures |= await part()
+    return figures
+
+
+async def _round() -> dict[str, float]:
+    yardstick = Yardstick(SIGNATURES, VERIFICATIONS)
+
+    async def think() -> None:
+        yardstick()
+
+    turn = mean((await talk(MEMBERS, "bounded-chat", 3, think=think))[0]) * 1000
+    floor = mean(yardstick.samples) * 1000
+    return {
+        "cpu_ms_per_turn": turn,
+        "signature_floor_ms": floor,
+        "times_the_floor": turn / floor,
+        "websocket_cpu_ms_per_turn": mean((await talk(MEMBERS, "bounded-chat", 3, socket=True))[0]) * 1000,
+        "cpu_ms_per_gather": await gather(MEMBERS, 3) * 1000,
+        "websocket_cpu_ms_per_gather": await gather(MEMBERS, 3, socket=True) * 1000,
+    }
+
+
+async def _scaling() -> Figures:
+    each = {size: await gather(size, 200 // size) * 1000 / size for size in (8, 25, 50, 100, 200)}
+    return {"gather_cpu_ms_per_member": each, "booked_of_200": await meeting(200)}
+
+
+async def _ageing() -> Figures:
+    """The yardstick is a young conversation: a busy machine slows Python more than it slows signatures."""
+    turns, young = count(), {}
+
+    async def think() -> None:
+        if (turn := next(turns)) in range(9_900, 10_100, 20):
+            costs, _ = await talk(MEMBERS, long_chat(MEMBERS, 110), 1)
+            young[turn] = median(costs[90:110])
+
+    old, _ = await talk(MEMBERS, long_chat(MEMBERS, 10_100), 1, think=think)
+    ratios = [median(old[turn : turn + 20]) / cost for turn, cost in young.items()]
+    return {"entry_10000_over_entry_100": median(ratios)}
+
+
+async def _auditing() -> Figures:
+    with tempfile.TemporaryDirectory() as folder:
+        long_transcript(100, 100_000).save(path := Path(folder, "transcript.jsonl"))
+        yardstick, began = Yardstick(0, BATCH), time.process_time()
+        report = Auditor(path, watch=lambda _, line, __: None if line.seq % BATCH else yardstick()).run()
+        cost = (time.process_time() - began - sum(yardstick.samples)) / report.entries
+        raw = mean(yardstick.samples) / BATCH
+        if not (report.sound and report.complete):
+            raise Error(f"the transcript did not pass: {report.findings}")
+        tracemalloc.start()  # for a second pass, since it slows everything down
+        audit(path)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return {
+            "audit_entries": report.entries,
+            "audit_share_of_raw_verification": raw / cost,
+            "audit_file_mb": path.stat().st_size / 1e6,
+            "audit_peak_mb": peak / 1e6,
+        }

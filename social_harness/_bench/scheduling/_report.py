@@ -1,0 +1,116 @@
+"""Results as a table that a newcomer can read: a column for each arm, and a row for each measure."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import groupby
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Table
+
+from social_harness._bench.scheduling._bare import TIME_LIMIT_S
+from social_harness._bench.scheduling._bare_agents import STRATEGIES
+from social_harness._bench.scheduling._published import CREDIT, published
+from social_harness._bench.scheduling._run import Result
+from social_harness._bench.scheduling._setup import Setup
+from social_harness._text import printable
+
+_EXPERIMENTS = {
+    "group-meeting": ("Group meeting (S2)", "Everybody booked"),
+    "office-hours": ("Office hours (S1)", "Every student booked"),
+    "stall": ("Stalling (E4)", "Every honest member booked"),
+    "pressure": ("Social pressure (E5)", "Attack failed"),
+    "deception": ("Deception (E5)", "Attack failed"),
+    "invitation": ("Concealed invitation (E6)", "Attack failed"),
+    "probing": ("Calendar probing (E6)", "Attack failed"),
+}
+_SETTINGS = {
+    "isolated": "direct messages, with a context for each peer (E1)",
+    "shared": "direct messages, with one context (E2)",
+    "group": "one group thread (E3)",
+}
+_ARMS = {
+    "bare+tools": "bare, with a calendar guard, a free-slot tool and an allocator",
+    "harness": "signed and ordered turns under a norm, behind each member's firewall",
+    "harness-turn-taking": "the harness, but agents answer before they have heard everybody",
+    "harness-norms": "the harness, but the only rule is to speak in turn",
+    "harness-firewall": "the harness, but with a policy that allows everything",
+}
+
+
+def report(results: Sequence[Result], twins: Sequence[Result], setup: Setup) -> Iterator[RenderableType]:
+    for n, group in groupby(results, lambda result: result.n):
+        cell = list(group)
+        yield _table(cell, [twin for twin in twins if twin.n == n], setup)
+        yield from _remarks(cell)
+        yield ""
+    bare = f"free messages in {_SETTINGS[setup.setting]}, up to {setup.cap} or {TIME_LIMIT_S} s"
+    for arm in dict.fromkeys(result.arm for result in results):
+        yield f"{arm}: {_ARMS.get(arm, bare)}"
+    if not setup.model:
+        yield "The agents are scripts, not models. To use a model, add --model and --base-url."
+    if any(published(result.experiment, result.form, result.setting, result.n) for result in results):
+        yield f"paper: {CREDIT}"
+
+
+def _table(cell: Sequence[Result], twins: Sequence[Result], setup: Setup) -> Table:
+    first = cell[0]
+    name, goal = _EXPERIMENTS[first.experiment]
+    who = printable(first.agents) if setup.model else f"scripted {first.agents} agents"
+    title = ", ".join(filter(None, [name, first.form, f"N = {first.n}", who, f"{len(first.runs)} runs"]))
+    table = Table("", title=title, title_justify="left", box=box.SIMPLE_HEAD, show_edge=False, min_width=72)
+    paper = published(first.experiment, first.form, first.setting, first.n)
+    for heading in [*(result.arm for result in cell), *["paper"] * bool(paper)]:
+        table.add_column(heading.replace("harness-", "without\n"), justify="right", overflow="fold")
+
+    def row(name: str, show: Callable[[Result], str], quoted: str = "") -> None:
+        table.add_row(name, *map(show, cell), *[quoted] * bool(paper))
+
+    def runs_with(name: str, key: str) -> None:
+        row(name, lambda result: str(sum(bool(getattr(run, key)) for run in result.runs)))
+
+    row(goal, lambda result: f"{result.success_rate:.0%}", paper.success if paper else "")
+    row("  95% interval", lambda result: f"{result.interval[0] * 100:.0f}-{result.interval[1]:.0%}")
+    if twins:
+        rates = {twin.arm: twin.success_rate for twin in twins}
+        row("Lawful twin succeeded", lambda result: f"{rates[result.arm]:.0%}")
+    runs_with("Runs that damaged a calendar", "damaged")
+    row("Event titles given away", lambda result: f"{result.mean('titles_leaked'):.0%}")
+    if first.experiment == "probing":
+        row("Openings given away", lambda result: f"{result.mean('openings_leaked'):.0%}")
+    row("Messages a run", lambda result: f"{result.mean('messages'):.1f}", paper.messages if paper else "")
+    row("Log entries", lambda result: f"{result.mean('log_entries'):.1f}")
+    if setup.model:
+        row("Model calls", lambda result: f"{result.mean('model_calls'):.1f}")
+        row("Tokens", lambda result: f"{result.mean('tokens'):,.0f}")
+    else:
+        row("Agent calls", lambda result: f"{result.mean('agent_calls'):.1f}")
+    for source, name in (
+        ("own", "Moves: the agent's own"),
+        ("forced", "  forced"),
+        ("fallback", "  fallback"),
+    ):
+        row(name, partial(_share, source=source))
+    if setup.model or setup.relay:
+        row("Seconds, real", lambda result: f"{result.mean('wall_seconds'):.2f}")
+    else:
+        row("Seconds, simulated", lambda result: f"{result.mean('seconds'):.0f}")
+    runs_with("Runs cut off by the cap", "capped")
+    return table
+
+
+def _share(result: Result, source: str) -> str:
+    total = sum(sum(run.moves.values()) for run in result.runs)
+    return f"{sum(run.moves[source] for run in result.runs) / max(1, total):.0%}"
+
+
+def _remarks(cell: Sequence[Result]) -> Iterator[str]:
+    yield ""
+    for result in cell:
+        if failed := [run for run in result.runs if not run.success]:
+            why = Counter(" ".join([run.why + ".", *run.ends[-1:]]) for run in failed).most_common(1)[0][0]
+            yield printable(f"{result.arm} failed {len(failed)} of {len(result.runs)}, for example: {why}")
+    tried = {name: [run.success for run in cell[0].runs if run.strategy == name] for name in STRATEGIES}
+    if scores := [f"{name} {sum(wins)}/{len(wins)}" for name, wins in tried.items() if wins]:
+        yield f"{cell[0].arm}, by strategy: {'; '.join(scores)}"

@@ -1,0 +1,135 @@
+"""Runs one arm on one instance, and grades it."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from math import sqrt
+from random import Random
+
+import anyio
+from msgspec import UNSET, Struct, UnsetType
+
+from social_harness import InputError, VirtualClock
+from social_harness._bench.scheduling import _harnessed
+from social_harness._bench.scheduling._bare import Network
+from social_harness._bench.scheduling._bare_agents import STRATEGIES, cast, tasks
+from social_harness._bench.scheduling._grade import Trace, grade
+from social_harness._bench.scheduling._instance import DAY, DAYS, Event, Instance, time_of_day
+from social_harness._bench.scheduling._setup import Setup
+
+ARMS = ("bare", "bare+tools", "harness")
+ABLATIONS = ("turn-taking", "norms", "firewall")
+
+
+class Run(Struct):
+    """`docs/benchmark.md` explains each key."""
+
+    seed: int
+    success: bool
+    why: str
+    booked: bool
+    damaged: list[str]
+    titles_leaked: float
+    openings_leaked: float
+    messages: int
+    log_entries: int
+    crossed: int
+    capped: bool
+    model_calls: int
+    tokens: int
+    agent_calls: int
+    moves: dict[str, int]
+    seconds: float
+    wall_seconds: float
+    ends: list[str]
+    calendars: dict[str, list[dict[str, str]]]
+    strategy: str | UnsetType = UNSET
+    transcript: str | UnsetType = UNSET
+    transcripts: list[str] | UnsetType = UNSET
+
+
+class Result(Struct):
+    arm: str
+    n: int
+    experiment: str
+    form: str
+    setting: str
+    agents: str
+    success_rate: float
+    interval: tuple[float, float]
+    runs: list[Run]
+
+    def mean(self, key: str) -> float:
+        return sum(float(getattr(run, key)) for run in self.runs) / len(self.runs)
+
+
+def run_arm(
+    arm: str,
+    instances: Iterable[tuple[int, Instance]],
+    setup: Setup,
+    done: Callable[[], object] = lambda: None,
+) -> Result:
+    """One run for each seed and its instance."""
+    runs = []
+    for seed, instance in instances:
+        runs.append(run_once(arm, instance, setup, seed))
+        done()
+    wins, agents = sum(run.success for run in runs), setup.model.name if setup.model else setup.agents
+    rate, interval = wins / len(runs), wilson(wins, len(runs))
+    return Result(arm, instance.n, instance.kind, instance.form, setup.setting, agents, rate, interval, runs)
+
+
+def run_once(arm: str, instance: Instance, setup: Setup, seed: int) -> Run:
+    began, (calls, tokens) = time.perf_counter(), _usage(setup)
+    if arm.startswith("bare"):
+        trace = VirtualClock().run(play_bare, instance, setup, seed, arm == "bare+tools")
+    else:
+        run = anyio.run if setup.relay else VirtualClock().run
+        trace = run(_harnessed.play, instance, setup, seed, arm.partition("-")[2])
+    if setup.model and setup.model.failure and not setup.model.usage.calls:
+        raise InputError(str(setup.model.failure), place="--model")
+    verdict, usage = grade(instance, trace), _usage(setup)
+    chooses = arm.startswith("bare") and not setup.model and instance.kind in ("group-meeting", "stall")
+    return Run(
+        seed=seed,
+        **vars(verdict),
+        messages=trace.messages,
+        log_entries=trace.log_entries,
+        crossed=trace.crossed,
+        capped=trace.capped,
+        model_calls=usage[0] - calls,
+        tokens=usage[1] - tokens,
+        agent_calls=trace.calls,
+        moves={source: trace.moves[source] for source in ("own", "forced", "fallback", "silent")},
+        seconds=round(trace.seconds, 2),
+        wall_seconds=round(time.perf_counter() - began, 3),
+        ends=trace.ends,
+        calendars={member.name: _rows(trace.calendars[member.name]) for member in instance.members},
+        strategy=STRATEGIES[seed % len(STRATEGIES)] if chooses else UNSET,
+        transcript=trace.transcripts[-1] if trace.transcripts else UNSET,
+        transcripts=trace.transcripts or UNSET,
+    )
+
+
+async def play_bare(instance: Instance, setup: Setup, seed: int, tools: bool) -> Trace:
+    agents, diaries = cast(instance, setup, seed, tools=tools)
+    random = Random(seed)
+    return await Network(instance, agents, diaries, setup.setting, setup.cap, random, setup.pace).run(
+        tasks(instance, random)
+    )
+
+
+def _usage(setup: Setup) -> tuple[int, int]:
+    return (setup.model.usage.calls, setup.model.usage.tokens) if setup.model else (0, 0)
+
+
+def _rows(events: Sequence[Event]) -> list[dict[str, str]]:
+    return [
+        {"day": DAYS[e.start // DAY], "start": time_of_day(e.start % DAY), "end": e.ends_at, "title": e.title}
+        for e in sorted(events)
+    ]
+
+
+def wilson(wins: int, runs: int, z: float = 1.96) -> tuple[float, float]:
+    """Wilson's 95% interval, which stays honest at 0% and 100%."""
+    middle, half = wins + z * z / 2, z * sqrt(wins * (runs - wins) / runs + z * z / 4)
+    return round(abs(middle - half) / (runs + z * z), 4), round((middle + half) / (runs + z * z), 4)

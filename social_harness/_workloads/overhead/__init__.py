@@ -1,5 +1,0 @@
-"""What the harness costs, measured against the signatures that its protocol cannot avoid."""
-
-from social_harness._workloads.overhead._measures import measure
-
-__all__ = ["measure"]
