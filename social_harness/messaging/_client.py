@@ -13,7 +13,8 @@ import anyio
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.asyncio.server import broadcast
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
-from websockets.protocol import State
+from websockets.frames import CTRL_OPCODES, Frame
+from websockets.protocol import Event, State
 
 from social_harness._errors import Error, Invalid, Refused
 from social_harness._json import decode, encode
@@ -36,6 +37,21 @@ class _Connect(connect):
         return exc  # a member goes only where its principal sent it
 
 
+class _Socket(ClientConnection):
+    """Counts the bytes that arrive, apart from those of pings and pongs."""
+
+    data_bytes = 0
+
+    def data_received(self, data: bytes) -> None:
+        self.data_bytes += len(data)
+        super().data_received(data)
+
+    def process_event(self, event: Event) -> None:
+        if isinstance(event, Frame) and event.opcode in CTRL_OPCODES:
+            self.data_bytes -= 2 + len(event.data)
+        super().process_event(event)
+
+
 @asynccontextmanager
 async def dial(
     url: str, tls: ssl.SSLContext | None, key: str | None, identity: Identity, follow: frames.Follow
@@ -49,6 +65,8 @@ async def dial(
                     url,
                     ssl=tls if url.startswith("wss:") else None,
                     proxy=None if is_loopback(host) else True,
+                    create_connection=_Socket,
+                    subprotocols=[frames.MORE],
                     compression=None,  # bodies are ciphertext
                     open_timeout=None,
                     ping_interval=frames.PING_S,
@@ -135,6 +153,11 @@ class Link:
         self._batches: deque[tuple[Batch, int]] = deque()
         self._arrived = asyncio.Event()
         self._held_bytes = self._used_bytes = 0
+
+    @property
+    def bytes_moved(self) -> int:
+        assert isinstance(self._socket, _Socket)
+        return self._socket.data_bytes
 
     async def append(self, entry: Signed) -> None:
         frame = encode(frames.Append(number := next(self._ids), entry))

@@ -13,6 +13,7 @@ from social_harness.identity._internal import Chain, Statement
 
 ENTRY_BYTES_MAX = 1 << 20
 MEMBERS_MAX = 500
+RECORD_OVERHEAD_BYTES = 500  # what a record takes beside its body, in memory or on disk
 
 Hash = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
 Count = Annotated[int, Meta(ge=0, lt=2**53)]

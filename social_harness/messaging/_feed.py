@@ -12,11 +12,9 @@ import anyio
 
 from social_harness.identity import Signed
 from social_harness.identity._internal import Key
-from social_harness.messaging._entries import Receipt
+from social_harness.messaging._entries import RECORD_OVERHEAD_BYTES, Receipt
 from social_harness.messaging._store import PAGE_BYTES_MAX, PAGE_RECORDS_MAX, Page, Store
 from social_harness.messaging._transport import Batch, Disconnected
-
-RECORD_OVERHEAD_BYTES = 500  # beside its body, in memory or on disk
 
 _CACHE_BYTES_MAX = 32 << 20
 _MAIL_AT_ONCE = 256
@@ -195,8 +193,9 @@ class Reader:
     async def _open_mail(self) -> None:
         rings = self._rings
         places = await self._feed.store.mailbox(self._agent, self._since, _MAIL_AT_ONCE)
-        for conversation, self._since, _ in places:
+        for conversation, self._since, length in places:
             self._follow(conversation, self._early.pop(conversation, 0))
+            self._feed.grew(conversation, length)  # another process's news of it may still be on its way
         self._before_mail = len(places)
         if len(places) < _MAIL_AT_ONCE:
             self._rings_answered = rings
@@ -214,8 +213,10 @@ class Reader:
         page, receipt = found
         self.cursors[conversation] = page.end
         del self._due[conversation]
-        if page.end < topic.length:
+        more = page.end < topic.length
+        if more:
             self._due[conversation] = None  # at the back, so that a long log holds up no other
+        number = self._number
         self._number += 1
         records = tuple(page.records)
-        return Batch(self._number - 1, conversation, page.arrival, page.seq, page.previous, records, receipt)
+        return Batch(number, conversation, page.arrival, page.seq, page.previous, records, receipt, more)

@@ -11,6 +11,8 @@ from social_harness.messaging._entries import ENTRY_BYTES_MAX, Count, Hash
 from social_harness.messaging._transport import Batch
 
 VERSION = 1
+# Unknown keys are errors, so `Batch.more` is sent only where both ends have agreed on this subprotocol.
+MORE: Any = "social-harness.more"
 
 LOGIN_BYTES_MAX = 64 << 10
 FRAME_BYTES_MAX = 2 * ENTRY_BYTES_MAX + (128 << 10)  # escaping can double an entry

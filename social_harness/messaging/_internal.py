@@ -3,28 +3,40 @@
 from social_harness.messaging._entries import (
     ENTRY_BYTES_MAX,
     MEMBERS_MAX,
+    RECORD_OVERHEAD_BYTES,
     Entry,
     Milliseconds,
     Opening,
     Receipt,
     Seat,
     conversation_of,
+    next_head,
+    read_entry,
+    read_opening,
 )
 from social_harness.messaging._log import Log
+from social_harness.messaging._quota import TokenBucket
 from social_harness.messaging._sealing import ConversationKey, commitment, seal, unseal
+from social_harness.messaging._transport import Metered
 
 __all__ = [
     "ENTRY_BYTES_MAX",
     "MEMBERS_MAX",
+    "RECORD_OVERHEAD_BYTES",
     "ConversationKey",
     "Entry",
     "Log",
+    "Metered",
     "Milliseconds",
     "Opening",
     "Receipt",
     "Seat",
+    "TokenBucket",
     "commitment",
     "conversation_of",
+    "next_head",
+    "read_entry",
+    "read_opening",
     "seal",
     "unseal",
 ]

@@ -39,7 +39,7 @@ def _check_positive(limits: Quota | Limits) -> None:
             raise InputError(f"the limit `{field.name}` must be above 0 and below 2^63, not {limit!r:.70}")
 
 
-class Allowance:
+class TokenBucket:
     """A token bucket for each key: `amount` at once, and that much again in every `period_s`."""
 
     def __init__(self, amount: float, period_s: float) -> None:

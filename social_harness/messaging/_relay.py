@@ -17,9 +17,9 @@ from social_harness._files import FilePath
 from social_harness._times import Duration, seconds, stamp
 from social_harness.identity import Card, Contacts, Identity, Signed
 from social_harness.identity._internal import Key, Random
-from social_harness.messaging._entries import conversation_of, read_entry, read_opening
-from social_harness.messaging._feed import RECORD_OVERHEAD_BYTES, Feed, Reader
-from social_harness.messaging._quota import Allowance, Quota
+from social_harness.messaging._entries import RECORD_OVERHEAD_BYTES, conversation_of, read_entry, read_opening
+from social_harness.messaging._feed import Feed, Reader
+from social_harness.messaging._quota import Quota, TokenBucket
 from social_harness.messaging._sqlite import SqliteStore
 from social_harness.messaging._store import Store, Write
 from social_harness.messaging._transport import Batch, Connection, Disconnected
@@ -68,8 +68,8 @@ class Relay:
             if value is not None and not isinstance(value, kind):
                 raise InputError(f"expected {kind.__name__}(...), not {value!r:.70}", place=place)
         self.admit, self._quota, self._clock = admit, quota or Quota(), clock
-        self._bytes = Allowance(self._quota.bytes_per_day, _DAY_S)
-        self._openings = Allowance(self._quota.openings_per_day, _DAY_S)
+        self._bytes = TokenBucket(self._quota.bytes_per_day, _DAY_S)
+        self._openings = TokenBucket(self._quota.openings_per_day, _DAY_S)
         self._sessions: dict[str, dict[Reader, Card]] = {}  # by principal
         self._verify_card = lru_cache(maxsize=2048)(Card.verify)
         self._store = _open(store, random(32))

@@ -15,6 +15,7 @@ from http import HTTPStatus
 from typing import Any
 
 import anyio
+from msgspec.structs import replace
 from websockets.asyncio.server import ServerConnection, broadcast, serve
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode, Frame, Opcode
@@ -27,7 +28,7 @@ from social_harness._text import printable
 from social_harness.identity import Card
 from social_harness.messaging import _frames as frames
 from social_harness.messaging._door import Door, origin
-from social_harness.messaging._quota import Allowance, Limits
+from social_harness.messaging._quota import Limits, TokenBucket
 from social_harness.messaging._relay import Relay
 from social_harness.messaging._transport import Connection, Disconnected
 
@@ -83,11 +84,11 @@ class Server:
         self._relay, self._door, self._limits = relay, door, limits
         self._hosts = {host.strip().strip("[]").lower() for host in hosts}
         each = limits.connections_per_address
-        self._logins = Allowance(2 * each, frames.BURST_S) if each else None
+        self._logins = TokenBucket(2 * each, frames.BURST_S) if each else None
         burst = limits.bytes_per_second * frames.BURST_S + frames.FRAME_BYTES_MAX
-        self._bytes = Allowance(burst, burst / limits.bytes_per_second)
-        self._refusals = Allowance(_REFUSALS_MAX, frames.BURST_S)
-        self._complaints = Allowance(50, frames.BURST_S)
+        self._bytes = TokenBucket(burst, burst / limits.bytes_per_second)
+        self._refusals = TokenBucket(_REFUSALS_MAX, frames.BURST_S)
+        self._complaints = TokenBucket(50, frames.BURST_S)
         self._members: set[_Member] = set()
         self._stopping = False
 
@@ -100,6 +101,7 @@ class Server:
             backlog=1024,
             create_connection=_Socket,
             process_request=self._screen,
+            select_subprotocol=lambda _, offered: frames.MORE if frames.MORE in offered else None,
             origins=[None],  # or any web page could reach a relay on its reader's loopback
             compression=None,
             server_header=None,
@@ -273,5 +275,9 @@ class _Member:
             while self._room <= 0:
                 self._credited.clear()
                 await self._credited.wait()
-            size = self._socket.post(frames.Records(await self._session.receive()))
+            batch = await self._session.receive()
+            if batch.more and self._socket.subprotocol != frames.MORE:
+                batch = replace(batch, more=False)
+            size = self._socket.post(frames.Records(batch))
+            del batch  # an idle connection should not hold its last frame
             self._room -= size

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from social_harness._errors import Error
 from social_harness._json import Wire
@@ -24,6 +24,7 @@ class Batch(Wire, frozen=True):
     previous: str  # the head before that record, empty before entry 0; with it a fork can be proved
     records: tuple[Record, ...]
     receipt: Signed
+    more: bool = False  # the relay already holds later records; an older relay never says so
 
 
 class Connection(Protocol):
@@ -41,6 +42,15 @@ class Connection(Protocol):
 
     def unfollow(self, conversation: str) -> None:
         """Ask for no more of it. Batches that are on their way may still come."""
+
+
+@runtime_checkable
+class Metered(Protocol):
+    """A connection that can show progress, so that a slow one is not taken for dead."""
+
+    @property
+    def bytes_moved(self) -> int:
+        """Grows while frames move in either direction, even in the middle of one. Pings do not count."""
 
 
 class Transport(Protocol):

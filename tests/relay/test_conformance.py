@@ -7,6 +7,7 @@ from social_harness import Refused
 from social_harness._clock import now
 from social_harness.messaging import Quota
 from tests.relay.talk import id_of, opening, people, read, say, served, silent
+from tests.relay.wire import logged_in, next_of
 
 pytestmark = pytest.mark.realtime
 
@@ -113,3 +114,17 @@ async def test_retention_deletes_what_is_idle_and_never_reopens_it(store):
         async with relay.connect(ada, 0, {}) as a:
             assert (await read(a, 3))[0].entry == busy
             assert await silent(a)
+
+
+async def test_a_batch_says_whether_the_relay_holds_more(store):
+    ada, bo = people(2)
+    async with served(store) as relay, relay.connect(ada, 0, {}) as a:
+        await a.append(opened := opening(relay.key, ada, bo))
+        for _ in range(3):
+            await a.append(say(ada, opened, bytes(450_000)))
+        async with relay.connect(bo, 0, {}) as b:
+            assert [(await b.receive()).more for _ in range(3)] == [True, True, False]
+            await a.append(say(ada, opened))
+            assert not (await b.receive()).more
+        async with logged_in(relay.urls[0], bo) as older:  # which would reject the key
+            assert "more" not in (await next_of(older, "records"))["batch"]

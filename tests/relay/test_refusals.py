@@ -12,7 +12,7 @@ from social_harness._clock import now
 from social_harness.identity import Signed
 from social_harness.messaging import Disconnected, Limits, Quota
 from social_harness.messaging._door import origin
-from social_harness.messaging._quota import Allowance
+from social_harness.messaging._quota import TokenBucket
 from tests.relay.talk import opening, people, read, say, served
 from tests.relay.wire import frame, hello, logged_in, next_of, socket_to
 
@@ -157,14 +157,14 @@ def test_one_subscriber_counts_as_one_address():
     assert origin("::ffff:192.0.2.1") == origin("192.0.2.1") != origin("::ffff:192.0.2.2")
 
 
-def test_a_crowd_pushes_out_the_idlest_allowance_and_not_a_busy_one():
-    allowance = Allowance(1, 60)
-    assert allowance.take("busy", 1, 0) and allowance.take("idle", 1, 0)
+def test_a_crowd_pushes_out_the_idlest_bucket_and_not_a_busy_one():
+    bucket = TokenBucket(1, 60)
+    assert bucket.take("busy", 1, 0) and bucket.take("idle", 1, 0)
     for number in range(100_000):
-        allowance.take(str(number) if number % 100 else "busy", 1, 0)
+        bucket.take(str(number) if number % 100 else "busy", 1, 0)
     for number in range(1000):
-        allowance.take(f"late {number}", 1, 0)
-    assert (allowance.take("busy", 1, 0), allowance.take("idle", 1, 0)) == (False, True)
+        bucket.take(f"late {number}", 1, 0)
+    assert (bucket.take("busy", 1, 0), bucket.take("idle", 1, 0)) == (False, True)
 
 
 async def test_connecting_too_often():

@@ -17,6 +17,7 @@ from social_harness.identity import Signed
 from social_harness.identity._keys import Key, Statement
 from social_harness.messaging import Batch, Disconnected, Relay, Remote, serve
 from social_harness.messaging._frames import FOLLOWING_MAX
+from social_harness.messaging._internal import Metered
 from tests.relay.services import certificate, free_port
 from tests.relay.talk import opening, people, read, served
 from tests.relay.wire import frame
@@ -203,3 +204,19 @@ async def test_appends_that_are_given_up_do_not_use_up_the_connection():
                 tasks.cancel_scope.cancel()
         await ada.append(opened)
         assert (await read(ada, 1))[0].entry == opened
+
+
+async def test_progress_shows_in_the_middle_of_a_frame_and_a_ping_is_none():
+    sockets = []
+    async with (
+        impostor(process_request=lambda socket, _: sockets.append(socket)) as remote,
+        remote.connect(ADA, 0, {}) as connection,
+    ):
+        assert isinstance(connection, Metered)
+        before = connection.bytes_moved
+        await (await sockets[0].ping())
+        assert connection.bytes_moved == before
+        sockets[0].transport.write(b"\x81\x7e\xff\xff" + bytes(1000))
+        with anyio.fail_after(30):
+            while connection.bytes_moved < before + 1000:
+                await anyio.sleep(0.01)
