@@ -1,6 +1,7 @@
 """What the other packages may use of `messaging`, beside its public names. It is no promise to users."""
 
-from social_harness.messaging._entries import (
+from social_harness.messaging._relay._quota import TokenBucket
+from social_harness.messaging._wire._entries import (
     ENTRY_BYTES_MAX,
     MEMBERS_MAX,
     RECORD_OVERHEAD_BYTES,
@@ -14,10 +15,10 @@ from social_harness.messaging._entries import (
     read_entry,
     read_opening,
 )
-from social_harness.messaging._log import Log
-from social_harness.messaging._quota import TokenBucket
-from social_harness.messaging._sealing import ConversationKey, commitment, seal, unseal
-from social_harness.messaging._transport import Metered
+from social_harness.messaging._wire._frames import Frame
+from social_harness.messaging._wire._log import Log
+from social_harness.messaging._wire._sealing import ConversationKey, commitment, seal, unseal
+from social_harness.messaging._wire._transport import Metered
 
 __all__ = [
     "ENTRY_BYTES_MAX",
@@ -25,6 +26,7 @@ __all__ = [
     "RECORD_OVERHEAD_BYTES",
     "ConversationKey",
     "Entry",
+    "Frame",
     "Log",
     "Metered",
     "Milliseconds",

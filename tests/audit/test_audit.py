@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from social_harness import Identity, InputError, Move, VirtualClock, audit
 from social_harness._conversation._transcript import Export, Footer
 from social_harness._json import decode, encode
-from social_harness.messaging._entries import Entry
+from social_harness.messaging._internal import Entry
 from tests.institutions.table import Table
 from tests.runtime.society import meet, people, society, willing
 

@@ -10,8 +10,7 @@ from social_harness._times import stamp
 from social_harness.identity._keys import Key
 from social_harness.institutions import Transcript
 from social_harness.messaging import Record
-from social_harness.messaging._entries import Receipt
-from social_harness.messaging._log import Log
+from social_harness.messaging._internal import Log, Receipt
 from social_harness.norms._fold import FOLD_VERSION
 
 RELAY = Key(bytes(range(32)))

@@ -14,7 +14,7 @@ from social_harness.firewall._claim import Claim
 from social_harness.identity._keys import Key
 from social_harness.institutions import Evidence, review
 from social_harness.institutions._evidence import Answers, Claims, Deed
-from social_harness.messaging._sealing import seal
+from social_harness.messaging._internal import seal
 from tests.audit.test_audit import leaves
 from tests.institutions.table import RELAY, SLOTS, Table, pid
 from tests.institutions.trials import PLANTS, trial

@@ -20,7 +20,7 @@ from social_harness import Error, Identity, VirtualClock
 from social_harness._conversation import Act, Replica, Report, Result, Writer
 from social_harness.firewall._claim import Claim
 from social_harness.institutions import Evidence, review
-from social_harness.messaging._log import Log
+from social_harness.messaging._internal import Log
 from social_harness.runtime import _harness
 from social_harness.scheduling import CalendarAgent
 from tests.institutions.table import SLOTS, opening, pid

@@ -13,7 +13,7 @@ import anyio
 
 from social_harness import Contacts, Harness, Identity, Move
 from social_harness.messaging import Remote
-from social_harness.messaging._entries import Entry
+from social_harness.messaging._internal import Entry
 from social_harness.scheduling import CalendarAgent, CalendarFile
 
 SLOTS = [f"2090-03-06T{hour}:00:00Z" for hour in range(10, 19)]

@@ -7,8 +7,7 @@ import anyio
 
 from social_harness.identity import Identity
 from social_harness.messaging import Relay, Remote, serve
-from social_harness.messaging._entries import Entry, Opening, Seat
-from social_harness.messaging._log import Log
+from social_harness.messaging._internal import Entry, Log, Opening, Seat
 
 _serial = itertools.count()
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from social_harness import Invalid
 from social_harness.identity._keys import Key
 from social_harness.messaging import Batch, Fork, Record
-from social_harness.messaging._entries import Receipt, next_head
+from social_harness.messaging._internal import Receipt, next_head
 from tests.relay.talk import id_of, opening, people, say
 
 (ADA,) = people(1)

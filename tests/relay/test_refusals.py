@@ -11,8 +11,8 @@ from social_harness import Contacts, Principal, Refused
 from social_harness._clock import now
 from social_harness.identity import Signed
 from social_harness.messaging import Disconnected, Limits, Quota
-from social_harness.messaging._door import origin
-from social_harness.messaging._quota import TokenBucket
+from social_harness.messaging._internal import TokenBucket
+from social_harness.messaging._relay._listener import origin
 from tests.relay.talk import opening, people, read, say, served
 from tests.relay.wire import frame, hello, logged_in, next_of, socket_to
 

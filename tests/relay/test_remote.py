@@ -16,8 +16,8 @@ from social_harness import InputError, Refused
 from social_harness.identity import Signed
 from social_harness.identity._keys import Key, Statement
 from social_harness.messaging import Batch, Disconnected, Relay, Remote, serve
-from social_harness.messaging._frames import FOLLOWING_MAX
 from social_harness.messaging._internal import Metered
+from social_harness.messaging._wire._frames import FOLLOWING_MAX
 from tests.relay.services import certificate, free_port
 from tests.relay.talk import opening, people, read, served
 from tests.relay.wire import frame

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from social_harness import Invalid, Move, Relay, audit
 from social_harness.identity._keys import Key
-from social_harness.messaging._entries import Receipt
-from social_harness.messaging._log import Log
+from social_harness.messaging._internal import Log, Receipt
 from tests.institutions.table import Table
 from tests.runtime.society import Ledger, meet, people, society, willing
 from tests.runtime.test_recovery import after

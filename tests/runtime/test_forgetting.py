@@ -9,8 +9,7 @@ from msgspec.structs import replace
 from social_harness import Policy, Refused, Relay
 from social_harness._clock import now
 from social_harness.identity._keys import Key
-from social_harness.messaging._entries import Opening, Receipt
-from social_harness.messaging._log import Log
+from social_harness.messaging._internal import Log, Opening, Receipt
 from tests.runtime.society import MEETING, meet, society, willing
 
 DAY = 86_400

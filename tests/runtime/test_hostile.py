@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from social_harness import Move, Norm, Relay, audit
 from social_harness._conversation import Act, Replica, Terms, Writer, write_opening
-from social_harness.messaging._entries import Opening
-from social_harness.messaging._log import Log
+from social_harness.messaging._internal import Log, Opening
 from tests.runtime.society import MEETING, meet, society, willing
 
 

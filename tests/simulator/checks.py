@@ -7,8 +7,7 @@ from social_harness import audit
 from social_harness._conversation import Replica
 from social_harness._json import decode
 from social_harness.messaging import Record
-from social_harness.messaging._entries import Entry, conversation_of
-from social_harness.messaging._log import Log
+from social_harness.messaging._internal import Entry, Log, conversation_of
 
 
 def said(world, node):

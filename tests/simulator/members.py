@@ -8,7 +8,7 @@ import anyio
 from social_harness import Error, Harness, Policy
 from social_harness._clock import now
 from social_harness._conversation import Act, Commit, Endorse, Replica, Writer
-from social_harness.messaging._log import Log
+from social_harness.messaging._internal import Log
 from social_harness.runtime._journal import Journal
 from social_harness.scheduling import Calendar
 from tests.runtime.society import willing

@@ -12,7 +12,7 @@ from social_harness._json import decode
 from social_harness.identity import Signed
 from social_harness.identity._cards import Chain
 from social_harness.messaging import Record
-from social_harness.messaging._log import Log
+from social_harness.messaging._internal import Log
 from tests.wire import make_vectors as book
 from tests.wire.by_the_book import b64, digest, head, text
 

@@ -21,9 +21,9 @@ from social_harness._json import decode, encode
 from social_harness._net import is_loopback
 from social_harness._text import printable
 from social_harness.identity import Identity, Signed
-from social_harness.messaging import _frames as frames
-from social_harness.messaging._entries import ENTRY_BYTES_MAX
-from social_harness.messaging._transport import Batch, Disconnected
+from social_harness.messaging._wire import _frames as frames
+from social_harness.messaging._wire._entries import ENTRY_BYTES_MAX
+from social_harness.messaging._wire._transport import Batch, Disconnected
 
 _ANSWER_S = 60
 
@@ -55,7 +55,7 @@ class _Socket(ClientConnection):
 @asynccontextmanager
 async def dial(
     url: str, tls: ssl.SSLContext | None, key: str | None, identity: Identity, follow: frames.Follow
-) -> AsyncIterator["Link"]:
+) -> AsyncIterator["WebSocketConnection"]:
     host = urlsplit(url).hostname or ""
     socket = reading = None
     try:
@@ -74,12 +74,14 @@ async def dial(
                     close_timeout=frames.CLOSE_S,
                     max_size=frames.FRAME_BYTES_MAX,
                 )
-                link = await _log_in(socket, host, key, identity)
+                connection = await _log_in(socket, host, key, identity)
         except (OSError, EOFError, WebSocketException, Invalid) as error:
             raise _explained(error) from None
-        link.send(follow)
-        reading = asyncio.create_task(link.read())  # a task group would wrap the block's errors in a group
-        yield link
+        connection.send(follow)
+        reading = asyncio.create_task(
+            connection.read()
+        )  # a task group would wrap the block's errors in a group
+        yield connection
     finally:
         if socket:
             with anyio.move_on_after(0.25, shield=True):
@@ -90,7 +92,9 @@ async def dial(
                 await reading
 
 
-async def _log_in(socket: ClientConnection, host: str, key: str | None, identity: Identity) -> "Link":
+async def _log_in(
+    socket: ClientConnection, host: str, key: str | None, identity: Identity
+) -> "WebSocketConnection":
     greeting = decode(await socket.recv(), frames.GREETINGS)
     if isinstance(greeting, frames.Bye):
         raise _farewell(greeting)
@@ -107,7 +111,7 @@ async def _log_in(socket: ClientConnection, host: str, key: str | None, identity
     admission = verdict.admission
     if (admission.signer, admission.verify(frames.Admission).login) != (relay, login.digest().hex()):
         raise Invalid("it did not prove that it holds its key")
-    return Link(socket, relay, verdict.bytes_per_second)
+    return WebSocketConnection(socket, relay, verdict.bytes_per_second)
 
 
 def _farewell(bye: frames.Bye) -> Error:
@@ -139,7 +143,7 @@ def _explained(error: Exception) -> Error:
     return Disconnected(printable(str(error)) or "the connection was lost")
 
 
-class Link:
+class WebSocketConnection:
     """A `Connection` over a socket. Answers never queue behind batches, since those have a window."""
 
     def __init__(self, socket: ClientConnection, relay: str, bytes_per_second: int) -> None:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from social_harness._errors import InputError
-from social_harness.messaging._quota import Limits
+from social_harness.messaging._relay._quota import Limits
 
 _TOLD_AT_ONCE = 64  # connections beyond a limit that are kept just long enough to be told why
 
@@ -40,7 +40,7 @@ class _Counted(socket.socket):
         super().close()
 
 
-class Door(socket.socket):
+class LimitedListener(socket.socket):
     def __init__(self, host: str, port: int, limits: Limits) -> None:
         try:
             family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]

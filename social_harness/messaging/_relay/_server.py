@@ -26,11 +26,11 @@ from social_harness._errors import Invalid, Refused
 from social_harness._json import decode, encode
 from social_harness._text import printable
 from social_harness.identity import Card
-from social_harness.messaging import _frames as frames
-from social_harness.messaging._door import Door, origin
-from social_harness.messaging._quota import Limits, TokenBucket
-from social_harness.messaging._relay import Relay
-from social_harness.messaging._transport import Connection, Disconnected
+from social_harness.messaging._relay._listener import LimitedListener, origin
+from social_harness.messaging._relay._quota import Limits, TokenBucket
+from social_harness.messaging._relay._relay import Relay
+from social_harness.messaging._wire import _frames as frames
+from social_harness.messaging._wire._transport import Connection, Disconnected
 
 _REFUSALS_MAX = 200  # for a principal in a burst
 _UNSENT_BYTES_MAX = frames.WINDOW_BYTES + frames.FRAME_BYTES_MAX + (256 << 10)
@@ -80,8 +80,10 @@ def _may_be_request(frame: Frame) -> bool:
 
 
 class Server:
-    def __init__(self, relay: Relay, door: Door, hosts: Collection[str], limits: Limits) -> None:
-        self._relay, self._door, self._limits = relay, door, limits
+    def __init__(
+        self, relay: Relay, listener: LimitedListener, hosts: Collection[str], limits: Limits
+    ) -> None:
+        self._relay, self._listener, self._limits = relay, listener, limits
         self._hosts = {host.strip().strip("[]").lower() for host in hosts}
         each = limits.connections_per_address
         self._logins = TokenBucket(2 * each, frames.BURST_S) if each else None
@@ -96,7 +98,7 @@ class Server:
     async def running(self, tls: ssl.SSLContext | None) -> AsyncIterator[None]:
         server = await serve(
             self._attend,  # type: ignore[arg-type]
-            sock=self._door,
+            sock=self._listener,
             ssl=tls,
             backlog=1024,
             create_connection=_Socket,
@@ -126,7 +128,7 @@ class Server:
 
     def _screen(self, socket: ServerConnection, request: Request) -> Response | None:
         source = origin(socket.remote_address[0]) if socket.remote_address else ""
-        if why := self._relay._down or self._door.objection(source):
+        if why := self._relay._down or self._listener.objection(source):
             return socket.respond(HTTPStatus.SERVICE_UNAVAILABLE, why + "\n")
         if request.path.partition("?")[0] == "/health":
             return socket.respond(HTTPStatus.OK, "ok\n")

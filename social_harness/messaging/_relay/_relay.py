@@ -17,12 +17,17 @@ from social_harness._files import FilePath
 from social_harness._times import Duration, seconds, stamp
 from social_harness.identity import Card, Contacts, Identity, Signed
 from social_harness.identity._internal import Key, Random
-from social_harness.messaging._entries import RECORD_OVERHEAD_BYTES, conversation_of, read_entry, read_opening
-from social_harness.messaging._feed import Feed, Reader
-from social_harness.messaging._quota import Quota, TokenBucket
-from social_harness.messaging._sqlite import SqliteStore
-from social_harness.messaging._store import Store, Write
-from social_harness.messaging._transport import Batch, Connection, Disconnected
+from social_harness.messaging._relay._feed import Feed, Reader
+from social_harness.messaging._relay._quota import Quota, TokenBucket
+from social_harness.messaging._relay._stores._sqlite import SqliteStore
+from social_harness.messaging._relay._stores._store import Store, Write
+from social_harness.messaging._wire._entries import (
+    RECORD_OVERHEAD_BYTES,
+    conversation_of,
+    read_entry,
+    read_opening,
+)
+from social_harness.messaging._wire._transport import Batch, Connection, Disconnected
 
 _DAY_S = 86400
 _GROUP_MAX = 500
@@ -278,7 +283,7 @@ def _open(store: FilePath | None, seed: bytes) -> Store:
         hint = "give the path of a file, or a postgresql:// URL"
         raise InputError(f"a relay cannot keep its store in {scheme[0]}", hint=hint)
     try:
-        from social_harness.messaging._postgres import PostgresStore
+        from social_harness.messaging._relay._stores._postgres import PostgresStore
     except ImportError:
         hint = "install social-harness with its `postgres` extra"
         raise InputError("a PostgreSQL store needs psycopg", hint=hint) from None

@@ -18,9 +18,9 @@ from psycopg.conninfo import conninfo_to_dict
 
 from social_harness._clock import in_thread
 from social_harness._errors import InputError
-from social_harness.messaging._sql import Sql, SqlStore, prepare
-from social_harness.messaging._store import Page
-from social_harness.messaging._transport import Disconnected
+from social_harness.messaging._relay._stores._sql import Sql, SqlStore, prepare
+from social_harness.messaging._relay._stores._store import Page
+from social_harness.messaging._wire._transport import Disconnected
 
 T = TypeVar("T")
 

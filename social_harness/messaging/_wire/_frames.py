@@ -7,8 +7,8 @@ from msgspec import Meta
 from social_harness._json import Wire
 from social_harness.identity import Signed
 from social_harness.identity._internal import Chain, Statement
-from social_harness.messaging._entries import ENTRY_BYTES_MAX, Count, Hash
-from social_harness.messaging._transport import Batch
+from social_harness.messaging._wire._entries import ENTRY_BYTES_MAX, Count, Hash
+from social_harness.messaging._wire._transport import Batch
 
 VERSION = 1
 # Unknown keys are errors, so `Batch.more` is sent only where both ends have agreed on this subprotocol.

@@ -11,9 +11,9 @@ import anyio
 from social_harness._clock import VirtualClock
 from social_harness._errors import InputError
 from social_harness._net import is_loopback
-from social_harness.messaging._door import Door, split_address
-from social_harness.messaging._quota import Limits
-from social_harness.messaging._relay import Relay
+from social_harness.messaging._relay._listener import LimitedListener, split_address
+from social_harness.messaging._relay._quota import Limits
+from social_harness.messaging._relay._relay import Relay
 
 _PER_ADDRESS = 256
 
@@ -32,7 +32,7 @@ async def serve(
     Beyond loopback `tls` is needed, or `False` if a proxy does it. With `hosts`, a login is accepted only
     if the member dialled one of those names. On leaving, appends under way are finished and answered.
     """
-    from social_harness.messaging._server import Server
+    from social_harness.messaging._relay._server import Server
 
     host, port = split_address(listen)
     limits = limits or Limits()
@@ -41,13 +41,13 @@ async def serve(
             hint = "give a certificate (--tls-cert), or turn TLS off (--no-tls) if a proxy in front does it"
             raise InputError("a relay on a network needs TLS", place=listen, hint=hint)
         limits = replace(limits, connections_per_address=limits.connections_per_address or _PER_ADDRESS)
-    with VirtualClock.real_time(), Door(host, port, limits) as door:
+    with VirtualClock.real_time(), LimitedListener(host, port, limits) as listener:
         name = f"[{host}]" if ":" in host else host
-        url = f"{'wss' if tls else 'ws'}://{name}:{door.getsockname()[1]}"
+        url = f"{'wss' if tls else 'ws'}://{name}:{listener.getsockname()[1]}"
         try:
             async with anyio.create_task_group() as tasks:
                 await tasks.start(relay._maintain)
-                async with Server(relay, door, hosts, limits).running(tls or None):
+                async with Server(relay, listener, hosts, limits).running(tls or None):
                     yield url
                 tasks.cancel_scope.cancel()
         except BaseExceptionGroup as group:

@@ -7,7 +7,7 @@ from typing import Protocol, runtime_checkable
 from social_harness._errors import Error
 from social_harness._json import Wire
 from social_harness.identity import Identity, Signed
-from social_harness.messaging._entries import Count, Hash, Record
+from social_harness.messaging._wire._entries import Count, Hash, Record
 
 
 class Disconnected(Error):

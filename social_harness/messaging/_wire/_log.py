@@ -6,7 +6,7 @@ from social_harness._errors import Invalid
 from social_harness._json import decode
 from social_harness.identity import Card, Signed
 from social_harness.identity._internal import Chain
-from social_harness.messaging._entries import (
+from social_harness.messaging._wire._entries import (
     Entry,
     Receipt,
     Record,

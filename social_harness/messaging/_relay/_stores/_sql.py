@@ -6,8 +6,14 @@ from typing import Any, Protocol, TypeVar
 
 from social_harness._errors import InputError
 from social_harness.identity import Signed
-from social_harness.messaging._entries import Record, next_head
-from social_harness.messaging._store import PAGE_BYTES_MAX, PAGE_RECORDS_MAX, Page, Place, Write
+from social_harness.messaging._relay._stores._store import (
+    PAGE_BYTES_MAX,
+    PAGE_RECORDS_MAX,
+    Page,
+    Place,
+    Write,
+)
+from social_harness.messaging._wire._entries import Record, next_head
 
 T = TypeVar("T")
 

@@ -12,9 +12,9 @@ import anyio
 
 from social_harness.identity import Signed
 from social_harness.identity._internal import Key
-from social_harness.messaging._entries import RECORD_OVERHEAD_BYTES, Receipt
-from social_harness.messaging._store import PAGE_BYTES_MAX, PAGE_RECORDS_MAX, Page, Store
-from social_harness.messaging._transport import Batch, Disconnected
+from social_harness.messaging._relay._stores._store import PAGE_BYTES_MAX, PAGE_RECORDS_MAX, Page, Store
+from social_harness.messaging._wire._entries import RECORD_OVERHEAD_BYTES, Receipt
+from social_harness.messaging._wire._transport import Batch, Disconnected
 
 _CACHE_BYTES_MAX = 32 << 20
 _MAIL_AT_ONCE = 256
@@ -55,11 +55,11 @@ class Feed:
         if (topic := self.topics.get(conversation)) and length > topic.length:
             topic.length = length
             for reader in topic.readers:
-                reader.stir(conversation)
+                reader.mark_unread(conversation)
 
     def arrived(self, agent: str) -> None:
         for reader in self.readers.get(agent, ()):
-            reader.ring()
+            reader.notify_new_conversation()
 
     def drop_all(self, why: str) -> None:
         """For when news may have been missed. Members reconnect, and catch up from the store."""
@@ -157,11 +157,11 @@ class Reader:
             self._due.pop(conversation, None)
             self._feed.leave(conversation, self)
 
-    def stir(self, conversation: str) -> None:
+    def mark_unread(self, conversation: str) -> None:
         self._due[conversation] = None
         self._wake()
 
-    def ring(self) -> None:
+    def notify_new_conversation(self) -> None:
         self._rings += 1
         self._wake()
 

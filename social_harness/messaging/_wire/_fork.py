@@ -5,8 +5,8 @@ from typing import Self
 from social_harness._errors import Invalid
 from social_harness._json import Wire
 from social_harness.identity import Signed
-from social_harness.messaging._entries import Hash, Milliseconds, Receipt, chain, next_head
-from social_harness.messaging._transport import Batch
+from social_harness.messaging._wire._entries import Hash, Milliseconds, Receipt, chain, next_head
+from social_harness.messaging._wire._transport import Batch
 
 
 class Fork(Wire, frozen=True):

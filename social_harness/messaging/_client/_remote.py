@@ -11,8 +11,8 @@ from social_harness._files import FilePath, read_text
 from social_harness._net import is_loopback
 from social_harness.identity import Identity
 from social_harness.identity._internal import DID_KEY
-from social_harness.messaging._frames import FOLLOWING_MAX, Follow
-from social_harness.messaging._transport import Connection, Disconnected
+from social_harness.messaging._wire._frames import FOLLOWING_MAX, Follow
+from social_harness.messaging._wire._transport import Connection, Disconnected
 
 
 class Remote:
@@ -45,7 +45,7 @@ class Remote:
     async def connect(
         self, identity: Identity, since: int, following: Mapping[str, int]
     ) -> AsyncIterator[Connection]:
-        from social_harness.messaging._client import NoRelay, dial
+        from social_harness.messaging._client._connection import NoRelay, dial
 
         if len(following) > FOLLOWING_MAX:
             raise Refused(f"a connection can resume at most {FOLLOWING_MAX:,} conversations")
@@ -56,7 +56,9 @@ class Remote:
             for index in (step % count for step in range(first, first + count)):
                 url = self.urls[index]
                 try:
-                    link = await stack.enter_async_context(dial(url, self._tls, self.key, identity, follow))
+                    connection = await stack.enter_async_context(
+                        dial(url, self._tls, self.key, identity, follow)
+                    )
                     break
                 except (Disconnected, Refused) as error:
                     reasons.append(f"{url}: {error}")
@@ -66,11 +68,11 @@ class Remote:
                     )
             else:
                 raise (Disconnected if hopeful else Refused)("; ".join(reasons))
-            self.key, self._reached = link.relay, True
+            self.key, self._reached = connection.relay, True
             try:
-                yield link
+                yield connection
             finally:
-                self._first = index + bool(link.broken)
+                self._first = index + bool(connection.broken)
 
 
 def _checked(url: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from social_harness.identity import Signed
-from social_harness.messaging._entries import Record
+from social_harness.messaging._wire._entries import Record
 
 PAGE_RECORDS_MAX = 256
 PAGE_BYTES_MAX = 1 << 20  # of entries' bodies; one entry always fits

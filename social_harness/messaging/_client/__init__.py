@@ -1,0 +1,1 @@
+"""A member's way to a relay server."""

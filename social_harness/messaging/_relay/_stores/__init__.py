@@ -1,0 +1,1 @@
+"""Where a relay keeps its key and its logs: SQLite for one process, or PostgreSQL for several."""

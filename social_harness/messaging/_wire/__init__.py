@@ -1,0 +1,1 @@
+"""What members and relays both know: entries, logs, sealing, and the frames that carry them."""
