@@ -18,12 +18,12 @@ from social_harness.identity import Card, Identity
 from social_harness.identity._internal import Known
 from social_harness.institutions._charter import Charter, Measure
 from social_harness.institutions._law import PROCEDURES, Decision, Law, Motion, Sanction
-from social_harness.institutions._notices import PIECE_BYTES, PIECES_MAX, Assembler, Piece, pack
+from social_harness.institutions._notices import NOTICE, PIECE_BYTES, PIECES_MAX, Assembler, Piece, pack
 from social_harness.institutions._replay import replay
 from social_harness.norms import Norm
 
 _KEPT = ("upheld", "overturned", "affirmed", "lifted", "adopted")  # the other ends change nothing
-_DUE_PROCESS = ("case", "appeal", "notice")  # what no sanction bars
+_DUE_PROCESS = ("case", "appeal", NOTICE)  # what no sanction bars
 
 _HASH_CHARS = 64  # a firewall calls a norm that is not bundled by its hash
 
@@ -139,7 +139,7 @@ class Institution:
             d.id for d in sorted(self._decisions.values()) if d.motion["params"].get("case", d.id) not in over
         )
         for attestations in pack(sender, self._founding.hash, self._portable(live)) if readers else ():
-            yield {"norm": "notice", "roles": {"readers": readers}, "attestations": attestations}
+            yield {"norm": NOTICE, "roles": {"readers": readers}, "attestations": attestations}
 
     def _portable(self, ids: Iterable[str]) -> Iterator[tuple[str, bytes]]:
         for id in ids:
@@ -165,7 +165,7 @@ class Institution:
         """For a harness: take in a conversation if it is one of our decisions, or a notice of some."""
         if norm in PROCEDURES:
             self._consider(_hold(transcript))
-        elif norm == "notice":
+        elif norm == NOTICE:
             notice = replay(transcript)
             for signed in notice.attestations:
                 with suppress(Invalid):
@@ -254,6 +254,15 @@ class Institution:
                     file.write(encode({"version": 1, **asdict(access)}) + b"\n")
         if case is None:
             raise Refused("no case has given that reader a warrant for those records")
+
+
+def observe(institution: Institution, norm: str, transcript: Transcript) -> None:
+    """Show an institution a conversation that a harness took part in, so that it learns of its decisions.
+
+    Anything but one of its procedures, or a notice of some, is passed over. Show it a `NOTICE` as soon as
+    that is admitted, so that the decisions in it govern whatever arrives next, and the rest when they end.
+    """
+    institution._observe(norm, transcript)
 
 
 def _covers(sanction: Sanction, norm: str, at: float) -> bool:

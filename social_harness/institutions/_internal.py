@@ -1,7 +1,24 @@
 """What the other packages may use of `institutions`, beside its public names. It is no promise to users."""
 
 from social_harness.institutions._audit import Auditor
+from social_harness.institutions._html import Child, document, element
+from social_harness.institutions._institution import observe
+from social_harness.institutions._notices import NOTICE
 from social_harness.institutions._review import Copy
 from social_harness.institutions._wording import Names, deed, elapsed, label, verdict, why
 
-__all__ = ["Auditor", "Copy", "Names", "deed", "elapsed", "label", "verdict", "why"]
+__all__ = [
+    "NOTICE",
+    "Auditor",
+    "Child",
+    "Copy",
+    "Names",
+    "deed",
+    "document",
+    "elapsed",
+    "element",
+    "label",
+    "observe",
+    "verdict",
+    "why",
+]

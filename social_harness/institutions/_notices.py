@@ -11,6 +11,9 @@ from msgspec import Meta
 from social_harness.identity import Identity, Signed
 from social_harness.identity._internal import Statement
 
+NOTICE = "notice"
+"""The bundled norm by which members pass an institution's decisions on."""
+
 PIECE_BYTES = 256 << 10  # twice in base64, and with 500 seats, it still fits in an opening
 PIECES_MAX = 128
 _ATTESTATIONS_MAX = 64

@@ -9,11 +9,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from typing import Any
-from xml.etree.ElementTree import Element, tostring
+from xml.etree.ElementTree import Element
 
 from social_harness._text import printable
 from social_harness._times import stamp
 from social_harness.institutions._findings import Finding
+from social_harness.institutions._html import Child, document
+from social_harness.institutions._html import element as _el
 from social_harness.institutions._monitors import Suspicion
 from social_harness.institutions._replay import Logged, Replay, Stage
 from social_harness.institutions._review import Copy, Review
@@ -21,8 +23,6 @@ from social_harness.institutions._wording import Names, deed, elapsed, label, ve
 
 _LONG = 400  # characters of a value, beyond which it is folded away
 _CHIPS_MAX = 6  # in one cell, so that a flood of entries cannot push the other lanes out of sight
-
-Child = Element | str | None
 
 
 def to_html(review: Review, suspicions: Iterable[Suspicion] = ()) -> str:
@@ -54,19 +54,7 @@ def to_html(review: Review, suspicions: Iterable[Suspicion] = ()) -> str:
         banner = _el("header", _el("h1", said), _el("p", count), class_=f"verdict {tone}")
         body = [banner, *across, index, *(section.render("h2", []) for section in sections)]
     page = _el("html", head, _el("body", _el("main", *body)), lang="en")
-    return f"<!doctype html>\n{tostring(page, encoding='unicode', method='html')}\n"
-
-
-def _el(tag: str, *children: Child, **attributes: str) -> Element:
-    element = Element(tag, {key.strip("_").replace("_", "-"): value for key, value in attributes.items()})
-    for child in children:
-        if isinstance(child, Element):
-            element.append(child)
-        elif child and len(element):
-            element[-1].tail = (element[-1].tail or "") + child
-        elif child:
-            element.text = (element.text or "") + child
-    return element
+    return document(page)
 
 
 def _tone(sound: bool, whole: bool, findings: object) -> str:
