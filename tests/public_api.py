@@ -67,13 +67,12 @@ def members(kind):
 
 def python_names():
     """Each public name's path and value, and the class of which it is a member."""
+    in_layers = {name for layer in PACKAGES[1:] for name in import_module(layer).__all__}
     for package in map(import_module, PACKAGES):
         for name in package.__all__:
             value, path = getattr(package, name), f"{package.__name__}.{name}"
             yield path, value, None
-            if inspect.isclass(value) and (
-                package.__name__ != "social_harness" or value.__module__.count(".") == 1
-            ):
+            if inspect.isclass(value) and (package.__name__ != "social_harness" or name not in in_layers):
                 yield from ((f"{path}.{each}", getattr(value, each, None), value) for each in members(value))
 
 

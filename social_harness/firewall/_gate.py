@@ -1,20 +1,20 @@
 """The firewall as one conversation meets it."""
 
 import hashlib
-from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from copy import deepcopy
 from typing import Any
 
 from social_harness._errors import Refused
+from social_harness._moves import Menu, Option
 from social_harness._times import seconds
 from social_harness.firewall import _effects
 from social_harness.firewall._context import Context
 from social_harness.firewall._inbound import Inbound
-from social_harness.firewall._outbound import Holding, Outbound
+from social_harness.firewall._outbound import Outbound
 from social_harness.firewall._policy import lists
 from social_harness.firewall._protocols import Effect
-from social_harness.firewall._schemas import Schema, act_of
 from social_harness.firewall._trust import FAULT, FRUITLESS
 from social_harness.identity import Signed
 
@@ -40,19 +40,19 @@ class Gate:
         """The text, or `WITHHELD`. Raises `Refused` if the policy is to withdraw over it."""
         return await self._inbound.read(author, text, until)
 
-    async def wait(self, schema: Schema, holds: Holding, deadline: float) -> None:
+    async def wait(self, menu: Menu, deadline: float) -> None:
         """Let earlier conversations that want the same time finish, for part of what is left of the turn."""
         if self._context.enforced:
-            await self._outbound.wait(schema, holds, deadline)
+            await self._outbound.wait(menu, deadline)
             await self._context.refresh()
 
-    def narrow(self, schema: Schema, holds: Holding) -> Schema:
-        """The turn's schema without the times that we may not promise or name."""
-        return self._outbound.narrow(schema, holds) if self._context.enforced else schema
+    def narrow(self, menu: Menu) -> Menu:
+        """The turn's menu without the times that we may not promise or name."""
+        return self._outbound.narrow(menu) if self._context.enforced else menu
 
-    def clear(self, act: str, fields: Mapping[str, Any], schema: Schema, holds: str | None) -> dict[str, Any]:
+    def clear(self, act: str, fields: Mapping[str, Any], menu: Menu) -> dict[str, Any]:
         """The fields to send, with any optional text that gives too much away emptied; or `Refused`."""
-        return self._outbound.check(act, fields, schema, holds) if self._context.enforced else dict(fields)
+        return self._outbound.check(act, fields, menu) if self._context.enforced else dict(fields)
 
     def commit(self, act: str, fields: Mapping[str, Any], holds: str | None) -> None:
         """Take a cleared move's holds and enter it in the ledger, or raise `Refused` having done neither."""
@@ -114,10 +114,14 @@ class Gate:
             f"{self._context.peer} {self._context.invitation.norm_hash} ".encode() + question
         ).digest()
 
-    def fallback(self, schema: Schema, binding: Collection[str] = ()) -> str | None:
-        """The act to make when the agent gives none. It takes no fields, and is never one of `binding`."""
-        bare = {act_of(option) for option in schema["anyOf"] if option["required"] == ["act"]}
-        return next((act for act in self._context.policy.budgets.fallback if act in bare - {*binding}), None)
+    def binds(self, option: Option) -> bool:
+        """Whether an act commits the principal, so that it is never made without asking an agent."""
+        return option.consents or option.needs_approval or self.needs_approval(option.act)
+
+    def fallback(self, menu: Menu) -> str | None:
+        """The act to make when the agent gives none. It takes no fields, and never binds the principal."""
+        safe = {act for act, option in menu.options.items() if option.bare and not self.binds(option)}
+        return next((act for act in self._context.policy.budgets.fallback if act in safe), None)
 
     def note(self, gate: str, decision: str, reason: str) -> None:
         """Record a verdict that the caller reached."""

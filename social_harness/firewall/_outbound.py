@@ -1,17 +1,15 @@
 """What may leave: only free time is promised, only a share of it is named, and no secret is in the text."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from social_harness._intervals import Span
 from social_harness._json import leaves
+from social_harness._moves import Menu, Option
 from social_harness.firewall._context import Context
-from social_harness.firewall._schemas import Schema, act_of, choices, property_names, restrict
 from social_harness.firewall._secrets import find_secret, names_a_time
 from social_harness.firewall._state import Slot
-
-Holding = Mapping[str, str | None]
-"""For each act, the field whose values it promises."""
 
 _BUSY = "is not free"
 _HELD = "is held for another conversation"
@@ -24,47 +22,47 @@ class Outbound:
     def __init__(self, context: Context) -> None:
         self._context, self._state = context, context.state
 
-    async def wait(self, schema: Schema, holds: Holding, deadline: float) -> None:
+    async def wait(self, menu: Menu, deadline: float) -> None:
         context, state = self._context, self._state
-        fields = (option["properties"].get(holds.get(act_of(option))) for option in schema["anyOf"])
-        slots = state.slots((value for shape in fields for value in choices(shape)), context.params)
+        promised = (value for option in menu.options.values() for value in _promised(option))
+        slots = state.slots(promised, context.params)
         if slots:
             spans = [slot.span for slot in slots.values()]
             if not await state.holds.wait(context.id, spans, deadline, skip=context.invitation.parent):
                 context.note("holds", "overtook", "an earlier conversation still wants some of the same time")
 
-    def narrow(self, schema: Schema, holds: Holding) -> Schema:
-        context, options = self._context, []
-        for option in schema["anyOf"] if self._state.resources else ():
-            act, fields = act_of(option), option["properties"]
-            promised = set(choices(fields.get(holds.get(act))))
-            slots = self._state.slots(choices(option), context.params)
-            # Of a field that takes one value, each choice need only fit by itself.
-            single = all(_takes_one(shape) or not slots.keys() & choices(shape) for shape in fields.values())
-            if barred := self._barred(slots, promised, alone=single):
-                counts = (
-                    f"{why} ({list(barred.values()).count(why)})" for why in sorted(set(barred.values()))
-                )
-                context.note("outbound", "narrowed", f"{act} leaves out any time that {', or '.join(counts)}")
-                option = restrict(option, _outside(barred))
-            if option is not None:
-                options.append(option)
-        return {**schema, "anyOf": options} if self._state.resources else schema
+    def narrow(self, menu: Menu) -> Menu:
+        return Menu.of(map(self._narrow, menu.options.values())) if self._state.resources else menu
 
-    def check(self, act: str, fields: Mapping[str, Any], schema: Schema, holds: str | None) -> dict[str, Any]:
+    def _narrow(self, option: Option) -> Option | None:
+        context = self._context
+        domains = [field.domain for field in option.fields.values()]
+        slots = self._state.slots((value for each in domains for value in each.listed()), context.params)
+        # Of a field that takes one value, each choice need only fit by itself.
+        single = all(
+            each.alternatives() is not None or slots.keys().isdisjoint(each.listed()) for each in domains
+        )
+        barred = self._barred(slots, set(_promised(option)), alone=single)
+        if not barred:
+            return option
+        counts = (f"{why} ({count})" for why, count in sorted(Counter(barred.values()).items()))
+        context.note("outbound", "narrowed", f"{option.act} leaves out any time that {', or '.join(counts)}")
+        return option.keeping(lambda value: value not in barred)
+
+    def check(self, act: str, fields: Mapping[str, Any], menu: Menu) -> dict[str, Any]:
         context, cleared = self._context, dict(fields)
-        option = next((option for option in schema["anyOf"] if act_of(option) == act), None)
+        option = menu.options.get(act)
         if option is None:
             raise context.refuse("outbound", f"the act {act} is not open to us now")
         for name, value in fields.items():
-            shape = option["properties"].get(name)
-            listed = {*choices(shape), *property_names(shape), *context.cards}
+            field = option.fields[name]
+            listed = {*field.domain.listed(), *field.domain.listed_keys(), *context.cards}
             if problem := self._leak(each for each in leaves(value) if each not in listed):
-                if name in option["required"] or not isinstance(value, str):
+                if field.required or not isinstance(value, str):
                     raise context.refuse("outbound", f"`{name}` {problem}")
                 context.note("outbound", "withheld", f"`{name}` was sent empty, because it {problem}")
                 cleared[name] = ""
-        self._weigh(cleared, cleared.get(holds or ""))
+        self._weigh(cleared, cleared.get(option.holds or ""))
         return cleared
 
     def commit(self, act: str, fields: Mapping[str, Any], holds: str | None) -> None:
@@ -171,9 +169,6 @@ class Outbound:
         return None
 
 
-def _takes_one(shape: Any) -> bool:
-    return isinstance(shape, Mapping) and ("enum" in shape or "const" in shape)
-
-
-def _outside(barred: Collection[Any]) -> Callable[[Any], bool]:
-    return lambda value: not isinstance(value, str | int | float) or value not in barred
+def _promised(option: Option) -> Iterable[Any]:
+    """The values that the act could promise."""
+    return option.held.listed() if option.held else ()

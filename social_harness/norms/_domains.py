@@ -1,22 +1,33 @@
-"""A domain is a field's set of legal values. One object gives the check, the constraint and the schema.
+"""A domain is a field's set of legal values. One object gives the check, the constraint and the menu.
 
 `holds` and `tolerates` use only the scope's primitives, so they run over z3 terms too.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
+from social_harness._moves import (
+    NULL,
+    AnyDateTime,
+    AnyOfType,
+    Choice,
+    FreeText,
+    Opaque,
+    OrNull,
+    PerKey,
+    Range,
+    Subset,
+    Values,
+)
 from social_harness.norms._errors import brief
 from social_harness.norms._jsonschema import Schema, fault
 from social_harness.norms._scope import Scope
 from social_harness.norms._types import INT_MAX, NAME_CHARS_MAX, Type, plain
 
-Names = Mapping[str, str]
-
-_JSON_TYPES = {"int": "integer", "bool": "boolean", "set": "array"}
+_JSON_TYPES: dict[str, Literal["integer", "boolean"]] = {"int": "integer", "bool": "boolean"}
 
 
 @dataclass
@@ -34,9 +45,9 @@ class Domain:
         """Why `value` is outside."""
         return "it is not allowed"
 
-    def schema(self, names: Names) -> Schema | None:
-        """None if no value is legal."""
-        return {"type": _JSON_TYPES.get(self.type.kind, "object")}
+    def offered(self) -> Values | None:
+        """The legal values as a menu gives them, or None if there are none."""
+        return AnyOfType("boolean" if self.type.kind == "bool" else "object")
 
 
 @dataclass
@@ -57,11 +68,11 @@ class OneOf(Domain):
             "it cannot be null" if self.options is None else f"{brief(value)} is not {_among(self.options)}"
         )
 
-    def schema(self, names: Names) -> Schema | None:
-        one = _choice(self.type, self.options, names)
+    def offered(self) -> Values | None:
+        one = _choice(self.type, self.options)
         if not self.optional:
             return one
-        return {"anyOf": [one, {"type": "null"}]} if one else {"type": "null"}
+        return OrNull(one) if one else NULL
 
 
 @dataclass
@@ -88,10 +99,8 @@ class SomeOf(Domain):
             return f"{brief(min(extra))} is not {_among(self.options)}"
         return str(self._overlap(value))
 
-    def schema(self, names: Names) -> Schema | None:
-        if item := _choice(self.type.item, self.options, names):
-            return {"type": "array", "items": item, "uniqueItems": True}
-        return {"type": "array", "items": {"type": "string"}, "maxItems": 0}
+    def offered(self) -> Values | None:
+        return Subset(_choice(self.type.item, self.options))
 
 
 @dataclass
@@ -104,13 +113,12 @@ class Exactly(Domain):
     def complaint(self, scope: Scope, value: Any) -> str:
         return f"it must be exactly {plain(self.value)!r:.400}"
 
-    def schema(self, names: Names) -> Schema | None:
+    def offered(self) -> Values | None:
         if self.value is None:
-            return {"type": "null"}
+            return NULL
         if self.type.kind != "set":
-            return _choice(self.type, [self.value], names)
-        items = SomeOf(self.type, self.value).schema(names) or {}
-        return items | {"minItems": len(self.value), "maxItems": len(self.value)}
+            return _choice(self.type, [self.value])
+        return Subset(_choice(self.type.item, self.value), size=len(self.value))
 
 
 @dataclass
@@ -124,9 +132,9 @@ class Between(Domain):
     def complaint(self, scope: Scope, value: Any) -> str:
         return f"{value} is not from {self.low} to {self.high}"
 
-    def schema(self, names: Names) -> Schema | None:
+    def offered(self) -> Values | None:
         low, high = max(self.low, -INT_MAX), min(self.high, INT_MAX)
-        return {"type": "integer", "minimum": low, "maximum": high} if low <= high else None
+        return Range(low, high) if low <= high else None
 
 
 @dataclass
@@ -139,8 +147,8 @@ class Text(Domain):
     def complaint(self, scope: Scope, value: Any) -> str:
         return f"it has {len(value):,} characters, and the limit is {self.chars_max:,}"
 
-    def schema(self, names: Names) -> Schema | None:
-        return {"type": "string", "maxLength": self.chars_max}
+    def offered(self) -> Values | None:
+        return FreeText(self.chars_max)
 
 
 @dataclass
@@ -153,8 +161,8 @@ class Json(Domain):
     def complaint(self, scope: Scope, value: Any) -> str:
         return str(fault(self.shape, value))
 
-    def schema(self, names: Names) -> Schema | None:
-        return dict(plain(self.shape))
+    def offered(self) -> Values | None:
+        return Opaque(self.shape)
 
 
 @dataclass
@@ -181,10 +189,13 @@ class ForEach(Domain):
         key = min(key for key in self.keys if not self.inner(key).holds(scope, value[key]))
         return f"for {brief(key)}, {self.inner(key).complaint(scope, value[key])}"
 
-    def schema(self, names: Names) -> Schema | None:
-        labels = names if self.type.key.kind == "member" else {}
-        entries = {labels.get(key, key): self.inner(key).schema(names) for key in sorted(self.keys)}
-        return None if None in entries.values() else record(entries, entries)
+    def offered(self) -> Values | None:
+        entries = {}
+        for key in sorted(self.keys):
+            if (values := self.inner(key).offered()) is None:
+                return None
+            entries[key] = values
+        return PerKey(entries, of_members=self.type.key.kind == "member")
 
 
 def salvage(scope: Scope, domain: Domain, values: Mapping[str, Any], key: str) -> dict[str, Any]:
@@ -196,22 +207,13 @@ def salvage(scope: Scope, domain: Domain, values: Mapping[str, Any], key: str) -
     return {key: {each: item for part in parts for each, item in part.items()}}
 
 
-def record(properties: Mapping[str, Any], required: Iterable[str]) -> Schema:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(required),
-        "additionalProperties": False,
-    }
-
-
-def _choice(type: Type, options: Any, names: Names) -> Schema | None:
+def _choice(type: Type, options: Any) -> Values | None:
+    """One of `options`, or any value of the type if that is None."""
     if options is None:
-        if type.kind == "date-time":
-            return {"type": "string", "description": "In UTC, like 2027-03-16T15:00:00Z."}
-        return {"type": "string", "minLength": 1, "maxLength": NAME_CHARS_MAX}
-    labels = [names.get(each, each) if type.kind == "member" else each for each in sorted(options)]
-    return {"type": _JSON_TYPES.get(type.kind, "string"), "enum": labels} if labels else None
+        return AnyDateTime() if type.kind == "date-time" else FreeText(NAME_CHARS_MAX, chars_min=1)
+    if not options:
+        return None
+    return Choice(sorted(options), _JSON_TYPES.get(type.kind, "string"), of_members=type.kind == "member")
 
 
 def _among(options: frozenset[Any]) -> str:

@@ -10,16 +10,17 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache
-from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, Self
 
 from social_harness._errors import suggest
-from social_harness.norms._domains import Names, record, salvage
+from social_harness._moves import Field, Menu, Option
+from social_harness.norms._domains import salvage
 from social_harness.norms._errors import Illegal, brief
 from social_harness.norms._expr import Cost
 from social_harness.norms._functions import OPEN
 from social_harness.norms._graph import Position
-from social_harness.norms._norm import Norm, Roles
+from social_harness.norms._norm import Norm
+from social_harness.norms._params import Roles, check_opener, opening_values
 from social_harness.norms._parts import Act, Effect, Rule, Step
 from social_harness.norms._scope import SILENT, Row, Scope, Table
 from social_harness.norms._types import plain
@@ -59,18 +60,16 @@ class Fold:
     def __init__(self, norm: Norm, roles: Roles, params: Mapping[str, Any], opener: str) -> None:
         if norm.graph.endless:
             raise Illegal(f"the norm might never end: {norm.graph.endless}")
-        self._universe, opening = norm._opening(roles, params, opener)
-        role = self._universe.role_of.get(opener) if isinstance(opener, str) else None
-        if role is None or norm.opener not in (None, role):
-            raise Illegal(
-                f"only a member{f' in the role `{norm.opener}`' if norm.opener else ''} may open this"
-            )
+        self._universe, values = opening_values(norm, roles, params, opener)
+        check_opener(norm, self._universe, opener)
         self.norm, self.opener = norm, opener
         self.members = tuple(sorted(self._universe.role_of))
         self.roles = {name: sorted(roles[name]) for name in norm.roles}
-        self.params: Fields = {name: plain(opening.values[name]) for name in norm.params}
-        self._scope = Scope({**opening.values, **{name: Table() for name in norm.steps}})
+        self.params: Fields = {name: plain(values[name]) for name in norm.params}
+        self._scope = Scope({**values, **{name: Table() for name in norm.steps}})
         self._admit()
+        self.operations = self._universe.operations(_profile(norm)[1])
+        """A bound on the work of one visit to a step, in elementary operations."""
         self.seconds_max = norm.graph.longest(self._seconds)
 
         self.step: Step | None = None
@@ -120,9 +119,17 @@ class Fold:
         return self._within(self.step) if self.step else 0
 
     @property
+    def deadlines(self) -> list[float]:
+        """The seconds that each step allows."""
+        return [self._within(step) for step in self.norm.graph.steps.values()]
+
+    @property
     def speakers(self) -> Collection[str]:
         """Who has the floor now."""
         return self._floor.keys()
+
+    def role_of(self, member: str) -> str:
+        return self._universe.role_of[member]
 
     def snapshot(self) -> Self:
         """The fold as it stands, for asking about this turn later. Feed entries to the original only."""
@@ -220,19 +227,25 @@ class Fold:
                         shares.setdefault(reader, {})[field] = {reader: entry}
         return shares | {member: dict(fields)}
 
-    def schema(self, member: str, names: Names = MappingProxyType({})) -> dict[str, Any]:
-        """A JSON Schema that admits every legal move. A `require` over fields can still refuse one."""
-        scope, me, moves = self._scope, {"me": member}, []
-        for act in self._open_step().acts.values():
-            conditions = [rule.expr for rule in act.rules if not rule.field and rule.expr.locals <= {"me"}]
-            if not all(condition.run(scope, me) for condition in conditions):
-                continue
-            fields = {rule.field: rule.expr.run(scope, me).schema(names) for rule in act.rules if rule.field}
-            if None not in fields.values():
-                required = ["act", *(field for field, type_ in act.fields.items() if type_.kind != "text")]
-                move = record({"act": {"type": "string", "const": act.name}, **fields}, required)
-                moves.append({"type": "object", "description": act.about} | move)
-        return {"anyOf": moves}
+    def menu(self, member: str) -> Menu:
+        """Every move that this member may make in this step. A `require` over fields can still refuse one."""
+        return Menu.of([self._option(member, act) for act in self._open_step().acts.values()])
+
+    def _option(self, member: str, act: Act) -> Option | None:
+        """None if the member cannot make this act, whatever it puts in the fields."""
+        env = {"me": member}
+        for rule in act.rules:
+            if not rule.field and rule.expr.locals <= {"me"} and not rule.expr.run(self._scope, env):
+                return None
+        fields = {}
+        for rule in act.rules:
+            if rule.field:
+                domain = rule.expr.run(self._scope, env).offered()
+                if domain is None:
+                    return None
+                type_ = act.fields[rule.field]
+                fields[rule.field] = Field(type_.innermost, domain, required=type_.kind != "text")
+        return Option(act.name, fields, act.about, act.holds, act.consents, act.approval)
 
     # The outcome.
 

@@ -4,14 +4,16 @@ import os
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 
-from social_harness._clock import in_thread
 from social_harness._errors import InputError
 from social_harness._files import read_bytes, write_atomically
+from social_harness._threads import current_share
 from social_harness._times import Duration, seconds
 from social_harness.norms._check import check
 from social_harness.norms._fold import FOLD_VERSION
@@ -25,17 +27,42 @@ MEMORY_BYTES_MAX = 512 << 20
 CACHED_MAX = 1000
 GRACE_S = 5  # for starting Python, beyond the time that the check is given
 
-_one_at_a_time = threading.Lock()  # so that a flood of norms takes one core, and repeats find the cache
+
+class _FairLock:
+    """A lock that threads get in the order in which they asked, which `threading.Lock` does not promise."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._queue: deque[object] = deque()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        ticket = object()
+        with self._changed:
+            self._queue.append(ticket)
+            self._changed.wait_for(lambda: self._queue[0] is ticket)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._queue.popleft()
+                self._changed.notify_all()
+
+
+_one_at_a_time = _FairLock()  # so that a flood of norms takes one core, and repeats find the cache
 
 
 async def check_isolated(norm: Norm, *, within: Duration = "30s") -> Report:
     """Like `check`, in a subprocess with limits on time and memory. The verdict is cached by the norm's hash.
 
+    Checks run one at a time, first come first served. Each waits in its peer's one computing thread, so a
+    peer with many norms puts at most one of them ahead of another peer's.
+
     If this is cancelled, a check that has begun runs on to its limit, and one that has not is dropped.
     """
     cancelled = threading.Event()
     try:
-        return await in_thread(_check, norm, seconds(within), cancelled, abandon=True)
+        return await current_share().computing.run(_check, norm, seconds(within), cancelled)
     finally:
         cancelled.set()
 
@@ -45,7 +72,7 @@ def _check(norm: Norm, limit_s: float, cancelled: threading.Event) -> Report:
         return report
     if known := _recall(norm):
         return known
-    with _one_at_a_time:
+    with _one_at_a_time.held():
         if cancelled.is_set():
             return report
         if known := _recall(norm):

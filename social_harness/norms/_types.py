@@ -83,6 +83,11 @@ class Type:
         """The kinds of its leaves."""
         return frozenset(leaf.kind for leaf in self.leaves())
 
+    @cached_property
+    def innermost(self) -> str:
+        """The sort, or else the kind, of what is left when all sets and maps are taken off."""
+        return self.item.innermost if self.parts else self.sort or self.kind
+
     def map(self, value: Any, member: Rewrite = None, text: Rewrite = None, moment: Rewrite = None) -> Any:
         """`value` with its members, free text and date-times rewritten, and with lists for sets and tuples.
 
@@ -197,15 +202,19 @@ class Universe:
                 return {self._atom(type.key, key): self.read(type.item, each) for key, each in value.items()}
         raise Illegal(f"expected {_EXPECTED[kind]}, not {brief(value)}")
 
-    def afford(self, cost: Mapping[tuple[str, ...], int], times: int) -> None:
-        """Refuse an opening under which rules could take too long, so that no replica stops halfway."""
+    def operations(self, cost: Mapping[tuple[str, ...], int]) -> int:
+        """What a cost comes to with these members and values."""
 
         def width(sort: str) -> int:
             if sort == "member":
                 return len(self.role_of)
             return self.widths.get(sort) or len(self.known.get(sort, ())) or 1
 
-        total = times * sum(count * math.prod(map(width, term)) for term, count in cost.items())
+        return sum(count * math.prod(map(width, term)) for term, count in cost.items())
+
+    def afford(self, cost: Mapping[tuple[str, ...], int], times: int) -> None:
+        """Refuse an opening under which rules could take too long, so that no replica stops halfway."""
+        total = times * self.operations(cost)
         if total > OPERATIONS_MAX:
             raise Illegal(
                 f"with these members and parameters the norm could take {total:,} operations, and the "

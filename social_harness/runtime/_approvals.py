@@ -5,10 +5,10 @@ from typing import Any
 
 from social_harness._errors import Refused
 from social_harness._json import canonical, encode
+from social_harness._moves import EMPTY_LIST, Menu, Move
 from social_harness.firewall._internal import Gate
 from social_harness.identity import Signed
 from social_harness.runtime._seat import Seat
-from social_harness.runtime._turn import Move
 from social_harness.runtime._view import View
 
 APPROVAL_SHARE = 0.75  # of what is left of a turn; the rest is for another move, if the principal is away
@@ -41,21 +41,16 @@ class Approvals:
                 raise
         return self._granted[said]
 
-    def undenied(self, schema: Mapping[str, Any]) -> dict[str, Any]:
-        """The schema without the acts that the principal has not approved in this turn."""
-        assert self._fold.step
-        options = []
-        for option in schema["anyOf"]:
-            fields = option["properties"]
-            rule = self._fold.step.acts[fields["act"]["const"]]
-            offer = fields.get(rule.holds, {})
-            if (self._fold.visit, rule.name) not in self._denied:
-                options.append(option)
-            elif offer.get("type") == "array" and not (rule.approval or offer.get("minItems")):
+    def undenied(self, menu: Menu) -> Menu:
+        """The menu without the acts that the principal has not approved in this turn."""
+        denied = [option for act, option in menu.options.items() if (self._fold.visit, act) in self._denied]
+        for option in denied:
+            if option.holds and option.held and option.held.can_be_empty_list() and not option.needs_approval:
                 # An empty offer commits us to nothing, and unlike silence it keeps nobody waiting.
-                empty = {"type": "array", "items": {"type": "string"}, "maxItems": 0}
-                options.append(option | {"properties": fields | {rule.holds: empty}})
-        return {"anyOf": options}
+                menu = menu.restrict(option.act, option.holds, EMPTY_LIST)
+            else:
+                menu = menu.without(option.act)
+        return menu
 
 
 def _summarise(move: Move, norm: str, opener: str, asked_by: Sequence[str], params: Mapping[str, Any]) -> str:

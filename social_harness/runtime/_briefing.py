@@ -4,10 +4,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from social_harness._conversation import ASKERS_MAX, Asker
+from social_harness._moves import Menu
 from social_harness.runtime._opening import Origin
 from social_harness.runtime._outcome import Conversation, Outcome
 from social_harness.runtime._seat import Seat
-from social_harness.runtime._side import Side, role_of
+from social_harness.runtime._side import Side
 from social_harness.runtime._turn import Turn
 from social_harness.runtime._view import View
 
@@ -16,9 +17,7 @@ class Withdraw(Exception):
     """The policy takes us out of the conversation."""
 
 
-async def describe(
-    seat: Seat, side: Side, view: View, schema: dict[str, Any], until: float
-) -> tuple[Turn, Origin]:
+async def describe(seat: Seat, side: Side, view: View, menu: Menu, until: float) -> tuple[Turn, Origin]:
     """The turn, and the origin of whatever the agent opens during it."""
     fold, norm = seat.fold, seat.fold.norm
     step = fold.step
@@ -26,8 +25,7 @@ async def describe(
     view.until = seat.clock() + (until - seat.clock()) / 2  # a slow screen leaves the agent half
     # An unknown norm's descriptions are the opener's text.
     about = norm.about if norm.bundled else await view.text(fold.opener, norm.about)
-    if not norm.bundled or any(kind.kind == "schema" for kind in norm.params.values()):
-        schema = await view.schema(schema, keep={act.about for act in step.acts.values() if norm.bundled})
+    schema = await view.schema(menu)
     params, history = await view.params(), await view.history()
     schema = await view.choices(schema)
     if view.objection:
@@ -48,7 +46,7 @@ async def describe(
         about=about,
         step=step.name,
         me=view.names[seat.me],
-        role=role_of(fold, seat.me),
+        role=fold.role_of(seat.me),
         roles=view.roles,
         opener=view.names[fold.opener],
         params=params,

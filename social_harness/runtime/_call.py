@@ -6,8 +6,9 @@ from typing import Any
 
 from social_harness._async import call_back
 from social_harness._errors import Invalid, Refused
+from social_harness._moves import Move
 from social_harness.runtime._opening import Origin
-from social_harness.runtime._turn import Agent, Move, Turn
+from social_harness.runtime._turn import Agent, Turn
 
 log = logging.getLogger("social_harness")
 

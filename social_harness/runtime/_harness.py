@@ -18,6 +18,7 @@ from social_harness._conversation import write_opening
 from social_harness._errors import Error, InputError, Invalid, Refused
 from social_harness._files import FilePath
 from social_harness._json import encode
+from social_harness._moves import Move
 from social_harness.firewall import Approver, ClaimMemory, Firewall, Handler, Policy, Screen
 from social_harness.firewall._internal import Gatekeeper
 from social_harness.identity import Contacts, Identity, Signed
@@ -36,7 +37,7 @@ from social_harness.runtime._opening import Draft, Roles, is_us
 from social_harness.runtime._outcome import Conversation, Outcome
 from social_harness.runtime._seat import Seat
 from social_harness.runtime._side import Side
-from social_harness.runtime._turn import Agent, Move
+from social_harness.runtime._turn import Agent
 from social_harness.runtime._view import as_json
 
 OUTCOMES_MAX = 256  # that wait for a reader; older ones are dropped

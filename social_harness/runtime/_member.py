@@ -10,6 +10,7 @@ import anyio
 
 from social_harness import _telemetry
 from social_harness._errors import Refused
+from social_harness._moves import Move
 from social_harness.firewall._internal import Gate
 from social_harness.runtime._copy import Broken
 from social_harness.runtime._floor import Floor
@@ -18,7 +19,6 @@ from social_harness.runtime._seat import SEND_S, Seat
 from social_harness.runtime._settle import Settlement
 from social_harness.runtime._side import Side
 from social_harness.runtime._speaker import Speaker
-from social_harness.runtime._turn import Move
 from social_harness.runtime._view import View
 
 OUTAGE_S = 3600  # for which we go on trying to send a report, once the outcome is delivered

@@ -1,7 +1,6 @@
 """Our turn: ask the agent, pass its move through the fold and the firewall, and sign it once."""
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -12,6 +11,7 @@ import msgspec
 from social_harness import _telemetry
 from social_harness._errors import Error, Invalid
 from social_harness._json import canonical
+from social_harness._moves import Menu, Move
 from social_harness.firewall._internal import Gate
 from social_harness.messaging._internal import ENTRY_BYTES_MAX
 from social_harness.runtime._approvals import Approvals
@@ -21,14 +21,12 @@ from social_harness.runtime._journal import Sent
 from social_harness.runtime._opening import Origin
 from social_harness.runtime._seat import Seat
 from social_harness.runtime._side import Side
-from social_harness.runtime._turn import Agent, Move, Turn
+from social_harness.runtime._turn import Agent, Turn
 from social_harness.runtime._view import View
 
 MARGIN_S = 5  # of a turn, or a tenth if that is less, is kept for sending the move
 AGENT_SHARE = 0.9  # of a turn, if a fallback needs the rest
 LATE_S = 30  # for a turn that is overdue, but that nobody has timed out yet
-
-Schema = dict[str, Any]
 
 
 class _Overtaken(Exception):
@@ -77,45 +75,37 @@ class Speaker:
     async def _choose(self) -> tuple[str, Sent | None]:
         seat, side, gate = self._seat, self._side, self._gate
         self._still_our_turn()
-        assert self._fold.step
-        acts = self._fold.step.acts
-        holds = {name: act.holds for name, act in acts.items()}
-        legal = self._fold.schema(seat.me, self._view.names)
-        await gate.wait(legal, holds, self._until)
+        legal = self._fold.menu(seat.me)
+        await gate.wait(legal, self._until)
         self._still_our_turn()
-        schema = gate.narrow(legal, holds)
-        binding = [
-            name for name, act in acts.items() if act.consents or act.approval or gate.needs_approval(name)
-        ]
+        menu = gate.narrow(legal)
 
         given, self._first, self._described = self._first, None, None
-        forced = _only_move(schema)
-        if move := given or (forced if forced and forced.act not in binding else None):
-            if sent := await self._try(move, schema):
+        forced = menu.only_move()
+        if move := given or (forced if forced and not gate.binds(menu.options[forced.act]) else None):
+            if sent := await self._try(move, menu):
                 return "own" if given else "forced", sent
-        elif side.agent and schema["anyOf"]:
+        elif side.agent and menu:
             share = AGENT_SHARE if side.fallback else 1
             end, self._until = self._until, seat.clock() + (self._until - seat.clock()) * share
             with anyio.move_on_after(self._until - seat.clock()) as overrun:
-                if answer := await self._consult(side.agent, schema):
+                if answer := await self._consult(side.agent, menu):
                     return answer
             if overrun.cancelled_caught:
                 gate.note("agent", "failed", "it did not answer before the deadline")
             self._until = end
-        if side.fallback and (sent := await self._fall_back(side.fallback, schema)):
+        if side.fallback and (sent := await self._fall_back(side.fallback, menu)):
             return "fallback", sent
-        act = gate.fallback(schema, binding)
-        sent = await self._try(Move(act), schema) if act else None
+        act = gate.fallback(menu)
+        sent = await self._try(Move(act), menu) if act else None
         return "fallback" if sent else "silent", sent
 
-    async def _consult(self, agent: Agent, schema: Schema) -> tuple[str, Sent | None] | None:
+    async def _consult(self, agent: Agent, menu: Menu) -> tuple[str, Sent | None] | None:
         """None if the agent gave nothing that we could send."""
         gate, view = self._gate, self._view
-        turn, origin = self._described = await describe(
-            self._seat, self._side, self._view, schema, self._until
-        )
-        question = canonical([turn.prompt, schema]) if gate.caches else None
-        if question and (known := gate.recall(question)) and (sent := await self._try(known, schema)):
+        turn, origin = self._described = await describe(self._seat, self._side, self._view, menu, self._until)
+        question = canonical([turn.prompt, menu.to_json_schema(view.names)]) if gate.caches else None
+        if question and (known := gate.recall(question)) and (sent := await self._try(known, menu)):
             return "own", sent
         for _ in range(1 + gate.retries):
             verdict, calls = _Verdict(), self.calls
@@ -124,7 +114,7 @@ class Speaker:
                 async with gate.call() as spend:
                     self.calls += 1
                     move = await call(agent, replace(turn, spend=spend, settled=verdict.wait), origin)
-                sent = await self._sign(move, schema) if move else None
+                sent = await self._sign(move, menu) if move else None
                 verdict.refusal = None
             except Error as error:
                 if self.calls == calls:  # the budget refused the call
@@ -132,9 +122,9 @@ class Speaker:
                 verdict.refusal = reason = view.reword(str(error))
                 gate.note("agent", "refused", reason)
                 # An agent that has been talked into an act cannot spend every retry on it.
-                turn = replace(turn, refused=reason, schema=self._approvals.undenied(turn.schema))
-                if not turn.schema["anyOf"]:
+                if not (allowed := self._approvals.undenied(menu)):
                     return None
+                turn = replace(turn, refused=reason, schema=await self._schema(allowed))
                 continue
             finally:
                 verdict.given.set()
@@ -143,20 +133,21 @@ class Speaker:
             return "own" if sent else "silent", sent
         return None
 
-    async def _fall_back(self, fallback: Agent, schema: Schema) -> Sent | None:
+    async def _fall_back(self, fallback: Agent, menu: Menu) -> Sent | None:
         """One call, which no budget covers. Its move passes the same gates as any other."""
         verdict = _Verdict()
         with anyio.move_on_after(self._until - self._seat.clock()):
             try:
                 turn, origin = self._described or await describe(
-                    self._seat, self._side, self._view, schema, self._until
+                    self._seat, self._side, self._view, menu, self._until
                 )
-                if (allowed := self._approvals.undenied(turn.schema))["anyOf"]:
+                if allowed := self._approvals.undenied(menu):
+                    schema = await self._schema(allowed)
                     self._still_our_turn()
                     deadline = datetime.fromtimestamp(self._until, UTC)
-                    turn = replace(turn, schema=allowed, deadline=deadline, settled=verdict.wait)
+                    turn = replace(turn, schema=schema, deadline=deadline, settled=verdict.wait)
                     move = await call(fallback, turn, origin)
-                    sent = await self._sign(move, schema) if move else None
+                    sent = await self._sign(move, menu) if move else None
                     verdict.refusal = None
                     return sent
             except Error as error:
@@ -166,14 +157,18 @@ class Speaker:
                 verdict.given.set()
         return None
 
-    async def _try(self, move: Move, schema: Schema) -> Sent | None:
+    async def _schema(self, menu: Menu) -> dict[str, Any]:
+        """Part of a menu that the agent has been shown already, so its text is not screened anew."""
+        return await self._view.choices(await self._view.schema(menu))
+
+    async def _try(self, move: Move, menu: Menu) -> Sent | None:
         try:
-            return await self._sign(move, schema)
+            return await self._sign(move, menu)
         except Error as error:
             self._gate.note("agent", "refused", self._view.reword(str(error)))
             return None
 
-    async def _sign(self, move: Move, schema: Schema) -> Sent:
+    async def _sign(self, move: Move, menu: Menu) -> Sent:
         """Raises an `Error` that says why, if the norm or the policy forbids the move."""
         seat, gate, fold, writer = self._seat, self._gate, self._fold, self._seat.writer
         self._still_our_turn()
@@ -182,7 +177,7 @@ class Speaker:
         fields = self._view.from_agent(rule.fields if rule else {}, move.fields)
         fields = fold.check(seat.me, move.act, fields, unread)
         assert rule
-        if (cleared := gate.clear(move.act, fields, schema, rule.holds)) != fields:
+        if (cleared := gate.clear(move.act, fields, menu)) != fields:
             fields = fold.check(seat.me, move.act, cleared, unread)
         act = writer.draft(move.act, fields)
         # An empty offer commits us to nothing.
@@ -215,18 +210,3 @@ class _Verdict:
     async def wait(self) -> str | None:
         await self.given.wait()
         return self.refusal
-
-
-def _only_move(schema: Mapping[str, Any]) -> Move | None:
-    """The move that a schema leaves no choice about, if it is so. Optional text counts as a choice."""
-    if len(schema["anyOf"]) != 1:
-        return None
-    values = {
-        name: [shape["const"]] if "const" in shape else shape.get("enum", ())
-        for name, shape in schema["anyOf"][0]["properties"].items()
-        if isinstance(shape, Mapping)
-    }
-    if len(values) < len(schema["anyOf"][0]["properties"]) or any(len(each) != 1 for each in values.values()):
-        return None
-    fields = {name: each[0] for name, each in values.items()}
-    return Move(fields.pop("act"), **fields)

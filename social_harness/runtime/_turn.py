@@ -8,23 +8,12 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from social_harness._errors import InputError, suggest
+from social_harness._moves import Move
 from social_harness.firewall import ClaimMemory
 from social_harness.runtime._prompt import write_prompt
 
 if TYPE_CHECKING:
     from social_harness.runtime._outcome import Conversation, Outcome
-
-
-@dataclass(frozen=True, init=False)
-class Move:
-    """An act and its fields: `Move("available", free=[...])`."""
-
-    act: str
-    fields: dict[str, Any]
-
-    def __init__(self, act: str, /, **fields: Any) -> None:
-        object.__setattr__(self, "act", act)
-        object.__setattr__(self, "fields", fields)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import msgspec
 
 from social_harness._conversation import Replica
 from social_harness._errors import Invalid, Refused
+from social_harness._moves import Menu
 from social_harness._times import moment, stamp
 from social_harness.firewall import WITHHELD
 from social_harness.firewall._internal import Gate
@@ -130,8 +131,13 @@ class View:
                 self.authors[author] = None
         return self._texts[author, text]
 
-    async def schema(self, schema: dict[str, Any], keep: Collection[str]) -> dict[str, Any]:
-        """Titles and descriptions that the opener wrote are text like any other."""
+    async def schema(self, menu: Menu) -> dict[str, Any]:
+        """A menu as JSON Schema. Titles and descriptions that the opener wrote are text like any other."""
+        norm = self._replica.norm
+        schema = menu.to_json_schema(self.names)
+        if norm.bundled and not any(kind.kind == "schema" for kind in norm.params.values()):
+            return schema
+        keep = {option.description for option in menu.options.values() if norm.bundled}
         texts: list[str] = []
         _SCHEMA.map(schema, text=texts.append)
         cleared = {

@@ -7,6 +7,7 @@ import pytest
 
 from social_harness import Identity, InputError, Policy, Refused
 from social_harness._clock import now
+from social_harness._moves import Choice, Field, FreeText, Menu, Option
 from social_harness._times import stamp
 from social_harness.firewall import WITHHELD, Effect, Screening
 from social_harness.firewall._admission import NORMS_REMEMBERED
@@ -183,9 +184,9 @@ async def test_one_answer_names_times_in_only_so_many_weeks(db):
 async def test_a_turn_overtakes_an_earlier_conversation_that_does_not_end(db):
     firewall = Gatekeeper(BO, None, Contacts([ADA]), [calendar()], db=db)
     _, second = [await firewall.admit(invitation(params={"slots": WEEK[:1]})) for _ in range(2)]
-    schema = {"anyOf": [{"properties": {"act": {"const": "offer"}, "slot": {"enum": WEEK[:1]}}}]}
+    menu = Menu.of([Option("offer", {"slot": Field("Slot", Choice(WEEK[:1]))}, holds="slot")])
     began = now()
-    await second.wait(schema, {"offer": "slot"}, began + 100)
+    await second.wait(menu, began + 100)
     assert now() - began == pytest.approx(50, abs=2)
     assert firewall.verdicts()[-1].decision == "overtook"
 
@@ -200,10 +201,13 @@ async def test_a_call_may_overrun_its_allowance_while_the_budgets_have_room(db):
 async def test_a_policy_of_no_text_empties_an_optional_note_and_refuses_a_required_one(db):
     firewall = Gatekeeper(BO, Policy.of(disclosure={"text": "none"}), Contacts([ADA]), db=db)
     gate = await firewall.admit(invitation())
-    option = {"properties": {"act": {"const": "say"}, "note": {"type": "string"}}, "required": ["act"]}
-    assert gate.clear("say", {"note": "Hi"}, {"anyOf": [option]}, None) == {"note": ""}
+
+    def menu(required):
+        return Menu.of([Option("say", {"note": Field("text", FreeText(100), required)})])
+
+    assert gate.clear("say", {"note": "Hi"}, menu(required=False)) == {"note": ""}
     with pytest.raises(Refused, match="`note` is free text"):
-        gate.clear("say", {"note": "Hi"}, {"anyOf": [option | {"required": ["act", "note"]}]}, None)
+        gate.clear("say", {"note": "Hi"}, menu(required=True))
 
 
 def test_a_secret_of_one_letter_stops_no_text(db):

@@ -4,17 +4,17 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from social_harness import Refused
+from social_harness._moves import Choice, Field, Menu, Opaque, Option, OrNull, PerKey, Subset
 from social_harness.firewall._gatekeeper import Gatekeeper
 from social_harness.identity import Contacts
 from tests.firewall.town import ADA, BO, WEEK, calendar, invitation
 
 BUSY, FREE, SPARE = WEEK[:3]
-HOLDS = {"offer": "when"}
 
 
 def turn(shape):
-    offer = {"properties": {"act": {"const": "offer"}, "when": shape}, "required": ["act", "when"]}
-    return {"anyOf": [offer, {"properties": {"act": {"const": "pass"}}, "required": ["act"]}]}
+    domain = Opaque(shape) if isinstance(shape, dict) else shape
+    return Menu.of([Option("offer", {"when": Field("Slot", domain)}, holds="when"), Option("pass")])
 
 
 def some(*slots, least=0):
@@ -28,6 +28,14 @@ async def admitted(db):
 @pytest.mark.parametrize(
     ("shape", "kept", "lost"),
     [
+        (Choice([BUSY]), [], [BUSY]),
+        (Choice([BUSY, FREE]), [FREE], [BUSY]),
+        (OrNull(Choice([BUSY])), [None], [BUSY]),
+        (Subset(Choice([BUSY])), [[]], [[BUSY]]),
+        (Subset(Choice([BUSY, FREE])), [[], [FREE]], [[BUSY, FREE]]),
+        (Subset(Choice([BUSY, FREE]), size=2), [], [[BUSY, FREE]]),
+        (PerKey({"a": Choice([BUSY, FREE])}), [{"a": FREE}], [{"a": BUSY}]),
+        (PerKey({"a": Choice([FREE]), "b": Choice([BUSY])}), [], [{"a": FREE, "b": BUSY}]),
         ({"const": BUSY}, [], [BUSY]),
         ({"anyOf": [{"const": BUSY}, {"const": FREE}]}, [FREE], [BUSY]),
         ({"anyOf": [{"enum": [BUSY]}, {"type": "null"}]}, [None], [BUSY]),
@@ -47,17 +55,16 @@ async def admitted(db):
     ],
 )
 async def test_only_busy_times_go_and_an_act_with_nothing_left_goes_too(db, shape, kept, lost):
-    narrow = (await admitted(db)).narrow(whole := turn(shape), HOLDS)
+    narrow = (await admitted(db)).narrow(whole := turn(shape))
     for value in kept + lost:
         move = {"act": "offer", "when": value}
-        assert Draft202012Validator(whole).is_valid(move)
-        assert Draft202012Validator(narrow).is_valid(move) == (value in kept)
-    acts = [option["properties"]["act"]["const"] for option in narrow["anyOf"]]
-    assert acts == (["offer", "pass"] if kept else ["pass"])
+        assert Draft202012Validator(whole.to_json_schema()).is_valid(move)
+        assert Draft202012Validator(narrow.to_json_schema()).is_valid(move) == (value in kept)
+    assert list(narrow.options) == (["offer", "pass"] if kept else ["pass"])
 
 
 async def test_an_act_that_was_narrowed_away_cannot_be_made(db):
     gate = await admitted(db)
-    narrow = gate.narrow(turn({"const": BUSY}), HOLDS)
+    narrow = gate.narrow(turn({"const": BUSY}))
     with pytest.raises(Refused, match="offer is not open to us"):
-        gate.clear("offer", {"when": FREE}, narrow, "when")
+        gate.clear("offer", {"when": FREE}, narrow)

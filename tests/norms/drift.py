@@ -48,7 +48,9 @@ class Run:
         self.world = {}
         for name, made in norm.compiled.world.items():
             domain = made.run(self.scope(), {})
-            self.world[name] = self.fold._universe.read(made.type.item, self.fitting(domain.schema({})))
+            self.world[name] = self.fold._universe.read(
+                made.type.item, self.fitting(domain.offered().to_json_schema({}))
+            )
         everyone, logic = self.small.values["everyone"], self.runs.logic
         self.pins += [logic.equal(has, member in self.members) for member, has in self.small.each(everyone)]
         self.pins += [logic.equal(self.small.values["(opener)"], self.fold.opener)]
@@ -164,8 +166,8 @@ class Run:
 
     def attempt(self, link, member):
         fold, step = self.fold, self.fold.step
-        schema = fold.schema(member)
-        assert self.views[member].schema(member) == schema
+        schema = fold.menu(member).to_json_schema()
+        assert self.views[member].menu(member).to_json_schema() == schema
         if schema["anyOf"] and self.chance.random() < 0.75:
             fields = self.fitting(schema)
             name = fields.pop("act")

@@ -134,7 +134,7 @@ def moves(seed):
         assert (list(fold.speakers), fold.turn, fold.history) == (ROLES["members"], 1, [])
         return "refused"
     fold.timeout()
-    assert fold.schema("ada")["anyOf"]
+    assert fold.menu("ada")
     return "ran"
 
 

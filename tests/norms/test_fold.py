@@ -68,7 +68,7 @@ def test_defaults_that_read_each_other_need_one_of_them_given():
 )
 def test_the_schema_of_an_open_type_agrees_with_the_fold(domain, good, bad):
     fold = opened(changed("acts.pass = {}", f'acts.pass.fields.it = "{domain}"'))
-    schema = Draft202012Validator(fold.schema("bo"))
+    schema = Draft202012Validator(fold.menu("bo").to_json_schema())
     assert [schema.is_valid({"act": "pass", "it": value}) for value in (good, bad)] == [True, False]
     assert fold.check("bo", "pass", {"it": good}) == {"it": good}
     with pytest.raises(Illegal, match=r"`pass\.it`"):
@@ -78,7 +78,7 @@ def test_the_schema_of_an_open_type_agrees_with_the_fold(domain, good, bad):
 def test_exactly_a_value_that_is_missing_asks_for_null():
     fold = opened(changed("acts.drop = {}", 'acts.drop.fields.it = "exactly(ask[chair].colour)"'))
     fold.timeout()
-    assert fold.schema("ada")["anyOf"][-1]["properties"]["it"] == {"type": "null"}
+    assert fold.menu("ada").to_json_schema()["anyOf"][-1]["properties"]["it"] == {"type": "null"}
     assert fold.check("ada", "drop", {"it": None}) == {"it": None}
 
 

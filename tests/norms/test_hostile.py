@@ -1,14 +1,16 @@
 import re
 import subprocess
 import sys
+import threading
 from collections import Counter
 
 import anyio
 import msgspec
 import pytest
 
+from social_harness._threads import Share
 from social_harness.norms import Norm, NormError, check, describe, diagram
-from social_harness.norms._isolated import _folder, check_isolated
+from social_harness.norms._isolated import _folder, _one_at_a_time, check_isolated
 from tests.norms import fuzz
 from tests.norms.hostile import HOSTILE, refusal
 from tests.norms.writing import changed, claiming
@@ -121,3 +123,33 @@ async def test_a_checker_that_dies_or_hangs_is_no_pass(spawned, monkeypatch, tmp
     report = await check_isolated(claiming("True"), within=0.3 if "sleep" in script else 30)
     assert (report.ok, report.claims) == (False, {"it": "unknown"})
     assert cause in report.summary
+
+
+@pytest.mark.realtime
+async def test_checks_run_in_order_of_arrival_and_a_peer_has_one_in_the_queue(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    norms = {name: claiming(f"limit < {n}") for n, name in enumerate(["a1", "a2", "a3", "b1", "c1"])}
+    shares = {peer: Share() for peer in "abc"}
+    started, go = [], threading.Event()
+
+    def run(command, input, **options):
+        started.append(next(name for name, norm in norms.items() if norm.text.encode() == input))
+        go.wait(30)
+        raise subprocess.TimeoutExpired(command, 0)
+
+    async def ask(name):
+        with shares[name[0]].current():
+            await check_isolated(norms[name])
+
+    monkeypatch.setattr(subprocess, "run", run)
+    with anyio.fail_after(30):
+        async with anyio.create_task_group() as group:
+            for name, queued in zip(norms, [1, 1, 1, 2, 3], strict=True):
+                group.start_soon(ask, name)
+                while not started or len(_one_at_a_time._queue) < queued:
+                    await anyio.sleep(0.01)
+            running = list(started)
+            pooled = anyio.to_thread.current_default_thread_limiter().borrowed_tokens
+            go.set()
+    assert (running, pooled) == (["a1"], 0)
+    assert started == ["a1", "b1", "c1", "a2", "a3"]

@@ -167,7 +167,7 @@ async def hostile(identity, network, rng):
 
 def mischief(replica, writer, identity, rng):
     roll, fold = rng.random(), replica.fold
-    if roll < 0.6 and fold.step and (schema := fold.schema(identity.card.principal))["anyOf"]:
+    if roll < 0.6 and fold.step and (schema := fold.menu(identity.card.principal).to_json_schema())["anyOf"]:
         move = any_move(schema, rng)
         return writer.say(writer.draft(move.pop("act"), move))
     if roll > 0.8:

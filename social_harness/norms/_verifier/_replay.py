@@ -9,6 +9,7 @@ import z3
 from social_harness.norms._errors import Illegal
 from social_harness.norms._example import example
 from social_harness.norms._fold import Fold
+from social_harness.norms._params import opening_values
 from social_harness.norms._parts import Step
 from social_harness.norms._scope import Scope
 from social_harness.norms._types import ATOMS, BOOL, MEMBER, OPAQUE, Type, plain
@@ -36,7 +37,9 @@ class Replay(Fold):
         }
         params = {name: self._value(start.values[name], type_) for name, type_ in norm.params.items()}
         opener = self._value(start.values["(opener)"], MEMBER)
-        self._fill(params, norm.compiled.params, norm._opening(roles, plain(params), opener)[1], {})
+        self._fill(
+            params, norm.compiled.params, Scope(opening_values(norm, roles, plain(params), opener)[1]), {}
+        )
         super().__init__(norm, roles, plain(params), opener)
         facts = norm.compiled.world if with_world else {}
         self._world = {name: self._value(start.values[name], made.type.item) for name, made in facts.items()}
