@@ -30,13 +30,19 @@ def now() -> float:
 
 
 class VirtualClock:
-    """Runs async code so that a ten-minute deadline passes as soon as there is nothing else to do."""
+    """Runs async code so that a ten-minute deadline passes as soon as there is nothing else to do.
+
+    Its time begins at `start`, or else at the real time.
+    """
 
     def __init__(self, start: datetime | str | None = None) -> None:
         self._start = time.time() if start is None else moment(start).timestamp()
 
     def run(self, main: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
-        """Like `anyio.run`. A later run goes on from the time at which this one ended."""
+        """Run `main(*args)` on this clock and return its result, like `anyio.run`.
+
+        A later run goes on from the time at which this one ended.
+        """
         loop = _VirtualLoop(self._start)
         try:
             return anyio.run(main, *args, backend_options={"loop_factory": lambda: loop})
@@ -61,12 +67,17 @@ class VirtualClock:
 
 
 async def in_thread(function: Callable[[*Args], T], *args: *Args, abandon: bool = False) -> T:
-    """Run blocking code. With `abandon`, a cancellation leaves the thread behind instead of waiting."""
+    """Run blocking code in a worker thread. With `abandon`, a cancellation does not wait for the thread."""
     with VirtualClock.real_time():
         return await anyio.to_thread.run_sync(function, *args, abandon_on_cancel=abandon)
 
 
 class _JumpingSelector(selectors.DefaultSelector):
+    """Where an event loop would sleep until its next timer, this adds the wait to `elapsed` and returns.
+
+    It really waits if there is no timer, or while any `real_time` block is open, which `real_waits` counts.
+    """
+
     elapsed = 0.0
     real_waits = 0
 
@@ -81,8 +92,11 @@ class _JumpingSelector(selectors.DefaultSelector):
 
 
 class _VirtualLoop(asyncio.SelectorEventLoop):
+    """An event loop whose time is what its selector has counted. `start` is the time of day at zero."""
+
     def __init__(self, start: float) -> None:
-        self.start, self.selector = start, _JumpingSelector()
+        self.start = start
+        self.selector = _JumpingSelector()
         super().__init__(self.selector)
         # After months a float cannot tell nanoseconds apart, and a due timer would never fire.
         self._clock_resolution = 1e-6
@@ -92,6 +106,7 @@ class _VirtualLoop(asyncio.SelectorEventLoop):
 
 
 def _virtual_loop() -> _VirtualLoop | None:
+    """The running event loop, if it is a virtual one."""
     try:
         loop = asyncio.get_running_loop()
     except RuntimeError:

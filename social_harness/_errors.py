@@ -9,11 +9,15 @@ class Error(Exception):
 
 
 class InputError(Error, ValueError):
-    """A file, argument or setting of the caller's is wrong."""
+    """A file, argument or setting of the caller's is wrong.
+
+    `cause` says what is wrong, `place` names the file, line or setting, and `hint` says what to try next.
+    """
 
     def __init__(self, cause: str, *, place: object = None, hint: str | None = None) -> None:
         super().__init__(cause)
-        self.cause, self.hint = cause, hint
+        self.cause = cause
+        self.hint = hint
         self.place = None if place is None else str(place)
 
     def __str__(self) -> str:
@@ -30,7 +34,7 @@ class Refused(Error):
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A hint for a word that is not one of the known ones."""
+    """A hint for a word that is not among the `known` ones: the closest of them, or else a list."""
     choices = sorted(known)
     spelt = {choice.lower(): choice for choice in choices}
     if close := get_close_matches(word[:80].lower(), spelt, n=1):

@@ -44,8 +44,17 @@ def decode(data: bytes | str, kind: type[T]) -> T:
     return value
 
 
+def object_in(reply: str) -> dict[str, Any]:
+    """The JSON object in a model's reply, which may follow some thinking or stand in a code fence.
+
+    Raises `Invalid` if there is none, or if there are two: one of them may be another member's text, quoted.
+    """
+    text = reply if reply.lstrip().startswith("{") else reply.rpartition("</think>")[2]
+    return decode(text[text.find("{") : text.rfind("}") + 1], dict[str, Any])
+
+
 def leaves(value: Any) -> Iterator[Any]:
-    """Every key and plain value in some JSON."""
+    """Every key and every scalar in a JSON value, however deep. Nulls are left out."""
     if isinstance(value, Mapping):
         for key, item in value.items():
             yield key
@@ -63,6 +72,7 @@ def _decoder(kind: type) -> msgspec.json.Decoder[Any]:
 
 
 def _depths(raw: bytes) -> Iterator[int]:
+    """The depth of nesting after each bracket, found without parsing, so that no parser recurses first."""
     outside_strings = b"".join(_ESCAPE.sub(b"", raw).split(b'"')[::2])
     return accumulate(1 if byte in b"[{" else -1 for byte in outside_strings if byte in b"[]{}")
 

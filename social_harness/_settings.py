@@ -14,39 +14,55 @@ from social_harness._files import FilePath, parse_toml, read_text
 
 T = TypeVar("T")
 
+_BYTES_MAX = 16 << 20
+
 
 def load_settings(path: FilePath, kind: type[T], *, version: int = 1) -> T:
-    """Read a file as the struct `kind`. A file with no `version` key is of version 1."""
-    document = parse_toml(text := read_text(path, 16 << 20), path)
+    """Read a TOML file as the struct `kind`, or raise `InputError`.
+
+    `version` is the latest version of the file that we can read. A file with no `version` key is of version
+    1.
+    """
+    text = read_text(path, _BYTES_MAX)
+    document = parse_toml(text, path)
     if not text.strip():  # a failed save may have lost a block list
         logging.getLogger("social_harness").warning("%s is empty, so only the defaults apply", path)
-    for key in [key for key in document if _plain(key) == "version"]:
-        if str(found := document.pop(key)).strip() not in map(str, range(1, version + 1)):
+    for key in [key for key in document if _normalise(key) == "version"]:
+        found = document.pop(key)
+        if str(found).strip() not in map(str, range(1, version + 1)):
             raise InputError(f"version {found!r} is unknown", place=path, hint="upgrade social-harness")
     return convert_settings(document, kind, path)
 
 
 def convert_settings(document: Mapping[str, Any], kind: type[T], place: object = None) -> T:
-    """Letter case, hyphens and stray spaces in keys and keywords do not matter. Unknown keys are errors."""
+    """Turn settings that a person wrote into the struct `kind`, or raise `InputError` about `place`.
+
+    Letter case, hyphens and stray spaces in keys and keywords do not matter. Unknown keys are errors.
+    """
     try:
         return msgspec.convert(_tidy(document, inspect.type_info(kind), "", place), kind, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(str(error).replace("`$.", "`"), place=place) from None
 
 
-def _plain(word: str) -> str:
+def _normalise(word: str) -> str:
+    """One spelling for all the ways to type a key or keyword, such as "Max-Open" and "max_open"."""
     return re.sub(r"[\s_-]+", "_", word.strip().lower())
 
 
 def _tidy(value: Any, kind: inspect.Type, path: str, place: object) -> Any:
+    """Respell `value` as the type `kind` expects it, and wrap a single item where a list is wanted.
+
+    `path` names the value in errors: its keys so far, each followed by a dot.
+    """
     match kind, value:
         case inspect.UnionType(types=[only, inspect.NoneType()]), _:
             return _tidy(value, only, path, place)
         case inspect.StructType(), Mapping():
-            fields = {_plain(field.encode_name): field for field in kind.fields}
+            fields = {_normalise(field.encode_name): field for field in kind.fields}
             tidy = {}
             for key, item in value.items():
-                if (field := fields.get(_plain(key))) is None:
+                if (field := fields.get(_normalise(key))) is None:
                     raise InputError(f"unknown key `{path}{key}`", place=place, hint=suggest(key, fields))
                 if field.encode_name in tidy:
                     raise InputError(f"`{path}{key}` is set twice", place=place, hint="remove one of them")
@@ -61,13 +77,15 @@ def _tidy(value: Any, kind: inspect.Type, path: str, place: object) -> Any:
             items = value if isinstance(value, list | tuple | set | frozenset) else [value]
             return [_tidy(item, kind.item_type, path, place) for item in items]
         case inspect.LiteralType(), str():
-            words = {_plain(word): word for word in kind.values if isinstance(word, str)}
-            if _plain(value) not in words:
+            words = {_normalise(word): word for word in kind.values if isinstance(word, str)}
+            if _normalise(value) not in words:
                 cause = f"`{path[:-1]}` cannot be {value!r}"
                 raise InputError(cause, place=place, hint=suggest(value, words.values()))
-            return words[_plain(value)]
+            return words[_normalise(value)]
         case inspect.UnionType(), timedelta():  # a duration is text or seconds
             return value.total_seconds()
         case inspect.BoolType(), str():
-            return {"yes": True, "on": True, "no": False, "off": False}.get(_plain(value), _plain(value))
+            return {"yes": True, "on": True, "no": False, "off": False}.get(
+                _normalise(value), _normalise(value)
+            )
     return value.strip() if isinstance(value, str) else value

@@ -21,8 +21,14 @@ _SCOPE = "social_harness"
 _CONVERSATION = "gen_ai.conversation.id"
 # Only these label a metric. Other members choose a norm's names, and could make series without end.
 _LABELS = {
-    *(f"{_SCOPE}.{name}" for name in ("status", "source", "gate", "decision")),
-    *("gen_ai.operation.name", "gen_ai.provider.name", "gen_ai.request.model", "error.type"),
+    f"{_SCOPE}.status",
+    f"{_SCOPE}.source",
+    f"{_SCOPE}.gate",
+    f"{_SCOPE}.decision",
+    "gen_ai.operation.name",
+    "gen_ai.provider.name",
+    "gen_ai.request.model",
+    "error.type",
 }
 _PLACEHOLDERS = ("ProxyTracerProvider", "ProxyMeterProvider", "NoOpTracerProvider", "NoOpMeterProvider")
 _SECONDS = tuple(0.01 * 4**power for power in range(13))  # 10 ms to two days: deadlines can be that long
@@ -32,7 +38,7 @@ _conversation: ContextVar[Value] = ContextVar("conversation", default=None)
 
 
 class Span:
-    """What a block learns about itself as it runs. This one, used when telemetry is off, keeps nothing."""
+    """Takes the attributes of one traced block. This base class, for when telemetry is off, drops them."""
 
     def set(self, **attributes: Value) -> None:
         """Record ids, counts and names from a norm; never free text."""
@@ -48,23 +54,26 @@ _OFF = nullcontext(Span())
 
 
 def conversation(conversation_id: str, norm: str, **attributes: Value) -> AbstractContextManager[Span]:
-    """Our part in one conversation. Before leaving, `set` its `status` and `end`."""
+    """Trace our part in one conversation. Before leaving the block, `set` its `status` and `end`."""
     if not _enabled():
         return _OFF
-    attributes = {_CONVERSATION: conversation_id, **_ours(norm=norm, **attributes)}
+    attributes = {_CONVERSATION: conversation_id, **_prefixed(norm=norm, **attributes)}
     return _record("conversation", f"{_SCOPE}.conversation.duration", attributes)
 
 
 def turn(conversation_id: str, step: str, **attributes: Value) -> AbstractContextManager[Span]:
-    """One turn of ours. Before leaving, `set` its `act` and `source` (own, forced, fallback or silent)."""
+    """Trace one turn of ours.
+
+    Before leaving the block, `set` its `act` and its `source`: own, forced, fallback or silent.
+    """
     if not _enabled():
         return _OFF
-    attributes = {_CONVERSATION: conversation_id, **_ours(step=step, **attributes)}
+    attributes = {_CONVERSATION: conversation_id, **_prefixed(step=step, **attributes)}
     return _record("turn", f"{_SCOPE}.turn.duration", attributes)
 
 
 def model_call(provider: str, model: str | None, *, operation: str = "chat") -> AbstractContextManager[Span]:
-    """A request to a model, or with `operation="invoke_agent"` one run of a framework's agent."""
+    """Trace a request to a model or, with `operation="invoke_agent"`, one run of a framework's agent."""
     if not _enabled():
         return _OFF
     attributes: dict[str, Value] = {
@@ -79,9 +88,9 @@ def model_call(provider: str, model: str | None, *, operation: str = "chat") -> 
 def verdict(
     gate: str, decision: str, *, conversation_id: str | None = None, reason: str = "", **attributes: Value
 ) -> None:
-    """One decision of the firewall's. `gate` and `decision` come from short fixed lists."""
+    """Trace and count one decision of the firewall's. `gate` and `decision` come from short fixed lists."""
     if _enabled():
-        labels = _ours(gate=gate, decision=decision)
+        labels = _prefixed(gate=gate, decision=decision)
         with _record("verdict", None, {_CONVERSATION: conversation_id, **labels}) as span:
             span.set(**attributes)
             span.private(reason=reason)
@@ -89,15 +98,18 @@ def verdict(
 
 
 def captures_content() -> bool:
+    """Whether the principal has opted in to recording what people and models wrote."""
     return os.environ.get(CAPTURE, "").strip().lower() in ("true", "span_only", "span_and_event")
 
 
-class _Recording(Span):
+class _RecordingSpan(Span):
+    """Collects attributes, which `_record` hands to OpenTelemetry when the block ends."""
+
     def __init__(self, attributes: dict[str, Value]) -> None:
         self.attributes = attributes
 
     def set(self, **attributes: Value) -> None:
-        self.attributes |= _ours(**attributes)
+        self.attributes |= _prefixed(**attributes)
 
     def private(self, **texts: object) -> None:
         if captures_content():
@@ -110,6 +122,7 @@ class _Recording(Span):
             usage.record(count, {**self.labels(), "gen_ai.token.type": kind})
 
     def labels(self) -> dict[str, Value]:
+        """The attributes that may label a metric."""
         return {key: value for key, value in self.attributes.items() if key in _LABELS and value is not None}
 
 
@@ -117,10 +130,17 @@ class _Recording(Span):
 def _record(
     name: str, duration: str | None, attributes: dict[str, Value], *, client: bool = False
 ) -> Iterator[Span]:
+    """Run a block inside an OpenTelemetry span, and add its length to the histogram named `duration`.
+
+    A span that names no conversation belongs to that of the span around it.
+    """
     from opentelemetry.trace import SpanKind, StatusCode
 
-    attributes[_CONVERSATION] = within = attributes.get(_CONVERSATION) or _conversation.get()
-    recording, began, token = _Recording(attributes), time.monotonic(), _conversation.set(within)
+    within = attributes.get(_CONVERSATION) or _conversation.get()
+    attributes[_CONVERSATION] = within
+    recording = _RecordingSpan(attributes)
+    began = time.monotonic()
+    token = _conversation.set(within)
     kind = SpanKind.CLIENT if client else SpanKind.INTERNAL
     # Left to itself, the API would copy an exception's message into the span.
     with _tracer().start_as_current_span(
@@ -140,13 +160,15 @@ def _record(
                 _histogram(duration, "s", _SECONDS).record(time.monotonic() - began, recording.labels())
 
 
-def _ours(**attributes: Value) -> dict[str, Value]:
+def _prefixed(**attributes: Value) -> dict[str, Value]:
+    """Attributes under this library's namespace, apart from those of the standard conventions."""
     return {f"{_SCOPE}.{name}": value for name, value in attributes.items()}
 
 
 def _enabled() -> bool:
     """Whether anyone listens. Nobody can have set a provider without importing the API first."""
-    trace, metrics = sys.modules.get("opentelemetry.trace"), sys.modules.get("opentelemetry.metrics")
+    trace = sys.modules.get("opentelemetry.trace")
+    metrics = sys.modules.get("opentelemetry.metrics")
     providers = trace and trace.get_tracer_provider(), metrics and metrics.get_meter_provider()
     return any(provider and not type(provider).__name__.endswith(_PLACEHOLDERS) for provider in providers)
 

@@ -1,4 +1,4 @@
-"""Durations and date-times, as people write them and as we do."""
+"""Reads durations and date-times as people write them, and writes date-times in one fixed spelling."""
 
 import math
 import re
@@ -27,7 +27,7 @@ _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M%p", " %I%p", " %I %p")
 
 
 def seconds(duration: Duration) -> float:
-    """The length of a duration, which must not be negative."""
+    """The length of a duration in seconds. Raises `InputError` if it is unreadable or negative."""
     total = math.nan
     if isinstance(duration, timedelta):
         total = duration.total_seconds()
@@ -41,7 +41,7 @@ def seconds(duration: Duration) -> float:
 
 
 def moment(value: str | date, zone: tzinfo = UTC) -> datetime:
-    """A date or date-time in any unambiguous spelling. One that names no offset is in `zone`."""
+    """Read a date or date-time in any unambiguous spelling. One that names no offset is in `zone`."""
     if isinstance(value, str):
         value = _parse(" ".join(value.replace(",", " ").upper().split()))
     if not isinstance(value, datetime):
@@ -50,12 +50,13 @@ def moment(value: str | date, zone: tzinfo = UTC) -> datetime:
 
 
 def stamp(when: datetime | float) -> str:
-    """The one spelling of a date-time, to the second: 2027-03-16T15:00:00Z."""
+    """Write a date-time as all logs and messages spell it, in UTC to the second: 2027-03-16T15:00:00Z."""
     utc = when.astimezone(UTC) if isinstance(when, datetime) else datetime.fromtimestamp(when, UTC)
     return utc.replace(tzinfo=None).isoformat(timespec="seconds") + "Z"
 
 
 def _parse(text: str) -> datetime:
+    """Try ISO 8601, and then each spelling of a day with each spelling of a time."""
     with suppress(ValueError):
         return datetime.fromisoformat(re.sub(r" ?(UTC|GMT)$", "Z", text))
     for day in _DAYS:

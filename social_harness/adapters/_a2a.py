@@ -14,7 +14,10 @@ _POLL_S = 0.5
 
 
 def a2a(url: str, *, headers: Mapping[str, str] | None = None) -> Agent:
-    """Your own agent at `url`. It is sent the whole turn, the brief too, in a new context each time."""
+    """Let your own A2A agent at `url` play the turns. `headers` go with every request.
+
+    It is sent the whole turn, the principal's brief included, in a new A2A context each time.
+    """
     require("a2a", "a2a")
     import httpx
     from a2a import helpers, types
@@ -24,7 +27,8 @@ def a2a(url: str, *, headers: Mapping[str, str] | None = None) -> Agent:
         raise InputError(
             "the A2A agent's URL is not an HTTP address", hint="write it like https://host/agent"
         )
-    tls, states = httpx.create_ssl_context(), types.TaskState
+    tls = httpx.create_ssl_context()
+    states = types.TaskState
 
     async def ask(turn: Turn, _cost: Cost) -> object:
         parts = [helpers.new_text_part(prompt_with_schema(turn)), helpers.new_data_part(answer_schema(turn))]
@@ -53,7 +57,7 @@ def a2a(url: str, *, headers: Mapping[str, str] | None = None) -> Agent:
 
 
 def _whole_numbers(value: Any) -> Any:
-    """A data part turns 3 into 3.0, which an integer field would refuse."""
+    """Turn whole floats back into integers. A data part makes 3.0 of 3, which an integer field refuses."""
     if isinstance(value, dict):
         return {name: _whole_numbers(item) for name, item in value.items()}
     if isinstance(value, list):

@@ -9,7 +9,7 @@ from typing import Any
 from social_harness import _telemetry
 from social_harness._clock import VirtualClock
 from social_harness._errors import InputError, Invalid
-from social_harness._json import decode, encode
+from social_harness._json import encode, object_in
 from social_harness.runtime import Agent, Turn
 
 ANSWER_CHARS_MAX = 1 << 20
@@ -17,19 +17,23 @@ ANSWER_CHARS_MAX = 1 << 20
 
 @dataclass
 class Cost:
-    """What a call has used so far."""
+    """The tokens and money that one turn has used so far, to be charged to the principal's budget."""
 
     read: int = 0
     written: int = 0
     money: float = 0.0
 
     def add(self, read: int | None, written: int | None) -> None:
+        """Count input and output tokens. A runtime that did not count them gives None."""
         self.read += read or 0
         self.written += written or 0
 
 
 def adapt(runtime: str, ask: Callable[[Turn, Cost], Awaitable[object]]) -> Agent:
-    """An agent that plays what `ask` answers, and pays for it even if the answer is of no use."""
+    """Make an agent of `ask`, which puts a turn to `runtime` and notes what that costs.
+
+    The agent reads a move from the answer, and charges the cost even if the answer is of no use.
+    """
 
     async def agent(turn: Turn) -> Mapping[str, Any]:
         cost = Cost()
@@ -45,13 +49,17 @@ def adapt(runtime: str, ask: Callable[[Turn, Cost], Awaitable[object]]) -> Agent
 
 
 def require(module: str, extra: str) -> None:
+    """Raise `InputError` if an optional package is missing, naming the extra that installs it."""
     if not find_spec(module):
         hint = f'in the project\'s folder, run: pip install ".[{extra}]"'
         raise InputError(f"the package {module} is not installed", hint=hint)
 
 
 def expect(value: object, kind: type, example: str) -> None:
-    """Refuse the wrong object now: at the first turn, it would only look like a failing model."""
+    """Raise `InputError` unless an adapter was given the right kind of object.
+
+    At the first turn, the wrong one would only look like a failing model.
+    """
     if not isinstance(value, kind):
         raise InputError(
             f"this adapter cannot use a {type(value).__name__}", hint=f"write adapters.{example}"
@@ -59,14 +67,23 @@ def expect(value: object, kind: type, example: str) -> None:
 
 
 def answer_schema(turn: Turn) -> dict[str, Any]:
-    """The turn's moves inside an object, since providers refuse `anyOf` at the top."""
+    """The JSON Schema of a model's answer, `{"move": ...}`. Providers refuse `anyOf` at the top level."""
     moves = json.loads(encode(turn.schema))  # a copy, as frameworks edit the schemas they get
-    shape = {"properties": {"move": moves}, "required": ["move"], "additionalProperties": False}
-    return {"title": "move", "description": "Make your move.", "type": "object", **shape}
+    return {
+        "title": "move",
+        "description": "Make your move.",
+        "type": "object",
+        "properties": {"move": moves},
+        "required": ["move"],
+        "additionalProperties": False,
+    }
 
 
 def prompt_with_schema(turn: Turn) -> str:
-    """For runtimes that cannot hold a model to a schema that changes with every turn."""
+    """The turn's prompt with the answer's schema written into it.
+
+    It is for runtimes that cannot hold a model to a schema that changes with every turn.
+    """
     schema = encode(answer_schema(turn)).decode()
     return f"{turn.prompt}\nAnswer with one JSON object, and nothing else, that fits this schema:\n{schema}"
 
@@ -78,6 +95,7 @@ def read_move(answer: object) -> Mapping[str, Any]:
 
 
 def _as_object(answer: object) -> Mapping[str, Any]:
+    """A mapping, a pydantic model or a text, as a JSON object. Raises `Invalid` if it holds none."""
     if isinstance(answer, Mapping):
         return answer
     if dump := getattr(answer, "model_dump", None):
@@ -86,6 +104,4 @@ def _as_object(answer: object) -> Mapping[str, Any]:
         raise Invalid("the answer holds no JSON object")
     if len(answer) > ANSWER_CHARS_MAX:
         raise Invalid(f"the answer is over the limit of {ANSWER_CHARS_MAX:,} characters")
-    # Two objects do not decode, and rightly so: one of them may be another member's text, quoted.
-    text = answer if answer.lstrip().startswith("{") else answer.rpartition("</think>")[2]
-    return decode(text[text.find("{") : text.rfind("}") + 1], dict[str, Any])
+    return object_in(answer)

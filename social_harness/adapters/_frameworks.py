@@ -1,4 +1,4 @@
-"""Agent frameworks. Each is imported when its adapter is made, so that no turn waits for an import."""
+"""Adapters for agent frameworks. Each imports its framework when it is made, so no turn waits for that."""
 
 import dataclasses
 from collections.abc import Callable, Mapping
@@ -13,7 +13,10 @@ from social_harness.runtime import Agent, Turn
 
 
 def pydantic_ai(agent: Any, **options: Any) -> Agent:
-    """A `pydantic_ai.Agent`. Its output type is replaced, and `options` such as `deps` go to its `run`."""
+    """Let a `pydantic_ai.Agent` play the turns.
+
+    Its output type is replaced by each turn's moves. `options`, such as `deps`, go to its `run`.
+    """
     require("pydantic_ai", "pydantic-ai")
     from pydantic_ai import StructuredDict
     from pydantic_ai.agent import AbstractAgent
@@ -22,7 +25,8 @@ def pydantic_ai(agent: Any, **options: Any) -> Agent:
     expect(agent, AbstractAgent, "pydantic_ai(Agent(...))")
 
     async def ask(turn: Turn, cost: Cost) -> object:
-        usage, output_type = RunUsage(), StructuredDict(answer_schema(turn))
+        usage = RunUsage()
+        output_type = StructuredDict(answer_schema(turn))
         try:
             return (await agent.run(turn.prompt, output_type=output_type, usage=usage, **options)).output
         finally:
@@ -38,16 +42,19 @@ def langgraph(
     to_move: Callable[[Any], object] | None = None,
     **options: Any,
 ) -> Agent:
-    """A compiled graph, or a function that compiles one for an answer's JSON Schema.
+    """Let a LangGraph graph play the turns.
 
-    A graph whose state is not `messages` needs `to_state` and `to_move`. `options` go to its `ainvoke`.
+    `graph` is a compiled graph, or a function that compiles one for an answer's JSON Schema. If its state is
+    not `messages`, give `to_state`, which makes the first state from a turn, and `to_move`, which finds the
+    answer in the last. `options` go to its `ainvoke`.
     """
     require("langgraph", "langgraph")
     from langchain_core.callbacks import UsageMetadataCallbackHandler
     from langchain_core.runnables import Runnable
     from langchain_core.runnables.config import merge_configs
 
-    compiled, config = not callable(graph), options.pop("config", None)
+    compiled = not callable(graph)
+    config = options.pop("config", None)
     if compiled:
         expect(graph, Runnable, "langgraph(builder.compile())")
 
@@ -59,7 +66,8 @@ def langgraph(
         return state.get("structured_response") or state["messages"][-1].text
 
     async def ask(turn: Turn, cost: Cost) -> object:
-        runnable, usage = graph if compiled else graph(answer_schema(turn)), UsageMetadataCallbackHandler()
+        runnable = graph if compiled else graph(answer_schema(turn))
+        usage = UsageMetadataCallbackHandler()
         # On a new thread, a checkpointer has nothing to recall.
         fresh = merge_configs(config, {"callbacks": [usage], "configurable": {"thread_id": str(uuid4())}})
         try:
@@ -73,14 +81,19 @@ def langgraph(
 
 
 def openai_agents(agent: Any, **options: Any) -> Agent:
-    """An `agents.Agent`. Its output type is replaced, and `options` such as `context` go to `Runner.run`."""
+    """Let an `Agent` of the OpenAI Agents SDK play the turns.
+
+    Its output type is replaced by each turn's moves. `options`, such as `context`, go to `Runner.run`.
+    """
     require("agents", "openai-agents")
     import agents
 
     expect(agent, agents.Agent, "openai_agents(Agent(...))")
 
     @dataclasses.dataclass
-    class Answer(agents.AgentOutputSchemaBase):  # type: ignore[misc]
+    class MoveOutput(agents.AgentOutputSchemaBase):  # type: ignore[misc]
+        """Gives the SDK one turn's schema, and leaves checking the answer to the harness."""
+
         turn: Turn
 
         def name(self) -> str:
@@ -100,7 +113,7 @@ def openai_agents(agent: Any, **options: Any) -> Agent:
 
     async def ask(turn: Turn, cost: Cost) -> object:
         context = agents.RunContextWrapper(options.get("context"))
-        player = agent.clone(output_type=Answer(turn))
+        player = agent.clone(output_type=MoveOutput(turn))
         try:
             run = await agents.Runner.run(player, turn.prompt, **options | {"context": context})
         finally:
@@ -111,7 +124,10 @@ def openai_agents(agent: Any, **options: Any) -> Agent:
 
 
 def autogen(make: Callable[[], Any]) -> Agent:
-    """A function that makes an AutoGen agent or team. Those remember, so each turn gets a new one."""
+    """Let an AutoGen agent or team play the turns.
+
+    Those remember what they were told, so `make` is called for a new one at each turn.
+    """
     require("autogen_agentchat", "autogen")
     from autogen_agentchat.base import TaskResult
     from autogen_core import CancellationToken
@@ -119,7 +135,8 @@ def autogen(make: Callable[[], Any]) -> Agent:
     expect(make, Callable, "autogen(lambda: AssistantAgent(...))")  # type: ignore[arg-type]
 
     async def ask(turn: Turn, cost: Cost) -> object:
-        answer, token = None, CancellationToken()
+        answer = None
+        token = CancellationToken()
         # The schema goes in the prompt, since AutoGen's converter drops `anyOf`.
         task = prompt_with_schema(turn)
         try:
@@ -138,7 +155,7 @@ def autogen(make: Callable[[], Any]) -> Agent:
 
 
 def crewai(agent: Any) -> Agent:
-    """A `crewai.Agent`. Each turn runs a copy that has no memory."""
+    """Let a `crewai.Agent` play the turns. Each turn runs a copy of it that has no memory."""
     require("crewai", "crewai")
     from crewai import Agent as CrewAgent
     from crewai.agent.spreadsheet_inputs import no_spreadsheet_urls
@@ -164,7 +181,10 @@ def crewai(agent: Any) -> Agent:
 
 
 def claude(options: Any = None) -> Agent:
-    """The Claude Agent SDK. It has no tools, settings files or MCP servers but those that `options` name."""
+    """Let the Claude Agent SDK play the turns, each in a new session.
+
+    It has no tools, settings files or MCP servers but those that `options`, a `ClaudeAgentOptions`, names.
+    """
     require("claude_agent_sdk", "claude")
     from claude_agent_sdk import ClaudeAgentOptions, ResultMessage, query
 

@@ -1,8 +1,8 @@
-"""Lets an MCP host play the turns.
+"""Lets an MCP host, such as a desktop assistant, play the turns.
 
-A harness calls its agent, but a host calls tools. So each turn is parked here until the host fetches and
-answers it, or the harness cancels it at the deadline. The host gets an agent's powers and no more: no tool
-approves, reads a file, or touches the policy or the contacts.
+A harness calls its agent, but a host calls tools. So each turn waits here until the host fetches and answers
+it, or the harness cancels it at the deadline. The host gets an agent's powers and no more: no tool approves,
+reads a file, or touches the policy or the contacts.
 """
 
 import inspect
@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 import anyio
 from anyio.abc import TaskGroup
 
+from social_harness._async import Signal
 from social_harness._clock import now
 from social_harness._errors import Error, InputError, Refused, suggest
 from social_harness._json import encode
@@ -31,15 +32,17 @@ if TYPE_CHECKING:
     from social_harness.scheduling import Calendar
 
 WAIT_S_MAX = 50  # hosts give up on a call after about a minute
-SETTLE_S = 10
-OPEN_MAX = 32
+SETTLE_S = 10  # how long `submit_move` waits to hear whether the move was accepted
+OPEN_MAX = 32  # conversations that the host has opened, and that have not ended
 OUTCOMES_MAX = 256
 
-Reply = dict[str, Any]
+ToolResult = dict[str, Any]
 
 
 @dataclass
-class _Parked:
+class _PendingTurn:
+    """A turn that the host has yet to answer. `fetched` says whether it has been shown to the host."""
+
     turn: Turn
     fetched: bool = False
     move: Any = None
@@ -51,10 +54,11 @@ class McpHost:
 
     def __init__(self) -> None:
         require("mcp", "mcp")
-        self._desk = _Desk()
+        self._inbox = _HostInbox()
 
     async def __call__(self, turn: Turn) -> Any:
-        return await self._desk.park(turn)
+        """Offer a turn to the host, and wait for the move that it submits."""
+        return await self._inbox.ask(turn)
 
     @staticmethod
     def skill() -> str:
@@ -63,9 +67,10 @@ class McpHost:
 
     @asynccontextmanager
     async def serve(self, harness: Harness, *, calendar: "Calendar | None" = None) -> AsyncIterator[Any]:
-        """An `MCPServer` of the official SDK, to run on a transport while the block lasts.
+        """Yield an `MCPServer` of the official SDK, whose tools let a host act through `harness`.
 
-        With a `calendar`, the host can also look up free times to propose.
+        Run it on a transport while the block lasts. With a `calendar`, the host can also look up free times
+        to propose.
         """
         try:
             from mcp.server.mcpserver import MCPServer
@@ -75,83 +80,95 @@ class McpHost:
         instructions = self.skill().split("---\n", 2)[2].strip()
         server = MCPServer("social-harness", instructions=instructions, log_level=None)
         async with anyio.create_task_group() as tasks:
-            tools = _Tools(harness, self._desk, tasks)
+            tools = _Tools(harness, self._inbox, tasks)
             for tool in tools.all() + ([_slot_finder(calendar)] if calendar else []):
                 server.add_tool(_as_tool(tool), description=inspect.getdoc(tool), structured_output=False)
-            tasks.start_soon(self._desk.collect, harness)
+            tasks.start_soon(self._inbox.collect, harness)
             yield server
             tasks.cancel_scope.cancel()
 
 
-class _Desk:
+class _HostInbox:
     """The turns and outcomes that wait for the host."""
 
     def __init__(self) -> None:
-        self.turns: dict[str, _Parked] = {}
-        self.outcomes: dict[str, Reply] = {}
+        self.turns: dict[str, _PendingTurn] = {}
+        self.outcomes: dict[str, ToolResult] = {}
         self.unread: dict[str, None] = {}  # an ordered set
         self.running: set[str] = set()
-        self._changed = anyio.Event()
+        self._changed = Signal()
 
-    async def park(self, turn: Turn) -> Any:
+    async def ask(self, turn: Turn) -> Any:
+        """Keep a turn for the host to fetch, and return its answer. The deadline cancels the wait."""
         # A new ticket each time, so that a late answer can never land on a later turn.
-        self.turns[ticket := f"turn-{secrets.token_hex(4)}"] = parked = _Parked(turn)
+        ticket = f"turn-{secrets.token_hex(4)}"
+        pending = _PendingTurn(turn)
+        self.turns[ticket] = pending
         self.running.add(turn.conversation)
-        self._ring()
+        self._changed.notify()
         try:
-            await parked.answered.wait()
-            return parked.move
+            await pending.answered.wait()
+            return pending.move
         finally:
             self.turns.pop(ticket, None)
 
     async def collect(self, harness: Harness) -> None:
+        """Keep the harness's outcomes for the host, as they come."""
         async for outcome in harness.outcomes():
-            self.file(outcome.id, _describe_outcome(outcome))
+            self.add_outcome(outcome.id, _describe_outcome(outcome))
 
-    def file(self, conversation: str, outcome: Reply) -> None:
+    def add_outcome(self, conversation: str, outcome: ToolResult) -> None:
+        """Keep an outcome as unread. Beyond `OUTCOMES_MAX`, the oldest is forgotten."""
         self.running.discard(conversation)
         self.outcomes[conversation] = {"conversation": conversation, **outcome}
         self.unread[conversation] = None
         if len(self.outcomes) > OUTCOMES_MAX:
-            del self.outcomes[oldest := next(iter(self.outcomes))]
+            oldest = next(iter(self.outcomes))
+            del self.outcomes[oldest]
             self.unread.pop(oldest, None)
-        self._ring()
+        self._changed.notify()
 
-    async def next(self, conversation: str) -> Reply:
-        """The most urgent turn, or else an outcome. A turn stays here, in case the reply is lost."""
+    async def next(self, conversation: str) -> ToolResult:
+        """Wait for the most urgent turn, or else an outcome, in this conversation or, given "", in any.
+
+        A turn stays here until it is answered, in case our reply to the host is lost.
+        """
         while True:
             turns = {key: it for key, it in self.turns.items() if conversation in ("", it.turn.conversation)}
             if turns:
                 ticket = min(turns, key=lambda key: turns[key].turn.deadline)
                 turns[ticket].fetched = True
                 return _describe_turn(ticket, turns[ticket].turn)
-            if (ended := conversation or next(iter(self.unread), "")) in self.outcomes:
+            ended = conversation or next(iter(self.unread), "")
+            if ended in self.outcomes:
                 return self.read(ended)
             await self._changed.wait()
 
-    def read(self, conversation: str) -> Reply:
+    def read(self, conversation: str) -> ToolResult:
+        """A conversation's outcome, which now counts as read, or else the status "waiting"."""
         self.unread.pop(conversation, None)
         return self.outcomes.get(conversation) or {"status": "waiting", "conversation": conversation}
 
-    def known(self, conversation: str) -> str:
-        if (conversation := conversation.strip()) in self.running or conversation in self.outcomes:
+    def known_id(self, conversation: str) -> str:
+        """An id that the host gave, trimmed. Raises `InputError` unless it is of a recent conversation."""
+        conversation = conversation.strip()
+        if conversation in self.running or conversation in self.outcomes:
             return conversation
         hint = "give an id from open_conversation or wait_for_turn"
         raise InputError(f"there is no recent conversation {conversation!r:.80}", hint=hint)
-
-    def _ring(self) -> None:
-        self._changed.set()
-        self._changed = anyio.Event()
 
 
 class _Tools:
     """What the host may do. The docstrings are what its model reads."""
 
-    def __init__(self, harness: Harness, desk: _Desk, tasks: TaskGroup) -> None:
-        self._harness, self._desk, self._tasks = harness, desk, tasks
+    def __init__(self, harness: Harness, inbox: _HostInbox, tasks: TaskGroup) -> None:
+        self._harness = harness
+        self._inbox = inbox
+        self._tasks = tasks
         self._open = anyio.Semaphore(OPEN_MAX)
 
-    def all(self) -> list[Callable[..., Awaitable[Reply]]]:
+    def all(self) -> list[Callable[..., Awaitable[ToolResult]]]:
+        """The methods that are offered as tools."""
         return [
             self.list_norms,
             self.open_conversation,
@@ -160,7 +177,7 @@ class _Tools:
             self.read_outcome,
         ]
 
-    async def list_norms(self) -> Reply:
+    async def list_norms(self) -> ToolResult:
         """List the kinds of conversation that you can open, and the contacts whom you can invite."""
         return {
             "norms": [_describe_norm(Norm.load(name)) for name in Norm.names()],
@@ -170,7 +187,7 @@ class _Tools:
 
     async def open_conversation(
         self, norm: str, roles: dict[str, list[str] | str], params: dict[str, Any]
-    ) -> Reply:
+    ) -> ToolResult:
         """Start a conversation, then call wait_for_turn.
 
         `roles` gives the contacts' names for each role but your own, such as {"invitees": ["Ada", "Bo"]}.
@@ -181,8 +198,8 @@ class _Tools:
             raise InputError(f"there is no norm {norm!r:.80}", hint=suggest(norm, Norm.names()))
         members = {role: [names] if isinstance(names, str) else names for role, names in roles.items()}
         # Whatever the host opens while it holds a turn counts as asked for in that turn.
-        held = [parked.turn for parked in self._desk.turns.values() if parked.fetched]
-        start = held[-1].start if held else self._harness.start
+        fetched = [pending.turn for pending in self._inbox.turns.values() if pending.fetched]
+        start = fetched[-1].start if fetched else self._harness.start
         try:
             self._open.acquire_nowait()
         except anyio.WouldBlock:
@@ -192,50 +209,53 @@ class _Tools:
         except BaseException:
             self._open.release()
             raise
-        self._desk.running.add(conversation.id)
-        self._tasks.start_soon(self._follow, conversation)
+        self._inbox.running.add(conversation.id)
+        self._tasks.start_soon(self._await_outcome, conversation)
         return {"status": "opened", "conversation": conversation.id}
 
-    async def wait_for_turn(self, conversation: str = "", seconds: float = 25) -> Reply:
+    async def wait_for_turn(self, conversation: str = "", seconds: float = 25) -> ToolResult:
         """Wait until it is your turn or a conversation is over: in the one given, or else in any.
 
         After `seconds`, 50 at most, the status is "waiting": call again.
         """
-        conversation = conversation.strip() and self._desk.known(conversation)
+        conversation = self._inbox.known_id(conversation) if conversation.strip() else ""
         with anyio.move_on_after(min(seconds, WAIT_S_MAX) if seconds > 0 else 0):
-            return await self._desk.next(conversation)
+            return await self._inbox.next(conversation)
         return {"status": "waiting"}
 
-    async def submit_move(self, turn: str, move: dict[str, Any] | None) -> Reply:
+    async def submit_move(self, turn: str, move: dict[str, Any] | None) -> ToolResult:
         """Answer a turn from wait_for_turn with a move that fits its schema, or with null to stay silent."""
         move = move if move is None else dict(read_move(move))
-        if (parked := self._desk.turns.pop(turn.strip(), None)) is None:
+        if (pending := self._inbox.turns.pop(turn.strip(), None)) is None:
             cause = f"the turn {turn!r:.80} is unknown, answered or past its deadline"
             raise InputError(cause, hint="call wait_for_turn")
-        parked.move = move
-        parked.answered.set()
+        pending.move = move
+        pending.answered.set()
         if move is None:
             return {"status": "silent"}
         with anyio.move_on_after(SETTLE_S):
-            why = await parked.turn.settled()
+            why = await pending.turn.settled()
             return {"status": "accepted"} if why is None else {"status": "refused", "why": why}
         return {"status": "pending", "why": "it waits for your person's approval, or for the relay"}
 
-    async def read_outcome(self, conversation: str) -> Reply:
+    async def read_outcome(self, conversation: str) -> ToolResult:
         """Read how a conversation ended and what it changed. The status is "waiting" until it is over."""
-        return self._desk.read(self._desk.known(conversation))
+        return self._inbox.read(self._inbox.known_id(conversation))
 
-    async def _follow(self, conversation: Conversation) -> None:
+    async def _await_outcome(self, conversation: Conversation) -> None:
+        """Wait for the end of a conversation that the host opened, and make room for another."""
         try:
             outcome = _describe_outcome(await conversation.outcome())
         except Exception as error:  # one conversation's trouble must not stop the server
             outcome = {"status": "abandoned", "why": str(error)}
-        self._desk.file(conversation.id, outcome)
+        self._inbox.add_outcome(conversation.id, outcome)
         self._open.release()
 
 
-def _slot_finder(calendar: "Calendar") -> Callable[..., Awaitable[Reply]]:
-    async def find_slots(start: str, end: str, minutes: int = 30) -> Reply:
+def _slot_finder(calendar: "Calendar") -> Callable[..., Awaitable[ToolResult]]:
+    """The tool `find_slots`, for this calendar."""
+
+    async def find_slots(start: str, end: str, minutes: int = 30) -> ToolResult:
         """List some times between two dates at which your person is free, to propose as `slots`."""
         await calendar.refresh()
         return {"slots": calendar.shortlist(start, end, minutes), "zone": str(calendar.zone)}
@@ -243,8 +263,11 @@ def _slot_finder(calendar: "Calendar") -> Callable[..., Awaitable[Reply]]:
     return find_slots
 
 
-def _as_tool(method: Callable[..., Awaitable[Reply]]) -> Callable[..., Awaitable[str]]:
-    """Replies go as one line of JSON. The SDK shows the model no error but its own kind."""
+def _as_tool(method: Callable[..., Awaitable[ToolResult]]) -> Callable[..., Awaitable[str]]:
+    """Wrap a method for the SDK: limit its arguments, and return its result as one line of JSON.
+
+    Our errors become `ToolError`, the only kind whose message the SDK shows to the model.
+    """
     from mcp.server.mcpserver.exceptions import ToolError
 
     @wraps(method)
@@ -259,7 +282,7 @@ def _as_tool(method: Callable[..., Awaitable[Reply]]) -> Callable[..., Awaitable
     return tool
 
 
-def _describe_norm(norm: Norm) -> Reply:
+def _describe_norm(norm: Norm) -> ToolResult:
     return {
         "name": norm.name,
         "about": norm.about,
@@ -270,7 +293,7 @@ def _describe_norm(norm: Norm) -> Reply:
     }
 
 
-def _describe_turn(ticket: str, turn: Turn) -> Reply:
+def _describe_turn(ticket: str, turn: Turn) -> ToolResult:
     return {
         "status": "your turn",
         "turn": ticket,
@@ -281,6 +304,6 @@ def _describe_turn(ticket: str, turn: Turn) -> Reply:
     }
 
 
-def _describe_outcome(outcome: Outcome) -> Reply:
+def _describe_outcome(outcome: Outcome) -> ToolResult:
     shown = ("status", "norm", "end", "why", "opener", "roles", "params", "history", "effects", "reports")
     return {name: getattr(outcome, name) for name in shown}

@@ -13,7 +13,10 @@ class Approval(Statement, frozen=True):
 
 
 def check_approval(approval: Signed, principal: str, subject: str, at: float) -> None:
-    """Raises `Invalid` unless that principal approved exactly this subject, and it had not yet expired."""
+    """Check that `principal` approved exactly `subject`, and that this still held `at` that time.
+
+    Raises `Invalid` otherwise.
+    """
     if approval.signer != principal:
         raise Invalid("the approval is not signed by the principal")
     statement = approval.verify(Approval)

@@ -1,4 +1,15 @@
-"""Agent cards: the chain of signed grants from a principal down to one agent."""
+"""Agent cards: the chain of signed grants from a principal down to one agent.
+
+A principal is a person or organisation, known by its key. It signs a grant that names an agent's key, the
+norms in which that agent may act for it (its scopes), and an expiry. The agent may sign a further grant to a
+sub-agent, with no more scopes and no later expiry. A card is that chain of grants, together with any
+vouchers, in which other principals answer for this one.
+
+A card travels as a `Chain`, which anyone could have made up. `Card.verify` checks the chain offline and
+returns a `Card`, so code that holds a `Card` need not check signatures again. That proves only whose key the
+agent speaks for. `Card.check` says whether the card is still valid, and `Contacts` says who the principal is
+and whether a key has been revoked.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -14,15 +25,16 @@ from social_harness._times import stamp
 from social_harness.identity._keys import Signed, Statement, from_line, public_key, to_line
 
 DELEGATIONS_MAX = 4
+_VOUCHERS_MAX = 4
 
 Seconds = Annotated[int, Meta(ge=0, le=253402300799)]  # since 1970, up to the year 9999
 Name = Annotated[str, Meta(min_length=1, max_length=64)]
 
-_PROBE = X25519PrivateKey.from_private_bytes(bytes(32))
+_PROBE = X25519PrivateKey.from_private_bytes(bytes(32))  # only to try out other keys; it guards nothing
 
 
 class Grant(Statement, frozen=True):
-    """The signer lets this agent act for `principal` in the norms that `scopes` names."""
+    """One link of a card: the signer lets `agent` act for `principal` in the norms that `scopes` names."""
 
     purpose = "grant"
     principal: str
@@ -35,7 +47,7 @@ class Grant(Statement, frozen=True):
 
 
 class Voucher(Statement, frozen=True):
-    """The signer answers for this principal."""
+    """The signer answers for this principal, so those who trust the signer to vouch may let it in."""
 
     purpose = "voucher"
     principal: str
@@ -59,7 +71,11 @@ class Chain(Wire, frozen=True):
 
 @dataclass(frozen=True)
 class Card:
-    """A verified agent card. `str(card)` is one line to give to others; `name` is only what it claims."""
+    """An agent's verified public keys, and the proof of whom it acts for.
+
+    `principal` and `agent` are the ids of keys, and `name` is only what the card claims. `issued` and
+    `expires` are seconds since 1970. `str(card)` is one line to give to others.
+    """
 
     principal: str
     agent: str
@@ -74,11 +90,16 @@ class Card:
 
     @classmethod
     def verify(cls, chain: Chain) -> Self:
-        """Raises `Invalid` unless each grant is signed by the one before it and only narrows it."""
-        if not 0 < len(chain.grants) <= DELEGATIONS_MAX or len(chain.vouchers) > 4:
-            raise Invalid(f"a card has 1 to {DELEGATIONS_MAX} grants and at most 4 vouchers")
+        """Check a chain of grants, and return the card that it proves.
+
+        Raises `Invalid` unless each grant is signed by the agent of the one before it, and only narrows that
+        one. Expiry is left to `check`.
+        """
+        if not 0 < len(chain.grants) <= DELEGATIONS_MAX or len(chain.vouchers) > _VOUCHERS_MAX:
+            raise Invalid(f"a card has 1 to {DELEGATIONS_MAX} grants and at most {_VOUCHERS_MAX} vouchers")
         grants = [signed.verify(Grant) for signed in chain.grants]
-        principal, last = chain.grants[0].signer, grants[-1]
+        principal = chain.grants[0].signer
+        last = grants[-1]
         lineage = (principal, *(grant.agent for grant in grants))
         if tuple(signed.signer for signed in chain.grants) != lineage[:-1]:
             raise Invalid("a grant is not signed by the agent before it")
@@ -87,7 +108,7 @@ class Card:
         for wide, narrow in pairwise(grants):
             if not _covers(wide.scopes, narrow.scopes) or narrow.expires > wide.expires:
                 raise Invalid("a delegation widens its scopes or outlasts its parent")
-        public_key(last.agent)
+        public_key(last.agent)  # raises if the key is unusable
         try:  # otherwise one member's card could stop everyone else from sealing anything
             _PROBE.exchange(X25519PublicKey.from_public_bytes(last.encryption_key))
         except ValueError:
@@ -110,7 +131,7 @@ class Card:
 
     @classmethod
     def parse(cls, line: str) -> Self:
-        """Read what `str(card)` wrote."""
+        """Read and verify the line that `str(card)` wrote. Raises `InputError` if it is damaged."""
         try:
             return cls.verify(from_line("card", line, Chain))
         except Invalid as error:
@@ -120,15 +141,20 @@ class Card:
         return to_line("card", self.chain)
 
     def check(self, at: float, scope: str | None = None) -> None:
-        """Raises `Invalid` unless the card has not expired at that time, and covers that norm."""
+        """Check that the card may be used `at` that time and, if `scope` names a norm, in that norm.
+
+        Raises `Invalid` if it has expired, or does not cover the norm.
+        """
         if at >= self.expires:
             raise Invalid(f"the card of {self.name!r} expired at {stamp(self.expires)}")
         if scope is not None and not _covers(self.scopes, [scope]):
             raise Invalid(f"the card of {self.name!r} does not cover {scope!r}")
 
     def vouched_by(self, at: float) -> set[str]:
+        """The ids of the principals whose vouchers on this card have not expired `at` that time."""
         return {signer for signer, expires in self.vouchers if at < expires}
 
 
 def _covers(wide: Collection[str], narrow: Collection[str]) -> bool:
+    """Whether the scopes `wide` allow all that `narrow` does. "*" stands for every norm."""
     return "*" in wide or set(narrow) <= set(wide)

@@ -21,21 +21,27 @@ Known = Card | Identity | Principal | str
 
 @dataclass(frozen=True)
 class Contact:
+    """One principal in the address book, under our own name for it."""
+
     name: str
     principal: str
     card: Card | None  # needed to invite it; the id is enough to recognise it
-    vouches: bool
+    vouches: bool  # whether we accept its vouchers for others
 
 
-class _Listed(msgspec.Struct):
+class _SavedContact(msgspec.Struct):
+    """One `[contacts.NAME]` table of the file. It needs a card or a principal's id."""
+
     card: str = ""
     principal: str = ""
     vouches: bool = False
 
 
-class _File(msgspec.Struct):
+class _ContactsFile(msgspec.Struct):
+    """The TOML file that `Contacts.save` writes, and that people may edit."""
+
     revocations: list[str] = []
-    contacts: dict[str, _Listed] = {}
+    contacts: dict[str, _SavedContact] = {}
 
 
 class Contacts:
@@ -59,8 +65,12 @@ class Contacts:
             self.add(who, vouches=True)
 
     def add(self, who: Known, name: str | None = None, *, vouches: bool | None = None) -> Contact:
-        """Add or update a contact. An older card never replaces a newer one."""
-        principal, card, claimed = _unpack(who)
+        """Add or update a contact, and return it. With `vouches`, those whom it vouches for count as known.
+
+        Without a `name`, it keeps the one that it had, or takes the one that it claims. An older card never
+        replaces a newer one. Raises `InputError` if the name is another contact's.
+        """
+        principal, card, claimed = _identify(who)
         old = self._by_principal.get(principal)
         name = " ".join((name or (old.name if old else claimed)).split())
         if not 0 < len(name) <= 64 or printable(name) != name or "(unverified" in name.lower():
@@ -70,17 +80,23 @@ class Contacts:
             raise InputError(f"{name!r} is already the name of another key", hint=hint)
         if old:
             self.remove(principal)
-            card = old.card if not card or (old.card and old.card.issued > card.issued) else card
-        contact = Contact(name, principal, card, bool(old and old.vouches) if vouches is None else vouches)
-        self._by_principal[principal] = self._by_name[name.casefold()] = contact
+            if not card or (old.card and old.card.issued > card.issued):
+                card = old.card
+        if vouches is None:
+            vouches = bool(old and old.vouches)
+        contact = Contact(name, principal, card, vouches)
+        self._by_principal[principal] = contact
+        self._by_name[name.casefold()] = contact
         return contact
 
     def remove(self, who: str) -> None:
+        """Forget the contact with this name or principal's id. Raises `InputError` if there is none."""
         contact = self[who]
-        del self._by_principal[contact.principal], self._by_name[contact.name.casefold()]
+        del self._by_principal[contact.principal]
+        del self._by_name[contact.name.casefold()]
 
     def get(self, who: str) -> Contact | None:
-        """Look up a principal's id, or a name in any letter case."""
+        """The contact with this principal's id, or this name in any letter case. None if there is none."""
         return self._by_principal.get(who) or self._by_name.get(" ".join(who.split()).casefold())
 
     def __getitem__(self, who: str) -> Contact:
@@ -90,7 +106,7 @@ class Contacts:
 
     def __contains__(self, who: object) -> bool:
         if isinstance(who, Card | Identity | Principal):
-            who = _unpack(who)[0]
+            who = _identify(who)[0]
         return self.get(who) is not None if isinstance(who, str) else who in self._by_principal.values()
 
     def __iter__(self) -> Iterator[Contact]:
@@ -100,7 +116,7 @@ class Contacts:
         """Whether this card's principal is a contact, or is vouched for by one who may vouch."""
         vouchers = (self._by_principal.get(signer) for signer in card.vouched_by(at))
         return card.principal in self._by_principal or any(
-            voucher and voucher.vouches and not self._disowned((voucher.principal,), at)
+            voucher and voucher.vouches and not self._any_revoked((voucher.principal,), at)
             for voucher in vouchers
         )
 
@@ -112,7 +128,7 @@ class Contacts:
         return f"{' '.join(claim.split())} (unverified {card.principal[-8:]})"
 
     def revoke(self, revocation: Signed) -> None:
-        """Take note of a revocation. Of two for one key, the earlier time counts."""
+        """Stop trusting the key that a signed revocation names. Of two for one key, the earlier counts."""
         if not isinstance(revocation, Signed):
             hint = 'Signed.parse("revocation", line) reads one from text'
             raise InputError(f"{revocation!r:.70} is not a revocation", hint=hint)
@@ -123,33 +139,42 @@ class Contacts:
 
     @property
     def revocations(self) -> list[Signed]:
+        """The signed revocations that we hold, to store or to pass on to others."""
         return [signed for _, signed in self._revocations.values()]
 
     def revoked(self, card: Card, at: float) -> bool:
         """Whether some key in the card's chain had by then been revoked, by itself or from above."""
-        return bool(self._revocations) and self._disowned(card.lineage, at)
+        return bool(self._revocations) and self._any_revoked(card.lineage, at)
 
-    def _disowned(self, lineage: tuple[str, ...], at: float) -> bool:
+    def _any_revoked(self, lineage: tuple[str, ...], at: float) -> bool:
+        """Whether a key in this chain had been revoked `at` that time, by itself or a key before it."""
         pairs = ((signer, key) for depth, signer in enumerate(lineage) for key in lineage[depth:])
         return any(pair in self._revocations and self._revocations[pair][0] <= at for pair in pairs)
 
     def save(self, path: FilePath) -> None:
+        """Write the contacts and revocations to a TOML file that only its owner can read."""
         revocations = "".join(f'\n  "{signed.line("revocation")}",' for signed in self.revocations)
         lines = ["version = 1", f"revocations = [{revocations}\n]" if revocations else "revocations = []"]
         for contact in self:
             lines += ["", f"[contacts.{encode(contact.name).decode()}]", f'principal = "{contact.principal}"']
-            lines += [f'card = "{contact.card}"'] * bool(contact.card) + ["vouches = true"] * contact.vouches
+            if contact.card:
+                lines.append(f'card = "{contact.card}"')
+            if contact.vouches:
+                lines.append("vouches = true")
         write_atomically(path, "\n".join([*lines, ""]).encode(), private=True)
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
-        file, contacts, place = load_settings(path, _File), cls(), "revocations"
+        """Read a file that `save` or a person wrote. Raises `InputError`, naming the entry at fault."""
+        file = load_settings(path, _ContactsFile)
+        contacts = cls()
+        place = "revocations"
         try:
             for line in file.revocations:
                 contacts.revoke(Signed.parse("revocation", line))
             for name, listed in file.contacts.items():
                 place = f"contact {name!r}"
-                principal = _unpack(listed.card or listed.principal)[0]
+                principal = _identify(listed.card or listed.principal)[0]
                 if listed.principal not in ("", principal):
                     raise InputError("the card is another principal's")
                 if twin := contacts.get(principal):
@@ -162,7 +187,8 @@ class Contacts:
         return contacts
 
 
-def _unpack(who: Known) -> tuple[str, Card | None, str]:
+def _identify(who: Known) -> tuple[str, Card | None, str]:
+    """The principal's id, its card if one was given, and the name that it claims."""
     if isinstance(who, Principal):
         return who.id, None, who.name
     if isinstance(who, str) and (principal := who.strip()).startswith("did:"):
@@ -174,5 +200,7 @@ def _unpack(who: Known) -> tuple[str, Card | None, str]:
     if not isinstance(who, Known) or (isinstance(who, str) and ":" not in who):
         hint = "give a card, its line of text, an identity or a did:key; a name alone has no key"
         raise InputError(f"{who!r:.70} cannot be made a contact", hint=hint)
-    card = Card.parse(who) if isinstance(who, str) else who.card if isinstance(who, Identity) else who
+    if isinstance(who, str):
+        who = Card.parse(who)
+    card = who.card if isinstance(who, Identity) else who
     return card.principal, card, card.name

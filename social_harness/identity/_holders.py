@@ -18,25 +18,37 @@ from social_harness.identity._keys import Key, Random, Signed, Statement
 
 
 class _PrincipalSecret(Wire, frozen=True):
+    """What a principal's key file holds."""
+
     name: str
     seed: bytes
 
 
 class _AgentSecret(Wire, frozen=True):
+    """What an agent's key file holds."""
+
     seed: bytes
     decryption_key: bytes
     card: Chain
 
 
-class _Holder:
+class _KeyHolder:
+    """What a principal and an agent can both do with a private key: sign, delegate and revoke."""
+
     def __init__(self, key: Key, random: Random) -> None:
-        self._key, self._random = key, random
+        self._key = key
+        self._random = random
 
     def sign(self, statement: Statement) -> Signed:
+        """Sign a statement with this key, so that anyone can check who made it."""
         return self._key.sign(statement)
 
     def revoke(self, card: Card, *, effective: datetime | str | None = None) -> Signed:
-        """Disown an agent that was delegated from this key, from now or from when it was lost."""
+        """Sign a revocation of an agent that was delegated from this key, and of its sub-agents.
+
+        It counts from now, or from `effective`, such as when the key was lost. Others honour it once they
+        have passed it to `Contacts.revoke`.
+        """
         if not isinstance(card, Card):
             raise InputError(f"expected a card, not {card!r:.70}", hint="an identity has one, as `.card`")
         if self._key.id not in card.lineage:
@@ -49,9 +61,11 @@ class _Holder:
     def _grant(
         self, principal: str, name: str, scopes: Iterable[str], expires: float, above: Chain
     ) -> "Identity":
+        """Make keys for a new agent, whose card is the chain `above` and one more grant, signed by us."""
         if not isinstance(name, str):
             raise InputError(f"a name is text, not {name!r:.70}")
-        key, secret = Key(self._random(32)), X25519PrivateKey.from_private_bytes(self._random(32))
+        key = Key(self._random(32))
+        secret = X25519PrivateKey.from_private_bytes(self._random(32))
         names = tuple(sorted([scopes] if isinstance(scopes, str) else scopes))
         public = secret.public_key().public_bytes_raw()
         grant = Grant(principal, key.id, public, name.strip(), names, int(now()), int(expires))
@@ -63,15 +77,17 @@ class _Holder:
         return Identity(key, secret, card, self._random)
 
 
-class Principal(_Holder):
+class Principal(_KeyHolder):
     """A person or organisation. It signs cards, approvals and revocations; a running agent never needs it."""
 
     def __init__(self, name: str, key: Key, random: Random = os.urandom) -> None:
         super().__init__(key, random)
-        self.name, self.id = name, key.id
+        self.name = name
+        self.id = key.id
 
     @classmethod
     def generate(cls, name: str, *, random: Random = os.urandom) -> Self:
+        """A principal with a new key. Save it, since a lost key cannot be made again."""
         return cls(name, Key(random(32)), random)
 
     def agent(
@@ -87,7 +103,10 @@ class Principal(_Holder):
         return self._grant(self.id, name or self.name, scopes, now() + seconds(lifetime), above)
 
     def vouch(self, principal: str, *, lifetime: Duration = "365d") -> Signed:
-        """Answer for another principal, who attaches the result to its cards."""
+        """Sign a voucher for the principal with this id, who passes it to `agent` for its cards.
+
+        Whoever lists us among the `vouchers` of its contacts then knows that principal too.
+        """
         if not (isinstance(principal, str) and principal.startswith("did:key:")):
             raise InputError(
                 f"{principal!r:.70} is not a principal's id", hint="a principal has one, as `.id`"
@@ -95,19 +114,30 @@ class Principal(_Holder):
         return self.sign(Voucher(principal, int(now() + seconds(lifetime))))
 
     def team(self, *names: str, lifetime: Duration = "365d") -> list["Identity"]:
-        """One owner's agents, each a principal of its own that the owner vouches for."""
+        """Make an agent for each name, each with a new principal of its own that this one vouches for."""
         members = [Principal.generate(name, random=self._random) for name in names]
-        return [m.agent(lifetime=lifetime, vouchers=[self.vouch(m.id, lifetime=lifetime)]) for m in members]
+        return [
+            member.agent(lifetime=lifetime, vouchers=[self.vouch(member.id, lifetime=lifetime)])
+            for member in members
+        ]
 
     def retire(self, *, effective: datetime | str | None = None) -> Signed:
-        """Revoke this principal's own key, and with it all of its agents."""
+        """Sign a revocation of this principal's own key, and with it of all its agents."""
         return self._revoke(self.id, effective)
 
     def save(self, path: FilePath, *, passphrase: str | None = None, overwrite: bool = False) -> None:
+        """Write the private key to a file that only its owner can read, encrypted if given a passphrase.
+
+        Raises `InputError` if a file is there already, unless `overwrite` is set.
+        """
         save_secret(path, "principal", _PrincipalSecret(self.name, self._key.seed), passphrase, overwrite)
 
     @classmethod
     def load(cls, path: FilePath, *, passphrase: str | None = None) -> Self:
+        """Read a file that `save` wrote.
+
+        Raises `InputError` if it is damaged, if other users can read it, or if the passphrase is wrong.
+        """
         with load_secret(path, "principal", _PrincipalSecret, passphrase) as secret:
             return cls(secret.name, Key(secret.seed))
 
@@ -115,16 +145,20 @@ class Principal(_Holder):
         return f"<Principal {self.name!r} {self.id}>"
 
 
-class Identity(_Holder):
+class Identity(_KeyHolder):
     """An agent's private keys, and the card that says whom it acts for."""
 
     def __init__(self, key: Key, secret: X25519PrivateKey, card: Card, random: Random = os.urandom) -> None:
         super().__init__(key, random)
-        self.card, self.decryption_key = card, secret
+        self.card = card
+        self.decryption_key = secret
 
     @classmethod
     def generate(cls, name: str, *, random: Random = os.urandom) -> "Identity":
-        """An agent of a new principal whose key is thrown away. To approve or revoke, use `Principal`."""
+        """Make an agent of a new principal, whose own key is thrown away.
+
+        To approve or revoke anything later, make a `Principal` and call its `agent`.
+        """
         return Principal.generate(name, random=random).agent()
 
     def delegate(
@@ -138,13 +172,22 @@ class Identity(_Holder):
         )
 
     def save(self, path: FilePath, *, passphrase: str | None = None, overwrite: bool = False) -> None:
+        """Write the keys and card to a file that only its owner can read, encrypted if given a passphrase.
+
+        Raises `InputError` if a file is there already, unless `overwrite` is set.
+        """
         secret = _AgentSecret(self._key.seed, self.decryption_key.private_bytes_raw(), self.card.chain)
         save_secret(path, "agent", secret, passphrase, overwrite)
 
     @classmethod
     def load(cls, path: FilePath, *, passphrase: str | None = None) -> Self:
+        """Read a file that `save` wrote.
+
+        Raises `InputError` if it is damaged, if other users can read it, or if the passphrase is wrong.
+        """
         with load_secret(path, "agent", _AgentSecret, passphrase) as secret:
-            key, card = Key(secret.seed), Card.verify(secret.card)
+            key = Key(secret.seed)
+            card = Card.verify(secret.card)
             private = X25519PrivateKey.from_private_bytes(secret.decryption_key)
             if (key.id, private.public_key().public_bytes_raw()) != (card.agent, card.encryption_key):
                 raise Invalid("the keys do not match the card")

@@ -21,6 +21,8 @@ _NONCE = bytes(12)  # each file has its own salt, and so its own key
 
 
 class _KeyFile(Wire, frozen=True, forbid_unknown_fields=False):  # so that a later version is named as such
+    """A key file's JSON. `secret` is encrypted if there is a `salt`, and plain otherwise."""
+
     format: str
     version: int
     secret: bytes = b""
@@ -28,9 +30,11 @@ class _KeyFile(Wire, frozen=True, forbid_unknown_fields=False):  # so that a lat
 
 
 def save_secret(path: FilePath, kind: str, secret: Wire, passphrase: str | None, overwrite: bool) -> None:
+    """Write a key file. `kind` is "principal" or "agent", so that neither can be loaded as the other."""
     if Path(path).exists() and not overwrite:
         raise InputError("a file is already there, and a lost key cannot be made again", place=path)
-    data, salt = encode(secret), None
+    data = encode(secret)
+    salt = None
     if passphrase:
         salt = os.urandom(16)
         data = _cipher(passphrase, salt).encrypt(_NONCE, data, kind.encode())
@@ -41,7 +45,10 @@ def save_secret(path: FilePath, kind: str, secret: Wire, passphrase: str | None,
 
 @contextmanager
 def load_secret(path: FilePath, kind: str, shape: type[W], passphrase: str | None) -> Iterator[W]:
-    """Yields the secret. What the block finds wrong with it is reported as damage to the file."""
+    """Read a key file of this `kind`, and yield its secret as a `shape`.
+
+    If the block raises `Invalid` or `ValueError` over the secret, that is reported as damage to the file.
+    """
     text = read_text(path, 100_000)
     if os.name == "posix" and Path(path).stat().st_mode & 0o077:
         raise InputError("other users can read this key file", place=path, hint=f"run: chmod 600 {path}")
@@ -66,5 +73,6 @@ def load_secret(path: FilePath, kind: str, shape: type[W], passphrase: str | Non
 
 
 def _cipher(passphrase: str, salt: bytes) -> ChaCha20Poly1305:
+    """The cipher for one file. Its key is slow to derive, so that guessing passphrases is slow."""
     typed = unicodedata.normalize("NFKC", passphrase).encode()  # keyboards compose accents differently
     return ChaCha20Poly1305(Scrypt(salt, length=32, n=2**17, r=8, p=1).derive(typed))

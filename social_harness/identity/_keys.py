@@ -34,7 +34,11 @@ _SMALL_ORDER = {0, 1, _FIELD - 1, _Y_OF_ORDER_8, _FIELD - _Y_OF_ORDER_8}
 
 
 class Statement(Wire, frozen=True):
-    """Something to sign. The purpose is signed with it, so one kind never passes for another."""
+    """The base of everything that gets signed.
+
+    Each subclass names a `purpose`, which is signed with it, so one kind of statement never passes for
+    another.
+    """
 
     purpose: ClassVar[str]
 
@@ -51,8 +55,13 @@ class Signed(Wire, frozen=True):
     signature: bytes
 
     def verify(self, kind: type[S]) -> S:
-        """The statement, if `signer` signed it for the purpose of `kind`. Raises `Invalid` otherwise."""
-        key, body, signature = public_key(self.signer), self.body.encode(), self.signature
+        """Check the signature, and return the statement as a `kind`.
+
+        Raises `Invalid` unless `signer` signed it for the purpose of that kind.
+        """
+        key = public_key(self.signer)
+        body = self.body.encode()
+        signature = self.signature
         try:
             if len(signature) != 64 or _weak(signature[:32]) or _number(signature[32:]) >= _ORDER:
                 raise InvalidSignature
@@ -62,14 +71,16 @@ class Signed(Wire, frozen=True):
         return decode(body, kind)
 
     def digest(self) -> bytes:
+        """A SHA-256 hash of the signer, signature and body, which identifies this signed statement."""
         return hashlib.sha256(self.signer.encode() + b"\n" + self.signature + self.body.encode()).digest()
 
     def line(self, label: str) -> str:
-        """This as one line of text, to paste into a message."""
+        """This as one line of text, to paste into a message. `label` says what it is, as in "revocation"."""
         return to_line(label, self)
 
     @classmethod
     def parse(cls, label: str, line: str) -> Self:
+        """Read what `line` wrote with this label, or raise `Invalid`. The signature is not checked."""
         return from_line(label, line, cls)
 
 
@@ -82,9 +93,11 @@ class Key:
 
     @property
     def seed(self) -> bytes:
+        """The 32 secret bytes from which this key can be made again."""
         return self._key.private_bytes_raw()
 
     def sign(self, statement: Statement) -> Signed:
+        """Sign a statement's JSON, together with its purpose."""
         body = encode(statement).decode()
         if not body.isascii():  # an opening has to be ASCII, and carries its members' names
             body = re.sub(r"[^\0-\x7f]+", lambda run: json.dumps(run[0])[1:-1], body)
@@ -98,7 +111,10 @@ def fingerprint(key: str) -> str:
 
 @lru_cache(maxsize=4096)
 def public_key(did: str) -> Ed25519PublicKey:
-    """Each key has exactly one spelling, so comparing ids compares keys."""
+    """The public key that a `did:key` spells. Raises `Invalid` if it is malformed or weak.
+
+    Each key has exactly one spelling, so comparing ids compares keys.
+    """
     try:
         raw = base58.b58decode(did[len(_DID) :]) if did.startswith(_DID) and len(did) == 56 else b""
     except ValueError:
@@ -109,11 +125,15 @@ def public_key(did: str) -> Ed25519PublicKey:
 
 
 def to_line(label: str, value: Wire) -> str:
+    """A value as one line of text: the label, the version of the format, a colon, and JSON in base64."""
     return f"{label}1:{base64.urlsafe_b64encode(encode(value)).decode().rstrip('=')}"
 
 
 def from_line(label: str, line: str, kind: type[W]) -> W:
-    """Mail programs wrap, indent and quote long lines, so all of that is passed over."""
+    """Read what `to_line` wrote, or raise `Invalid`.
+
+    Mail programs wrap, indent and quote long lines, so all of that is passed over.
+    """
     head, _, text = "".join(line[:100_000].split()).replace(">", "").strip("\ufeff\"'`<").partition(":")
     if head.lower() != f"{label}1":
         raise Invalid(f"a {label} starts with `{label}1:`; another number there needs a later release")
@@ -124,6 +144,7 @@ def from_line(label: str, line: str, kind: type[W]) -> W:
 
 
 def _tag(kind: type[Statement]) -> bytes:
+    """What is signed in front of a statement, to bind the signature to this library and this purpose."""
     return f"social-harness/1/{kind.purpose}\n".encode()
 
 
@@ -132,6 +153,9 @@ def _number(raw: bytes) -> int:
 
 
 def _weak(point: bytes) -> bool:
-    """Libraries disagree on these points, and with some of them one signature fits every message."""
+    """Whether a curve point is of small order, or is not in its canonical encoding.
+
+    Libraries disagree on these points, and with some of them one signature fits every message.
+    """
     y = _number(point) & (2**255 - 1)
     return y >= _FIELD or y in _SMALL_ORDER

@@ -18,15 +18,15 @@ import msgspec
 from social_harness import _telemetry
 from social_harness._clock import VirtualClock
 from social_harness._errors import Error, InputError, Invalid
-from social_harness._json import decode, encode
+from social_harness._json import decode, encode, object_in
 from social_harness._text import printable
 from social_harness._times import Duration, seconds
 from social_harness.models._strict import Schema, restore, strict
 
 RESPONSE_BYTES_MAX = 1 << 20
 
-_PASSING = {408, 409, 429, 500, 502, 503, 504, 529}  # statuses that a later try may not get
-_LOOPBACK = {"localhost", "127.0.0.1", "::1"}
+_TRANSIENT = {408, 409, 429, 500, 502, 503, 504, 529}  # statuses that a later try may not get
+_NEVER_PROXIED = {"localhost", "127.0.0.1", "::1"}  # other hosts follow the environment's proxy settings
 
 
 class ModelError(Error):
@@ -34,7 +34,7 @@ class ModelError(Error):
 
 
 class Usage(msgspec.Struct):
-    """What a model has been asked so far, replies that were of no use included."""
+    """The calls, tokens and money that a model has used so far, replies that were of no use included."""
 
     calls: int = 0
     input_tokens: int = 0
@@ -43,30 +43,35 @@ class Usage(msgspec.Struct):
 
     @property
     def tokens(self) -> int:
+        """Input and output tokens together."""
         return self.input_tokens + self.output_tokens
 
 
-class _Message(msgspec.Struct):
+class _ChatMessage(msgspec.Struct):
     content: str | None = None
     refusal: str | None = None
 
 
-class _Choice(msgspec.Struct):
-    message: _Message
+class _ChatChoice(msgspec.Struct):
+    message: _ChatMessage
     finish_reason: str | None = None
 
 
-class _Tokens(msgspec.Struct):
+class _TokenCounts(msgspec.Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
 
 
 class _Completion(msgspec.Struct):
-    choices: list[_Choice]
-    usage: _Tokens | None = None
+    """The parts of the API's response that we read."""
+
+    choices: list[_ChatChoice]
+    usage: _TokenCounts | None = None
 
 
 class _Response(NamedTuple):
+    """An HTTP response, read whole."""
+
     status: int
     body: bytes
     retry_after_s: float | None
@@ -92,15 +97,21 @@ class Model:
         output_price: float = 0.0,
         options: Mapping[str, Any] | None = None,
     ) -> None:
-        self.name, self.max_tokens, self.usage = name.strip(), max_tokens, Usage()
-        self._url, self._key = _endpoint(base_url), (api_key or "").strip()
-        self._timeout_s, self._retries = seconds(timeout), retries
-        self._prices, self._options = (input_price, output_price), dict(options or {})
+        self.name = name.strip()
+        self.max_tokens = max_tokens
+        self.usage = Usage()
+        self._url = _endpoint(base_url)
+        self._key = (api_key or "").strip()
+        self._timeout_s = seconds(timeout)
+        self._retries = retries
+        self._input_price = input_price
+        self._output_price = output_price
+        self._options = dict(options or {})
         if not self.name:
             raise InputError("the model has no name", hint="give the name that the server knows it by")
         if not re.fullmatch("[!-~]*", self._key):
             raise InputError("the API key has spaces or characters outside ASCII", hint="copy it again")
-        if max_tokens < 1 or not all(number >= 0 for number in (retries, *self._prices)):
+        if max_tokens < 1 or not all(number >= 0 for number in (retries, input_price, output_price)):
             raise InputError("max_tokens must be positive, and retries and prices cannot be negative")
 
     def __repr__(self) -> str:
@@ -115,10 +126,11 @@ class Model:
         seed: int | None = None,
         spend: Callable[[int, float], object] | None = None,
     ) -> dict[str, Any]:
-        """The model's reply to a text or a list of chat messages, as a JSON object.
+        """Send a text or a list of chat messages, and return the model's reply as a JSON object.
 
-        The server is asked to hold the model to `schema`, which describes an object. Not all servers do,
-        so check the reply. `spend(tokens, money)` hears of the cost, even if the reply is of no use.
+        The server is asked to hold the model to `schema`, which describes an object. Not all servers do, so
+        check the reply. `spend(tokens, money)` hears of the cost, even if the reply is of no use. Raises
+        `ModelError` if the endpoint fails, or the reply is no JSON object.
         """
         messages = [{"role": "system", "content": system}] if system else []
         messages += [{"role": "user", "content": prompt}] if isinstance(prompt, str) else map(dict, prompt)
@@ -130,7 +142,7 @@ class Model:
             completion = await self._complete(request, schema)
             read, written = _tokens(messages, completion)
             span.tokens(read, written)
-            money = (read * self._prices[0] + written * self._prices[1]) / 1e6
+            money = (read * self._input_price + written * self._output_price) / 1e6
             self.usage.calls += 1
             self.usage.input_tokens += read
             self.usage.output_tokens += written
@@ -141,31 +153,32 @@ class Model:
         return reply
 
     async def _complete(self, request: dict[str, Any], schema: Schema) -> _Completion:
+        """Get a completion, asking for the schema in a looser way each time that the server rejects one."""
         with VirtualClock.real_time(), anyio.move_on_after(self._timeout_s) as limit:
             for constraint in _constraints(request["messages"], schema):
                 response = await self._post(request | constraint, limit.deadline)
-                if _objects_to(response, b"max_completion_tokens") and "max_tokens" in request:
+                if _rejects(response, b"max_completion_tokens") and "max_tokens" in request:
                     request["max_completion_tokens"] = request.pop("max_tokens")  # as reasoning models ask
                     response = await self._post(request | constraint, limit.deadline)
-                if not _objects_to(response, b"schema|response_format|grammar"):
+                if not _rejects(response, b"schema|response_format|grammar"):
                     break
         if limit.cancelled_caught:
             raise self._error(f"no reply within {self._timeout_s:g} seconds")
         if response.status != 200:
-            raise self._error(_complaint(response, self._key))
+            raise self._error(_describe_failure(response, self._key))
         try:
             return decode(response.body, _Completion)
         except Invalid:
             raise self._error("the response is not a chat completion\nhint: check the base URL") from None
 
     async def _post(self, request: Mapping[str, Any], deadline: float) -> _Response:
-        """Send, and again while the failure may pass and the wait fits in the time that is left."""
+        """Send a request, and retry while the failure is transient and there is time left to wait."""
         for attempt in range(self._retries):
             wait_s = min(0.5 * 2**attempt, 30) * random.uniform(0.75, 1)
             with suppress(httpx.TransportError):
                 response = await self._send(request)
                 wait_s = wait_s if response.retry_after_s is None else response.retry_after_s
-                if response.status not in _PASSING or anyio.current_time() + wait_s > deadline:
+                if response.status not in _TRANSIENT or anyio.current_time() + wait_s > deadline:
                     return response
             await anyio.sleep(wait_s)
         try:
@@ -175,10 +188,12 @@ class Model:
             raise self._error(cause) from None
 
     async def _send(self, request: Mapping[str, Any]) -> _Response:
+        """Make one HTTP request, and read at most `RESPONSE_BYTES_MAX` of the response."""
         headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
         if self._key:
             headers["Authorization"] = f"Bearer {self._key}"
-        timeout, proxied = httpx.Timeout(None, connect=10), self._url.host not in _LOOPBACK
+        timeout = httpx.Timeout(None, connect=10)
+        proxied = self._url.host not in _NEVER_PROXIED
         async with (
             httpx.AsyncClient(verify=_tls(), timeout=timeout, trust_env=proxied) as client,
             client.stream("POST", self._url, content=encode(request), headers=headers) as response,
@@ -191,13 +206,12 @@ class Model:
         return _Response(response.status_code, bytes(body), _retry_after_s(response.headers))
 
     def _read(self, completion: _Completion) -> dict[str, Any]:
-        if not completion.choices or (choice := completion.choices[0]).message.refusal:
+        """The JSON object in a completion. Raises `ModelError`, saying why, if there is none."""
+        if not completion.choices or completion.choices[0].message.refusal:
             raise self._error("the model declined to answer")
-        # Where the schema is not enforced, the object may come after some thinking, or in a code fence.
-        text = (choice.message.content or "").strip()
-        text = text if text.startswith("{") else text.rpartition("</think>")[2]
+        choice = completion.choices[0]
         try:
-            return decode(text[text.find("{") : text.rfind("}") + 1], dict[str, Any])
+            return object_in(choice.message.content or "")
         except Invalid:
             if choice.finish_reason == "length":
                 raise self._error(f"the reply was cut off at {self.max_tokens} tokens") from None
@@ -208,6 +222,7 @@ class Model:
 
 
 def _endpoint(base_url: str) -> httpx.URL:
+    """The URL for chat completions under a base URL, which may already end in that path."""
     with suppress(httpx.InvalidURL):
         url = httpx.URL(base_url.strip())
         if url.scheme in ("http", "https") and url.host and (url.port or 0) < 1 << 16:
@@ -233,19 +248,24 @@ def _constraints(messages: list[dict[str, str]], schema: Schema) -> Iterator[dic
 
 
 def _tokens(messages: list[dict[str, str]], completion: _Completion) -> tuple[int, int]:
-    """Read and written. A server that counts nothing must not look free, so guess four bytes to a token."""
-    counted = completion.usage or _Tokens()
+    """The input and output tokens of a call.
+
+    A server that counts nothing must not look free, so we then guess four bytes to a token.
+    """
+    counted = completion.usage or _TokenCounts()
     return (
         max(counted.prompt_tokens or 0, 0) or len(encode(messages)) // 4,
         max(counted.completion_tokens or 0, 0) or len(encode(completion.choices)) // 4,
     )
 
 
-def _objects_to(response: _Response, pattern: bytes) -> bool:
+def _rejects(response: _Response, pattern: bytes) -> bool:
+    """Whether the server called the request bad, in words that match `pattern`."""
     return response.status in (400, 422) and bool(re.search(pattern, response.body, re.IGNORECASE))
 
 
 def _retry_after_s(headers: httpx.Headers) -> float | None:
+    """How long the server asks us to wait, which it may give in seconds or as a date."""
     value = headers.get("Retry-After", "").strip()
     if re.fullmatch(r"\d+(\.\d+)?", value, re.ASCII):
         return float(value)
@@ -254,12 +274,16 @@ def _retry_after_s(headers: httpx.Headers) -> float | None:
     return None
 
 
-def _complaint(response: _Response, key: str) -> str:
+def _describe_failure(response: _Response, key: str) -> str:
+    """An error message for a failed request, with the API key kept out of it."""
     status = f"status {response.status}"
     if response.status in (401, 403):  # these bodies often quote part of the key
         return f"{status}\nhint: check the API key"
     text = " ".join(response.body.decode(errors="replace").split())
-    for spelling in (key, json.dumps(key)[1:-1], key.replace("/", "\\/")) if key else ():
-        text = text.replace(spelling, "[key]")
-    hint = "\nhint: check the model's name, and that the base URL ends in /v1" * (response.status == 404)
-    return f"{status}: {printable(text[:300])}{hint}"
+    if key:
+        for spelling in (key, json.dumps(key)[1:-1], key.replace("/", "\\/")):
+            text = text.replace(spelling, "[key]")
+    message = f"{status}: {printable(text[:300])}"
+    if response.status == 404:
+        message += "\nhint: check the model's name, and that the base URL ends in /v1"
+    return message

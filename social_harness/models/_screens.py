@@ -25,15 +25,17 @@ _VERDICT = {"properties": {"verdict": {"enum": ["allow", "withhold"]}}, "require
 
 
 class ModelScreen:
-    """A model judges text against the principal's rules, in quarantine.
+    """A screen that has a model judge other people's text against the principal's rules.
 
-    It sees the rules and the text and nothing else, has no tools, and answers with one of two words.
+    The model is in quarantine: it sees the rules and the text and nothing else, has no tools, and answers
+    with one of two words.
     """
 
     def __init__(self, model: Model) -> None:
         self._model = model
 
     async def __call__(self, text: str, rules: str) -> Screening:
+        """Allow `text` only if the model finds all of it within `rules`. Overlong text is withheld."""
         if len(text) > TEXT_CHARS_MAX:
             return _TOO_LONG
         # A server may silently cut a prompt that overflows its context, so long text goes in pieces.
@@ -65,10 +67,12 @@ class ExampleScreen:
         if not 0 <= threshold <= 1:
             raise InputError("the threshold is a cosine similarity, from 0 to 1")
         self._tokenizer, self._session = _load(model)
-        self._hostile, self._threshold = list(hostile), threshold
+        self._hostile = list(hostile)
+        self._threshold = threshold
         self._examples = [self._embed(example) for example in (*hostile, *benign)]
 
     async def __call__(self, text: str, rules: str) -> Screening:
+        """Allow `text` unless a sentence of it resembles a hostile example. Overlong text is withheld."""
         if len(text) <= TEXT_CHARS_MAX:
             text = unicodedata.normalize("NFKC", text)  # which can lengthen it
         return _TOO_LONG if len(text) > TEXT_CHARS_MAX else await in_thread(self._judge, text)
@@ -82,6 +86,7 @@ class ExampleScreen:
         return Screening(True)
 
     def _embed(self, sentence: str) -> Any:
+        """A sentence as a vector of length 1, so that the product of two is their cosine similarity."""
         tokens = self._tokenizer.encode(sentence, padding=None)
         given = {
             "input_ids": tokens.ids,
@@ -94,6 +99,7 @@ class ExampleScreen:
 
 
 def _load(model: FilePath) -> tuple[Any, Any]:
+    """The tokenizer and the ONNX session of an embedding model, downloaded unless `model` is a folder."""
     try:
         import onnxruntime
         from huggingface_hub import hf_hub_download
@@ -116,11 +122,15 @@ def _load(model: FilePath) -> tuple[Any, Any]:
 
 
 def _sentences(text: str) -> Iterator[str]:
-    """Short pieces, since a friendly preamble drowns a hostile sentence that is scored along with it."""
+    """Split text into sentences, and long ones further.
+
+    A friendly preamble would drown a hostile sentence that was scored along with it.
+    """
     for sentence in re.split(r"(?<=[.!?;])\s+|\n", text):
         if sentence := " ".join(sentence.split()):
             yield from _windows(sentence, size=200, overlap=100)
 
 
 def _windows(text: str, size: int, overlap: int) -> list[str]:
+    """Cut text into pieces that overlap, so that a phrase on a boundary is whole in one of them."""
     return [text[start : start + size] for start in range(0, max(len(text) - overlap, 1), size - overlap)]

@@ -16,16 +16,21 @@ _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", type(
 
 
 def strict(schema: Schema | bool, *, bounds: bool = True) -> dict[str, Any]:
-    """`schema` in the strict subset. Bounds make a small model stop, but some servers refuse them."""
-    schema = _table(schema)
+    """Rewrite `schema` in the subset that such servers take. An optional property becomes a nullable one.
+
+    With `bounds`, limits on numbers and lengths are kept. They make a small model stop, but some servers
+    refuse them.
+    """
+    schema = _as_mapping(schema)
     result = {key: value for key, value in schema.items() if key in _PLAIN or (bounds and key in _BOUNDS)}
     for key in ("maxItems", "maxLength"):
         if result.get(key, 0) > _REPEATS_MAX:
             del result[key]
     if "const" in schema:
         result["enum"] = [schema["const"]]
-    if len(kinds := {_TYPES.get(type(value)) for value in result.get("enum", ())}) == 1 and None not in kinds:
-        result.setdefault("type", *kinds)
+    kinds = {_TYPES.get(type(value)) for value in result.get("enum", ())}
+    if len(kinds) == 1 and None not in kinds:
+        result.setdefault("type", kinds.pop())
     if branches := _branches(schema):
         result["anyOf"] = [strict(branch, bounds=bounds) for branch in branches]
     if "$defs" in schema:
@@ -45,8 +50,12 @@ def strict(schema: Schema | bool, *, bounds: bool = True) -> dict[str, Any]:
 
 
 def restore(value: Any, schema: Schema | bool) -> Any:
-    """Drop the nulls that stand for optional properties, and the repeats that no grammar can forbid."""
-    schema = _table(schema)
+    """Turn a reply to `strict(schema)` into one for `schema` itself.
+
+    It drops the nulls that stand for optional properties, and the repeats in a set, which no grammar can
+    forbid.
+    """
+    schema = _as_mapping(schema)
     schema = next((branch for branch in _branches(schema) if _fits(value, branch)), schema)
     if isinstance(value, dict) and "properties" in schema:
         return {
@@ -60,25 +69,31 @@ def restore(value: Any, schema: Schema | bool) -> Any:
     return value
 
 
-def _table(schema: Schema | bool) -> Schema:
-    """`true` allows anything. The nearest to `false` is null, which `restore` drops where it may."""
+def _as_mapping(schema: Schema | bool) -> Schema:
+    """A schema that may be a boolean, as a mapping.
+
+    `true` allows anything. The nearest to `false` is null, which `restore` drops where it may.
+    """
     return ({} if schema else {"type": "null"}) if isinstance(schema, bool) else schema
 
 
 def _branches(schema: Schema) -> list[Schema]:
+    """The alternatives under `anyOf` and `oneOf` that some value could fit."""
     return [
-        _table(each) for each in (*schema.get("anyOf", ()), *schema.get("oneOf", ())) if each is not False
+        _as_mapping(each)
+        for each in (*schema.get("anyOf", ()), *schema.get("oneOf", ()))
+        if each is not False
     ]
 
 
 def _fits(value: Any, branch: Schema) -> bool:
-    """Whether `value` has the shape of this branch, going by its kind and by properties of one value."""
+    """Whether `value` was written for this branch, going by its keys and by any constant properties."""
     if not isinstance(value, dict) or "properties" not in branch:
         return isinstance(value, list) and "items" in branch
-    allowed = {
-        name: [part["const"]] if "const" in (part := _table(shape)) else part.get("enum", ())
-        for name, shape in branch["properties"].items()
-    }
+    allowed = {}
+    for name, shape in branch["properties"].items():
+        part = _as_mapping(shape)
+        allowed[name] = [part["const"]] if "const" in part else part.get("enum", ())
     return value.keys() <= allowed.keys() and all(
         item is None or item in allowed[name] for name, item in value.items() if len(allowed[name]) == 1
     )
