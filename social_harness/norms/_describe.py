@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from social_harness._files import FilePath
 from social_harness._text import printable
+from social_harness.norms._language._parts import Act, Edge, Step
 from social_harness.norms._norm import Norm, as_norm
-from social_harness.norms._parts import Act, Edge, Step
 
 _UNITS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
 _MODES = {

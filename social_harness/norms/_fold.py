@@ -14,16 +14,16 @@ from typing import Any, Literal, NamedTuple, Self
 
 from social_harness._errors import suggest
 from social_harness._moves import Field, Menu, Option
-from social_harness.norms._domains import salvage
 from social_harness.norms._errors import Illegal, brief
-from social_harness.norms._expr import Cost
-from social_harness.norms._functions import OPEN
 from social_harness.norms._graph import Position
+from social_harness.norms._language._domains import salvage
+from social_harness.norms._language._expr import Cost
+from social_harness.norms._language._functions import OPEN
+from social_harness.norms._language._parts import Act, Effect, Rule, Step
+from social_harness.norms._language._scope import SILENT, Row, Scope, Table
+from social_harness.norms._language._types import plain
 from social_harness.norms._norm import Norm
 from social_harness.norms._params import Roles, check_opener, opening_values
-from social_harness.norms._parts import Act, Effect, Rule, Step
-from social_harness.norms._scope import SILENT, Row, Scope, Table
-from social_harness.norms._types import plain
 
 FOLD_VERSION = 1
 """Goes up whenever some log would fold differently."""

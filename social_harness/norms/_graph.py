@@ -9,8 +9,8 @@ from graphlib import CycleError, TopologicalSorter
 
 from transitions import EventData, Machine, State
 
-from social_harness.norms._parts import Edge, Step
-from social_harness.norms._scope import Scope
+from social_harness.norms._language._parts import Edge, Step
+from social_harness.norms._language._scope import Scope
 
 
 @dataclass

@@ -8,10 +8,10 @@ from typing import Any
 
 from social_harness._errors import InputError, suggest
 from social_harness._files import FilePath, read_text
-from social_harness.norms._document import BYTES_MAX, fingerprint, line_of, read_document, read_toml
 from social_harness.norms._errors import NormError
 from social_harness.norms._graph import Graph
-from social_harness.norms._loader import Loader
+from social_harness.norms._language._document import BYTES_MAX, fingerprint, line_of, read_document, read_toml
+from social_harness.norms._language._loader import Loader
 
 
 class Norm:

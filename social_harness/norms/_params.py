@@ -7,9 +7,9 @@ from typing import Any
 from social_harness._errors import suggest
 from social_harness._times import seconds
 from social_harness.norms._errors import Illegal, brief
+from social_harness.norms._language._scope import Scope
+from social_harness.norms._language._types import Universe, plain
 from social_harness.norms._norm import Norm
-from social_harness.norms._scope import Scope
-from social_harness.norms._types import Universe, plain
 
 MEMBERS_MAX = 10_000
 

@@ -7,10 +7,10 @@ import msgspec
 
 from social_harness._times import seconds
 from social_harness.firewall import Policy
-from social_harness.norms._functions import HONEST
+from social_harness.norms._language._functions import HONEST
+from social_harness.norms._language._parts import Claim, Step
+from social_harness.norms._language._scope import Scope
 from social_harness.norms._norm import Norm
-from social_harness.norms._parts import Claim, Step
-from social_harness.norms._scope import Scope
 
 CUT_SHORT = "the check was cut short"
 

@@ -14,12 +14,12 @@ from jsonschema import Draft202012Validator
 
 from social_harness.norms import Norm, NormError
 from social_harness.norms._errors import Illegal
-from social_harness.norms._example import example
 from social_harness.norms._fold import Fold
+from social_harness.norms._language._scope import Scope
+from social_harness.norms._language._types import plain
 from social_harness.norms._report import needs_world
-from social_harness.norms._scope import Scope
-from social_harness.norms._types import plain
 from social_harness.norms._verifier._checker import EFFORT, Checker, Question
+from social_harness.norms._verifier._example import example
 from social_harness.norms._verifier._runs import Place
 from tests.norms.writing import BASE
 

@@ -9,11 +9,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from social_harness.norms._errors import Illegal
+from social_harness.norms._language._parts import Claim, Effect
+from social_harness.norms._language._scope import Scope
+from social_harness.norms._language._types import INT
 from social_harness.norms._norm import Norm
-from social_harness.norms._parts import Claim, Effect
 from social_harness.norms._report import CUT_SHORT, Report, needs_world
-from social_harness.norms._scope import Scope
-from social_harness.norms._types import INT
 from social_harness.norms._verifier._logic import Exhausted, Logic
 from social_harness.norms._verifier._replay import Replay
 from social_harness.norms._verifier._runs import Place, Runs

@@ -7,12 +7,12 @@ from typing import Any
 import z3
 
 from social_harness.norms._errors import Illegal
-from social_harness.norms._example import example
 from social_harness.norms._fold import Fold
+from social_harness.norms._language._parts import Step
+from social_harness.norms._language._scope import Scope
+from social_harness.norms._language._types import ATOMS, BOOL, MEMBER, OPAQUE, Type, plain
 from social_harness.norms._params import opening_values
-from social_harness.norms._parts import Step
-from social_harness.norms._scope import Scope
-from social_harness.norms._types import ATOMS, BOOL, MEMBER, OPAQUE, Type, plain
+from social_harness.norms._verifier._example import example
 from social_harness.norms._verifier._logic import symbolic
 from social_harness.norms._verifier._runs import Link, Runs, State
 from social_harness.norms._verifier._small import Small

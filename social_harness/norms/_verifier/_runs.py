@@ -12,9 +12,9 @@ from graphlib import TopologicalSorter
 from itertools import count
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from social_harness.norms._language._parts import Act, Step
+from social_harness.norms._language._types import BOOL, DIGEST, MEMBER, Type
 from social_harness.norms._norm import Norm
-from social_harness.norms._parts import Act, Step
-from social_harness.norms._types import BOOL, DIGEST, MEMBER, Type
 from social_harness.norms._verifier._logic import Exhausted, identity
 from social_harness.norms._verifier._symbolic import Replies, Symbolic, as_set, silence
 

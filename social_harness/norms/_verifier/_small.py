@@ -8,8 +8,8 @@ from typing import Any
 import z3
 
 from social_harness._times import stamp
+from social_harness.norms._language._types import Type
 from social_harness.norms._norm import Norm
-from social_harness.norms._types import Type
 from social_harness.norms._verifier._logic import Logic, symbolic
 from social_harness.norms._verifier._symbolic import Arguments, Set, Symbolic
 

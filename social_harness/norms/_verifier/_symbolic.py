@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
-from social_harness.norms._scope import Body, Scope
-from social_harness.norms._types import ANY, ATOMS, BOOL, INT, OPAQUE, Type
+from social_harness.norms._language._scope import Body, Scope
+from social_harness.norms._language._types import ANY, ATOMS, BOOL, INT, OPAQUE, Type
 from social_harness.norms._verifier._logic import Logic, identity, symbolic
 
 Arguments = tuple[tuple[Any, Type], ...]

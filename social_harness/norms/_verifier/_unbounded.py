@@ -14,9 +14,9 @@ from typing import Any
 
 import z3
 
+from social_harness.norms._language._scope import Body
+from social_harness.norms._language._types import ATOMS, DIGEST, MEMBER, Type
 from social_harness.norms._norm import Norm
-from social_harness.norms._scope import Body
-from social_harness.norms._types import ATOMS, DIGEST, MEMBER, Type
 from social_harness.norms._verifier._counting import Combinations, Sum, lone, name_witnesses, ordered, signs
 from social_harness.norms._verifier._logic import Logic, identity, symbolic
 from social_harness.norms._verifier._symbolic import Arguments, Set, Symbolic, as_set

@@ -11,8 +11,8 @@ from functools import cached_property
 from typing import Any
 
 from social_harness._json import canonical
-from social_harness.norms._jsonschema import fault
-from social_harness.norms._types import Type, plain
+from social_harness.norms._language._jsonschema import fault
+from social_harness.norms._language._types import Type, plain
 
 Body = Callable[[Any], Any]
 Row = dict[str, Any]

@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any
 
 from social_harness._errors import suggest
-from social_harness.norms import _domains as domains
-from social_harness.norms._compiler import (
+from social_harness.norms._errors import Illegal, NormError
+from social_harness.norms._language import _domains as domains
+from social_harness.norms._language._compiler import (
     Bound,
     Compiler,
     Function,
@@ -19,11 +20,10 @@ from social_harness.norms._compiler import (
     image,
     negation,
 )
-from social_harness.norms._errors import Illegal, NormError
-from social_harness.norms._expr import Expr, Locals, combine
-from social_harness.norms._jsonschema import read_schema
-from social_harness.norms._scope import Scope
-from social_harness.norms._types import (
+from social_harness.norms._language._expr import Expr, Locals, combine
+from social_harness.norms._language._jsonschema import read_schema
+from social_harness.norms._language._scope import Scope
+from social_harness.norms._language._types import (
     ATOMS,
     BOOL,
     DIGEST,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from social_harness.norms._jsonschema import Schema, fault
+from social_harness.norms._language._jsonschema import Schema, fault
 
 _LENGTH_MAX = 200
 

@@ -23,9 +23,9 @@ from social_harness._moves import (
     Values,
 )
 from social_harness.norms._errors import brief
-from social_harness.norms._jsonschema import Schema, fault
-from social_harness.norms._scope import Scope
-from social_harness.norms._types import INT_MAX, NAME_CHARS_MAX, Type, plain
+from social_harness.norms._language._jsonschema import Schema, fault
+from social_harness.norms._language._scope import Scope
+from social_harness.norms._language._types import INT_MAX, NAME_CHARS_MAX, Type, plain
 
 _JSON_TYPES: dict[str, Literal["integer", "boolean"]] = {"int": "integer", "bool": "boolean"}
 

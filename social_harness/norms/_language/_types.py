@@ -14,7 +14,7 @@ from functools import cached_property
 from typing import Any
 
 from social_harness.norms._errors import Illegal, NormError, brief
-from social_harness.norms._jsonschema import copy_json, is_text, read_schema
+from social_harness.norms._language._jsonschema import copy_json, is_text, read_schema
 
 INT_MAX = 2**53 - 1  # the largest that every JSON reader holds exactly
 ITEMS_MAX = 10_000

@@ -9,8 +9,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from social_harness.norms._errors import NormError
-from social_harness.norms._scope import Scope
-from social_harness.norms._types import Type
+from social_harness.norms._language._scope import Scope
+from social_harness.norms._language._types import Type
 
 CHARS_MAX = 500
 NODES_MAX = 2000

@@ -12,11 +12,20 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from social_harness._errors import suggest
-from social_harness.norms._domains import ForEach
 from social_harness.norms._errors import NormError
-from social_harness.norms._expr import DEPTH_MAX, Cost, Expr, Locals, Secret, combine, parse, too_large
-from social_harness.norms._scope import Body, Scope
-from social_harness.norms._types import (
+from social_harness.norms._language._domains import ForEach
+from social_harness.norms._language._expr import (
+    DEPTH_MAX,
+    Cost,
+    Expr,
+    Locals,
+    Secret,
+    combine,
+    parse,
+    too_large,
+)
+from social_harness.norms._language._scope import Body, Scope
+from social_harness.norms._language._types import (
     ANY,
     ATOMS,
     BOOL,

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from social_harness.norms._expr import Expr
-from social_harness.norms._types import Type
+from social_harness.norms._language._expr import Expr
+from social_harness.norms._language._types import Type
 
 
 @dataclass(frozen=True)

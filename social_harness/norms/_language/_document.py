@@ -10,8 +10,8 @@ import msgspec
 from social_harness._errors import InputError
 from social_harness._files import parse_toml
 from social_harness._settings import convert_settings
-from social_harness.norms._blame import blame
 from social_harness.norms._errors import NormError
+from social_harness.norms._language._blame import blame
 
 LANGUAGE_VERSION = 1
 BYTES_MAX = 32 * 1024

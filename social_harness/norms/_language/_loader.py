@@ -10,13 +10,21 @@ from typing import Any
 
 from social_harness._errors import InputError, suggest
 from social_harness._times import seconds
-from social_harness.norms._compiler import Bound, Columns, Compiler, constant, display, local, variable
-from social_harness.norms._document import ActTable, Document, EdgeTable, EffectTable, StepTable
 from social_harness.norms._errors import Illegal, NormError
-from social_harness.norms._expr import Expr, parse
-from social_harness.norms._functions import CLAIM, FUNCTIONS, SPACED
-from social_harness.norms._parts import Act, Claim, Edge, Effect, Rule, Step
-from social_harness.norms._types import ANY, INT, Type, Universe, join, set_of, words
+from social_harness.norms._language._compiler import (
+    Bound,
+    Columns,
+    Compiler,
+    constant,
+    display,
+    local,
+    variable,
+)
+from social_harness.norms._language._document import ActTable, Document, EdgeTable, EffectTable, StepTable
+from social_harness.norms._language._expr import Expr, parse
+from social_harness.norms._language._functions import CLAIM, FUNCTIONS, SPACED
+from social_harness.norms._language._parts import Act, Claim, Edge, Effect, Rule, Step
+from social_harness.norms._language._types import ANY, INT, Type, Universe, join, set_of, words
 
 STEPS_MAX = 64
 REPEATS_MAX = 100
