@@ -6,17 +6,20 @@ time or on the entry's place in the log, because a relay can delay an entry and 
 
 import hashlib
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass, field
+from typing import Any
 
 from social_harness._conversation import BODIES, Act, Commit, Event, Replica, Secret
 from social_harness._errors import Invalid
 from social_harness._json import decode
 from social_harness.firewall._internal import PRIOR
-from social_harness.institutions._duties import Duties, Opened, Reply
 from social_harness.institutions._findings import Charge, Finding
 from social_harness.messaging import Record
 from social_harness.messaging._internal import Entry
+from social_harness.norms._internal import AcceptedAct, DutyJudge, Step, has_duties
+
+Opened = set[tuple[int, Secret]]
+"""Private fields, each with the number of its entry."""
 
 
 @dataclass(frozen=True)
@@ -29,16 +32,22 @@ class Proof:
 
 
 class Examiner:
+    """Follows a log as an auditor, and says of each entry whether it proves a fault of its author's."""
+
     def __init__(self, replica: Replica) -> None:
-        self.replica, self._duties = replica, Duties()
-        self._dutiful = any(not rule.public for step in replica.norm.steps.values() for rule in step.rules())
+        self.replica = replica
+        self._duties = DutyJudge[Secret]() if has_duties(replica.norm) else None
 
     def apply(self, record: Record, opened: Sequence[Secret] = ()) -> tuple[Event, Proof | None]:
-        """Like `Replica.apply`."""
+        """Like `Replica.apply`, and also gives what the entry proves, if anything."""
         replica = self.replica
-        before, reported = copy(replica.fold) if self._dutiful else None, len(replica.reports)
+        # An act is judged as things stood when it was made, and taking it in may end the visit.
+        before = replica.fold.snapshot() if self._duties else None
+        author = replica.log.cards.get(record.entry.signer)
+        context = replica.context(author.principal) if author else ""  # with none, `apply` raises
+        reported = len(replica.reports)
         event = replica.apply(record, opened)
-        replica.fold.history.clear()  # no rule reads it, and it would grow with the log
+        replica.fold.forget_history()
 
         def proof(charge: Charge, why: str, opened: Opened | None = None) -> Proof:
             kind = "unhonoured" if charge == "unhonoured" else "fault"
@@ -48,22 +57,51 @@ class Examiner:
         if event.ignored:
             charge: Charge = "breach" if event.repeats is None else "two answers"
             return event, proof(charge, event.ignored) if event.fault else None
-        if before and before.step and event.act:
-            reply = Reply(event.seq, event.member, event.act, before.step, before)
-            reply.open(event.opened, f"{replica.id}/{before.visit}/{event.member}")
-            if broken := self._duties.judge(reply):
+        if self._duties and before and before.step and event.act:
+            accepted = AcceptedAct(
+                seq=event.seq,
+                author=event.member,
+                name=event.act.name,
+                public_fields=event.act.fields,
+                readers=[part.reader for part in event.act.parts],
+                unread=event.act.unread,
+                copies=_open_copies(before.step, event.member, event.act, event.opened, context),
+            )
+            if broken := self._duties.judge(before, accepted):
                 return event, proof("duty", *broken)
         if len(replica.reports) > reported and (do := self._unhonoured(event.member)):
             return event, proof("unhonoured", f"it consented to the effect {do}, and then declined it")
         return event, None
 
     def _unhonoured(self, member: str) -> str | None:
+        """The effect that a member consented to and then reported as declined, if there is one."""
         for due, result in zip(self.replica.fold.effects(member), self.replica.reports[member], strict=False):
             if result.status != "applied":  # the rest depend on this one
                 # An agent's consent does not reach its principal's earlier commitments.
                 promised = due.visit is not None and PRIOR not in due.args and result.do == due.do
                 return due.do if promised and result.status == "declined" else None
         return None
+
+
+def _open_copies(
+    step: Step, author: str, act: Act, secrets: Sequence[Secret], context: str
+) -> dict[str, dict[str, Secret]]:
+    """What these secrets open of an act, by reader and field.
+
+    The author's own copy of a field also opens what the other readers were given of it.
+    """
+    copies: dict[str, dict[str, Secret]] = {}
+    sealed = {part.reader: part.commitments for part in act.parts}
+    for secret in secrets:
+        copies.setdefault(secret.reader, {})[secret.field] = secret
+        if secret.reader == author:
+            value: Any = decode(secret.value, object)
+            split = step.to == "each" and isinstance(value, dict)
+            for reader, commitments in sealed.items():
+                share = secret.share(reader, {reader: value.get(reader)} if split else value)
+                if share.commitment(context) in commitments:
+                    copies.setdefault(reader, {})[secret.field] = share
+    return copies
 
 
 def answer_in(replica: Replica, record: Record) -> tuple[int, bytes] | None:

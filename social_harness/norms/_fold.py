@@ -1,40 +1,58 @@
 """The state of one conversation, as a pure function of its log.
 
-Every member feeds the same entries, in the same order, to its own `Fold`. An entry that is illegal raises
-and changes nothing. Whether it is illegal depends on public data alone, so replicas agree even though each
-sees different private fields. Nothing here reads a clock: time moves only when the log says `timeout`.
+A conversation has no referee. Every member feeds the same entries, in the same order, to a `Fold` of its own,
+and so all come to the same state: who has the floor, what has been said, and how it ended. The log can say
+four things, and each has a method: `act`, `commit`, `timeout` and `withdraw`. An entry that is illegal raises
+`Illegal` and changes nothing. Nothing here reads a clock: time moves only when the log says `timeout`.
+
+A norm is a graph of *steps*, and each arrival at a step is a *visit*. A visit is expr of *turns*. In a turn
+some members have the *floor*, and it ends when the last of them has spoken or withdrawn, or at a timeout.
+The step's mode says how many turns a visit has:
+
+    together    one, for all the speakers
+    turns       one for each speaker, in order of id
+    sealed      two: all commit to a hash of their act, and then those who committed reveal it
+
+The acts of a visit are collected on the side, where no rule can read them. When its last turn ends, they
+become the step's `Table` in a new `Scope`, in place of those of the previous visit. The first edge whose
+condition holds then leads to the next step, or to an end, where `effects` says what each member should do.
+A scope is replaced and never changed, so it can remember what it has worked out, and a `snapshot` is cheap.
+
+Members see different private fields, and must still agree. So whether an entry counts, who speaks next and
+which edge is taken all depend on public data alone, and the loader refuses a norm in which they would not.
+A rule that needs private data is a *duty*: the speaker's own fold checks it beforehand, in `check`, and an
+auditor can judge it afterwards (`_duties`), but an act that breaks it still counts.
+
+Nor may one member's fold give up where another's goes on. So an opening is refused if the norm could take
+too much work with its members and parameters (`_workload`), and after that no expression can fail.
 """
 
-from collections import Counter, deque
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Collection, Iterable, Mapping
 from copy import copy
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any, Literal, NamedTuple, Self
 
 from social_harness._errors import suggest
-from social_harness._moves import Field, Menu, Option
+from social_harness._moves import Menu
 from social_harness.norms._errors import Illegal, brief
 from social_harness.norms._graph import Position
-from social_harness.norms._language._domains import salvage
-from social_harness.norms._language._expr import Cost
-from social_harness.norms._language._functions import OPEN
-from social_harness.norms._language._parts import Act, Effect, Rule, Step
+from social_harness.norms._language._parts import Act, Effect, Step
 from social_harness.norms._language._scope import SILENT, Row, Scope, Table
-from social_harness.norms._language._types import plain
+from social_harness.norms._language._types import Universe, plain
 from social_harness.norms._norm import Norm
 from social_harness.norms._params import Roles, check_opener, opening_values
+from social_harness.norms._rules import enforce, option_for, read_fields, read_private_fields
+from social_harness.norms._workload import workload
 
 FOLD_VERSION = 1
 """Goes up whenever some log would fold differently."""
 
-NEW_ITEMS_MAX = 64  # in a set, beyond one for each member, that the opening did not list
-
 Fields = dict[str, Any]
 
 
-class Said(NamedTuple):
-    """One member's turn. `fields` has what this replica could read."""
+class TurnRecord(NamedTuple):
+    """What one member did with one turn. `fields` has what this replica could read."""
 
     visit: int
     step: str
@@ -49,55 +67,66 @@ class Due(NamedTuple):
     do: str
     args: Fields
     counterparties: list[str]
+    """The other members whom the args name."""
     consent: str | None
+    """The act by which the member consented, or should have: "step.act", or "open" for the opening."""
     visit: int | None
     """The visit in which the member consented: 0 for the opening, and None if it did not."""
 
 
 class Fold:
-    """One replica of a conversation. Raises `Illegal` if the norm does not allow this opening."""
+    """A conversation as one reader has followed it. Raises `Illegal` if the norm forbids this opening."""
 
     def __init__(self, norm: Norm, roles: Roles, params: Mapping[str, Any], opener: str) -> None:
         if norm.graph.endless:
             raise Illegal(f"the norm might never end: {norm.graph.endless}")
-        self._universe, values = opening_values(norm, roles, params, opener)
-        check_opener(norm, self._universe, opener)
-        self.norm, self.opener = norm, opener
-        self.members = tuple(sorted(self._universe.role_of))
+        universe, values = opening_values(norm, roles, params, opener)
+        check_opener(norm, universe, opener)
+        work = workload(norm)
+        self._universe = universe.after_opening(work.growing_sorts)
+        self._universe.afford(work.visit_cost, work.visits_max)
+        self._scope = Scope({**values, **{name: Table() for name in norm.steps}})
+
+        self.norm = norm
+        self.opener = opener
+        self.members = tuple(sorted(universe.role_of))
         self.roles = {name: sorted(roles[name]) for name in norm.roles}
         self.params: Fields = {name: plain(values[name]) for name in norm.params}
-        self._scope = Scope({**values, **{name: Table() for name in norm.steps}})
-        self._admit()
-        self.operations = self._universe.operations(_profile(norm)[1])
+        self._check_params()
+        self.operations = self._universe.operations(work.visit_cost)
         """A bound on the work of one visit to a step, in elementary operations."""
-        self.seconds_max = norm.graph.longest(self._seconds)
+        self.seconds_max = norm.graph.longest(self._visit_seconds_max)
+        """How long the conversation can last, if each timeout comes on its deadline."""
 
         self.step: Step | None = None
+        """The step that is open, or None once the conversation has ended."""
         self.end: str | None = None
         self.why = ""
+        """How it came to that end, in a sentence."""
         self.phase: Literal["speak", "commit", "reveal"] = "speak"
-        self.visit = self.turn = 0
-        self.history: list[Said] = []
+        self.visit = 0
+        self.turn = 0
+        self.history: list[TurnRecord] = []
         self.commitments: dict[str, str] = {}
+        """The hashes that members have committed to in this visit to a sealed step."""
         self._floor: dict[str, None] = {}  # an ordered set
         self._queue: deque[str] = deque()  # those yet to have the floor, in `turns` mode
-        self._chosen: list[str] = []
-        self._rows: dict[str, Row] = {}
+        self._called: list[str] = []  # those who were given a turn, and are not yet in the history
+        self._sole_speaker: str | None = None  # in a step for one member
+        self._rows: dict[str, Row] = {}  # this visit's acts so far
         self._withdrawn: set[str] = set()
         self._position = Position(norm.graph.start)
-        self._owners: list[frozenset[str]] = []
+        self._owners: list[frozenset[str]] = []  # of each effect at the end
         self._enter(norm.steps[norm.graph.start])
         self._advance()
 
-    def _admit(self) -> None:
-        norm, universe, scope = self.norm, self._universe, self._scope
-        loose, cost, visits = _profile(norm)
-        universe.widths = {
-            sort: len(universe.known.get(sort, ())) + len(self.members) + NEW_ITEMS_MAX for sort in loose
-        }
-        universe.afford(cost, visits)
+    def _check_params(self) -> None:
+        """Raises `Illegal` unless the parameters are in their domains and meet the norm's `require`."""
+        norm = self.norm
+        scope = self._scope
         for name, domain in norm.compiled.params.items():
-            if not (legal := domain.run(scope, {})).holds(scope, scope.values[name]):
+            legal = domain.run(scope, {})
+            if not legal.holds(scope, scope.values[name]):
                 raise Illegal(f"parameter `{name}`: {legal.complaint(scope, scope.values[name])}")
         for condition in norm.compiled.require:
             if not condition.run(scope, {}):
@@ -109,7 +138,7 @@ class Fold:
     def _within(self, step: Step) -> float:
         return self.params[step.within] if isinstance(step.within, str) else step.within or 0
 
-    def _seconds(self, step: Step) -> float:
+    def _visit_seconds_max(self, step: Step) -> float:
         speakers = 1 if step.single else sum(len(self.roles[role]) for role in step.roles)
         return self._within(step) * {"together": 1, "sealed": 2, "turns": speakers}[step.mode]
 
@@ -128,6 +157,16 @@ class Fold:
         """Who has the floor now."""
         return self._floor.keys()
 
+    @property
+    def scope(self) -> Scope:
+        """What the norm's rules read during this visit."""
+        return self._scope
+
+    @property
+    def universe(self) -> Universe:
+        """What reads JSON as this conversation's values."""
+        return self._universe
+
     def role_of(self, member: str) -> str:
         return self._universe.role_of[member]
 
@@ -137,6 +176,10 @@ class Fold:
         frozen._floor = dict(self._floor)
         return frozen
 
+    def forget_history(self) -> None:
+        """Drop `history`, which grows with the log. No rule reads it."""
+        self.history.clear()
+
     # What the log can hold.
 
     def act(self, member: str, name: str, fields: Mapping[str, Any]) -> None:
@@ -145,13 +188,13 @@ class Fold:
         if self.phase == "commit":
             raise Illegal("this step is sealed: everyone commits before anyone reveals")
         if step.private:
-            row = self._overheard(member, act, fields)
+            row = read_private_fields(self._universe, self._scope, member, act, fields)
         else:
-            row = self._read(act, fields)
-            self._enforce(self._scope, member, act, row, public_only=True)
+            row = read_fields(self._universe, act, fields)
+            enforce(self._scope, member, act, row, public_only=True)
         row["act"] = name
         self._rows[member] = row
-        self._done(member)
+        self._leave_floor(member)
 
     def commit(self, member: str, digest: str) -> None:
         """Accept a commitment in a sealed step. The caller checks the reveal against `commitments`."""
@@ -159,7 +202,7 @@ class Fold:
         if self.phase != "commit" or not isinstance(digest, str):
             raise Illegal("this is not the time for a commitment")
         self.commitments[member] = digest
-        self._done(member)
+        self._leave_floor(member)
 
     def timeout(self) -> None:
         """The deadline has passed: whoever still has the floor is silent."""
@@ -174,7 +217,7 @@ class Fold:
             raise Illegal(f"{brief(member)} is not taking part")
         self._withdrawn.add(member)
         if member in self._floor:
-            self._done(member)
+            self._leave_floor(member)
 
     # What a speaker asks before it speaks.
 
@@ -183,38 +226,45 @@ class Fold:
     ) -> Fields:
         """A move's fields in canonical form, if it keeps the public rules and the speaker's duties.
 
-        The private replies in `without` read as defaults.
+        `without` names private replies, by step and author, that the speaker could not open. Their fields
+        read as missing.
         """
         _, act = self._allowed(member, name)
-        scope, row = self._scope, self._read(act, fields)
-        if (
-            unread := {(step, author) for step, author in without} & self.private_inputs(member, name)
-            if without
-            else None
-        ):
-            values = dict(scope.values)
-            for step in {step for step, _ in unread}:
-                rows = values[step].rows.items()
-                blanked = {m: {"act": said["act"]} if (step, m) in unread else said for m, said in rows}
-                values[step] = replace(values[step], rows=blanked)
-            scope = Scope(values)
-        self._enforce(scope, member, act, row, public_only=False)
+        row = read_fields(self._universe, act, fields)
+        unread = {(step, author) for step, author in without}
+        if unread:
+            unread &= self.private_inputs(member, name)
+        scope = self._scope_without(unread) if unread else self._scope
+        enforce(scope, member, act, row, public_only=False)
         return {field: plain(value) for field, value in row.items()}
+
+    def _scope_without(self, replies: Collection[tuple[str, str]]) -> Scope:
+        """The scope as if these replies, by step and author, had had no fields."""
+        values = dict(self._scope.values)
+        for step in {step for step, _ in replies}:
+            rows = {
+                author: {"act": row["act"]} if (step, author) in replies else row
+                for author, row in values[step].rows.items()
+            }
+            values[step] = replace(values[step], rows=rows)
+        return Scope(values)
 
     def private_inputs(self, member: str, name: str) -> set[tuple[str, str]]:
         """The private replies that this act's duties read, each as its step and author."""
         inputs = set()
-        for secret in {each for rule in self._act(name).rules for each in rule.expr.secrets}:
-            rows = self._scope.values[secret.step].rows
-            author = member if secret.row == "me" else secret.row and self._scope.values[secret.row]
-            authors = rows if secret.row is None else rows.keys() & {author}
-            acts = self.norm.steps[secret.step].acts
-            inputs |= {(secret.step, each) for each in authors if acts[rows[each]["act"]].fields}
+        for read in {each for rule in self._act(name).rules for each in rule.expr.secrets}:
+            rows = self._scope.values[read.step].rows
+            authors = rows.keys()
+            if read.row is not None:
+                authors &= {member if read.row == "me" else self._scope.values[read.row]}
+            acts = self.norm.steps[read.step].acts
+            inputs |= {(read.step, author) for author in authors if acts[rows[author]["act"]].fields}
         return inputs
 
     def split(self, member: str, name: str, fields: Mapping[str, Any]) -> dict[str, Fields] | None:
         """Each reader's share of a private act, the author's included. None if the step is public."""
-        step, act = self._open_step(), self._act(name)
+        step = self._open_step()
+        act = self._act(name)
         if not step.private:
             return None
         shares: dict[str, Fields] = {}
@@ -229,23 +279,7 @@ class Fold:
 
     def menu(self, member: str) -> Menu:
         """Every move that this member may make in this step. A `require` over fields can still refuse one."""
-        return Menu.of([self._option(member, act) for act in self._open_step().acts.values()])
-
-    def _option(self, member: str, act: Act) -> Option | None:
-        """None if the member cannot make this act, whatever it puts in the fields."""
-        env = {"me": member}
-        for rule in act.rules:
-            if not rule.field and rule.expr.locals <= {"me"} and not rule.expr.run(self._scope, env):
-                return None
-        fields = {}
-        for rule in act.rules:
-            if rule.field:
-                domain = rule.expr.run(self._scope, env).offered()
-                if domain is None:
-                    return None
-                type_ = act.fields[rule.field]
-                fields[rule.field] = Field(type_.innermost, domain, required=type_.kind != "text")
-        return Option(act.name, fields, act.about, act.holds, act.consents, act.approval)
+        return Menu.of([option_for(self._scope, member, act) for act in self._open_step().acts.values()])
 
     # The outcome.
 
@@ -263,27 +297,33 @@ class Fold:
 
     def values(self) -> Fields:
         """The norm's public definitions, as they stand."""
-        return {name: plain(made.run(self._scope, {})) for name, made in self.norm.compiled.public.items()}
+        return {name: plain(expr.run(self._scope, {})) for name, expr in self.norm.compiled.public.items()}
 
     def _due(self, member: str, effect: Effect) -> Due:
-        args = {name: plain(made.run(self._scope, {"me": member})) for name, made in effect.args.items()}
+        args = {name: plain(expr.run(self._scope, {"me": member})) for name, expr in effect.args.items()}
         named: set[str] = set()
-        for name, made in effect.args.items():
-            made.type.map(args[name], member=named.add)
+        for name, expr in effect.args.items():
+            expr.type.map(args[name], member=named.add)
         given = [
-            (visit, each) for each in effect.consent if (visit := self._consent(member, each)) is not None
+            (visit, each)
+            for each in effect.consent
+            if (visit := self._visit_of_consent(member, each)) is not None
         ]
-        visit, consent = max(given) if given else (None, next(iter(effect.consent), None))
-        return Due(effect.do, args, sorted(named - {member}), consent, visit)
+        counterparties = sorted(named - {member})
+        if not given:
+            return Due(effect.do, args, counterparties, next(iter(effect.consent), None), None)
+        visit, consent = max(given)
+        return Due(effect.do, args, counterparties, consent, visit)
 
-    def _consent(self, member: str, consent: str) -> int | None:
+    def _visit_of_consent(self, member: str, consent: str) -> int | None:
+        """The visit in which the member gave this consent, if that was its latest act in that step."""
         if consent == "open":
             return 0 if member == self.opener else None
         step, _, act = consent.partition(".")
         table: Table = self._scope.values[step]
         return table.visit if table.rows.get(member, SILENT)["act"] == act else None
 
-    # Judging one move.
+    # Whose turn it is, and for which acts. Each of these raises `Illegal`.
 
     def _open_step(self) -> Step:
         if self.step is None:
@@ -306,53 +346,9 @@ class Fold:
     def _allowed(self, member: str, name: str) -> tuple[Step, Act]:
         return self._speaking(member), self._act(name)
 
-    def _read(self, act: Act, fields: Any) -> Row:
-        if not isinstance(fields, dict | Mapping):
-            raise Illegal(f"the fields must be an object, not {brief(fields)}")
-        for field in fields:
-            if field not in act.fields:
-                hint = suggest(field if isinstance(field, str) else "", act.fields)
-                raise Illegal(f"`{act.name}` has no field {brief(field)}; {hint}")
-        row = {}
-        for field, type_ in act.fields.items():
-            if field not in fields and type_.kind != "text":
-                raise Illegal(f"`{act.name}` needs the field `{field}`")
-            try:
-                row[field] = self._universe.read(type_, fields.get(field, ""))
-            except Illegal as error:
-                raise Illegal(f"`{act.name}.{field}`: {error}") from None
-        return row
-
-    def _enforce(self, scope: Scope, member: str, act: Act, row: Row, public_only: bool) -> None:
-        env = {"me": member}
-        for rule in act.rules:
-            if public_only and not rule.public:
-                continue
-            if rule.field is None:
-                if not rule.expr.run(scope, row | env):
-                    raise Illegal(f"`{act.name}` requires `{rule.expr.source}`, which does not hold")
-            elif not (domain := rule.expr.run(scope, env)).holds(scope, row[rule.field]):
-                raise Illegal(f"`{act.name}.{rule.field}`: {domain.complaint(scope, row[rule.field])}")
-
-    def _overheard(self, member: str, act: Act, fields: Any) -> Row:
-        """The private fields that are well formed and, as far as any reader can tell, in their domains."""
-        row: Row = {}
-        for rule in act.rules if fields and isinstance(fields, Mapping) else ():
-            if rule.field and rule.field in fields:
-                try:
-                    found = {rule.field: self._universe.read(act.fields[rule.field], fields[rule.field])}
-                except Illegal:
-                    continue
-                if not rule.expr.secrets:
-                    found = salvage(
-                        self._scope, rule.expr.run(self._scope, {"me": member}), found, rule.field
-                    )
-                row |= found
-        return row
-
     # Moving on.
 
-    def _done(self, member: str) -> None:
+    def _leave_floor(self, member: str) -> None:
         del self._floor[member]
         if not self._floor:
             self._advance()
@@ -361,78 +357,56 @@ class Fold:
         """Go on until someone has the floor, or the conversation has ended."""
         while (step := self.step) and not self._floor:
             if step.mode == "turns":
-                self._record(step, self._chosen)
-                self._chosen = [self._queue.popleft()] if self._queue else []
-            if step.mode == "turns" and self._chosen:
-                self._give(self._chosen)
+                self._record(step, self._called)
+                self._called = [self._queue.popleft()] if self._queue else []
+            if step.mode == "turns" and self._called:
+                self._give_floor(self._called)
             elif self.phase == "commit":
                 self.phase = "reveal"
-                self._give(sorted(self.commitments))
+                self._give_floor(sorted(self.commitments))
             else:
                 self._close(step)
         self.turn += 1
 
-    def _give(self, members: Iterable[str]) -> None:
+    def _give_floor(self, members: Iterable[str]) -> None:
         self._floor = dict.fromkeys(member for member in members if member not in self._withdrawn)
 
     def _enter(self, step: Step) -> None:
+        """Begin a visit. In `turns` mode nobody has the floor until `_advance` calls the first speaker."""
         by = step.by.run(self._scope, {})
-        self.step, self._speaker = step, by if step.single else None
+        speakers = sorted({by} - {None} if step.single else by)
+        self.step = step
         self.visit += 1
         self.phase = "commit" if step.mode == "sealed" else "speak"
-        self.commitments, self._rows = {}, {}
-        chosen = sorted({by} - {None} if step.single else by)
-        self._chosen, self._queue = ([], deque(chosen)) if step.mode == "turns" else (chosen, deque())
-        self._give(self._chosen)
+        self.commitments = {}
+        self._rows = {}
+        self._sole_speaker = by if step.single else None
+        self._queue = deque(speakers if step.mode == "turns" else ())
+        self._called = [] if step.mode == "turns" else speakers
+        self._give_floor(self._called)
 
     def _record(self, step: Step, members: Iterable[str]) -> None:
+        """Add these members' turns to the history, as silence for any who made no act."""
         for member in members:
             row = self._rows.get(member, SILENT)
             fields = {field: plain(value) for field, value in row.items() if field != "act"}
-            self.history.append(Said(self.visit, step.name, member, row["act"], fields))
+            self.history.append(TurnRecord(self.visit, step.name, member, row["act"], fields))
 
     def _close(self, step: Step) -> None:
-        self._record(step, self._chosen)
-        self._scope = scope = Scope(
-            {**self._scope.values, step.name: Table(self._rows, self._speaker, self.visit)}
-        )
+        """End a visit: let the rules see its acts, and follow an edge to the next step or to an end."""
+        self._record(step, self._called)
+        table = Table(self._rows, self._sole_speaker, self.visit)
+        scope = Scope({**self._scope.values, step.name: table})
+        self._scope = scope
         edge = self.norm.graph.follow(self._position, scope)
         if edge.go in self.norm.steps:
             self._enter(self.norm.steps[edge.go])
             return
-        self.step, self.end, self.phase = None, edge.go, "speak"
+        self.step = None
+        self.end = edge.go
+        self.phase = "speak"
         self._owners = [effect.who.run(scope, {}) for effect in self.norm.ends[edge.go]]
         acts = ", ".join(sorted({row["act"] for row in self._rows.values()}))
         self.why = edge.about or f"It ended as {edge.go} after the step {step.name}, in which " + (
             f"the answer was {acts}." if acts else "nobody answered."
         )
-
-
-@lru_cache(maxsize=128)
-def _profile(norm: Norm) -> tuple[set[str], Cost, int]:
-    """The sorts in which speakers can bring new values, a bound on one visit's cost, and the most visits."""
-    compiled, loose = norm.compiled, {"digest"}
-    once = [*compiled.params.values(), *compiled.require, *compiled.public.values()]
-    cost = Counter(compiled.shared_cost)
-    for step in norm.steps.values():
-        once += [step.by, *(edge.test for edge in step.next if edge.test)]
-        for rule in step.rules():
-            loose.update(_loose_sorts(rule))
-            cost.update(rule.expr.cost if step.single else _for_each_member(rule.expr.cost))
-    for effect in (effect for effects in norm.ends.values() for effect in effects):
-        once.append(effect.who)
-        for arg in effect.args.values():
-            cost.update(arg.cost if effect.who.size == ("",) else _for_each_member(arg.cost))
-    for made in once:
-        cost.update(made.cost)
-    cost["member",] += 1
-    return loose, cost, int(norm.graph.longest(lambda step: 1))
-
-
-def _loose_sorts(rule: Rule) -> Iterator[str]:
-    if rule.field and (rule.expr.secrets or OPEN in rule.expr.names):
-        yield from (leaf.sort for leaf in rule.expr.type.leaves() if leaf.sort)
-
-
-def _for_each_member(cost: Cost) -> Cost:
-    return Counter({(*term, "member"): count for term, count in cost.items()})

@@ -1,29 +1,28 @@
 """What the other packages may use of `norms`, beside its public names. It is no promise to users."""
 
+from social_harness.norms._duties import AcceptedAct, DutyJudge, has_duties, place_of
 from social_harness.norms._errors import Illegal
 from social_harness.norms._fold import FOLD_VERSION, Due, Fold
 from social_harness.norms._isolated import check_isolated
-from social_harness.norms._language._domains import ForEach
-from social_harness.norms._language._parts import Rule, Step
-from social_harness.norms._language._scope import Body, Scope
+from social_harness.norms._language._parts import Step
 from social_harness.norms._language._types import Type
 from social_harness.norms._norm import as_norm, bundled_norm
 from social_harness.norms._params import complete_params, read_params
 
 __all__ = [
     "FOLD_VERSION",
-    "Body",
+    "AcceptedAct",
     "Due",
+    "DutyJudge",
     "Fold",
-    "ForEach",
     "Illegal",
-    "Rule",
-    "Scope",
     "Step",
     "Type",
     "as_norm",
     "bundled_norm",
     "check_isolated",
     "complete_params",
+    "has_duties",
+    "place_of",
     "read_params",
 ]

@@ -60,7 +60,6 @@ def opening_values(
             value = params[name] if name in params else _default(norm, universe, name, values)
             values[name] = _read(norm, universe, name, value)
             waiting.remove(name)
-    universe.learning = False
     return universe, values
 
 

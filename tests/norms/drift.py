@@ -18,6 +18,7 @@ from social_harness.norms._fold import Fold
 from social_harness.norms._language._scope import Scope
 from social_harness.norms._language._types import plain
 from social_harness.norms._report import needs_world
+from social_harness.norms._rules import read_fields
 from social_harness.norms._verifier._checker import EFFORT, Checker, Question
 from social_harness.norms._verifier._example import example
 from social_harness.norms._verifier._runs import Place
@@ -178,7 +179,7 @@ class Run:
         dutiful = _accepts(fold.check, member, name, fields)
         assert _accepts(self.views[member].check, member, name, fields) == dutiful
         assert not dutiful or Draft202012Validator(schema).is_valid({"act": name, **fields})
-        row = fold._read(act, fields)
+        row = read_fields(fold.universe, act, fields)
         well_meant = dutiful and all(made.run(self.scope(), {**row, "me": member}) for made in act.should)
         shares = fold.split(member, name, fields)
         accepted = _accepts(fold.act, member, name, fields)

@@ -6,7 +6,7 @@ Whatever has passed `Universe.read` has its type's shape, which is why evaluatio
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
@@ -18,6 +18,7 @@ from social_harness.norms._language._jsonschema import copy_json, is_text, read_
 
 INT_MAX = 2**53 - 1  # the largest that every JSON reader holds exactly
 ITEMS_MAX = 10_000
+NEW_ITEMS_MAX = 64  # in a set, beyond one for each member, that the opening did not list
 OPERATIONS_MAX = 50_000_000
 NAME_CHARS_MAX = 100
 TEXT_CHARS_MAX = 100_000
@@ -165,14 +166,20 @@ def plain(value: Any) -> Any:
     return [plain(each) for each in value] if isinstance(value, list) else value
 
 
-@dataclass
+@dataclass(frozen=True)
 class Universe:
     """The members of one conversation, and the date-times and names that it opened with."""
 
     role_of: Mapping[str, str]
     known: dict[str, set[str]] = field(default_factory=dict)  # by sort; these need no second look
     widths: dict[str, int] = field(default_factory=dict)  # by sort, where no domain limits a set's size
-    learning: bool = True
+    learning: bool = True  # whether `read` adds to `known`, as it does for the opening
+
+    def after_opening(self, growing_sorts: Iterable[str]) -> "Universe":
+        """The universe in which moves are read. It learns no more, and caps the sets that could grow."""
+        room = len(self.role_of) + NEW_ITEMS_MAX
+        widths = {sort: len(self.known.get(sort, ())) + room for sort in growing_sorts}
+        return replace(self, widths=widths, learning=False)
 
     def read(self, type: Type, value: Any) -> Any:
         """JSON as a value of `type`, or `Illegal`."""
