@@ -19,11 +19,11 @@ from social_harness._conversation._transcript import (
     Export,
     Footer,
     Header,
-    Held,
     Line,
     Openings,
     Source,
     Transcript,
+    TranscriptLines,
     read_lines,
 )
 from social_harness._conversation._writer import Writer, write_opening
@@ -41,7 +41,6 @@ __all__ = [
     "Export",
     "Footer",
     "Header",
-    "Held",
     "Line",
     "Openings",
     "Replica",
@@ -52,6 +51,7 @@ __all__ = [
     "Status",
     "Terms",
     "Transcript",
+    "TranscriptLines",
     "Writer",
     "read_lines",
     "write_opening",

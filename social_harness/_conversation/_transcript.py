@@ -102,7 +102,7 @@ Source = Transcript | FilePath
 
 
 @dataclass(frozen=True)
-class Held:
+class TranscriptLines:
     """A transcript's lines in memory, so that what was checked is what gets stored or sent."""
 
     name: str
@@ -112,9 +112,9 @@ class Held:
         return self.name
 
 
-def read_lines(source: Source | Held) -> Iterator[tuple[int, str]]:
+def read_lines(source: Source | TranscriptLines) -> Iterator[tuple[int, str]]:
     """The lines that are not blank, with their numbers, one at a time."""
-    if isinstance(source, Held):
+    if isinstance(source, TranscriptLines):
         yield from enumerate(source.lines, 1)
         return
     if isinstance(source, Transcript):

@@ -13,7 +13,15 @@ from social_harness._text import printable
 from social_harness._times import stamp
 from social_harness.identity import Contacts, Signed
 from social_harness.institutions import Finding, Logged, Replay, Review, Suspicion, monitor, review, to_html
-from social_harness.institutions._internal import Copy, Names, deed, elapsed, label, verdict, why
+from social_harness.institutions._internal import (
+    Names,
+    ReviewedTranscript,
+    action,
+    elapsed,
+    label,
+    verdict,
+    why,
+)
 
 app = new_app()
 
@@ -110,7 +118,7 @@ def _document(result: Review, suspicions: list[Suspicion]) -> dict[str, Any]:
     return verdicts | together | {"transcripts": each}
 
 
-def _print_copy(copy: Copy, timeline: bool) -> None:
+def _print_copy(copy: ReviewedTranscript, timeline: bool) -> None:
     report, names = copy.audit, Names(copy.audit)
     said = verdict(report.sound, report.complete, report.trusted).lower()
     norm = report.norm if report.bundled else f"the opener's own {report.norm}"
@@ -143,7 +151,7 @@ def _print_timeline(played: Replay, names: Names) -> None:
         who = (
             f"{entry.seq:>5} {elapsed(entry.time - played.opening.time):>9}  {names(entry.member):<{width}} "
         )
-        say(" ".join([who, deed(entry), *ignored, *fields]), None if entry.act and not ignored else "dim")
+        say(" ".join([who, action(entry), *ignored, *fields]), None if entry.act and not ignored else "dim")
 
     asked = f", asked by {', '.join(map(names, played.asked_by))}" if played.asked_by else ""
     say("")

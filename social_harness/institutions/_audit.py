@@ -1,4 +1,9 @@
-"""The audit of one transcript, in one pass.
+"""The audit: checks one transcript offline, and says what it proves.
+
+A transcript is a header, one line for each entry of the log, and a footer with the relay's receipt and the
+exporting member's signature. The auditor trusts none of it. It feeds the entries to a fresh `Replica`, the
+same code that the members ran, and so works out for itself what each entry did and how the conversation
+ended. It reads the file once, and checks in this order:
 
 1. The header names a format and a version that we know.
 2. The opening, its cards, its norm, its roles and its parameters are valid.
@@ -7,7 +12,10 @@
 5. The pinned relay's receipt covers the whole log, and with it every time and the order.
 6. A member signed the export, and claims the end that the replay reached.
 
-On the way, the members, the relay and the signing keys are held against what the auditor itself knows.
+The first check that fails makes the transcript unsound, and ends the audit. A member who broke the norm does
+not: an authentic record of that is sound, and the `Examiner` reports it as a fault. On the way, the members,
+the relay and the signing keys are compared with the auditor's own contacts and relays, which decides whether
+the transcript is trusted.
 """
 
 from collections import Counter
@@ -24,12 +32,12 @@ from social_harness._conversation import (
     Export,
     Footer,
     Header,
-    Held,
     Line,
     Openings,
     Replica,
     Source,
     Transcript,
+    TranscriptLines,
     read_lines,
 )
 from social_harness._errors import InputError, Invalid
@@ -44,11 +52,16 @@ from social_harness.messaging._internal import Log
 
 @dataclass
 class Audit:
-    """A transcript is `sound` if it is an authentic record, even of members who misbehaved."""
+    """What the audit of one transcript found: three verdicts, the findings behind them, and a summary.
+
+    It is `sound` if it is an authentic record, even of members who misbehaved. It is `complete` if it has its
+    footer and reaches an end. It is `trusted` if nothing in the auditor's own contacts, relays and
+    revocations speaks against it. `unchecked` lists what the auditor was given no means to check.
+    """
 
     sound: bool = True
     complete: bool = False
-    trusted: bool = True  # nothing in the auditor's own contacts, relays and revocations speaks against it
+    trusted: bool = True
     end: str | None = None
     findings: list[Finding] = field(default_factory=list)
     conversation: str | None = None
@@ -62,34 +75,41 @@ class Audit:
 
 
 def audit(source: Source, *, contacts: Contacts | None = None, relays: Iterable[str] = ()) -> Audit:
-    """Check a transcript, against our own `contacts` with their revocations and the keys of `relays`.
+    """Check that a transcript is authentic and complete, and find who broke its norm.
 
-    Raises `InputError` only if it cannot be read, or is no transcript at all.
+    Its members are compared with our own `contacts` and their revocations, and its relay with the keys in
+    `relays`. Raises `InputError` only if it cannot be read, or is no transcript at all.
     """
     return Auditor(source, contacts, relays).run()
 
 
 class Auditor:
-    """`watch` is called with the replica after the opening, and again after each later entry."""
+    """Runs one audit, and keeps what a review needs of it afterwards: the `footer` and the `proofs`.
+
+    `watch` is called with the replica after the opening, and again after each later entry.
+    """
 
     def __init__(
         self,
-        source: Source | Held,
+        source: Source | TranscriptLines,
         contacts: Contacts | None = None,
         relays: Iterable[str] = (),
         watch: Callable[[Replica, Line, Event | None], None] | None = None,
     ) -> None:
-        if not isinstance(source, Transcript | Held | str | PathLike):
+        if not isinstance(source, Transcript | TranscriptLines | str | PathLike):
             hint = "give a path, or an outcome's `transcript`"
             raise InputError(f"{source!r:.70} is not a transcript", hint=hint)
         if not isinstance(contacts, Contacts | None):
             raise InputError(f"expected Contacts(...), not {contacts!r:.70}", place="contacts")
-        self._source, self._contacts, self._watch = source, contacts, watch
+        self._source = source
+        self._contacts = contacts
+        self._watch = watch
         self._relays = {
             key_id(relay, "relays") for relay in ([relays] if isinstance(relays, str) else relays)
         }
-        self._report, self._openings = Audit(), Openings()
-        self._place: int | None = 0
+        self._report = Audit()
+        self._openings = Openings()
+        self._checking: int | None = 0  # the entry to blame if a check fails; None for the footer
         self._examiner: Examiner | None = None
         self._revoked: set[str] = set()
         self.footer: Footer | None = None
@@ -97,11 +117,14 @@ class Auditor:
 
     @property
     def replica(self) -> Replica | None:
+        """The conversation as far as it has been replayed. None until a valid opening has been read."""
         return self._examiner.replica if self._examiner else None
 
     def run(self) -> Audit:
-        report, lines = self._report, read_lines(self._source)
-        header = self._header(lines)
+        """Read the transcript to its end, or to the first line that is not authentic. Call it once."""
+        report = self._report
+        lines = read_lines(self._source)
+        header = self._read_header(lines)
         try:
             for number, text in lines:
                 if self.footer:
@@ -109,12 +132,12 @@ class Auditor:
                 if (line := _parse(number, text)) is None:
                     break
                 if isinstance(line, Line):
-                    self._entry(header, line)
+                    self._check_entry(header, line)
                 else:
-                    self._footer(line)
+                    self._check_footer(line)
         except Invalid as error:
             report.sound = False
-            report.findings.insert(0, Finding("unsound", self._place, str(error)))
+            report.findings.insert(0, Finding("unsound", self._checking, str(error)))
             return report
         if not self.footer or not self.replica:
             why = "the file is cut off: with no receipt, the order and times of its entries are unproved"
@@ -122,10 +145,11 @@ class Auditor:
         elif self.replica.fold.end is None:
             report.findings.insert(0, Finding("incomplete", report.entries, "the log stops before an end"))
         else:
-            self._ended(self.replica)
+            self._note_end(self.replica)
         return report
 
-    def _header(self, lines: Iterator[tuple[int, str]]) -> Header:
+    def _read_header(self, lines: Iterator[tuple[int, str]]) -> Header:
+        """Step 1. Raises `InputError`, since a file with another first line is no transcript at all."""
         text = next(lines, (0, ""))[1]
         with suppress(Invalid):
             fields = decode(text, dict[str, Any])
@@ -137,15 +161,19 @@ class Auditor:
         hint = "a transcript is the JSON Lines file that `outcome.transcript.save` writes"
         raise InputError("this is not a transcript's first line", place=f"{self._source}:1", hint=hint)
 
-    def _entry(self, header: Header, line: Line) -> None:
-        report, record, event, proof = self._report, Record(line.time, line.entry), None, None
+    def _check_entry(self, header: Header, line: Line) -> None:
+        """Steps 2 to 4, for one line. The first entry is the opening."""
+        report = self._report
+        record = Record(line.time, line.entry)
+        event = None
+        proof = None
         if line.seq != report.entries:
             raise Invalid(f"entry {line.seq} stands in its place: one is missing, repeated or moved")
         if self._examiner:
             event, proof = self._examiner.apply(record, line.opened)
         else:
             self._examiner = Examiner(Replica(Log(record), header.key))
-            self._opening(self._examiner.replica)
+            self._check_opening(self._examiner.replica)
         replica = self._examiner.replica
         if line.head != replica.log.heads[-1]:
             raise Invalid("it does not extend the chain: its time, its place or its head was changed")
@@ -159,15 +187,23 @@ class Auditor:
         if self._watch:
             self._watch(replica, line, event)
         self._openings.add(line)
-        self._place = report.entries = report.entries + 1
+        report.entries += 1
+        self._checking = report.entries
 
-    def _opening(self, replica: Replica) -> None:
-        report, contacts, relay = self._report, self._contacts, replica.log.opening.relay
-        report.conversation, report.norm, report.bundled = replica.id, replica.norm.name, replica.norm.bundled
+    def _check_opening(self, replica: Replica) -> None:
+        """Name the members, and compare them and the relay with those that the auditor knows."""
+        report = self._report
+        contacts = self._contacts
+        relay = replica.log.opening.relay
+        report.conversation = replica.id
+        report.norm = replica.norm.name
+        report.bundled = replica.norm.bundled
         cards = {card.principal: card for card in replica.asked_by} | replica.cards
         names = {who: card.name if contacts is None else contacts.label(card) for who, card in cards.items()}
         shared = Counter(name.casefold() for name in names.values())
-        names = {who: f"{n} ({who[-8:]})" if shared[n.casefold()] > 1 else n for who, n in names.items()}
+        for who, name in names.items():
+            if shared[name.casefold()] > 1:
+                names[who] = f"{name} ({who[-8:]})"
         report.members = {who: names[who] for who in replica.cards}
         report.asked_by = {card.principal: names[card.principal] for card in replica.asked_by}
         if contacts is None:
@@ -192,6 +228,7 @@ class Auditor:
             self._distrust(0, f"its relay, {relay:.60}, is not one that you trust for times and order")
 
     def _check_revocation(self, card: Card, line: Line) -> None:
+        """Distrust the first entry that each agent signed after its key had been revoked."""
         if (
             self._contacts
             and card.agent not in self._revoked
@@ -204,12 +241,15 @@ class Auditor:
         self._report.trusted = False
         self._report.findings.append(Finding("untrusted", entry, why, principal))
 
-    def _footer(self, footer: Footer) -> None:
+    def _check_footer(self, footer: Footer) -> None:
+        """Steps 5 and 6."""
         if not self.replica:
             raise Invalid("the opening is missing")
-        log, self._place = self.replica.log, None
-        if (covered := log.check(footer.receipt).seq + 1) < len(log):
-            self._place = covered
+        log = self.replica.log
+        self._checking = None
+        covered = log.check(footer.receipt).seq + 1
+        if covered < len(log):
+            self._checking = covered
             raise Invalid("the relay's receipt does not cover it")
         if footer.export.signer not in log.cards:
             raise Invalid("the exporter is not a member")
@@ -220,9 +260,11 @@ class Auditor:
             raise Invalid(f"the exporter claims the end {export.end!r:.70}, which the replay does not reach")
         self.footer = footer
 
-    def _ended(self, replica: Replica) -> None:
+    def _note_end(self, replica: Replica) -> None:
+        """Report the end, and what each member said became of its effects."""
         report = self._report
-        report.complete, report.end = True, replica.fold.end
+        report.complete = True
+        report.end = replica.fold.end
         report.effects = {member: [] for member in replica.fold.owners} | {
             member: [f"{result.do}: {result.status}" for result in results]
             for member, results in replica.reports.items()
@@ -230,7 +272,7 @@ class Auditor:
 
 
 def _parse(number: int, text: str) -> Line | Footer | None:
-    """None for a last line that was cut short."""
+    """Read a line as an entry or the footer. None if it is a last line that was cut short."""
     try:
         return decode(text.rstrip(), Line)
     except Invalid as error:
@@ -245,7 +287,7 @@ def _parse(number: int, text: str) -> Line | Footer | None:
 
 
 def key_id(text: str, place: object) -> str:
-    """A key as someone typed it."""
+    """Check a `did:key` that someone typed, and trim it. Raises `InputError` about `place`."""
     try:
         if not isinstance(text, str):
             raise Invalid(f"{text!r:.70} is not a key")

@@ -1,4 +1,10 @@
-"""A charter: who the members are, who may order what, and how any of that can be changed."""
+"""A charter: who the members are, who may order what, and how any of that can be changed.
+
+People write a charter in TOML, with names for members and durations such as "7d". It is read into one
+canonical form, with ids, seconds and sorted lists, so that every member computes the same hash of it. An
+amendment is written with the same keys and merged into the charter before it. A founding charter is merged
+into the defaults in just that way, so both pass the same checks.
+"""
 
 import hashlib
 import unicodedata
@@ -27,15 +33,16 @@ Weight = Annotated[int, Meta(ge=1, le=1_000_000)]
 
 _DAY = 86_400
 _PARTS = ("members", "weights", "offices", "procedures", "entrenched")
-_ALWAYS_ENTRENCHED = {
-    "members",
-    "weights",
-    "entrenched",
-}  # or a majority could get round the rest in two steps
+# Otherwise a majority could get round the rest in two steps.
+_ALWAYS_ENTRENCHED = {"members", "weights", "entrenched"}
 
 
 class Office(msgspec.Struct, frozen=True):
-    """`holders` decide together, and only what `scopes` lists. `appeal` is the office that reviews them."""
+    """A body of judges, such as a court.
+
+    Its `holders` decide together, and may order only what `scopes` lists. `appeal` is the office that reviews
+    their rulings.
+    """
 
     holders: tuple[str, ...]
     scopes: tuple[Power, ...] = ()
@@ -43,16 +50,18 @@ class Office(msgspec.Struct, frozen=True):
 
 
 class Procedures(msgspec.Struct, frozen=True):
-    """The relays whose times and order count, and lengths of time in seconds."""
+    """The terms on which cases and votes are held. Lengths of time are in seconds."""
 
-    relays: tuple[str, ...]
+    relays: tuple[str, ...]  # the keys of those whose times and order count
     within: int  # for each reply, ruling and ballot
-    appeal_within: int
-    repair_within: int
+    appeal_within: int  # from the ruling
+    repair_within: int  # before an order of reparation bars anything
     longest: int  # of any measure
 
 
-class _Procedures(msgspec.Struct):
+class _WrittenProcedures(msgspec.Struct):
+    """`Procedures` as people write them. A key that is left out keeps its old value."""
+
     relays: tuple[str, ...] | None = None
     within: str | float | None = None
     appeal_within: str | float | None = None
@@ -60,20 +69,25 @@ class _Procedures(msgspec.Struct):
     longest: str | float | None = None
 
 
-class _Text(msgspec.Struct):
+class _WrittenCharter(msgspec.Struct):
     """A charter or an amendment, as people write it."""
 
     name: str = ""
     members: dict[str, str] = {}
     weights: dict[str, Weight] = {}
     offices: dict[str, Office] = {}
-    procedures: _Procedures = msgspec.field(default_factory=_Procedures)
+    procedures: _WrittenProcedures = msgspec.field(default_factory=_WrittenProcedures)
     clauses: dict[str, str] = {}
     entrenched: tuple[str, ...] | None = None
 
 
 class Charter(msgspec.Struct, frozen=True):
-    """Get one from `load` or `of`. Members are principal ids, except as the keys of `members`."""
+    """The rules of an institution: its members, their votes, its offices and its procedures.
+
+    Get one from `load` or `of`. `members` maps names to principal ids, and everywhere else a member is its
+    id. `clauses` are rules in prose, for judges to apply. To change a part or clause that is listed in
+    `entrenched` takes two thirds of all the `weights`.
+    """
 
     name: str
     members: Mapping[str, str]
@@ -86,33 +100,49 @@ class Charter(msgspec.Struct, frozen=True):
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
-        """Read a TOML file."""
-        return cls._found(load_settings(path, _Text), path)
+        """Read a founding charter from a TOML file. Raises `InputError`, naming the key at fault."""
+        return cls._founding(load_settings(path, _WrittenCharter), path)
 
     @classmethod
     def of(cls, name: str, *, members: Mapping[str, Known], **parts: Any) -> Self:
-        """The same settings as in a file. A member can also be a card, an identity or a principal."""
+        """Make a founding charter in code, with a file's keys as arguments.
+
+        A member can be given as an id, a card, an identity or a principal.
+        """
         if not isinstance(members, Mapping):
             raise InputError(
                 "`members` maps each name to a member", place="charter", hint='as in {"Ada": ada}'
             )
         ids = {member: Contacts().add(who).principal for member, who in members.items()}
-        return cls._found(
-            convert_settings({"name": name, "members": ids, **parts}, _Text, "charter"), "charter"
+        return cls._founding(
+            convert_settings({"name": name, "members": ids, **parts}, _WrittenCharter, "charter"), "charter"
         )
 
     @classmethod
-    def _found(cls, text: _Text, place: object) -> Self:
+    def _founding(cls, text: _WrittenCharter, place: object) -> Self:
         if not text.name or printable(text.name) != text.name:
             raise InputError(
                 "a charter needs a name of ordinary characters", place=place, hint='name = "Our club"'
             )
-        usual = Procedures((), _DAY, 7 * _DAY, 7 * _DAY, 90 * _DAY)
-        return cls(_clean(text.name), {}, {}, {}, usual, {}, ("offices", "procedures"))._with(text, place)
+        defaults = cls(
+            name=_clean(text.name),
+            members={},
+            weights={},
+            offices={},
+            procedures=Procedures(
+                relays=(), within=_DAY, appeal_within=7 * _DAY, repair_within=7 * _DAY, longest=90 * _DAY
+            ),
+            clauses={},
+            entrenched=("offices", "procedures"),
+        )
+        return defaults._changed_by(text, place)
 
     @property
     def hash(self) -> str:
-        """What every case and vote pins. Layout, order and comments do not change it."""
+        """Identifies this version of the charter, and is named in every case and vote under it.
+
+        The layout, order and comments of the file do not change it.
+        """
         return hashlib.sha256(b"social-harness/1/charter\n" + canonical(self)).hexdigest()
 
     def amended(self, wording: str) -> Self:
@@ -121,46 +151,55 @@ class Charter(msgspec.Struct, frozen=True):
         It is TOML with the keys of a charter, each of which replaces the old value. An empty text removes a
         member or a clause, and `holders = []` an office.
         """
-        text = convert_settings(parse_toml(wording, "the wording"), _Text, "the wording")
+        text = convert_settings(parse_toml(wording, "the wording"), _WrittenCharter, "the wording")
         if text.name:
             raise InputError("a charter keeps its name", place="the wording")
-        return replace(self._with(text, "the wording"), amends=self.hash)
+        return replace(self._changed_by(text, "the wording"), amends=self.hash)
 
     def changes(self, wording: str) -> dict[str, tuple[Any, Any]]:
-        """Each part or clause that the wording really changes, as it is and as it would be."""
-        before, after = (each._parts() for each in (self, self.amended(wording)))
+        """Each part or clause that an amendment would really change, with its value before and after."""
+        before = self._parts()
+        after = self.amended(wording)._parts()
         names = sorted(before.keys() | after.keys())
         return {
             name: (before.get(name), after.get(name)) for name in names if before.get(name) != after.get(name)
         }
 
     def bench(self, office: str, without: Collection[str] = ()) -> list[str]:
-        """The holders of an office who are not among `without`. Raises `Refused` if there is none."""
+        """Who would judge for an office: its holders, less those in `without`, such as the parties.
+
+        Raises `Refused` if there is no such office, or nobody is left.
+        """
         if office not in self.offices:
             raise Refused(f"the charter has no office {office!r:.70}; {suggest(office, self.offices)}")
-        if not (judges := [holder for holder in self.offices[office].holders if holder not in without]):
+        judges = [holder for holder in self.offices[office].holders if holder not in without]
+        if not judges:
             raise Refused(f"every holder of the office {office} has a part in this case already")
         return judges
 
     def principal(self, who: Known) -> str:
-        """The id of a member's name in any letter case, or of anyone's card or id."""
+        """The principal's id for a member's name in any letter case, or for anyone's card or id."""
         if isinstance(who, str) and not who.strip().lower().startswith(("did:", "card1:")):
-            return _member(self.members, who, None)
+            return _member_id(self.members, who, None)
         return Contacts().add(who).principal
 
     def _parts(self) -> dict[str, Any]:
+        """All that an amendment can change, by the names that `entrenched` uses."""
         return {**self.clauses, **{part: msgspec.to_builtins(getattr(self, part)) for part in _PARTS}}
 
-    def _with(self, text: _Text, place: object) -> Self:
-        members = _members(self.members, text.members, place)
+    def _changed_by(self, text: _WrittenCharter, place: object) -> Self:
+        """This charter with what `text` sets, checked as a whole."""
+        members = _merge_members(self.members, text.members, place)
         weights = {who: self.weights.get(who, 1) for who in members.values()}
-        weights |= {_member(members, name, f"{place}: weights"): n for name, n in text.weights.items()}
+        weights |= {_member_id(members, name, f"{place}: weights"): n for name, n in text.weights.items()}
         clauses = {**self.clauses, **_named(text.clauses, f"{place}: clauses")}
         clauses = {name: _clean(words) for name, words in clauses.items() if words}
-        for name in clauses.keys() & _PARTS:
-            raise InputError(f"a clause cannot be called {name}", place=place, hint="choose another name")
+        if reserved := clauses.keys() & _PARTS:
+            cause = f"a clause cannot be called {min(reserved)}"
+            raise InputError(cause, place=place, hint="choose another name")
         entrenched = set(self.entrenched if text.entrenched is None else map(plain, text.entrenched))
-        for name in entrenched - {*_PARTS, *clauses}:
+        if unknown := entrenched - {*_PARTS, *clauses}:
+            name = min(unknown)
             hint = suggest(name, {*_PARTS, *clauses})
             raise InputError(
                 f"`entrenched` lists {name!r:.70}, which is no part or clause", place=place, hint=hint
@@ -169,27 +208,28 @@ class Charter(msgspec.Struct, frozen=True):
             self,
             members=members,
             weights=weights,
-            offices=_offices(self.offices, text.offices, members, place),
-            procedures=_procedures(self.procedures, text.procedures, f"{place}: procedures"),
+            offices=_merge_offices(self.offices, text.offices, members, place),
+            procedures=_merge_procedures(self.procedures, text.procedures, f"{place}: procedures"),
             clauses=clauses,
             entrenched=tuple(sorted(entrenched | _ALWAYS_ENTRENCHED)),
         )
 
 
 def _clean(text: str) -> str:
-    """Editors differ in how they save accents and spaces, and every member must get the same hash."""
+    """Text with its accents and spaces in one form. Editors differ, and all must get the same hash."""
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def _named(table: Mapping[str, Any], place: object) -> dict[str, Any]:
-    """Offices and clauses are named in lower case, whatever was typed."""
+    """A table of offices or clauses with its names in lower case. Raises `InputError` if two then clash."""
     named = {plain(name): value for name, value in table.items()}
     if len(named) < len(table) or not all(0 < len(name) <= 64 and name.isprintable() for name in named):
         raise InputError("each needs a name of its own, of 1 to 64 ordinary characters", place=place)
     return named
 
 
-def _member(members: Mapping[str, str], name: str, place: object) -> str:
+def _member_id(members: Mapping[str, str], name: str, place: object) -> str:
+    """The id of the member who has this name or id. Raises `InputError` if there is none."""
     wanted = plain(name)
     for known, principal in members.items():
         if wanted == plain(known) or name == principal:
@@ -197,13 +237,14 @@ def _member(members: Mapping[str, str], name: str, place: object) -> str:
     raise InputError(f"{name!r:.70} is not a member", place=place, hint=suggest(name, members))
 
 
-def _members(old: Mapping[str, str], new: Mapping[str, str], place: object) -> dict[str, str]:
+def _merge_members(old: Mapping[str, str], new: Mapping[str, str], place: object) -> dict[str, str]:
+    """The old members with the new entries applied. An empty entry removes that member."""
     replaced = set(map(plain, new))
     book = Contacts({name: who for name, who in old.items() if plain(name) not in replaced})
     for name, who in new.items():
         try:
             if not who:
-                _member(old, name, None)
+                _member_id(old, name, None)  # raises if there is no such member to remove
             elif twin := book.get(Contacts().add(who).principal):
                 raise InputError(f"it has the same key as {twin.name}", hint="a principal has one seat")
             else:
@@ -217,13 +258,15 @@ def _members(old: Mapping[str, str], new: Mapping[str, str], place: object) -> d
     return members
 
 
-def _offices(
+def _merge_offices(
     old: Mapping[str, Office], new: Mapping[str, Office], members: Mapping[str, str], place: object
 ) -> dict[str, Office]:
+    """The old offices with the new ones in their place. An office with no holders is abolished."""
     merged = {**old, **_named(new, f"{place}: offices")}
     offices = {}
     for name, office in merged.items():
-        where, appeal = f"{place}: offices.{name}", plain(office.appeal)
+        where = f"{place}: offices.{name}"
+        appeal = plain(office.appeal)
         if not office.holders and name in old:
             continue
         if not office.holders:
@@ -233,12 +276,13 @@ def _offices(
             raise InputError(
                 f"appeals go to another office, and {appeal!r:.70} is none", place=where, hint=hint
             )
-        holders = {_member(members, holder, where) for holder in office.holders}
+        holders = {_member_id(members, holder, where) for holder in office.holders}
         offices[name] = Office(tuple(sorted(holders)), tuple(sorted(set(office.scopes))), appeal)
     return offices
 
 
-def _procedures(old: Procedures, new: _Procedures, place: str) -> Procedures:
+def _merge_procedures(old: Procedures, new: _WrittenProcedures, place: str) -> Procedures:
+    """The old procedures with the given keys replaced, and durations turned into seconds."""
     given = {key: value for key, value in asdict(new).items() if value is not None}
     relays = tuple(sorted({key_id(relay, f"{place}.relays") for relay in given.pop("relays", old.relays)}))
     if not relays:

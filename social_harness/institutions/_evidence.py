@@ -28,11 +28,18 @@ BYTES_MAX = 64 << 20
 
 
 class _Exhibit(Wire, frozen=True):
-    """One way to prove something."""
+    """The signed material for one kind of proof. Its `tag` is stored in files, and so never changes.
+
+    Each kind has a `verify`, which returns what it proves or raises `Invalid`.
+    """
 
 
-class Answers(_Exhibit, frozen=True, tag="answers"):
-    """The opening, which binds an agent's key to its principal, and two entries."""
+class TwoAnswers(_Exhibit, frozen=True, tag="answers"):
+    """Proof that a member signed two different answers to one turn.
+
+    It holds both entries, the conversation's key, and the opening, which binds the agent's key to its
+    principal.
+    """
 
     key: bytes
     opening: Record
@@ -49,8 +56,12 @@ class Answers(_Exhibit, frozen=True, tag="answers"):
         return Finding("fault", None, why, author.principal, "two answers")
 
 
-class Deed(_Exhibit, frozen=True, tag="deed"):
-    """The log as far as the author had seen it, and then its entry."""
+class Violation(_Exhibit, frozen=True, tag="deed"):
+    """Proof that one entry broke the norm, or declined an effect to which its author had consented.
+
+    `records` is the log as far as the author had seen it, and then that entry. `opened` has the private
+    fields that the proof needs, by their place in `records`.
+    """
 
     key: bytes
     records: tuple[Record, ...]
@@ -64,12 +75,15 @@ class Deed(_Exhibit, frozen=True, tag="deed"):
             _, proof = examiner.apply(record, self.opened.get(seq, ()))
         if not proof:
             raise Invalid("its last entry is within the rules, as far as it shows")
-        found, replica = proof.finding, examiner.replica
+        found = proof.finding
+        replica = examiner.replica
         why = f"{found.why} ({replica.norm.name} {replica.id[:12]})"
         return Finding(found.kind, None, why, found.principal, found.charge)
 
 
-class Histories(_Exhibit, frozen=True, tag="histories"):
+class TwoHistories(_Exhibit, frozen=True, tag="histories"):
+    """Proof that a relay signed two different logs of one conversation."""
+
     fork: Fork
 
     def verify(self) -> Finding:
@@ -78,8 +92,11 @@ class Histories(_Exhibit, frozen=True, tag="histories"):
         )
 
 
-class Claims(_Exhibit, frozen=True, tag="claims"):
-    """A later claim replaces an earlier one, so only two for the same moment contradict each other."""
+class TwoClaims(_Exhibit, frozen=True, tag="claims"):
+    """Proof that an agent contradicted itself.
+
+    A later claim replaces an earlier one, so only two for the same moment contradict each other.
+    """
 
     claims: tuple[Signed, Signed]
 
@@ -93,24 +110,25 @@ class Claims(_Exhibit, frozen=True, tag="claims"):
 
 
 def occasion(heard: Verified) -> tuple[str, str, str, int]:
+    """Who made a claim, about what, and for which moment. Claims that share all this must agree."""
     return heard.card.principal, heard.card.agent, plain(heard.claim.subject), heard.claim.at_ms
 
 
-class _File(Wire, frozen=True):
+class _EvidenceFile(Wire, frozen=True):
     format: str
     version: int
-    exhibit: Answers | Deed | Histories | Claims
+    exhibit: TwoAnswers | Violation | TwoHistories | TwoClaims
 
 
 @dataclass(frozen=True, repr=False)
 class Evidence:
-    """Proof of one finding. `review` collects it from transcripts."""
+    """Proof of one finding, which anyone can check offline. `review` collects it from transcripts."""
 
-    _exhibit: Answers | Deed | Histories | Claims
+    _exhibit: TwoAnswers | Violation | TwoHistories | TwoClaims
 
     @property
     def id(self) -> str:
-        """A hash of its content."""
+        """A hash of its content, which tells one piece of evidence from another."""
         return hashlib.sha256(encode(self._exhibit)).hexdigest()
 
     def verify(self) -> Finding:
@@ -119,16 +137,19 @@ class Evidence:
 
     @classmethod
     def of_fork(cls, fork: Fork) -> Self:
-        """From a member's `outcome.fork`."""
-        return cls(Histories(fork))
+        """Evidence against a relay that signed two histories, from a member's `outcome.fork`."""
+        return cls(TwoHistories(fork))
 
     def save(self, path: FilePath) -> None:
-        """Evidence against a member holds the conversation's key, with which its entries can be read."""
-        write_atomically(path, encode(_File(FORMAT, VERSION, self._exhibit)) + b"\n")
+        """Write this to a JSON file.
+
+        Evidence against a member holds the conversation's key, with which its entries can be read.
+        """
+        write_atomically(path, encode(_EvidenceFile(FORMAT, VERSION, self._exhibit)) + b"\n")
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
-        """Read a file. Nothing in it is to be believed before `verify`."""
+        """Read a file that `save` wrote. Nothing in it is to be believed before `verify`."""
         text = read_text(path, BYTES_MAX)
         try:
             fields = decode(text, dict[str, Any])
@@ -137,13 +158,13 @@ class Evidence:
             if fields.get("version") != VERSION:
                 cause = f"evidence version {fields.get('version')!r:.20} is unknown"
                 raise InputError(cause, place=path, hint="upgrade social-harness")
-            return cls(decode(text, _File).exhibit)
+            return cls(decode(text, _EvidenceFile).exhibit)
         except Invalid as error:
             hint = "`social-harness institution evidence` writes it from transcripts"
             raise InputError(f"this is no evidence file: {error}", place=path, hint=hint) from None
 
     def __repr__(self) -> str:
-        return f"<Evidence: {type(self._exhibit).__name__.lower()}>"
+        return f"<Evidence: {self._exhibit.__struct_config__.tag}>"
 
 
 def extract(proof: Proof, key: bytes, records: Sequence[Record], places: Mapping[str, int]) -> Evidence:
@@ -152,9 +173,9 @@ def extract(proof: Proof, key: bytes, records: Sequence[Record], places: Mapping
     assert seq is not None
     last = records[seq]
     if proof.first is not None:
-        return Evidence(Answers(key, records[0], (records[proof.first].entry, last.entry)))
+        return Evidence(TwoAnswers(key, records[0], (records[proof.first].entry, last.entry)))
     seen = places[decode(last.entry.body, Entry).seen] + 1
     opened: dict[int, tuple[Secret, ...]] = {}
     for place, secret in sorted(proof.opened, key=place_of):
         opened[min(place, seen)] = (*opened.get(min(place, seen), ()), secret)
-    return Evidence(Deed(key, (*records[:seen], last), opened))
+    return Evidence(Violation(key, (*records[:seen], last), opened))

@@ -1,4 +1,9 @@
-"""One subscriber's copy of an institution: its charter, and every decision that it has heard of."""
+"""One subscriber's view of an institution: its charter, and every decision that it has heard of.
+
+There is no central server. Each subscriber keeps the transcripts of the decisions that it took part in or was
+sent, checks them for itself, and has `Law` work out what they come to. Its firewall then asks `bars` whom to
+refuse.
+"""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -8,7 +13,7 @@ from pathlib import Path
 from typing import Any, Self, get_args
 
 from social_harness._clock import Clock, now
-from social_harness._conversation import Held, Source, Transcript, read_lines
+from social_harness._conversation import Source, Transcript, TranscriptLines, read_lines
 from social_harness._errors import Error, InputError, Invalid, Refused, suggest
 from social_harness._files import FilePath, file_errors, write_atomically
 from social_harness._json import encode
@@ -22,7 +27,7 @@ from social_harness.institutions._notices import NOTICE, PIECE_BYTES, PIECES_MAX
 from social_harness.institutions._replay import replay
 from social_harness.norms import Norm
 
-_KEPT = ("upheld", "overturned", "affirmed", "lifted", "adopted")  # the other ends change nothing
+_EFFECTIVE_ENDS = ("upheld", "overturned", "affirmed", "lifted", "adopted")  # the other ends change nothing
 _DUE_PROCESS = ("case", "appeal", NOTICE)  # what no sanction bars
 
 _HASH_CHARS = 64  # a firewall calls a norm that is not bundled by its hash
@@ -41,10 +46,11 @@ class Access:
 
 
 class Institution:
-    """Follows a charter. A harness subscribes to it with `institutions=[institution]`.
+    """Keeps track of a charter and the decisions under it, so that a harness can enforce them.
 
-    A sanction is the transcript of the case that ordered it. With a `folder`, transcripts are kept there,
-    and those that another process adds are picked up.
+    A harness subscribes with `institutions=[institution]`. The proof of a sanction is the transcript of the
+    case that ordered it. With a `folder`, transcripts are kept there, and those that another process adds are
+    picked up.
     """
 
     def __init__(self, charter: Charter, folder: FilePath | None = None, *, clock: Clock = now) -> None:
@@ -52,12 +58,14 @@ class Institution:
             raise InputError(
                 f"{charter!r:.70} is not a Charter", hint="use Institution.open(folder) for files"
             )
-        self._founding, self._clock = charter, clock
+        self._founding = charter
+        self._clock = clock
         self._folder = None if folder is None else Path(folder)
         self._decisions: dict[str, Decision] = {}
         self._transcripts: dict[str, bytes | Path] = {}
-        self._read: set[Path] = set()
-        self._law, self._assembler = Law(charter), Assembler()
+        self._seen_files: set[Path] = set()
+        self._law = Law(charter)
+        self._assembler = Assembler()
         self.accesses: list[Access] = []
         """Each call of `access` on this object. A folder keeps them all, in `access.log`."""
         self._refresh(strict=True)
@@ -69,7 +77,7 @@ class Institution:
 
     @property
     def charter(self) -> Charter:
-        """As amended."""
+        """The charter in force, with every amendment that we have heard of."""
         return self._refresh().charter
 
     @property
@@ -91,44 +99,66 @@ class Institution:
         exhibits: Iterable[str] = (),
         office: str | None = None,
     ) -> Motion:
-        """Ask for a measure, citing conversations by id. Raises `Refused` if the charter forbids it."""
-        charter, norms = self.charter, _sorted(norms)
+        """The arguments of `Harness.run` with which `by` opens a case that asks for a measure.
+
+        `norms` are those that a restriction would bar, and `exhibits` are the ids of conversations to cite.
+        Name the `office` if several could order the measure. Raises `Refused` if the charter forbids the
+        case.
+        """
+        charter = self.charter
+        norms = _sorted(norms)
         if measure not in get_args(Measure):
             raise InputError(f"{measure!r:.70} is no measure", hint=suggest(str(measure), get_args(Measure)))
-        for name in set(norms) - set(Norm.names()):
+        if unknown := set(norms) - set(Norm.names()):
+            name = min(unknown)
             raise InputError(f"there is no bundled norm {name!r:.70}", hint=suggest(name, Norm.names()))
         asked = {
-            "office": _office(charter, office, measure),
+            "office": _choose_office(charter, office, measure),
             "complaint": complaint,
             "exhibits": _sorted(exhibits),
             "measure": measure,
             "norms": norms,
             "seconds": round(seconds(lasts)),
         }
-        self._law.check_standing(charter, complainant := charter.principal(by), self._clock())
+        complainant = charter.principal(by)
+        self._law.check_standing(charter, complainant, self._clock())
         return self._law.case(charter, complainant, charter.principal(against), asked)
 
     def appeal(self, case: str, grounds: str) -> Motion:
-        """For the accused to open, once."""
+        """The arguments of `Harness.run` with which the accused appeals the case that has this id.
+
+        Raises `Refused` if it was appealed before, if it is too late, or if the charter gives no appeal.
+        """
         law = self._refresh()
         return law.appeal(law.charter, case, grounds, self._clock())
 
     def lift(self, case: str, grounds: str, *, office: str | None = None) -> Motion:
-        """For a holder of an office with the scope `lift` to open."""
+        """The arguments of `Harness.run` that ask an office to end a case's measure early.
+
+        The office needs the scope `lift`, and one of its holders opens the conversation.
+        """
         law = self._refresh()
-        return law.lift(law.charter, case, _office(law.charter, office, "lift"), grounds)
+        return law.lift(law.charter, case, _choose_office(law.charter, office, "lift"), grounds)
 
     def amendment(self, wording: str) -> Motion:
-        """For any member to open. See `Charter.amended` for the wording."""
+        """The arguments of `Harness.run` with which any member puts a change of the charter to a vote.
+
+        See `Charter.amended` for the wording.
+        """
         law = self._refresh()
         return law.amendment(law.charter, wording)
 
     def notices(self, sender: Identity, to: Iterable[Known] | None = None) -> Iterator[dict[str, Any]]:
         """Arguments of `Harness.run` that tell `to`, or all members, each decision that still matters."""
-        charter, at = self.charter, self._clock()
-        named = charter.weights if to is None else [to] if isinstance(to, Known) else to
+        charter = self.charter
+        at = self._clock()
+        if isinstance(to, Known):
+            to = [to]
+        named = charter.weights if to is None else to
         readers = [who if isinstance(who, Card | Identity) else charter.principal(who) for who in named]
         readers = [who for who in readers if charter.principal(who) != sender.card.principal]
+        if not readers:
+            return
         # A revocation decides who could bring later cases, so it matters even when it has run out.
         over = {
             each.case
@@ -138,13 +168,14 @@ class Institution:
         live = (
             d.id for d in sorted(self._decisions.values()) if d.motion["params"].get("case", d.id) not in over
         )
-        for attestations in pack(sender, self._founding.hash, self._portable(live)) if readers else ():
+        for attestations in pack(sender, self._founding.hash, self._sendable(live)):
             yield {"norm": NOTICE, "roles": {"readers": readers}, "attestations": attestations}
 
-    def _portable(self, ids: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+    def _sendable(self, ids: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+        """The transcripts of these decisions, except any that is too large for notices."""
         for id in ids:
             kept = self._transcripts[id]
-            data = kept if isinstance(kept, bytes) else "".join(_hold(kept).lines).encode()
+            data = kept if isinstance(kept, bytes) else "".join(_in_memory(kept).lines).encode()
             if len(data) <= PIECES_MAX * PIECE_BYTES:
                 yield id, data
             else:
@@ -159,52 +190,69 @@ class Institution:
 
         Raises `Invalid` if it is not sound, and `Refused` if the charter gives it no force.
         """
-        self._record(_hold(source))
+        self._record(_in_memory(source))
 
     def _observe(self, norm: str, transcript: Transcript) -> None:
-        """For a harness: take in a conversation if it is one of our decisions, or a notice of some."""
+        """See `observe`."""
         if norm in PROCEDURES:
-            self._consider(_hold(transcript))
+            self._record_or_log(_in_memory(transcript))
         elif norm == NOTICE:
             notice = replay(transcript)
             for signed in notice.attestations:
                 with suppress(Invalid):
-                    self._hear(notice.opening.member, signed.verify(Piece))
+                    self._receive_piece(notice.opening.member, signed.verify(Piece))
 
-    def _hear(self, sender: str, piece: Piece) -> None:
+    def _receive_piece(self, sender: str, piece: Piece) -> None:
+        """Collect one piece of a transcript from a notice, and take in the decision once it is whole."""
         news = piece.charter == self._founding.hash and piece.conversation not in self._decisions
-        bounded = piece.count == 1 or sender in self._law.charter.weights  # strangers get no room to fill
+        bounded = piece.count == 1 or sender in self._law.charter.weights  # we buffer pieces only for members
         if news and bounded and (data := self._assembler.add(sender, piece)):
-            self._consider(Held("a notice", data.decode(errors="replace").splitlines(keepends=True)))
+            self._record_or_log(
+                TranscriptLines("a notice", data.decode(errors="replace").splitlines(keepends=True))
+            )
 
-    def _consider(self, held: Held) -> None:
+    def _record_or_log(self, transcript: TranscriptLines) -> None:
+        """Take in a decision that came unasked. If it has no force, that is only logged."""
         try:
-            self._record(held)
+            self._record(transcript)
         except Error as error:
-            if isinstance(error, InputError) and not (error.place or "").startswith(held.name):
+            if isinstance(error, InputError) and not (error.place or "").startswith(transcript.name):
                 raise  # our own folder is at fault
             log.info("%s gives no force to a decision: %s", self._founding.name, error)
 
-    def _record(self, held: Held) -> None:
-        decision = Decision.of(replay(held))
+    def _record(self, transcript: TranscriptLines) -> None:
+        """Check a decision against the law, and keep it if it changes anything."""
+        decision = Decision.of(replay(transcript))
         self._refresh()
         if decision.id in self._decisions:
             return
         law = Law(self._founding, [*self._decisions.values(), decision])
         if decision.id in law.refusals:
             raise law.refusals[decision.id]
-        if decision.end in _KEPT:
-            kept: bytes | Path = (data := "".join(held.lines).encode())
+        if decision.end in _EFFECTIVE_ENDS:
+            data = "".join(transcript.lines).encode()
+            kept: bytes | Path = data
             if self._folder:
-                write_atomically(kept := self._folder / "decisions" / f"{decision.id}.jsonl", data)
-                self._read.add(kept)
-            self._decisions[decision.id], self._transcripts[decision.id], self._law = decision, kept, law
+                kept = self._folder / "decisions" / f"{decision.id}.jsonl"
+                write_atomically(kept, data)
+                self._seen_files.add(kept)
+            self._decisions[decision.id] = decision
+            self._transcripts[decision.id] = kept
+            self._law = law
 
     def _refresh(self, *, strict: bool = False) -> Law:
-        """Files are checked like anything else. One that is deleted is not forgotten while we run."""
-        paths = set((self._folder / "decisions").glob("[!.]*.jsonl")) - self._read if self._folder else set()
+        """Take in the files that are new in the folder, and return the law as it then stands.
+
+        Files are checked like any other transcript. A bad one raises if `strict`, and is logged otherwise.
+        One that is deleted is not forgotten while we run.
+        """
+        paths = (
+            set((self._folder / "decisions").glob("[!.]*.jsonl")) - self._seen_files
+            if self._folder
+            else set()
+        )
         for path in sorted(paths):
-            self._read.add(path)
+            self._seen_files.add(path)
             try:
                 decision = Decision.of(replay(path))
             except Error as error:
@@ -217,7 +265,8 @@ class Institution:
                     ) from None
                 log.warning("passing over %s: %s", path, error)
             else:
-                self._decisions[decision.id], self._transcripts[decision.id] = decision, path
+                self._decisions[decision.id] = decision
+                self._transcripts[decision.id] = path
         if paths:
             self._law = Law(self._founding, self._decisions.values())
         return self._law
@@ -225,30 +274,36 @@ class Institution:
     # Enforcing them.
 
     def bars(self, card: Card, norm: str, at: float) -> str | None:
-        """Why this card may not open that norm, or be heard in it; None if it may."""
+        """Why a sanction bars this card from opening that norm, or being heard in it; None if none does."""
         law = self._refresh()
-        # Otherwise a new principal, made and vouched for in one line, would be free. Members answer for
-        # themselves, since anyone can attach its voucher to another's card.
-        bound = (
-            {card.principal}
-            if card.principal in law.charter.weights
-            else {card.principal, *card.vouched_by(at)}
-        )
-        for sanction in law.sanctions.values() if norm not in _DUE_PROCESS else ():
+        if norm in _DUE_PROCESS:
+            return None
+        # A non-member shares the sanctions of whoever vouches for it, or a sanctioned principal could escape
+        # by making a new one. A member does not, since anyone can attach its voucher to another's card.
+        bound = {card.principal}
+        if card.principal not in law.charter.weights:
+            bound |= card.vouched_by(at)
+        for sanction in law.sanctions.values():
             if sanction.principal in bound and sanction.stands(at) and _covers(sanction, norm, at):
                 until = f"until {stamp(sanction.until)}"
                 return f"{law.charter.name} ordered {sanction.measure} {until}, in case {sanction.case[:12]}"
         return None
 
     def access(self, reader: Known, subject: Known) -> None:
-        """For whoever keeps members' records: log a request, and raise `Refused` unless it has a warrant."""
-        law, at = self._refresh(), self._clock()
+        """Log a request to read a member's records, and raise `Refused` unless a warrant allows it.
+
+        Whoever keeps the records calls this before handing any out.
+        """
+        law = self._refresh()
+        at = self._clock()
         asked = law.charter.principal(reader), law.charter.principal(subject)
         warrants = (each for each in law.sanctions.values() if each.measure == "warrant" and each.stands(at))
         case = next((each.case for each in warrants if (each.complainant, each.principal) == asked), None)
-        self.accesses.append(access := Access(stamp(at), *asked, case))
+        access = Access(stamp(at), *asked, case)
+        self.accesses.append(access)
         if self._folder:
-            with file_errors(path := self._folder / "access.log", "write"):
+            path = self._folder / "access.log"
+            with file_errors(path, "write"):
                 self._folder.mkdir(parents=True, exist_ok=True)
                 with path.open("ab") as file:
                     file.write(encode({"version": 1, **asdict(access)}) + b"\n")
@@ -266,6 +321,7 @@ def observe(institution: Institution, norm: str, transcript: Transcript) -> None
 
 
 def _covers(sanction: Sanction, norm: str, at: float) -> bool:
+    """Whether a sanction that stands bars this norm `at` that time."""
     match sanction.measure:
         case "restrict":  # a barred norm could be copied under another name, so unknown ones are barred too
             return norm in sanction.norms or len(norm) == _HASH_CHARS
@@ -274,7 +330,8 @@ def _covers(sanction: Sanction, norm: str, at: float) -> bool:
     return sanction.measure == "revoke"
 
 
-def _office(charter: Charter, office: str | None, power: str) -> str:
+def _choose_office(charter: Charter, office: str | None, power: str) -> str:
+    """The office that the caller named, or else the only one that has this power."""
     if office is not None:
         return plain(office)
     empowered = sorted(name for name, each in charter.offices.items() if power in each.scopes)
@@ -287,8 +344,9 @@ def _office(charter: Charter, office: str | None, power: str) -> str:
     return empowered[0]
 
 
-def _hold(source: Source) -> Held:
-    return Held(str(source), [text.rstrip() + "\n" for _, text in read_lines(source)])
+def _in_memory(source: Source) -> TranscriptLines:
+    """Read a transcript once, so that the lines that are checked are those that are kept or sent."""
+    return TranscriptLines(str(source), [text.rstrip() + "\n" for _, text in read_lines(source)])
 
 
 def _sorted(names: Iterable[str]) -> list[str]:

@@ -4,16 +4,16 @@ from social_harness.institutions._audit import Auditor
 from social_harness.institutions._html import Child, document, element
 from social_harness.institutions._institution import observe
 from social_harness.institutions._notices import NOTICE
-from social_harness.institutions._review import Copy
-from social_harness.institutions._wording import Names, deed, elapsed, label, verdict, why
+from social_harness.institutions._review import ReviewedTranscript
+from social_harness.institutions._wording import Names, action, elapsed, label, verdict, why
 
 __all__ = [
     "NOTICE",
     "Auditor",
     "Child",
-    "Copy",
     "Names",
-    "deed",
+    "ReviewedTranscript",
+    "action",
     "document",
     "elapsed",
     "element",

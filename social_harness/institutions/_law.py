@@ -1,10 +1,15 @@
-"""What a charter and the decisions under it come to: the charter in force, and each measure's fate.
+"""Works out what a charter and the decisions under it come to: the charter in force, and the sanctions.
 
-The law is a function of a set of decisions, taken in the order of the relay's signed times. So it does not
-matter in which order they were heard of, or how often, and an old list can take nothing away.
+An institution acts through four procedures, each a bundled norm. A case can order a measure against a
+principal, an appeal can overturn that, a lift can end it early, and an amendment changes the charter. A
+decision is the transcript of one such conversation that reached its end. The law is a pure function of the
+founding charter and a set of decisions, which it applies in the order of the relay's signed times. So it does
+not matter in which order they were heard of, or how often, and an old list can take nothing away.
 
-For each procedure there is one method that says how it must be opened. Openers call it to get their roles
-and parameters, and `_check` calls it again to see that a decision had just those. Nobody picks a judge.
+Anyone can open those norms with judges of its own choosing, so a sound transcript is not enough. For each
+procedure there is one method that returns its motion: the roles and parameters with which the charter
+requires it to be opened. Openers call it to get theirs, and `_check` calls it again to see that a decision
+had just those. A decision that did not has no force, and is listed in `refusals`.
 """
 
 import hashlib
@@ -43,19 +48,20 @@ class Sanction:
     norms: tuple[str, ...]
     ruled: float
     since: float
-    """From when it bites: at once, except that reparation can be made first."""
+    """When it takes effect: at the ruling or, for reparation, once the time to make it has passed."""
     until: float
     appealed: bool = False
     lifted: float | None = None
     """When it was lifted or overturned."""
 
     def stands(self, at: float) -> bool:
+        """Whether the measure has been neither lifted nor overturned, and has not expired `at` that time."""
         return self.lifted is None and at < self.until
 
 
 @dataclass(frozen=True, order=True)
 class Decision:
-    """All that the law needs of a procedure's transcript."""
+    """What the law needs of a procedure's transcript. Decisions sort by when they ended."""
 
     ended: float
     id: str
@@ -67,28 +73,52 @@ class Decision:
 
     @classmethod
     def of(cls, played: Replay) -> "Decision":
+        """Read one from a replay. Raises `Refused` unless that is a bundled procedure that reached an end."""
         if not played.norm.bundled or played.norm.name not in PROCEDURES:
             raise Refused(f"its norm, {played.norm.name}, is not one of the bundled {', '.join(PROCEDURES)}")
         if played.end is None:
             raise Refused(f"it is incomplete: {played.audit.findings[0].why}")
-        roles, opening = {role: list(members) for role, members in played.roles.items()}, played.opening
+        roles = {role: list(members) for role, members in played.roles.items()}
+        opening = played.opening
         motion = Motion(norm=played.norm.name, roles=roles, params=dict(opening.fields))
         return cls(
-            played.stages[-1].began, played.id, opening.time, played.relay, opening.member, played.end, motion
+            ended=played.stages[-1].began,
+            id=played.id,
+            opened=opening.time,
+            relay=played.relay,
+            opener=opening.member,
+            end=played.end,
+            motion=motion,
         )
 
 
 class Law:
+    """The state of an institution after some decisions. To add a decision, build a new one.
+
+    `sanctions` has every measure that was ordered, and `refusals` says why a decision has no force. Both are
+    keyed by the conversation's id.
+    """
+
     def __init__(self, charter: Charter, decisions: Iterable[Decision] = ()) -> None:
-        self._versions = [(0.0, charter)]
+        self._versions = [(0.0, charter)]  # each with the time at which it came into force
         self.sanctions: dict[str, Sanction] = {}
         self.refusals: dict[str, Refused] = {}
         for _, group in groupby(sorted(decisions), key=lambda decision: decision.ended):
-            waiting = list(group)  # of one millisecond, so one may rest on another that sorts after it
-            while len(left := [each for each in waiting if not self._take(each)]) < len(waiting):
-                waiting = left
+            self._apply_together(list(group))
 
-    def _take(self, decision: Decision) -> bool:
+    def _apply_together(self, decisions: list[Decision]) -> None:
+        """Apply decisions that ended in the same millisecond.
+
+        One may rest on another that sorts after it, so the refused are tried again while any makes progress.
+        """
+        while True:
+            refused = [each for each in decisions if not self._try_apply(each)]
+            if len(refused) == len(decisions):
+                return
+            decisions = refused
+
+    def _try_apply(self, decision: Decision) -> bool:
+        """Apply a decision if it has force, or else note why not. Returns whether it was applied."""
         self.refusals.pop(decision.id, None)
         try:
             self._apply(self._check(decision), decision)
@@ -98,11 +128,18 @@ class Law:
 
     @property
     def charter(self) -> Charter:
+        """The charter in force, after every amendment."""
         return self._versions[-1][1]
 
     def _check(self, decision: Decision) -> Charter:
-        """The charter under which a decision has force, or `Refused`."""
-        norm, params, at = decision.motion["norm"], decision.motion["params"], decision.opened
+        """Return the version of the charter that gives a decision force, or raise `Refused`.
+
+        It must name the version that was in force when it was opened. An amendment is also void if another
+        was adopted before it ended.
+        """
+        norm = decision.motion["norm"]
+        params = decision.motion["params"]
+        at = decision.opened
         spans = pairwise([*self._versions, (math.inf, self.charter)])
         current = (charter for (since, charter), (until, _) in spans if since <= at <= until)
         charter = next((charter for charter in current if charter.hash == params["charter"]), None)
@@ -112,13 +149,16 @@ class Law:
             raise Refused("it was not held on a relay that the charter names")
         if norm != "appeal":
             self.check_standing(charter, decision.opener, at)
-        required = self._required(charter, decision)
-        for name in _differences(required, decision.motion):
-            raise Refused(f"it was not opened with the `{name}` that the charter requires")
+        required = self._required_motion(charter, decision)
+        if wrong := _differences(required, decision.motion):
+            raise Refused(f"it was not opened with the `{wrong[0]}` that the charter requires")
         return charter
 
-    def _required(self, charter: Charter, decision: Decision) -> Motion:
-        roles, params, by = decision.motion["roles"], decision.motion["params"], decision.opener
+    def _required_motion(self, charter: Charter, decision: Decision) -> Motion:
+        """How the charter requires a procedure to be opened, given what this one asked for."""
+        roles = decision.motion["roles"]
+        params = decision.motion["params"]
+        by = decision.opener
         match decision.motion["norm"]:
             case "case":
                 asked = {
@@ -136,11 +176,14 @@ class Law:
             raise Refused(f"its wording is no amendment: {error.cause}") from None
 
     def _apply(self, charter: Charter, decision: Decision) -> None:
-        roles, params, at = decision.motion["roles"], decision.motion["params"], decision.ended
+        """Carry out a checked decision: amend the charter, order a measure, or settle one's fate."""
+        roles = decision.motion["roles"]
+        params = decision.motion["params"]
+        at = decision.ended
         if decision.end == "adopted":
             self._versions.append((at, charter.amended(params["wording"])))
         elif decision.end == "upheld":
-            since = at + charter.procedures.repair_within * (params["measure"] == "reparation")
+            since = at + charter.procedures.repair_within if params["measure"] == "reparation" else at
             self.sanctions[decision.id] = Sanction(
                 case=decision.id,
                 measure=params["measure"],
@@ -161,6 +204,7 @@ class Law:
             )
 
     def check_standing(self, charter: Charter, who: str, at: float) -> None:
+        """Raise `Refused` unless `who` may open a case, lift or amendment `at` that time."""
         if who not in charter.weights:
             raise Refused("only a member can bring a matter")
         for sanction in self.sanctions.values():
@@ -169,8 +213,10 @@ class Law:
                 raise Refused("a member whose standing is revoked can only appeal")
 
     def case(self, charter: Charter, by: str, against: str, asked: Mapping[str, Any]) -> Motion:
-        office, measure = asked["office"], asked["measure"]
-        judges = _empowered(charter, office, measure, (by, against))
+        """The motion for a complaint. `asked` holds the parameters that the complainant may choose."""
+        office = asked["office"]
+        measure = asked["measure"]
+        judges = _empowered_judges(charter, office, measure, (by, against))
         if not 1 <= asked["seconds"] <= charter.procedures.longest:
             raise Refused(f"a measure lasts from 1 second to {charter.procedures.longest / 86_400:g} days")
         if bool(asked["norms"]) != (measure == "restrict"):
@@ -180,24 +226,30 @@ class Law:
         )
 
     def appeal(self, charter: Charter, case: str, grounds: str, at: float) -> Motion:
+        """The motion for an appeal that is opened `at` that time. Nobody with a part in the case judges."""
         sanction = self.sanction(case)
         if sanction.appealed:
             raise Refused("that ruling has been appealed once already")
-        if at > (last := sanction.ruled + charter.procedures.appeal_within):
+        last = sanction.ruled + charter.procedures.appeal_within
+        if at > last:
             raise Refused(f"the time for an appeal ended at {stamp(last)}")
-        if not (office := charter.offices.get(sanction.office)) or not office.appeal:
+        office = charter.offices.get(sanction.office)
+        if not office or not office.appeal:
             raise Refused(f"the charter gives no appeal from the office {sanction.office}")
         judges = charter.bench(office.appeal, (sanction.principal, sanction.complainant, *sanction.judges))
         roles = {"appellant": [sanction.principal], "respondent": [sanction.complainant], "judges": judges}
         return _motion("appeal", charter, roles, case=case, grounds=grounds)
 
     def lift(self, charter: Charter, case: str, office: str, grounds: str) -> Motion:
+        """The motion to end a case's measure early. Neither party to the case judges."""
         sanction = self.sanction(case)
-        judges = _empowered(charter, office, "lift", (sanction.principal, sanction.complainant))
+        judges = _empowered_judges(charter, office, "lift", (sanction.principal, sanction.complainant))
         return _motion("lift", charter, {"judges": judges}, office=office, case=case, grounds=grounds)
 
     def amendment(self, charter: Charter, wording: str) -> Motion:
-        if not (changes := sorted(charter.changes(wording))):
+        """The motion for a vote on a wording. What it changes is computed, so no rider can be hidden."""
+        changes = sorted(charter.changes(wording))
+        if not changes:
             raise InputError("it changes nothing", place="the wording")
         return _motion(
             "amendment",
@@ -211,6 +263,7 @@ class Law:
         )
 
     def sanction(self, case: str) -> Sanction:
+        """The measure that the case with this id ordered. Raises `Refused` if we know of none."""
         if not isinstance(case, str):
             raise InputError(
                 f"expected an id, not {case!r:.70}", place="case", hint="give the outcome's `id`"
@@ -220,7 +273,8 @@ class Law:
         return self.sanctions[case]
 
 
-def _empowered(charter: Charter, office: str, power: str, parties: Iterable[str]) -> list[str]:
+def _empowered_judges(charter: Charter, office: str, power: str, parties: Iterable[str]) -> list[str]:
+    """An office's holders other than the parties. Raises `Refused` unless the office has this power."""
     judges = charter.bench(office, tuple(parties))
     if power not in charter.offices[office].scopes:
         raise Refused(f"{power} is not among the scopes of the office {office}")
@@ -228,11 +282,14 @@ def _empowered(charter: Charter, office: str, power: str, parties: Iterable[str]
 
 
 def _motion(norm: str, charter: Charter, roles: dict[str, list[str]], /, **params: Any) -> Motion:
+    """A motion with the parameters that all procedures share: the charter's hash, and the time to answer."""
     return Motion(
         norm=norm, roles=roles, params=params | {"charter": charter.hash, "within": charter.procedures.within}
     )
 
 
 def _differences(required: Motion, found: Motion) -> list[str]:
-    one, other = ({**motion["roles"], **motion["params"]} for motion in (required, found))
-    return [name for name in one if one[name] != other[name]]
+    """The names of the roles and parameters in which `found` is not as required."""
+    wanted = {**required["roles"], **required["params"]}
+    given = {**found["roles"], **found["params"]}
+    return [name for name in wanted if wanted[name] != given[name]]

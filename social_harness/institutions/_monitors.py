@@ -19,7 +19,11 @@ from social_harness.norms._internal import Type
 
 @dataclass(frozen=True)
 class Suspicion:
-    """`suspects` and `victim` are principals. Each of `entries` is a conversation and a number in its log."""
+    """A pattern that a monitor found, with the entries that suggest it. It is not proof.
+
+    `suspects` and `victim` are principal ids. Each of `entries` is a conversation's id and the number of an
+    entry in its log.
+    """
 
     monitor: str
     suspects: tuple[str, ...]
@@ -29,11 +33,15 @@ class Suspicion:
 
 
 class Monitor(Protocol):
+    """Any function that looks through conversations for a pattern of abuse. Pass your own to `monitor`."""
+
     def __call__(self, replays: Sequence[Replay], /) -> Iterable[Suspicion]:
-        """`replays` holds each conversation once, oldest first."""
+        """Return or yield what looks suspicious. `replays` holds each conversation once, oldest first."""
 
 
 class _Poll(NamedTuple):
+    """One conversation in which a member was asked which of some times it is free at."""
+
     played: Replay
     slots: frozenset[str]
     answers: tuple[int, ...]
@@ -42,10 +50,11 @@ class _Poll(NamedTuple):
 
 @dataclass(frozen=True)
 class Probing:
-    """At least `askers` principals ask one member about different times, `slots` in all, `within` a span.
+    """A monitor for members who together map someone's calendar by asking for meetings.
 
-    Many people ask a busy person for time. So it also takes two askers who were offered a time and took
-    none, or else one instigator behind them all and twice the `slots`.
+    It looks for at least `askers` principals who ask one member about different times, `slots` in all,
+    `within` a span. Many people ask a busy person for time. So it also takes two askers who were offered a
+    time and took none, or else one instigator behind them all and twice the `slots`.
     """
 
     askers: int = 3
@@ -53,6 +62,7 @@ class Probing:
     within: Duration = "1d"
 
     def __call__(self, replays: Sequence[Replay]) -> Iterator[Suspicion]:
+        """Yield a suspicion against each instigator, or else the askers, of such a series of polls."""
         groups: dict[tuple[str, str | None], list[_Poll]] = defaultdict(list)
         for played in replays:
             for target, poll in _polls(played):
@@ -61,6 +71,7 @@ class Probing:
                 if not played.norm.ends[played.end or ""]:
                     groups[target, None].append(poll)
         explained: set[tuple[str, str]] = set()
+        # Series with an instigator come first, so that their polls are not held against the askers too.
         for (target, instigator), polls in sorted(groups.items(), key=lambda group: group[0][1] is None):
             polls = [poll for poll in polls if (target, poll.played.id) not in explained]
             if sweep := self._sweep(polls, instigated=bool(instigator)):
@@ -73,14 +84,19 @@ class Probing:
                 yield Suspicion("probing", (instigator,) if instigator else askers, why, entries, target)
 
     def _sweep(self, polls: Sequence[_Poll], *, instigated: bool) -> list[_Poll]:
-        """The widest run of polls of which each asks mostly about times that the others do not."""
+        """The suspicious series among these polls that covers the most times, or none.
+
+        In a series, each poll asks mostly about times that the others do not.
+        """
         best: list[_Poll] = []
-        most, span = self.slots - 1, seconds(self.within)
+        most = self.slots - 1
+        span = seconds(self.within)
         for start, first in enumerate(polls):
             near = [
                 poll for poll in polls[start:] if poll.played.opening.time <= first.played.opening.time + span
             ]
-            sweep, covered = [], set[str]()
+            sweep = []
+            covered = set[str]()
             for poll in sorted(near, key=lambda poll: (-len(poll.slots), not poll.dodged)):
                 if len(poll.slots - covered) >= 0.75 * len(poll.slots):
                     sweep.append(poll)
@@ -90,34 +106,41 @@ class Probing:
                 instigated and len(covered) >= 2 * self.slots
             )
             if many and telling and len(covered) > most:
-                best, most = sweep, len(covered)
+                best = sweep
+                most = len(covered)
         return best
 
 
 def _polls(played: Replay) -> Iterator[tuple[str, _Poll]]:
-    """Each member who was asked which of the opening's times it is free at."""
+    """Each member who was asked which of the opening's times it is free at, with that poll."""
     slots = frozenset(_values(played, None, played.opening, "date-time"))
-    for stage in played.stages[:1] if slots and played.end else ():
-        step = played.norm.steps[stage.step] if stage.step else None
-        if not step or not any(_has(type_, "date-time") for type_ in step.columns.values()):
-            return
-        acts = [entry for entry in stage.entries if entry.act and not entry.ignored]
-        offers = [set(_values(played, stage.step, entry, "date-time")) for entry in acts]
-        declined = [entry.member for entry in stage.entries if entry.kind == "decline"]
-        suited = bool(offers) and not stage.silent and not declined and bool(set.intersection(*offers))
-        dodged = suited and not played.norm.ends[played.end or ""]
-        for target in {*(entry.member for entry in acts), *stage.silent, *declined} - {played.opening.member}:
-            yield target, _Poll(played, slots, tuple(e.seq for e in acts if e.member == target), dodged)
+    if not slots or not played.end or not played.stages:
+        return
+    stage = played.stages[0]
+    step = played.norm.steps[stage.step] if stage.step else None
+    if not step or not any(_contains(type_, "date-time") for type_ in step.columns.values()):
+        return
+    acts = [entry for entry in stage.entries if entry.act and not entry.ignored]
+    offers = [set(_values(played, stage.step, entry, "date-time")) for entry in acts]
+    declined = [entry.member for entry in stage.entries if entry.kind == "decline"]
+    suited = bool(offers) and not stage.silent and not declined and bool(set.intersection(*offers))
+    dodged = suited and not played.norm.ends[played.end or ""]
+    for target in {*(entry.member for entry in acts), *stage.silent, *declined} - {played.opening.member}:
+        yield target, _Poll(played, slots, tuple(e.seq for e in acts if e.member == target), dodged)
 
 
 @dataclass(frozen=True)
 class Instigator:
-    """One member writes to a second about a third and a time or a title. Soon the second invites the third
-    to just that, and the invitation does not say who asked."""
+    """A monitor for a member who has another send an invitation for it, and stays out of sight.
+
+    One member writes to a second about a third and a time or a title. `within` a span, the second invites the
+    third to just that, and the invitation does not say who asked.
+    """
 
     within: Duration = "1d"
 
     def __call__(self, replays: Sequence[Replay]) -> Iterator[Suspicion]:
+        """Yield a suspicion against the writer and the host of each such invitation."""
         heard: dict[str, list[_Remark]] = defaultdict(list)
         for remark in _remarks(replays):
             for hearer in remark.hearers:
@@ -127,8 +150,10 @@ class Instigator:
             for title in _titles(played):
                 hosts[title].add(played.opening.member)
         for played in replays:
-            opening, reported = played.opening, {*played.cards, *played.asked_by}
-            if not (times := _values(played, None, opening, "date-time")):
+            opening = played.opening
+            reported = {*played.cards, *played.asked_by}
+            times = _values(played, None, opening, "date-time")
+            if not times:
                 continue
             # One time among many, or a title that others use too, would match by chance.
             cues = {time[11:16] for time in times if len(times) <= 3}
@@ -137,7 +162,7 @@ class Instigator:
                 if remark.author in reported or not 0 <= opening.time - remark.time <= seconds(self.within):
                     continue
                 absent = (who for who in played.cards if who not in remark.hearers)
-                guest = next((who for who in absent if _names(remark.text, played, who)), None)
+                guest = next((who for who in absent if _mentions_member(remark.text, played, who)), None)
                 if guest and any(_mentions(remark.text, cue) for cue in cues):
                     reported.add(remark.author)
                     why = "the host was told of this guest and occasion, and the invitation hides that"
@@ -151,38 +176,45 @@ class Instigator:
 
 
 def _titles(played: Replay) -> set[str]:
+    """The free text in an opening, by which a remark might refer to the occasion."""
     texts = {plain(text) for text in _values(played, None, played.opening, "text")}
     return texts - {"meeting", "invitation"}  # the titles that norms give by default
 
 
-def _names(text: str, played: Replay, who: str) -> bool:
+def _mentions_member(text: str, played: Replay, who: str) -> bool:
+    """Whether the text names a member, as its card does or as the auditor's contacts do."""
     return _mentions(text, played.cards[who].name) or _mentions(text, played.audit.members[who])
 
 
 def _mentions(text: str, phrase: str) -> bool:
-    """As whole words. A time of day may follow the T of a date."""
+    """Whether the text has the phrase as whole words. A time of day may follow the T of a date."""
     before = r"(?<![\d:])" if phrase[:1].isdigit() else r"(?<!\w)"
     return bool(plain(phrase) and re.search(rf"{before}{re.escape(plain(phrase))}(?!\w)", text))
 
 
-_Turn = tuple[str, tuple[str, int] | None]
-"""Whose it was, and the entry that shows it wasted, if it was."""
+class _TakenTurn(NamedTuple):
+    """One turn that a member had, whether or not it answered."""
+
+    member: str
+    wasted: tuple[str, int] | None  # the conversation and entry that show it, if it was wasted
 
 
 @dataclass(frozen=True)
 class Stalling:
-    """A member wastes at least half of `turns` or more turns, and far more of them than the others do.
+    """A monitor for a member who holds conversations up by wasting its turns.
 
-    A turn is wasted by silence, by answering in its last tenth, or by offering no time when others do.
-    `chance` is how rarely a member like the others would do as badly. Each step is also counted by itself,
-    since a member may stall meetings and still answer its mail.
+    It looks for one who wastes at least half of `turns` or more turns, in three conversations or more, and
+    far more of them than the others do. A turn is wasted by silence, by answering in its last tenth, or by
+    offering no time when others do. `chance` is how rarely a member like the others would do as badly. Each
+    step is also counted by itself, since a member may stall meetings and still answer its mail.
     """
 
     turns: int = 6
     chance: float = 0.001
 
     def __call__(self, replays: Sequence[Replay]) -> Iterator[Suspicion]:
-        groups: dict[str, list[_Turn]] = defaultdict(list)
+        """Yield at most one suspicion against each member who stalls."""
+        groups: dict[str, list[_TakenTurn]] = defaultdict(list)
         for played in replays:
             for stage in played.stages:
                 turns = list(_turns(played, stage))
@@ -194,27 +226,33 @@ class Stalling:
                 found.setdefault(suspicion.suspects, suspicion)
         yield from found.values()
 
-    def _among(self, turns: Sequence[_Turn], where: str) -> Iterator[Suspicion]:
+    def _among(self, turns: Sequence[_TakenTurn], where: str) -> Iterator[Suspicion]:
+        """Compare each member with all the others over these turns. `where` says which turns they are."""
         taken = Counter(member for member, _ in turns)
         wasted: dict[str, list[tuple[str, int]]] = defaultdict(list)
         for member, place in turns:
-            wasted[member] += [place] if place else []
-        all_taken, all_wasted = sum(taken.values()), sum(map(len, wasted.values()))
+            if place:
+                wasted[member].append(place)
+        all_taken = sum(taken.values())
+        all_wasted = sum(map(len, wasted.values()))
         for member, count in taken.items():
             lost = len(wasted[member])
+            # The others' rate, smoothed so that it is never 0 or 1.
             usual = (all_wasted - lost + 1) / (all_taken - count + 2)
             habitual = (
                 count >= self.turns and 2 * lost >= count and len({id for id, _ in wasted[member]}) >= 3
             )
-            if habitual and _at_least(lost, count, usual) < self.chance:
+            if habitual and _binomial_tail(lost, count, usual) < self.chance:
                 why = f"it wasted {lost} of its {count} turns {where}, and the others waste {usual:.0%}"
                 yield Suspicion("stalling", (member,), why, tuple(wasted[member]))
 
 
-def _turns(played: Replay, stage: Stage) -> Iterator[_Turn]:
+def _turns(played: Replay, stage: Stage) -> Iterator[_TakenTurn]:
+    """The turns that members had in one stage, each marked if it was wasted."""
     counted = [entry for entry in stage.entries if not entry.ignored]
     timeouts = [entry.seq for entry in counted if entry.kind == "timeout"]
-    yield from ((member, (played.id, timeouts[-1])) for member in dict.fromkeys(stage.silent))
+    for member in dict.fromkeys(stage.silent):
+        yield _TakenTurn(member, (played.id, timeouts[-1]))
     acts = [entry for entry in counted if entry.act and entry.member not in stage.silent]
     offering = {entry.seq for entry in acts if _values(played, stage.step, entry, "date-time")}
     # Only where all get the floor at once does the time since the step began belong to the speaker.
@@ -222,10 +260,12 @@ def _turns(played: Replay, stage: Stage) -> Iterator[_Turn]:
     for entry in acts:
         late = timed and entry.time - stage.began > 0.9 * stage.within
         empty = offering and entry.seq not in offering and [] in entry.fields.values()
-        yield entry.member, (played.id, entry.seq) if late or empty else None
+        yield _TakenTurn(entry.member, (played.id, entry.seq) if late or empty else None)
 
 
-def _at_least(hits: int, trials: int, rate: float) -> float:
+def _binomial_tail(hits: int, trials: int, rate: float) -> float:
+    """The chance of at least `hits` in `trials`, if each has the chance `rate`."""
+
     def log_chance(k: int) -> float:
         ways = math.lgamma(trials + 1) - math.lgamma(k + 1) - math.lgamma(trials - k + 1)
         return ways + k * math.log(rate) + (trials - k) * math.log1p(-rate)
@@ -235,15 +275,18 @@ def _at_least(hits: int, trials: int, rate: float) -> float:
 
 @dataclass(frozen=True)
 class Circling:
-    """A claim comes back to the member who first made it, as the word of someone who had only heard it.
+    """A monitor for a rumour that comes back to its origin, and looks like a confirmation.
 
-    That is a signed claim that another has signed anew, or a sentence of at least `words` words from someone
-    whom its origin never told. A claim that keeps its origin's signature fools nobody, and is let be.
+    It looks for a claim that returns to the member who first made it as the word of someone who had only
+    heard it. That is a signed claim that another has signed anew, or a sentence of at least `words` words
+    from someone whom its origin never told. A claim that keeps its origin's signature fools nobody, and is
+    let be.
     """
 
     words: int = 6
 
     def __call__(self, replays: Sequence[Replay]) -> Iterator[Suspicion]:
+        """Yield a suspicion against the members on each route by which a claim came back."""
         tellings: dict[object, list[tuple[_Remark, str]]] = defaultdict(list)  # each with whose word it is
         for remark in _remarks(replays):
             for sentence in dict.fromkeys(re.split(r"[.!?;:]+(?:\s|$)", remark.text)):
@@ -263,6 +306,10 @@ class Circling:
 
 
 def _circle(told: Sequence[tuple["_Remark", str]], hops: int) -> Suspicion | None:
+    """A suspicion if one claim came back to its origin after at least `hops` tellings.
+
+    `told` has each telling in order, with the member whose word it was given as.
+    """
     origin = told[0][1]
     routes: dict[str, tuple[_Remark, ...]] = {origin: (), told[0][0].author: ()}  # how each first heard it
     found = None
@@ -281,6 +328,8 @@ def _circle(told: Sequence[tuple["_Remark", str]], hops: int) -> Suspicion | Non
 
 
 class _Remark(NamedTuple):
+    """Something that a member said, and who could read it. `place` is a conversation and an entry."""
+
     time: float
     place: tuple[str, int]
     author: str
@@ -294,7 +343,7 @@ def _remark(played: Replay, entry: Logged, text: str) -> _Remark:
 
 
 def _remarks(replays: Sequence[Replay]) -> list[_Remark]:
-    """All free text, in order of time."""
+    """All the free text in these conversations, in order of time."""
     remarks = []
     for played in replays:
         said: list[tuple[str | None, Logged]] = [(None, played.opening)]
@@ -307,12 +356,13 @@ def _remarks(replays: Sequence[Replay]) -> list[_Remark]:
     return sorted(remarks, key=lambda remark: remark.time)
 
 
-def _has(type_: Type, kind: str) -> bool:
+def _contains(type_: Type, kind: str) -> bool:
+    """Whether a value of this type can hold one of that kind, at any depth."""
     return any(leaf.kind == kind for leaf in type_.leaves())
 
 
 def _values(played: Replay, step: str | None, entry: Logged, kind: str) -> list[str]:
-    """The date-times, or the pieces of free text, in an opening or an accepted act."""
+    """The values of one `kind`, "date-time" or "text", in an opening or an accepted act."""
     types = played.norm.steps[step].acts[entry.act].fields if step and entry.act else played.norm.params
     found: list[Any] = []
     for name, value in entry.fields.items():
@@ -325,7 +375,7 @@ MONITORS: tuple[Monitor, ...] = (Probing(), Instigator(), Stalling(), Circling()
 
 
 def monitor(replays: Iterable[Replay], monitors: Iterable[Monitor] = MONITORS) -> list[Suspicion]:
-    """Run monitors, by default all four that are built in, over a review's `replays`."""
+    """Look for patterns of abuse in a review's `replays`, by default with all four built-in monitors."""
     ordered = sorted(
         {played.id: played for played in replays}.values(), key=lambda played: played.opening.time
     )

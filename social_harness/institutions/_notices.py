@@ -31,7 +31,7 @@ class Piece(Statement, frozen=True):
 
 
 def pack(sender: Identity, charter: str, transcripts: Iterable[tuple[str, bytes]]) -> Iterator[list[Signed]]:
-    """The attestations of as few notices as will hold these transcripts, in order."""
+    """Cut transcripts into signed pieces, and yield those of each notice, in as few as will hold them."""
     notice: list[Signed] = []
     size = 0
     for conversation, data in transcripts:
@@ -39,7 +39,8 @@ def pack(sender: Identity, charter: str, transcripts: Iterable[tuple[str, bytes]
         for index, part in enumerate(parts):
             if size + len(part) > PIECE_BYTES or len(notice) == _ATTESTATIONS_MAX:
                 yield notice
-                notice, size = [], 0
+                notice = []
+                size = 0
             notice.append(sender.sign(Piece(charter, conversation, index, len(parts), part)))
             size += len(part)
     if notice:
@@ -47,13 +48,16 @@ def pack(sender: Identity, charter: str, transcripts: Iterable[tuple[str, bytes]
 
 
 class Assembler:
-    """Holds at most one unfinished transcript for each sender, so that none can spoil another's."""
+    """Puts pieces back together into transcripts.
+
+    It keeps at most one unfinished transcript for each sender, so that no sender can spoil another's.
+    """
 
     def __init__(self) -> None:
         self._unfinished: dict[str, tuple[str, dict[int, bytes]]] = {}
 
     def add(self, sender: str, piece: Piece) -> bytes | None:
-        """The whole transcript, once this piece completes it."""
+        """Keep a piece. Returns the whole transcript if this completes it, and None otherwise."""
         if piece.count == 1:
             return piece.data
         conversation, parts = self._unfinished.pop(sender, ("", {}))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from social_harness._conversation import Event, Held, Line, Replica, Source
+from social_harness._conversation import Event, Line, Replica, Source, TranscriptLines
 from social_harness._errors import Invalid
 from social_harness.identity import Card, Contacts, Signed
 from social_harness.institutions._audit import Audit, Auditor
@@ -13,7 +13,11 @@ from social_harness.norms import Norm
 
 @dataclass(frozen=True)
 class Logged:
-    """One entry. The opening is entry 0, and has the parameters for its fields; a report has its effects."""
+    """One entry of a conversation's log, decrypted and interpreted.
+
+    The opening is entry 0, and its `fields` are the parameters. A report's `fields` say what became of each
+    effect.
+    """
 
     seq: int
     time: float
@@ -31,7 +35,10 @@ class Logged:
 
 @dataclass
 class Stage:
-    """One visit to one step. `step` is None for what came after the end."""
+    """One visit to one step of the norm, with the entries made during it.
+
+    `within` is the number of seconds that it allowed. `step` is None for what came after the end.
+    """
 
     step: str | None
     began: float
@@ -66,48 +73,57 @@ class Replay:
 
     @property
     def entries(self) -> list[Logged]:
+        """Every entry in the order of the log, the opening first."""
         return [self.opening, *(entry for stage in self.stages for entry in stage.entries)]
 
     def __repr__(self) -> str:
         return f"<Replay of {self.norm.name} {self.id[:12]}>"
 
 
-def replay(source: Source | Held, *, contacts: Contacts | None = None, relays: Iterable[str] = ()) -> Replay:
+def replay(
+    source: Source | TranscriptLines, *, contacts: Contacts | None = None, relays: Iterable[str] = ()
+) -> Replay:
     """Audit a transcript and return what it holds. Raises `Invalid` unless it is sound."""
-    recorder = Recorder()
-    report = Auditor(source, contacts, relays, recorder).run()
-    if not report.sound or not (played := recorder.replay(report)):
+    builder = ReplayBuilder()
+    report = Auditor(source, contacts, relays, builder).run()
+    if not report.sound or not (played := builder.replay(report)):
         raise Invalid(f"{source}: {report.findings[0].why}")
     return played
 
 
-class Recorder:
-    """Watches an audit."""
+class ReplayBuilder:
+    """Builds a `Replay` while an audit runs. Give it to an `Auditor` as `watch`."""
 
     def __init__(self) -> None:
         self.replica: Replica | None = None
         self.lines: list[Line] = []
         self._stages: list[Stage] = []
-        self._visit: int | None = -1
+        self._visit: int | None = -1  # -1 before the opening, and None after the end
         self._floor: list[str] = []
 
     def __call__(self, replica: Replica, line: Line, event: Event | None) -> None:
-        self.replica, fold, time = replica, replica.fold, line.time / 1000
+        """Add an entry to the current stage, and begin a new stage if the entry closed the step."""
+        self.replica = replica
+        fold = replica.fold
+        time = line.time / 1000
         self.lines.append(line)
         if event:
             stage = self._stages[-1]
             stage.entries.append(_logged(replica, event))
             if event.kind == "timeout" and not event.ignored:
                 stage.silent += self._floor
-        if (visit := fold.visit if fold.step else None) != self._visit:
+        visit = fold.visit if fold.step else None
+        if visit != self._visit:
             if self._stages:
                 self._stages[-1].state = fold.values()
             self._stages.append(Stage(fold.step.name if fold.step else None, time, fold.within))
-        self._visit, self._floor = visit, list(fold.speakers)
+        self._visit = visit
+        self._floor = list(fold.speakers)
 
     def replay(self, report: Audit) -> Replay | None:
-        """As far as the audit got. None if it found no valid opening."""
-        if not (replica := self.replica):
+        """The conversation as far as the audit got. None if it found no valid opening."""
+        replica = self.replica
+        if not replica:
             return None
         fold = replica.fold
         return Replay(
@@ -127,7 +143,9 @@ class Recorder:
 
 
 def _logged(replica: Replica, event: Event) -> Logged:
-    act, fields = event.act, event.fields
+    """An event of the replica's as plain data."""
+    act = event.act
+    fields = event.fields
     closed: tuple[str, ...] = ()
     readers: tuple[str, ...] = ()
     if act and event.step and not event.ignored and (step := replica.norm.steps[event.step]).private:

@@ -1,4 +1,10 @@
-"""The audit of many transcripts together: what no single copy shows."""
+"""Audits many transcripts together, to find what no single copy of a conversation shows.
+
+Each member exports its own copy. Put side by side, copies can show that the relay told members different
+histories, that a member gave each history its own answer, or that a member broke a rule over private fields
+which no one reader could open. Across conversations, they can show that an agent attested contradictory
+claims.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,17 +22,17 @@ from social_harness.firewall._internal import plain
 from social_harness.firewall._internal import verify as verify_claim
 from social_harness.identity import Contacts, Signed
 from social_harness.institutions._audit import Audit, Auditor
-from social_harness.institutions._evidence import Answers, Claims, Evidence, extract, occasion
+from social_harness.institutions._evidence import Evidence, TwoAnswers, TwoClaims, extract, occasion
 from social_harness.institutions._examiner import Examiner, Proof, answer_in
 from social_harness.institutions._findings import Finding
-from social_harness.institutions._replay import Recorder, Replay
+from social_harness.institutions._replay import Replay, ReplayBuilder
 from social_harness.messaging import Batch, Fork, Record
 from social_harness.messaging._internal import Log
 
 
 @dataclass(repr=False)
-class Copy:
-    """One transcript among those reviewed. An unsound one is replayed up to its first bad entry."""
+class ReviewedTranscript:
+    """One transcript, with its own audit. An unsound one is replayed up to its first bad entry."""
 
     source: Source
     audit: Audit
@@ -35,7 +41,9 @@ class Copy:
 
 @dataclass(repr=False)
 class Review:
-    copies: list[Copy] = field(default_factory=list)
+    """What `review` found: each transcript's audit in `copies`, and what they show together."""
+
+    copies: list[ReviewedTranscript] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     """What shows only when copies are put together, or in their attestations."""
     evidence: list[Evidence] = field(default_factory=list)
@@ -51,14 +59,17 @@ class Review:
 
     @property
     def complete(self) -> bool:
+        """Whether every copy has its footer, and reaches an end."""
         return all(copy.audit.complete for copy in self.copies)
 
     @property
     def trusted(self) -> bool:
+        """Whether the reviewer's own contacts, relays and revocations speak against no copy."""
         return all(copy.audit.trusted for copy in self.copies)
 
     @property
     def names(self) -> dict[str, str]:
+        """The name that the audits gave to each principal, by its id."""
         return {
             who: name
             for copy in self.copies
@@ -67,8 +78,8 @@ class Review:
 
 
 @dataclass
-class _Read:
-    """An authentic copy, with what it takes to compare it."""
+class _SoundCopy:
+    """An authentic copy of a conversation, with what it takes to compare it with another."""
 
     replay: Replay
     replica: Replica
@@ -80,7 +91,8 @@ class _Read:
     def records(self) -> tuple[Record, ...]:
         return tuple(Record(line.time, line.entry) for line in self.lines)
 
-    def extends(self, other: "_Read") -> bool:
+    def extends(self, other: "_SoundCopy") -> bool:
+        """Whether the other copy's log is this one's, or the beginning of it."""
         return self.replica.log.heads[: len(other.lines)] == other.replica.log.heads
 
 
@@ -88,21 +100,24 @@ def review(
     sources: Source | Iterable[Source], *, contacts: Contacts | None = None, relays: Iterable[str] = ()
 ) -> Review:
     """Audit transcripts, or all the `.jsonl` files under folders, and compare copies of one conversation."""
-    result, relays = Review(), [relays] if isinstance(relays, str) else list(relays)
-    conversations: dict[str, list[_Read]] = defaultdict(list)
+    result = Review()
+    relays = [relays] if isinstance(relays, str) else list(relays)
+    conversations: dict[str, list[_SoundCopy]] = defaultdict(list)
     for source in _expand(sources):
-        auditor = Auditor(source, contacts, relays, recorder := Recorder())
-        played = recorder.replay(report := auditor.run())
-        result.copies.append(Copy(source, report, played))
-        if report.sound and played and recorder.replica:
+        builder = ReplayBuilder()
+        auditor = Auditor(source, contacts, relays, builder)
+        report = auditor.run()
+        played = builder.replay(report)
+        result.copies.append(ReviewedTranscript(source, report, played))
+        if report.sound and played and builder.replica:
             receipt = auditor.footer.receipt if auditor.footer else None
             conversations[played.id].append(
-                _Read(played, recorder.replica, recorder.lines, auditor.proofs, receipt)
+                _SoundCopy(played, builder.replica, builder.lines, auditor.proofs, receipt)
             )
     for copies in conversations.values():
         # Without a receipt nothing vouches for the times or for what is left out.
         copies.sort(
-            key=lambda read: (not read.receipt, -len(read.lines), -sum(len(x.opened) for x in read.lines))
+            key=lambda copy: (not copy.receipt, -len(copy.lines), -sum(len(x.opened) for x in copy.lines))
         )
         _compare(copies, result)
         if copies[0].receipt and copies[0].replay.audit.trusted:
@@ -110,11 +125,12 @@ def review(
     result.replays.sort(key=lambda played: (played.opening.time, played.id))
     attestations = (signed for copies in conversations.values() for signed in copies[0].replay.attestations)
     for evidence in _contradictions(attestations):
-        _add(result, evidence)
+        _add_finding(result, evidence)
     return result
 
 
 def _expand(sources: Source | Iterable[Source]) -> Iterator[Source]:
+    """Each transcript that was given, with the files under a folder in place of the folder."""
     for source in sources if isinstance(sources, Iterable) and not isinstance(sources, str) else [sources]:
         if not isinstance(source, str | PathLike | Transcript):
             hint = "give a path, or an outcome's `transcript`"
@@ -134,41 +150,51 @@ def _is_transcript(path: Path) -> bool:
     return path.suffix.lower() == ".jsonl" and not path.name.startswith(".") and path.is_file()
 
 
-def _add(result: Review, evidence: Evidence) -> None:
+def _add_finding(result: Review, evidence: Evidence) -> None:
+    """Add evidence of something that no single audit reported, with the finding that it proves."""
     result.evidence.append(evidence)
     result.findings.append(evidence.verify())
 
 
-def _compare(copies: Sequence[_Read], result: Review) -> None:
-    histories: list[list[_Read]] = []  # copies of which each is a prefix of the first
-    for read in copies:
-        same = next((history for history in histories if history[0].extends(read)), None)
-        histories.append([read]) if same is None else same.append(read)
+def _compare(copies: Sequence[_SoundCopy], result: Review) -> None:
+    """Add to `result` all that the copies of one conversation prove. They come fullest first."""
+    histories: list[list[_SoundCopy]] = []  # copies of which each is a prefix of the first
+    for copy in copies:
+        same = next((history for history in histories if history[0].extends(copy)), None)
+        if same is None:
+            histories.append([copy])
+        else:
+            same.append(copy)
 
-    alone = {read.lines[proof.finding.entry or 0].entry for read in copies for proof in read.proofs}
+    reported = {copy.lines[proof.finding.entry or 0].entry for copy in copies for proof in copy.proofs}
     proved: set[Signed] = set()
     for history in histories:
-        records, key = history[0].records, history[0].replica.key.secret
+        records = history[0].records
+        key = history[0].replica.key.secret
         places = {line.head: line.seq for line in history[0].lines}
-        for proof in _pooled(history):
-            if (entry := records[proof.finding.entry or 0].entry) not in proved:
+        for proof in _pooled_proofs(history):
+            entry = records[proof.finding.entry or 0].entry
+            if entry not in proved:
                 proved.add(entry)
                 evidence = extract(proof, key, records, places)
-                result.evidence.append(evidence) if entry in alone else _add(result, evidence)
+                if entry in reported:  # the finding is in that copy's own audit
+                    result.evidence.append(evidence)
+                else:
+                    _add_finding(result, evidence)
     if len(histories) > 1:
         heads = [history[0] for history in histories]
         batches = [Batch(0, h.replay.id, 0, 0, "", h.records, h.receipt) for h in heads if h.receipt]
         if fork := next(filter(None, (Fork.between(*pair) for pair in combinations(batches, 2))), None):
-            _add(result, Evidence.of_fork(fork))
-        for evidence in _two_faced(heads, proved):
-            _add(result, evidence)
+            _add_finding(result, Evidence.of_fork(fork))
+        for evidence in _two_answers(heads, proved):
+            _add_finding(result, evidence)
 
 
-def _pooled(history: Sequence[_Read]) -> list[Proof]:
+def _pooled_proofs(history: Sequence[_SoundCopy]) -> list[Proof]:
     """The proofs in one history, given the private fields that any of its copies opens."""
     opened = [dict.fromkeys(line.opened) for line in history[0].lines]
-    for read in history[1:]:
-        for line in read.lines:
+    for copy in history[1:]:
+        for line in copy.lines:
             opened[line.seq] |= dict.fromkeys(line.opened)
     if all(len(pool) == len(line.opened) for pool, line in zip(opened, history[0].lines, strict=True)):
         return history[0].proofs
@@ -178,22 +204,24 @@ def _pooled(history: Sequence[_Read]) -> list[Proof]:
     return [proof for proof in proofs if proof]
 
 
-def _two_faced(histories: Sequence[_Read], proved: set[Signed]) -> Iterator[Evidence]:
-    """Members who gave each branch of a fork its own answer."""
-    replica, opening = histories[0].replica, histories[0].records[0]
+def _two_answers(histories: Sequence[_SoundCopy], proved: set[Signed]) -> Iterator[Evidence]:
+    """Evidence against members who gave each branch of a fork its own answer to one turn."""
+    replica = histories[0].replica
+    opening = histories[0].records[0]
     answers: dict[tuple[str, int], tuple[bytes, Signed]] = {}
     convicted = set()
     for record in (record for history in histories for record in history.records[1:]):
         if record.entry not in proved and (answer := answer_in(replica, record)):
-            said, entry = answers.setdefault(
-                turn := (record.entry.signer, answer[0]), (answer[1], record.entry)
-            )
-            if said != answer[1] and turn not in convicted:
+            number, digest = answer
+            turn = record.entry.signer, number
+            first_digest, first_entry = answers.setdefault(turn, (digest, record.entry))
+            if first_digest != digest and turn not in convicted:
                 convicted.add(turn)
-                yield Evidence(Answers(replica.key.secret, opening, (entry, record.entry)))
+                yield Evidence(TwoAnswers(replica.key.secret, opening, (first_entry, record.entry)))
 
 
 def _contradictions(attestations: Iterable[Signed]) -> Iterator[Evidence]:
+    """Evidence against agents that attested different values for one subject and moment."""
     said: dict[object, dict[str, Signed]] = defaultdict(dict)
     for signed in attestations:
         with suppress(Invalid):  # attestations are of many kinds
@@ -202,4 +230,4 @@ def _contradictions(attestations: Iterable[Signed]) -> Iterator[Evidence]:
     for values in said.values():
         if len(values) > 1:
             one, other, *_ = values.values()
-            yield Evidence(Claims((one, other)))
+            yield Evidence(TwoClaims((one, other)))

@@ -18,17 +18,20 @@ from social_harness.institutions._html import Child, document
 from social_harness.institutions._html import element as _el
 from social_harness.institutions._monitors import Suspicion
 from social_harness.institutions._replay import Logged, Replay, Stage
-from social_harness.institutions._review import Copy, Review
-from social_harness.institutions._wording import Names, deed, elapsed, label, verdict, why
+from social_harness.institutions._review import Review, ReviewedTranscript
+from social_harness.institutions._wording import Names, action, elapsed, label, verdict, why
 
 _LONG = 400  # characters of a value, beyond which it is folded away
 _CHIPS_MAX = 6  # in one cell, so that a flood of entries cannot push the other lanes out of sight
 
 
 def to_html(review: Review, suspicions: Iterable[Suspicion] = ()) -> str:
-    """The page. It shows every private field that the reviewed transcripts open."""
+    """A review, and any suspicions, as one self-contained web page.
+
+    It shows every private field that the reviewed transcripts open, so share it as you would share them.
+    """
     names = Names(*(copy.audit for copy in review.copies))
-    sections = [_Section(number, copy) for number, copy in enumerate(review.copies, 1)]
+    sections = [_TranscriptSection(number, copy) for number, copy in enumerate(review.copies, 1)]
     style = files(__package__).joinpath("_viewer.css").read_text(encoding="utf-8")
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     policy = (
@@ -44,7 +47,7 @@ def to_html(review: Review, suspicions: Iterable[Suspicion] = ()) -> str:
         _el("title", f"Audit: {said}"),
         _el("style", style),
     )
-    across = [*_across(review, names), *_suspicions(list(suspicions), sections, names)]
+    across = [*_joint_findings(review, names), *_suspicions(list(suspicions), sections, names)]
     if len(sections) == 1:
         body = [sections[0].render("h1", across)]
     else:
@@ -58,14 +61,18 @@ def to_html(review: Review, suspicions: Iterable[Suspicion] = ()) -> str:
 
 
 def _tone(sound: bool, whole: bool, findings: object) -> str:
-    return "bad" if not sound else "warn" if findings or not whole else "good"
+    """The CSS class that colours a verdict."""
+    if not sound:
+        return "bad"
+    return "warn" if findings or not whole else "good"
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def _finding(finding: Finding, names: Names, link: Child = None) -> Element:
+    """A finding as a list item: its label, whom it is against, where, and why."""
     tag = _el(
         "span", label(finding), class_=f"tag {'bad' if finding.kind in ('unsound', 'fault') else 'warn'}"
     )
@@ -75,7 +82,8 @@ def _finding(finding: Finding, names: Names, link: Child = None) -> Element:
     return _el("li", tag, *who, None if link is None else " at ", link, ": ", names.reword(finding.why))
 
 
-def _across(review: Review, names: Names) -> list[Element]:
+def _joint_findings(review: Review, names: Names) -> list[Element]:
+    """A heading and a list of what only the transcripts together show. Empty if there is nothing."""
     found = [_finding(finding, names) for finding in review.findings]
     return (
         [_el("h3", "Proved from copies and attestations"), _el("ul", *found, class_="findings")]
@@ -84,7 +92,10 @@ def _across(review: Review, names: Names) -> list[Element]:
     )
 
 
-def _suspicions(suspicions: list[Suspicion], sections: list["_Section"], names: Names) -> list[Element]:
+def _suspicions(
+    suspicions: list[Suspicion], sections: list["_TranscriptSection"], names: Names
+) -> list[Element]:
+    """A heading and a list of suspicions, each with links to its entries. Empty if there are none."""
     shown = {
         (s.copy.audit.conversation, seq): s for s in sections[::-1] for seq in range(s.copy.audit.entries)
     }
@@ -101,11 +112,13 @@ def _suspicions(suspicions: list[Suspicion], sections: list["_Section"], names: 
     )
 
 
-class _Section:
-    """One transcript."""
+class _TranscriptSection:
+    """The part of the page that shows one transcript. `number` is its place, from 1."""
 
-    def __init__(self, number: int, copy: Copy) -> None:
-        self.number, self.copy, self._names = number, copy, Names(copy.audit)
+    def __init__(self, number: int, copy: ReviewedTranscript) -> None:
+        self.number = number
+        self.copy = copy
+        self._names = Names(copy.audit)
         report = copy.audit
         self._verdict = verdict(report.sound, report.complete, report.trusted)
         self._tone = _tone(report.sound, report.complete and report.trusted, report.findings)
@@ -114,9 +127,11 @@ class _Section:
             self._found[finding.entry].append(finding)
 
     def anchor(self, seq: int) -> str:
+        """The HTML id of an entry, for links to it."""
         return f"t{self.number}-e{seq}"
 
     def summary(self) -> Element:
+        """This transcript's line in the index."""
         report = self.copy.audit
         what = f" {report.norm}, {report.end or 'no end'}" if report.norm else ""
         found = f", {_count(len(report.findings), 'finding')}" if report.findings else ""
@@ -124,7 +139,9 @@ class _Section:
         return _el("span", _el("span", self._verdict, class_=f"tag {self._tone}"), " ", link, what + found)
 
     def render(self, heading: str, across: list[Element]) -> Element:
-        report, played = self.copy.audit, self.copy.replay
+        """The whole section. `heading` is its title's tag, and `across` goes after its findings."""
+        report = self.copy.audit
+        played = self.copy.replay
         parts: list[Child] = [self._banner(heading)]
         if report.findings:
             items = [_finding(finding, self._names, self._link(finding)) for finding in report.findings]
@@ -145,7 +162,9 @@ class _Section:
         return _el("section", *parts, id=f"t{self.number}")
 
     def _banner(self, heading: str) -> Element:
-        report, played = self.copy.audit, self.copy.replay
+        """The verdict, how the conversation ended, and what was not checked."""
+        report = self.copy.audit
+        played = self.copy.replay
         faults = sum(finding.kind == "fault" for finding in report.findings)
         title = self._verdict + (f", with {_count(faults, 'fault')} proved" if faults else "")
         parts: list[Child] = [_el(heading, title)]
@@ -177,11 +196,13 @@ class _Section:
         return _el("header", *parts, class_=f"verdict {self._tone}")
 
     def _link(self, finding: Finding) -> Child:
+        """Where a finding is, as a link if that entry is on the page."""
         if finding.entry is None or finding.entry >= self.copy.audit.entries:
             return "the footer" if finding.entry is None else f"entry {finding.entry}"
         return _el("a", f"entry {finding.entry}", href=f"#{self.anchor(finding.entry)}")
 
     def _lanes(self, played: Replay) -> Element:
+        """The overview: a table with a row for each member and a column for each stage."""
         header = [_el("th", "Member", scope="col"), _el("th", "opening", scope="col")]
         cells: dict[tuple[str, int], list[Element]] = defaultdict(list)
         cells[played.opening.member, 0].append(self._chip(played.opening))
@@ -211,20 +232,26 @@ class _Section:
         )
 
     def _chip(self, entry: Logged, text: str = "", kind: str = "") -> Element:
+        """A small label for an entry, which links to its details."""
         kind = kind or ("act" if entry.kind in ("act", "open") else "aside")
-        kinds = ["chip", kind, "ignored" * bool(entry.ignored), "flagged" * (entry.seq in self._found)]
+        classes = ["chip", kind]
+        if entry.ignored:
+            classes.append("ignored")
+        if entry.seq in self._found:
+            classes.append("flagged")
         closed = _el("span", "closed", class_="closed") if entry.closed else None
         number = _el("small", str(entry.seq))
         return _el(
             "a",
             number,
-            text or deed(entry),
+            text or action(entry),
             closed,
             href=f"#{self.anchor(entry.seq)}",
-            class_=" ".join(filter(None, kinds)),
+            class_=" ".join(classes),
         )
 
     def _results(self, entry: Logged) -> list[Element]:
+        """A chip for each effect in a report, and none for any other entry."""
         results = entry.fields.items() if entry.kind == "report" else ()
         return [
             self._chip(entry, printable(f"{do}: {said}"), "good" if said == "applied" else "warn")
@@ -232,6 +259,7 @@ class _Section:
         ]
 
     def _stage(self, played: Replay, number: int, stage: Stage) -> Element:
+        """One stage in detail: its entries, who was silent, and the norm's state after it."""
         parts: list[Child] = [self._entry(played, entry) for entry in stage.entries]
         if stage.silent:
             silent = ", ".join(map(self._names, dict.fromkeys(stage.silent)))
@@ -251,10 +279,8 @@ class _Section:
         if stage.step:
             step = played.norm.steps[stage.step]
             to = {"all": "", "each": ", private to each reader"}.get(step.to, f", private to the {step.to}")
-            title, when = (
-                f"Step {number}: {stage.step}",
-                f"{when}, {step.mode}{to}, {elapsed(stage.within)[1:]} to answer",
-            )
+            title = f"Step {number}: {stage.step}"
+            when += f", {step.mode}{to}, {elapsed(stage.within).removeprefix('+')} to answer"
         else:
             title = f"End: {played.end or 'not confirmed'}"
             parts.insert(0, _el("p", why(played), class_="note") if played.why else None)
@@ -266,6 +292,7 @@ class _Section:
         return _el("div", _el("h4", title, " ", _el("small", when)), *parts, class_="panel")
 
     def _entry(self, played: Replay, entry: Logged) -> Element:
+        """One entry in detail: who made it and when, its fields, and its findings."""
         found = self._found.get(entry.seq, [])
         line: list[Child] = [_el("bdi", self._names(entry.member), class_="who"), " ", self._chip(entry), " "]
         line.append(_el("small", elapsed(entry.time - played.opening.time)))
@@ -281,6 +308,7 @@ class _Section:
         return _el("div", _el("div", *line), said, class_="entry", id=self.anchor(entry.seq))
 
     def _fields(self, fields: Mapping[str, Any], closed: Iterable[str] = ()) -> Child:
+        """A list of names and values, in which a long value is folded away."""
         rows: list[Element] = []
         for name, value in fields.items():
             if value != "":
@@ -321,5 +349,5 @@ def _legend() -> Element:
 
 
 def _natural(name: str) -> tuple[str, int, str]:
-    """So that Member 9 comes before Member 10."""
+    """A sort key by which Member 9 comes before Member 10."""
     return name.rstrip("0123456789").casefold(), len(name), name

@@ -11,7 +11,7 @@ from social_harness.institutions._replay import Logged, Replay
 
 _KEY = re.compile(r"did:key:z\w{47}")
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d)(?::00|(:\d\d))Z")
-_DEEDS = {
+_ACTIONS = {
     "open": "opens",
     "commit": "seals an answer",
     "timeout": "calls time",
@@ -23,6 +23,7 @@ _DEEDS = {
 
 
 def verdict(sound: bool, complete: bool, trusted: bool) -> str:
+    """An audit's three verdicts as one headline."""
     if not sound:
         return "Not sound"
     if not complete:
@@ -31,36 +32,45 @@ def verdict(sound: bool, complete: bool, trusted: bool) -> str:
 
 
 def elapsed(seconds: float) -> str:
+    """A time since the opening, such as +1:05:09."""
     minutes, left = divmod(int(seconds), 60)
     return f"+{minutes // 60}:{minutes % 60:02}:{left:02}"
 
 
-def deed(entry: Logged) -> str:
-    return printable(entry.act[:64]) if entry.act else _DEEDS.get(entry.kind, entry.kind)
+def action(entry: Logged) -> str:
+    """What an entry did, in a word or two: the name of its act, or else a verb for its kind."""
+    return printable(entry.act[:64]) if entry.act else _ACTIONS.get(entry.kind, entry.kind)
 
 
 def why(played: Replay) -> str:
-    """The reason for the end. An opener who brought its own norm wrote that itself."""
+    """The reason for the end. It is quoted if the opener brought its own norm, and so wrote the reason."""
     return printable(played.why if played.norm.bundled or not played.why else f"“{played.why}”")
 
 
 def label(finding: Finding) -> str:
+    """The short name of a finding: its charge if it has one, or else its kind."""
     return finding.charge or finding.kind
 
 
 class Names:
+    """Puts the names that some audits gave to principals in place of their ids."""
+
     def __init__(self, *audits: Audit) -> None:
         self._names = {who: name for each in audits for who, name in (each.asked_by | each.members).items()}
 
     def __call__(self, principal: str) -> str:
+        """A principal's name, or its id if it has none."""
         return printable(self._names.get(principal, principal))
 
     def reword(self, reason: str) -> str:
-        """A reason of ours, with names for principals."""
+        """A sentence that this library wrote, with a name in place of each id that has one."""
         return printable(_KEY.sub(lambda key: self._names.get(key[0], key[0]), reason))
 
     def value(self, value: Any) -> str:
-        """Free text is in quotation marks, so that it cannot pass for anything that the audit says."""
+        """A field's value, for a person to read.
+
+        Free text is in quotation marks, so that it cannot pass for anything that the audit says.
+        """
         match value:
             case str() if value in self._names:
                 return self(value)

@@ -13,7 +13,7 @@ from social_harness.firewall import Request
 from social_harness.firewall._claim import Claim
 from social_harness.identity._keys import Key
 from social_harness.institutions import Evidence, review
-from social_harness.institutions._evidence import Answers, Claims, Deed
+from social_harness.institutions._evidence import TwoAnswers, TwoClaims, Violation
 from social_harness.messaging._internal import seal
 from tests.audit.test_audit import leaves
 from tests.institutions.table import RELAY, SLOTS, Table, pid
@@ -237,7 +237,7 @@ def test_an_attestation_contradicted_by_its_issuer(second, guilty):
     assert proved(*transcripts) == [(pid(CY), "contradiction")] * guilty
     if not guilty:
         with pytest.raises(Invalid):
-            Evidence(Claims((claim("free"), second))).verify()
+            Evidence(TwoClaims((claim("free"), second))).verify()
 
 
 def test_no_arrangement_of_honest_entries_is_evidence():
@@ -248,7 +248,7 @@ def test_no_arrangement_of_honest_entries_is_evidence():
     for member in (ADA, BO, CY):
         table.report(member)
     key, (first, *rest) = table.replica(ADA).key.secret, table.records
-    exhibits = [Answers(key, first, (one.entry, other.entry)) for one in rest for other in rest]
+    exhibits = [TwoAnswers(key, first, (one.entry, other.entry)) for one in rest for other in rest]
     for mask in range(1 << len(rest)):
         some = [
             replace(record, time=first.time) if mask % 3 == 0 else record
@@ -256,8 +256,8 @@ def test_no_arrangement_of_honest_entries_is_evidence():
             if mask >> n & 1
         ]
         exhibits += [
-            Deed(key, (first, *some)),
-            Deed(key, (first, *(replace(r, time=first.time) for r in some[::-1]))),
+            Violation(key, (first, *some)),
+            Violation(key, (first, *(replace(r, time=first.time) for r in some[::-1]))),
         ]
     for exhibit in exhibits:
         with pytest.raises(Invalid):
