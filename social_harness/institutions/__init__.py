@@ -1,12 +1,14 @@
 """Layer 5: checking afterwards what happened, and giving it consequences."""
 
 from social_harness._conversation import Transcript
-from social_harness.institutions._audit import Audit, audit
-from social_harness.institutions._charter import Charter
-from social_harness.institutions._evidence import Evidence
+from social_harness.institutions._audit._auditor import Audit, audit
+from social_harness.institutions._audit._evidence import Evidence
+from social_harness.institutions._audit._replay import Logged, Replay, Stage, replay
+from social_harness.institutions._audit._review import Review, review
 from social_harness.institutions._findings import Finding
-from social_harness.institutions._institution import Access, Institution
-from social_harness.institutions._law import Sanction
+from social_harness.institutions._governance._charter import Charter
+from social_harness.institutions._governance._institution import Access, Institution
+from social_harness.institutions._governance._law import Sanction
 from social_harness.institutions._monitors import (
     Circling,
     Instigator,
@@ -16,9 +18,7 @@ from social_harness.institutions._monitors import (
     Suspicion,
     monitor,
 )
-from social_harness.institutions._replay import Logged, Replay, Stage, replay
-from social_harness.institutions._review import Review, review
-from social_harness.institutions._viewer import to_html
+from social_harness.institutions._viewer._page import to_html
 
 __all__ = [
     "Access",

@@ -13,7 +13,7 @@ from social_harness._json import encode
 from social_harness._times import Duration, seconds
 from social_harness.firewall._internal import plain
 from social_harness.firewall._internal import verify as verify_claim
-from social_harness.institutions._replay import Logged, Replay, Stage
+from social_harness.institutions._audit._replay import Logged, Replay, Stage
 from social_harness.norms._internal import Type
 
 
@@ -338,6 +338,7 @@ class _Remark(NamedTuple):
 
 
 def _remark(played: Replay, entry: Logged, text: str) -> _Remark:
+    """What an entry said, as heard by its readers or, if it was public, by all the other members."""
     hearers = frozenset(entry.readers or played.cards) - {entry.member}
     return _Remark(entry.time, (played.id, entry.seq), entry.member, hearers, plain(text))
 

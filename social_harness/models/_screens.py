@@ -78,6 +78,7 @@ class ExampleScreen:
         return _TOO_LONG if len(text) > TEXT_CHARS_MAX else await in_thread(self._judge, text)
 
     def _judge(self, text: str) -> Screening:
+        """The comparison itself. It blocks, so it runs in a thread."""
         for sentence in dict.fromkeys(_sentences(text)):
             similarity = self._examples @ self._embed(sentence)
             nearest = int(similarity.argmax())

@@ -13,7 +13,7 @@ from social_harness.firewall import Request
 from social_harness.firewall._claim import Claim
 from social_harness.identity._keys import Key
 from social_harness.institutions import Evidence, review
-from social_harness.institutions._evidence import TwoAnswers, TwoClaims, Violation
+from social_harness.institutions._audit._evidence import TwoAnswers, TwoClaims, Violation
 from social_harness.messaging._internal import seal
 from tests.audit.test_audit import leaves
 from tests.institutions.table import RELAY, SLOTS, Table, pid

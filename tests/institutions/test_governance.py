@@ -1,7 +1,8 @@
 import pytest
 
 from social_harness._bench.governance import NAMES, run_case
-from social_harness.institutions import Institution, _law
+from social_harness.institutions import Institution
+from social_harness.institutions._governance import _law
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ import pytest
 
 from social_harness import Harness, InputError, Refused
 from social_harness.institutions import Charter, Institution
-from social_harness.institutions._notices import Piece
+from social_harness.institutions._governance._notices import Piece
 from tests.institutions.table import RELAY, pid
 from tests.institutions.test_institution import (
     ADA,

@@ -16,7 +16,7 @@ import msgspec
 
 from social_harness import Harness, Norm, Principal, Relay, VirtualClock
 from social_harness._conversation._bodies import Body
-from social_harness.institutions._evidence import _Exhibit
+from social_harness.institutions._audit._evidence import _Exhibit
 from social_harness.messaging._internal import Frame
 from social_harness.scheduling import Calendar, Event
 from tests.runtime.society import NAMES, Ledger

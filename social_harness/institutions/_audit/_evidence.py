@@ -115,6 +115,8 @@ def occasion(heard: Verified) -> tuple[str, str, str, int]:
 
 
 class _EvidenceFile(Wire, frozen=True):
+    """The JSON that `Evidence.save` writes."""
+
     format: str
     version: int
     exhibit: TwoAnswers | Violation | TwoHistories | TwoClaims

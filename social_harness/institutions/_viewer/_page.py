@@ -13,13 +13,13 @@ from xml.etree.ElementTree import Element
 
 from social_harness._text import printable
 from social_harness._times import stamp
+from social_harness.institutions._audit._replay import Logged, Replay, Stage
+from social_harness.institutions._audit._review import Review, ReviewedTranscript
 from social_harness.institutions._findings import Finding
-from social_harness.institutions._html import Child, document
-from social_harness.institutions._html import element as _el
 from social_harness.institutions._monitors import Suspicion
-from social_harness.institutions._replay import Logged, Replay, Stage
-from social_harness.institutions._review import Review, ReviewedTranscript
-from social_harness.institutions._wording import Names, action, elapsed, label, verdict, why
+from social_harness.institutions._viewer._html import Child, document
+from social_harness.institutions._viewer._html import element as _el
+from social_harness.institutions._viewer._wording import Names, action, elapsed, label, verdict, why
 
 _LONG = 400  # characters of a value, beyond which it is folded away
 _CHIPS_MAX = 6  # in one cell, so that a flood of entries cannot push the other lanes out of sight
@@ -32,7 +32,7 @@ def to_html(review: Review, suspicions: Iterable[Suspicion] = ()) -> str:
     """
     names = Names(*(copy.audit for copy in review.copies))
     sections = [_TranscriptSection(number, copy) for number, copy in enumerate(review.copies, 1)]
-    style = files(__package__).joinpath("_viewer.css").read_text(encoding="utf-8")
+    style = files(__package__).joinpath("_page.css").read_text(encoding="utf-8")
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     policy = (
         f"default-src 'none'; style-src 'sha256-{digest}'; img-src data:; base-uri 'none'; form-action 'none'"
@@ -326,11 +326,13 @@ class _TranscriptSection:
 
 
 def _cell(chips: list[Element]) -> Element:
+    """One cell of the overview, with at most `_CHIPS_MAX` chips and a count of the rest."""
     more = _el("small", f"and {len(chips) - _CHIPS_MAX:,} more") if len(chips) > _CHIPS_MAX else None
     return _el("td", *chips[:_CHIPS_MAX], more)
 
 
 def _legend() -> Element:
+    """The key to the overview's chips."""
     kinds = {
         "act": "a move",
         "aside": "bookkeeping",

@@ -21,10 +21,17 @@ from social_harness._times import Duration, seconds, stamp
 from social_harness.firewall._internal import plain
 from social_harness.identity import Card, Identity
 from social_harness.identity._internal import Known
-from social_harness.institutions._charter import Charter, Measure
-from social_harness.institutions._law import PROCEDURES, Decision, Law, Motion, Sanction
-from social_harness.institutions._notices import NOTICE, PIECE_BYTES, PIECES_MAX, Assembler, Piece, pack
-from social_harness.institutions._replay import replay
+from social_harness.institutions._audit._replay import replay
+from social_harness.institutions._governance._charter import Charter, Measure
+from social_harness.institutions._governance._law import PROCEDURES, Decision, Law, Motion, Sanction
+from social_harness.institutions._governance._notices import (
+    NOTICE,
+    PIECE_BYTES,
+    PIECES_MAX,
+    Assembler,
+    Piece,
+    pack,
+)
 from social_harness.norms import Norm
 
 _EFFECTIVE_ENDS = ("upheld", "overturned", "affirmed", "lifted", "adopted")  # the other ends change nothing
@@ -350,4 +357,5 @@ def _in_memory(source: Source) -> TranscriptLines:
 
 
 def _sorted(names: Iterable[str]) -> list[str]:
+    """Names in order and without repeats. A single name may be given bare."""
     return [names] if isinstance(names, str) else sorted(set(names))

@@ -24,7 +24,7 @@ from social_harness._times import seconds
 from social_harness.firewall._internal import plain
 from social_harness.identity import Contacts
 from social_harness.identity._internal import Known
-from social_harness.institutions._audit import key_id
+from social_harness.institutions._audit._auditor import key_id
 from social_harness.messaging._internal import MEMBERS_MAX
 
 Measure = Literal["warn", "restrict", "suspend", "revoke", "reparation", "warrant"]
@@ -120,6 +120,7 @@ class Charter(msgspec.Struct, frozen=True):
 
     @classmethod
     def _founding(cls, text: _WrittenCharter, place: object) -> Self:
+        """The first version of a charter: the defaults, with what `text` sets."""
         if not text.name or printable(text.name) != text.name:
             raise InputError(
                 "a charter needs a name of ordinary characters", place=place, hint='name = "Our club"'

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from social_harness._conversation import Event, Line, Replica, Source, TranscriptLines
 from social_harness._errors import Invalid
 from social_harness.identity import Card, Contacts, Signed
-from social_harness.institutions._audit import Audit, Auditor
+from social_harness.institutions._audit._auditor import Audit, Auditor
 from social_harness.norms import Norm
 
 

@@ -21,8 +21,8 @@ from typing import Any, TypedDict
 
 from social_harness._errors import InputError, Refused
 from social_harness._times import stamp
-from social_harness.institutions._charter import Charter, Measure
-from social_harness.institutions._replay import Replay
+from social_harness.institutions._audit._replay import Replay
+from social_harness.institutions._governance._charter import Charter, Measure
 
 PROCEDURES = ("case", "appeal", "lift", "amendment")
 

@@ -1,0 +1,1 @@
+"""Checks transcripts offline, alone and together, and cuts evidence out of them."""

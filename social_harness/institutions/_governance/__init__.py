@@ -1,0 +1,1 @@
+"""Charters, the decisions made under them, and the sanctions that those order."""
