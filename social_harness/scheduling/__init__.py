@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 from social_harness.scheduling._agent import CalendarAgent
 from social_harness.scheduling._calendar import Calendar, Event
 from social_harness.scheduling._file import CalendarFile
+from social_harness.scheduling._ical._writing import invitation
 from social_harness.scheduling._meetings import hold_office_hours, schedule
 from social_harness.scheduling._seating import allocate
-from social_harness.scheduling._writing import invitation
 
 if TYPE_CHECKING:
     from social_harness.scheduling._caldav import CalDAV

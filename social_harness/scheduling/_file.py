@@ -12,11 +12,11 @@ from typing import NamedTuple
 from social_harness._clock import in_thread
 from social_harness._errors import InputError, Refused
 from social_harness._files import FilePath, file_errors, read_bytes, write_atomically
-from social_harness.scheduling._agenda import Agenda
 from social_harness.scheduling._calendar import Event
-from social_harness.scheduling._ical import BYTES_MAX
+from social_harness.scheduling._ical._agenda import Agenda
+from social_harness.scheduling._ical._document import BYTES_MAX
+from social_harness.scheduling._ical._writing import vcalendar
 from social_harness.scheduling._stored import StoredCalendar
-from social_harness.scheduling._writing import vcalendar
 
 _WIDE = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 

@@ -8,10 +8,10 @@ from datetime import datetime, tzinfo
 
 from social_harness._clock import in_thread
 from social_harness._errors import InputError, Refused
-from social_harness.scheduling._agenda import Agenda, address
 from social_harness.scheduling._calendar import Args, Calendar, Event
-from social_harness.scheduling._recurrence import Effort
-from social_harness.scheduling._writing import checked_email
+from social_harness.scheduling._ical._agenda import Agenda, address
+from social_harness.scheduling._ical._recurrence import Effort
+from social_harness.scheduling._ical._writing import checked_email
 
 
 class StoredCalendar(Calendar, ABC):

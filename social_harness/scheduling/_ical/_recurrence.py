@@ -15,7 +15,7 @@ from itertools import groupby, islice, product
 from dateutil import rrule
 
 from social_harness._errors import InputError
-from social_harness.scheduling._ical import read_time
+from social_harness.scheduling._ical._document import read_time
 
 STEPS_MAX = 3_000_000
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from social_harness._errors import InputError
 from social_harness.scheduling._hours import Interval
-from social_harness.scheduling._ical import Component, Property, read_duration, read_time
-from social_harness.scheduling._recurrence import Effort, Rule, Zone, at_offset
-from social_harness.scheduling._zones import Zones
+from social_harness.scheduling._ical._document import Component, Property, read_duration, read_time
+from social_harness.scheduling._ical._recurrence import Effort, Rule, Zone, at_offset
+from social_harness.scheduling._ical._zones import Zones
 
 OCCURRENCES_MAX = 100_000
 

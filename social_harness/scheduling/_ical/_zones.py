@@ -8,8 +8,8 @@ from icalendar.timezone.windows_to_olson import WINDOWS_TO_OLSON
 
 from social_harness._errors import InputError
 from social_harness.scheduling._hours import named_zone
-from social_harness.scheduling._ical import Component, read_offset, read_time, unescape
-from social_harness.scheduling._recurrence import Effort, Rule, Zone, at_offset
+from social_harness.scheduling._ical._document import Component, read_offset, read_time, unescape
+from social_harness.scheduling._ical._recurrence import Effort, Rule, Zone, at_offset
 
 _WINDOWS = {windows.casefold(): iana for windows, iana in WINDOWS_TO_OLSON.items()}
 

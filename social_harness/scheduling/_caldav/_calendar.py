@@ -12,11 +12,11 @@ import httpx
 
 from social_harness._clock import in_thread
 from social_harness._errors import Error, InputError, Refused
-from social_harness.scheduling._agenda import Agenda
+from social_harness.scheduling._caldav._webdav import Found, Server
 from social_harness.scheduling._calendar import Event
+from social_harness.scheduling._ical._agenda import Agenda
+from social_harness.scheduling._ical._writing import vcalendar, vevent
 from social_harness.scheduling._stored import StoredCalendar
-from social_harness.scheduling._webdav import Found, Server
-from social_harness.scheduling._writing import vcalendar, vevent
 
 STALE_S = 60
 

@@ -7,11 +7,11 @@ from datetime import datetime, tzinfo
 from social_harness._errors import InputError, Refused
 from social_harness.scheduling._calendar import Event
 from social_harness.scheduling._hours import Interval
-from social_harness.scheduling._ical import Component, Document, unescape
-from social_harness.scheduling._recurrence import Effort
-from social_harness.scheduling._series import Clocks, Series, listed
-from social_harness.scheduling._writing import ASKED_BY, BOOKING, GUEST, ORGANISER, vevent
-from social_harness.scheduling._zones import Zones, in_zone
+from social_harness.scheduling._ical._document import Component, Document, unescape
+from social_harness.scheduling._ical._recurrence import Effort
+from social_harness.scheduling._ical._series import Clocks, Series, listed
+from social_harness.scheduling._ical._writing import ASKED_BY, BOOKING, GUEST, ORGANISER, vevent
+from social_harness.scheduling._ical._zones import Zones, in_zone
 
 
 class Agenda:

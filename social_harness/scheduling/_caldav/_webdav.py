@@ -12,13 +12,13 @@ from xml.sax.saxutils import escape
 import httpx
 
 from social_harness._errors import InputError
-from social_harness.scheduling._ical import BYTES_MAX
+from social_harness._net import is_loopback
+from social_harness.scheduling._ical._document import BYTES_MAX
 
 TIMEOUT_S = 20
 
 _NAMES = {"d": "DAV:", "c": "urn:ietf:params:xml:ns:caldav"}
 _XMLNS = " ".join(f'xmlns:{prefix}="{name}"' for prefix, name in _NAMES.items())
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class Reply(NamedTuple):
@@ -52,7 +52,7 @@ class Server:
             raise InputError("the calendar's address holds a name or password", hint="give them separately")
         if self.url.scheme not in ("http", "https") or not self.url.host:
             raise InputError(f"{url!r:.80} is not a CalDAV address", hint="it begins with https://")
-        self._local = self.url.host in _LOOPBACK
+        self._local = is_loopback(self.url.host)
         if self.url.scheme == "http" and not self._local:
             raise InputError("the calendar would travel unencrypted", place=self.url, hint="use https://")
         self._auth = (username, password) if username else None
