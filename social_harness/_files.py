@@ -1,6 +1,7 @@
 """Reads files as people really save them, and writes them whole or not at all."""
 
 import codecs
+import errno
 import os
 import re
 import stat
@@ -18,15 +19,18 @@ FilePath = str | os.PathLike[str]
 
 @contextmanager
 def file_errors(path: FilePath, verb: str = "read") -> Iterator[None]:
-    """Turn the system's complaint about `path` into an `InputError`."""
+    """Turn the system's complaint about `path` into an `InputError`, and keep it as the cause."""
     try:
         yield
     except OSError as error:
         cause = f"cannot {verb} it: {(error.strerror or str(error)).lower()}"
-        raise InputError(cause, place=path, hint="check the path and its permissions") from None
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        hint = "make room on the disk" if full else "check the path and its permissions"
+        raise InputError(cause, place=path, hint=hint) from error
 
 
 def read_bytes(path: FilePath, bytes_max: int) -> bytes:
+    """A file's content, or an `InputError` if it has more than `bytes_max`."""
     with file_errors(path), Path(path).open("rb") as file:
         data = file.read(bytes_max + 1)
     if len(data) > bytes_max:
@@ -34,9 +38,14 @@ def read_bytes(path: FilePath, bytes_max: int) -> bytes:
     return data
 
 
+def utf16_codec(start: bytes) -> str | None:
+    """The codec that a UTF-16 byte-order mark names, if any. It keeps the mark, and so every byte."""
+    return {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(start[:2])
+
+
 def encoding_of(start: bytes) -> str:
     """The codec for a file that begins so. Windows tools write UTF-16, or UTF-8 with a byte-order mark."""
-    return "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    return "utf-16" if utf16_codec(start) else "utf-8-sig"
 
 
 def read_text(path: FilePath, bytes_max: int = 1 << 20) -> str:
@@ -50,13 +59,15 @@ def read_text(path: FilePath, bytes_max: int = 1 << 20) -> str:
 
 
 def parse_toml(text: str, place: object) -> dict[str, Any]:
+    """Parse TOML, with a hint for the mistakes that come from copying and pasting it."""
     try:
         return tomllib.loads(text)
     except RecursionError:
         raise InputError("the TOML is nested too deeply", place=place) from None
     except ValueError as error:
         line = re.search(r"at line (\d+)", str(error))
-        faulty, hint = text.split("\n")[int(line[1]) - 1] if line else "", None
+        faulty = text.split("\n")[int(line[1]) - 1] if line else ""
+        hint = None
         if "\u00a0" in faulty:
             hint = "the line has a no-break space, as copied from a web page; type its spaces again"
         elif faulty.lstrip().startswith("```"):

@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING
 
 from social_harness.scheduling._agent import CalendarAgent
-from social_harness.scheduling._calendar import Calendar, Event
+from social_harness.scheduling._calendar import Calendar
+from social_harness.scheduling._events import Event
 from social_harness.scheduling._file import CalendarFile
 from social_harness.scheduling._ical._writing import invitation
 from social_harness.scheduling._meetings import hold_office_hours, schedule

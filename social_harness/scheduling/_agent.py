@@ -23,6 +23,7 @@ class CalendarAgent:
         self._calendar = calendar
 
     async def __call__(self, turn: Turn) -> Move | None:
+        """The first legal act that the calendar lets us make, or else a way out."""
         await self._calendar.refresh()
         if turn.refused and "free" in turn.acts.get("available", ()):
             return Move("available", free=[])  # unlike silence, this keeps nobody waiting

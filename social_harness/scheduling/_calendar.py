@@ -1,16 +1,18 @@
 """A person's calendar: when they are free, and the bookings that conversations make in it."""
 
 import hashlib
-from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from itertools import pairwise
 from typing import Any, TypeVarTuple
 
 from social_harness._errors import InputError, Refused
+from social_harness._intervals import IntervalSet
 from social_harness._times import moment, stamp
 from social_harness.firewall import Effect, Span
+from social_harness.scheduling._effort import current_effort, spend
+from social_harness.scheduling._events import Event, EventIndex, names_of, seconds_of
+from social_harness.scheduling._free_time import FreeTime
 from social_harness.scheduling._hours import Hours, Interval, time_zone
 
 Args = TypeVarTuple("Args")
@@ -20,24 +22,9 @@ When = datetime | date | str
 
 MINUTES_MAX = 7 * 24 * 60
 _YEARS = range(1900, 9000)
-
-
-@dataclass(frozen=True, slots=True)
-class Event:
-    """One stretch of busy time. `start` and `end` are aware, and the end is not part of it."""
-
-    start: datetime
-    end: datetime
-    title: str = ""
-    uid: str = ""
-    organiser: str = ""  # the id of the principal who may cancel it
-    booking: str = ""  # the id of the conversation that booked it
-    guests: tuple[str, ...] = ()  # our own names for the others
-    asked_by: str = ""
-
-    def __post_init__(self) -> None:
-        if not (self.start.tzinfo and self.end.tzinfo) or self.end < self.start:
-            raise InputError("an event needs times with a zone, and cannot end before it starts")
+_WINDOW_STEPS = 10  # what it costs to look at a window, even an empty one
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
 
 
 class Calendar:
@@ -53,30 +40,36 @@ class Calendar:
         self.zone = time_zone(zone)
         self._hours = None if hours is None else Hours(hours)
         self._events = list(events)
+        self._indexed: EventIndex | None = None
+        self._remembered: tuple[EventIndex, FreeTime] | None = None
         self._released: set[str] = set()
 
     def events(self, start: When, end: When) -> list[Event]:
         """Whatever takes time in the window, in order."""
         low, high = self._window(start, end)
-        found = [event for event in self._near(low, high) if max(event.start, low) < min(event.end, high)]
+        with current_effort().current():
+            near = self._index().near(low, high)
+            found = [event for event in near if max(event.start, low) < min(event.end, high)]
         return sorted(found, key=lambda event: (event.start, event.end))
 
     def busy(self, start: When, end: When) -> list[Interval]:
         """The time that events take, merged and clipped to the window."""
-        return _merged(((e.start, e.end) for e in self.events(start, end)), *self._window(start, end))
+        low, high = self._window(start, end)
+        return _merged(((event.start, event.end) for event in self.events(low, high)), low, high)
 
     def free(self, start: When, end: When) -> list[Interval]:
         """The working time in the window that no event takes."""
         low, high = self._window(start, end)
-        working = _merged(self._hours.between(low, high, self.zone), low, high) if self._hours else None
-        closed = [] if working is None else _gaps(working, low, high)
-        return _gaps(_merged([*closed, *self.busy(low, high)], low, high), low, high)
+        closed = _gaps(self._hours.between(low, high, self.zone), low, high) if self._hours else []
+        return _gaps([*closed, *self.busy(low, high)], low, high)
 
     def slots(self, start: When, end: When, minutes: int = 30, *, every: int = 30) -> list[str]:
         """When a meeting could begin: as each free stretch starts, and on the clock's `every` minutes."""
         if not 0 < minutes <= MINUTES_MAX or every < 1:
             raise InputError(f"a meeting lasts from 1 to {MINUTES_MAX:,} minutes")
-        length, step, slots = timedelta(minutes=minutes), timedelta(minutes=every), []
+        length = timedelta(minutes=minutes)
+        step = timedelta(minutes=every)
+        slots = []
         for begins, ends in self.free(start, end):
             while begins + length <= ends:
                 slots.append(stamp(begins))
@@ -112,64 +105,89 @@ class Calendar:
         """Catch up with changes made elsewhere, without holding up other tasks."""
 
     def span(self, value: Any, params: Mapping[str, Any]) -> Span | None:
+        """The time that a slot takes, for `params["minutes"]`. None for any value that is not a slot."""
         interval = _interval(value, params.get("minutes"))
-        return interval and (interval[0].timestamp(), interval[1].timestamp())
+        return interval and seconds_of(*interval)
 
     def available(self, values: Iterable[Any], params: Mapping[str, Any]) -> Collection[Any]:
-        wanted = {value: span for value in values if (span := _interval(value, params.get("minutes")))}
-        # Slots that lie years apart must not make us work through all the time between them.
-        years: dict[int, list[Interval]] = {}
-        for span in wanted.values():
-            years.setdefault(span[0].year, []).append(span)
-        free = {year: self.free(min(spans)[0], max(spans)[1]) for year, spans in years.items()}
-        return [value for value, span in wanted.items() if _inside(span, free[span[0].year])]
+        """Those of the slots that are free. Any that lie beyond the limit on work count as not free."""
+        minutes = params.get("minutes")
+        wanted = {value: seconds_of(*interval) for value in values if (interval := _interval(value, minutes))}
+        free = self._free_time().among(wanted.values()) if wanted else set()
+        return [value for value, span in wanted.items() if span in free]
 
     def openings(self, within: Span) -> Iterable[Span]:
-        free = self.free(*(datetime.fromtimestamp(edge, UTC) for edge in within))
-        return [(start.timestamp(), end.timestamp()) for start, end in free]
+        """The free time in a span, or none if it lies beyond the limit on work."""
+        return self._free_time().openings((within[0], within[1]))
 
     def secrets(self) -> Iterable[str]:
-        return {event.title for event in self._listed() if event.title}
+        """The titles of all events, which must not leave in free text."""
+        return set(self._index().titles)
 
     def authority(self, event: str) -> Collection[str] | None:
+        """Who may cancel the event with that UID or booking id. None if there is no such event."""
         # If two events go by one name, neither's organiser may cancel the other.
-        organisers = [{each.organiser} - {""} for each in self._known_as(event)]
+        organisers = [{each.organiser} - {""} for each in self._index().known_as(event)]
         return set.intersection(*organisers) if organisers else None
 
     async def cancel(self, event: str, start: float) -> None:
+        """Remove the occurrence of `event` that begins at `start`, if there is one."""
         await self._change(self._cancel, event, datetime.fromtimestamp(start, UTC))
 
     async def apply(self, effect: Effect) -> None:
+        """Book or release, once for each `effect.key`. Raises `Refused` if the time is not ours to change."""
         await self._change(self._release if effect.do == "release" else self._book, effect)
 
+    def _free_time(self) -> FreeTime:
+        """What is known of our free time. It is forgotten whenever the events change."""
+        index = self._index()
+        remembered = self._remembered
+        if not remembered or remembered[0] is not index or remembered[1].is_full or self._has_other_sources():
+            remembered = self._remembered = index, FreeTime(self._free_spans)
+        return remembered[1]
+
+    def _has_other_sources(self) -> bool:
+        """Whether a subclass finds busy time in its own way, so that we cannot tell when that changes."""
+        return any(
+            getattr(type(self), name) != getattr(Calendar, name) for name in ("events", "busy", "free")
+        )
+
+    def _free_spans(self, window: Span) -> list[Span]:
+        spend(_WINDOW_STEPS)
+        return [seconds_of(*interval) for interval in self.free(*map(_instant, window))]
+
     def _book(self, effect: Effect) -> None:
-        new = [event for event in _bookings(effect) if not self._known_as(event.uid)]
-        for index, event in enumerate(new):
-            span = event.start, event.end
-            if self.free(*span) != [span] or any(other.end > event.start for other in new[:index]):
+        known_as = self._index().known_as
+        new = [event for event in _bookings(effect) if not known_as(event.uid)]
+        for earlier, event in pairwise(new):
+            if earlier.end > event.start:
                 raise Refused(f"{stamp(event.start)} is not free")
+        with current_effort().current():
+            for event in new:
+                if self.free(event.start, event.end) != [(event.start, event.end)]:
+                    raise Refused(f"{stamp(event.start)} is not free")
         if new:
             self._add(new)
 
     def _release(self, effect: Effect) -> None:
-        booking, (start, end) = effect.args.get("booking"), _slot(effect.args.get("slot"), effect)
-        if booked := [
-            e for e in self.events(start, end) if booking and (e.booking, e.start) == (booking, start)
-        ]:
+        booking = effect.args.get("booking")
+        start, end = _slot(effect.args.get("slot"), effect)
+        booked = [
+            event for event in self.events(start, end) if (event.booking, event.start) == (booking, start)
+        ]
+        if booking and booked:
             self._remove(booked)
             self._released.add(effect.key)
-        elif effect.key not in self._released and (not booking or self._known_as(booking)):
+        elif effect.key not in self._released and (not booking or self._index().known_as(str(booking))):
             raise Refused(f"that conversation booked nothing at {stamp(start)}")
 
     def _cancel(self, event: str, start: datetime) -> None:
         at_start = self.events(start, start + timedelta(seconds=1))
-        if found := [each for each in at_start if each.start == start and _goes_by(each, event)]:
+        if found := [each for each in at_start if each.start == start and event in names_of(each)]:
             self._remove(found)
 
-    def _known_as(self, name: str) -> list[Event]:
-        return [event for event in self._listed() if _goes_by(event, name)]
-
     def _window(self, start: When, end: When) -> Interval:
+        """The window in UTC. Raises `InputError` if it is empty or out of range."""
         low, high = moment(start, self.zone), moment(end, self.zone)
         if low.year not in _YEARS or high.year not in _YEARS:
             raise InputError(f"times must lie in the years {_YEARS[0]} to {_YEARS[-1]}")
@@ -184,19 +202,19 @@ class Calendar:
     async def _change(self, change: Callable[[*Args], None], *args: *Args) -> None:
         change(*args)
 
-    def _listed(self) -> Iterable[Event]:
-        """Every event, or for a series one that stands for it."""
-        return self._events
-
-    def _near(self, start: datetime, end: datetime) -> Iterable[Event]:
-        """Every occurrence in the window, and perhaps others."""
-        return self._events
+    def _index(self) -> EventIndex:
+        """The events as they stand."""
+        if self._indexed is None:
+            self._indexed = EventIndex(self._events, self._events)
+        return self._indexed
 
     def _add(self, events: Sequence[Event]) -> None:
         self._events += events
+        self._indexed = None
 
     def _remove(self, events: Sequence[Event]) -> None:
         self._events = [event for event in self._events if event not in events]
+        self._indexed = None
 
 
 def _bookings(effect: Effect) -> list[Event]:
@@ -239,6 +257,7 @@ def _slot(slot: Any, effect: Effect) -> Interval:
 
 
 def _interval(slot: Any, minutes: Any) -> Interval | None:
+    """The time that a slot takes, if it is spelt as a norm spells one, and is in range."""
     minutes = 30 if minutes is None else minutes
     if not (isinstance(slot, str) and len(slot) == 20 and slot.endswith("Z")):
         return None
@@ -250,26 +269,24 @@ def _interval(slot: Any, minutes: Any) -> Interval | None:
     return (start, start + timedelta(minutes=minutes)) if valid else None
 
 
-def _goes_by(event: Event, name: str) -> bool:
-    return bool(name) and name in (event.uid, event.booking)
+def _instant(seconds: float) -> datetime:
+    return _EPOCH + timedelta(seconds=seconds)  # `fromtimestamp` stops at 1970 and 3000 on Windows
 
 
 def _merged(intervals: Iterable[Interval], low: datetime, high: datetime) -> list[Interval]:
-    merged: list[Interval] = []
-    clipped = ((max(start.astimezone(UTC), low), min(end.astimezone(UTC), high)) for start, end in intervals)
-    for start, end in sorted(clipped):
-        if merged and start <= merged[-1][1]:
-            merged[-1] = merged[-1][0], max(merged[-1][1], end)
-        elif start < end:
-            merged.append((start, end))
-    return merged
+    """The time from `low` to `high` that any of the intervals takes, in order."""
+
+    # In whole microseconds, since a float would round them in far years.
+    def count(when: datetime) -> int:
+        return (when - _EPOCH) // _MICROSECOND
+
+    first, last = count(low), count(high)
+    clipped = ((max(count(start), first), min(count(end), last)) for start, end in intervals)
+    union = IntervalSet((start, end) for start, end in clipped if start < end)
+    return [(_EPOCH + start * _MICROSECOND, _EPOCH + end * _MICROSECOND) for start, end in union]
 
 
-def _gaps(merged: Sequence[Interval], low: datetime, high: datetime) -> list[Interval]:
-    edges = [low, *(edge for interval in merged for edge in interval), high]
+def _gaps(intervals: Iterable[Interval], low: datetime, high: datetime) -> list[Interval]:
+    """The time from `low` to `high` that none of the intervals takes, in order."""
+    edges = [low, *(edge for interval in _merged(intervals, low, high) for edge in interval), high]
     return [(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end]
-
-
-def _inside(span: Interval, merged: Sequence[Interval]) -> bool:
-    index = bisect_right(merged, span[0], key=lambda interval: interval[0])
-    return index > 0 and span[1] <= merged[index - 1][1]

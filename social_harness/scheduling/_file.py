@@ -1,30 +1,32 @@
 """A calendar in an .ics file."""
 
-import codecs
 import os
 import sys
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import NamedTuple
 
-from social_harness._clock import in_thread
 from social_harness._errors import InputError, Refused
-from social_harness._files import FilePath, file_errors, read_bytes, write_atomically
-from social_harness.scheduling._calendar import Event
-from social_harness.scheduling._ical._agenda import Agenda
+from social_harness._files import FilePath, file_errors, read_bytes, utf16_codec, write_atomically
+from social_harness.scheduling._events import Event, EventIndex
+from social_harness.scheduling._ical._agenda import Agenda, index_of
 from social_harness.scheduling._ical._document import BYTES_MAX
 from social_harness.scheduling._ical._writing import vcalendar
-from social_harness.scheduling._stored import StoredCalendar
+from social_harness.scheduling._stored import StoredCalendar, wait_for_lock
 
-_WIDE = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_Version = tuple[int, ...]
 
 
-class _Reading(NamedTuple):
-    version: tuple[int, ...]
+class _Content(NamedTuple):
+    """The bytes of the file, and what they mean."""
+
     data: bytes
     agenda: Agenda
+    events: EventIndex
 
 
 class CalendarFile(StoredCalendar):
@@ -46,35 +48,54 @@ class CalendarFile(StoredCalendar):
         self.path = Path(path)
         if create and not self.path.exists():
             write_atomically(self.path, vcalendar(), private=True)
-        self._reading = self._read()
+        self._last_read: tuple[_Version, _Content | InputError] | None = None
+        self._last_written: _Content | None = None
+        self._checked = self._content()  # what a change is judged against
 
     async def refresh(self) -> None:
-        if self._version() != self._reading.version:
-            await in_thread(self._agendas)
+        """Read the file again if it has changed, without holding up other tasks."""
+        if not self._last_read or self._last_read[0] != self._version():
+            await self._reader.run(self._content)
 
-    def _version(self) -> tuple[int, ...]:
+    def _index(self) -> EventIndex:
+        return self._content().events
+
+    def _version(self) -> _Version:
         with file_errors(self.path):
             status = self.path.stat()
         return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
-    def _read(self) -> _Reading:
-        version, data = self._version(), read_bytes(self.path, BYTES_MAX)
+    def _content(self) -> _Content:
+        """The file as it stands. Each version of it is parsed once, even one that turns out to be faulty."""
+        version = self._version()
+        last = self._last_read
+        if not last or last[0] != version:
+            data = read_bytes(self.path, BYTES_MAX)
+            try:
+                last = version, self._understand(data)
+            except InputError as error:
+                last = version, error
+            self._last_read = last
+        if isinstance(last[1], InputError):
+            raise copy(last[1])  # a traceback grows each time that the same error is raised
+        return last[1]
+
+    def _understand(self, data: bytes) -> _Content:
+        written = self._last_written
+        if written and written.data == data:
+            return written
+        codec = utf16_codec(data)
         try:
-            text = data.decode(_WIDE[data[:2]]).encode() if data[:2] in _WIDE else data
+            text = data.decode(codec).encode() if codec else data
         except UnicodeError:
             raise InputError("this UTF-16 text is damaged", place=self.path, hint="export it again") from None
-        return _Reading(version, data, self._parse(text, self.path))
-
-    def _agendas(self) -> list[Agenda]:
-        if self._version() != self._reading.version:
-            self._reading = self._read()
-        return [self._reading.agenda]
+        agenda = self._parse(text, self.path)
+        return _Content(data, agenda, index_of([agenda]))
 
     @contextmanager
-    def _editing(self) -> Iterator[None]:
-        with _locked(self.path.resolve().parent):
-            self._agendas()
-            self._checked = self._reading  # what the change is judged against
+    def _editing(self, cancelled: threading.Event) -> Iterator[None]:
+        with _locked(self.path.resolve().parent, cancelled):
+            self._checked = self._content()
             yield
 
     def _add(self, events: Sequence[Event]) -> None:
@@ -83,28 +104,39 @@ class CalendarFile(StoredCalendar):
     def _remove(self, events: Sequence[Event]) -> None:
         self._write(self._checked.agenda.removing(events))
 
-    def _write(self, data: bytes) -> None:
+    def _write(self, text: bytes) -> None:
         before = self._checked.data
         if not (os.access(self.path, os.W_OK) and self.path.stat().st_mode & 0o222):
             raise Refused(f"{self.path} is read-only")
+        codec = utf16_codec(before)
+        data = text.decode().encode(codec) if codec else text
+        # Parsed here and now, or the next question would have to do it on the event loop.
+        self._last_written = self._understand(data)
         if read_bytes(self.path, BYTES_MAX) != before:  # calendar programs do not take our lock
             raise Refused(f"another program changed {self.path} at the same moment")
-        write_atomically(self.path, data.decode().encode(_WIDE[before[:2]]) if before[:2] in _WIDE else data)
-        self._agendas()
+        write_atomically(self.path, data)
+        self._last_read = None
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def _locked(folder: Path, cancelled: threading.Event) -> Iterator[None]:
     """Keeps other harnesses out. The lock is on the folder, since each write replaces the file."""
     if sys.platform == "win32":
         yield
         return
     import fcntl
 
+    def try_lock() -> bool:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
     with file_errors(folder):
         descriptor = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        wait_for_lock(try_lock, cancelled)
         yield
     finally:
         os.close(descriptor)

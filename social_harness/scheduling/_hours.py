@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo, available_timezones
 import tzlocal
 
 from social_harness._errors import InputError, suggest
+from social_harness.scheduling._effort import spend
 
 Interval = tuple[datetime, datetime]
 """A start and an end in UTC. The end is not part of it."""
@@ -30,6 +31,7 @@ def named_zone(name: str) -> tzinfo | None:
 
 
 def time_zone(zone: str | tzinfo) -> tzinfo:
+    """The zone that someone named. Raises `InputError`, with the name that they may have meant."""
     if found := named_zone(zone) if isinstance(zone, str) else zone:
         return found
     names = _zone_names()
@@ -83,12 +85,14 @@ class Hours:
         """The working time of every day that touches the window, neither merged nor clipped."""
         day = datetime.combine(start.astimezone(zone).date() - timedelta(days=1), time(), zone)
         while day < end:
+            spend(1 + 3 * len(self._ranges[day.weekday()]))
             for opens, closes in self._ranges[day.weekday()]:
                 yield (day + opens).astimezone(UTC), (day + closes).astimezone(UTC)
             day += timedelta(days=1)
 
 
 def _weekdays(text: str) -> list[int]:
+    """The days, with Monday as 0, that words such as "mon-wed, fri" name."""
     days = []
     for word in re.findall(r"[a-z-]+", text):
         first, _, last = _GROUPS.get(word, word).partition("-")

@@ -8,6 +8,7 @@ from typing import Any
 import anyio
 
 from social_harness._errors import InputError
+from social_harness._intervals import IntervalSet
 from social_harness._times import Duration, moment, seconds
 from social_harness.firewall import Policy
 from social_harness.identity import Identity
@@ -16,6 +17,7 @@ from social_harness.runtime import Harness, Outcome
 from social_harness.runtime._internal import is_us
 from social_harness.scheduling._agent import CalendarAgent
 from social_harness.scheduling._calendar import Calendar, When
+from social_harness.scheduling._events import seconds_of
 from social_harness.scheduling._hours import OFFICE_HOURS
 
 DAYS_MAX = 1100
@@ -68,17 +70,29 @@ async def schedule(
 
 
 def _polls(calendars: list[Calendar], start: When, end: When, minutes: int) -> list[list[str]]:
-    """The organiser's slots. A common gap begins where someone's own does, so none can be missed."""
+    """The slots to offer, poll by poll, with those in everyone's office hours first.
+
+    A common gap begins where someone's own does, so trying everyone's starts misses none.
+    """
     low, high = moment(start, calendars[0].zone), moment(end, calendars[0].zone)
     if high - low > timedelta(days=DAYS_MAX):
         raise InputError(f"the window is longer than {DAYS_MAX:,} days", hint="ask about a shorter time")
-    params = {"minutes": minutes}
     starts = {slot for calendar in calendars for slot in calendar.slots(low, high, minutes)}
-    slots = usual = set(calendars[0].available(starts, params))
+    slots = usual = _fitting(calendars[0], starts, minutes)
     for zone in {calendar.zone for calendar in calendars}:
-        usual = set(Calendar(zone=zone, hours=OFFICE_HOURS).available(usual, params))
+        usual = _fitting(Calendar(zone=zone, hours=OFFICE_HOURS), usual, minutes)
     groups = sorted(usual), sorted(slots - usual)
     return [each[at : at + POLL_SLOTS] for each in groups for at in range(0, len(each), POLL_SLOTS)] or [[]]
+
+
+def _fitting(calendar: Calendar, slots: set[str], minutes: int) -> set[str]:
+    """The slots that are free. Unlike `available`, this is not held to the work that a peer may cause."""
+    spans = {slot: span for slot in slots if (span := calendar.span(slot, {"minutes": minutes}))}
+    if not spans:
+        return set()
+    window = min(spans), moment(max(spans)) + timedelta(minutes=minutes)
+    free = IntervalSet(seconds_of(*interval) for interval in calendar.free(*window))
+    return {slot for slot, span in spans.items() if not free.missing(span)}
 
 
 async def hold_office_hours(

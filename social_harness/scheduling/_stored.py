@@ -1,17 +1,40 @@
-"""What calendars in files and on servers share."""
+"""What calendars in files and on servers share: they are slow, and others change them too."""
 
+import asyncio
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
-from datetime import datetime, tzinfo
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from datetime import tzinfo
 
-from social_harness._clock import in_thread
 from social_harness._errors import InputError, Refused
-from social_harness.scheduling._calendar import Args, Calendar, Event
+from social_harness._sqlite import may_pass
+from social_harness._threads import Threads
+from social_harness.scheduling._calendar import Args, Calendar
+from social_harness.scheduling._effort import Effort
 from social_harness.scheduling._ical._agenda import Agenda, address
-from social_harness.scheduling._ical._recurrence import Effort
 from social_harness.scheduling._ical._writing import checked_email
+
+_RETRY_S = 0.02
+
+
+class OwnThread:
+    """Runs one calendar's blocking work, one piece at a time and in order of arrival.
+
+    The pieces that wait take no thread, so a calendar that hangs holds up nothing else. A cancellation
+    leaves the running piece behind.
+    """
+
+    def __init__(self) -> None:
+        self._queue: tuple[asyncio.AbstractEventLoop, Threads] | None = None
+
+    async def run(self, function: Callable[[*Args], object], *args: *Args) -> None:
+        """Wait for our turn, and then for the function."""
+        loop = asyncio.get_running_loop()
+        queue = self._queue
+        if queue is None or queue[0] is not loop:  # a calendar can outlive an event loop, and a queue cannot
+            queue = self._queue = loop, Threads(1)
+        await queue[1].run(function, *args)
 
 
 class StoredCalendar(Calendar, ABC):
@@ -21,32 +44,44 @@ class StoredCalendar(Calendar, ABC):
         super().__init__(zone=zone, hours=hours)
         emails = [email] if isinstance(email, str) else email
         self.emails = [address(checked_email(each)) for each in emails if each.strip()]
-        self._writer = threading.Lock()
+        self._reader = OwnThread()
+        self._writer = OwnThread()
+        self._writing = threading.Lock()  # against the writer of another event loop
 
     @abstractmethod
-    def _agendas(self) -> Iterable[Agenda]:
-        """The calendar as it stands."""
-
-    @abstractmethod
-    def _editing(self) -> AbstractContextManager[object]:
-        """Brings the calendar up to date for a change."""
+    def _editing(self, cancelled: threading.Event) -> AbstractContextManager[object]:
+        """Keeps other writers out as far as it can, and brings the calendar up to date for a change."""
 
     def _parse(self, data: bytes, place: object) -> Agenda:
         return Agenda(data, place, self.zone, self.emails)
 
     async def _change(self, change: Callable[[*Args], None], *args: *Args) -> None:
+        cancelled = threading.Event()
+
         def run() -> None:
-            try:
-                with self._writer, self._editing():
+            with _refusing(), self._writing, self._editing(cancelled), Effort().current():
+                if not cancelled.is_set():
                     change(*args)
-            except InputError as error:  # nothing was changed
-                raise Refused(str(error)) from None
 
-        await in_thread(run)
+        try:
+            await self._writer.run(run)
+        finally:
+            cancelled.set()
 
-    def _listed(self) -> Iterable[Event]:
-        return [event for agenda in self._agendas() for event in agenda.listed]
 
-    def _near(self, start: datetime, end: datetime) -> Iterable[Event]:
-        effort = Effort()
-        return [event for agenda in self._agendas() for event in agenda.between(start, end, effort)]
+def wait_for_lock(try_lock: Callable[[], bool], cancelled: threading.Event) -> None:
+    """Keep trying until the lock is ours. Raises `Refused` once nobody wants the change any more."""
+    while not try_lock():
+        if cancelled.wait(_RETRY_S):
+            raise Refused("the change was cancelled")
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    """A calendar that cannot be used refuses the change. A full disk is no refusal: it is tried again."""
+    try:
+        yield
+    except InputError as error:
+        if may_pass(error):
+            raise
+        raise Refused(str(error)) from None

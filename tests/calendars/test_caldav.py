@@ -1,5 +1,7 @@
 from datetime import datetime
 
+import anyio
+import httpx
 import pytest
 
 from social_harness import InputError, Refused
@@ -73,3 +75,39 @@ async def test_a_calendar_that_cannot_be_read_is_never_free(url):
         await calendar.apply(effect("book", slot=at("11:00")))
     with pytest.raises(InputError, match="404"):
         calendar.slots(*WEEK)
+
+
+@pytest.fixture
+def requests(monkeypatch):
+    """The methods of the requests that are sent."""
+    sent, stream = [], httpx.Client.stream
+    monkeypatch.setattr(
+        httpx.Client, "stream", lambda *args, **kw: sent.append(args[1]) or stream(*args, **kw)
+    )
+    return sent
+
+
+async def test_conversations_that_wait_together_share_a_fetch(url, requests):
+    calendar = CalDAV(url, "ada", "secret")
+    request("PUT", f"{url}one.ics", "ada", DAILY)
+    requests.clear()
+    async with anyio.create_task_group() as tasks:
+        for _ in range(50):
+            tasks.start_soon(calendar.refresh)
+    assert requests.count("PROPFIND") <= 2
+    assert calendar.available([at("10:00"), at("11:00")], {}) == [at("11:00")]
+
+
+async def test_a_server_that_failed_is_not_asked_again_on_the_event_loop(url, requests):
+    calendar = CalDAV(url, "ada", "secret")
+    request("DELETE", url, "ada")
+    with pytest.raises(InputError, match="404"):
+        await calendar.refresh()
+    requests.clear()
+    for question in (calendar.secrets, lambda: calendar.available([at("10:00")], {})):
+        with pytest.raises(InputError, match="404"):
+            question()
+    assert requests == []
+    request("MKCALENDAR", url, "ada")
+    await calendar.refresh()
+    assert calendar.available([at("10:00")], {})

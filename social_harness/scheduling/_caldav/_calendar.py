@@ -1,24 +1,27 @@
 """A calendar on a CalDAV server."""
 
+import asyncio
 import math
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from copy import copy
 from datetime import UTC, tzinfo
 from typing import NamedTuple
 
 import httpx
 
-from social_harness._clock import in_thread
 from social_harness._errors import Error, InputError, Refused
-from social_harness.scheduling._caldav._webdav import Found, Server
-from social_harness.scheduling._calendar import Event
-from social_harness.scheduling._ical._agenda import Agenda
+from social_harness.scheduling._caldav._webdav import Properties, WebDAVClient
+from social_harness.scheduling._events import Event, EventIndex
+from social_harness.scheduling._ical._agenda import Agenda, index_of
 from social_harness.scheduling._ical._writing import vcalendar, vevent
 from social_harness.scheduling._stored import StoredCalendar
 
 STALE_S = 60
+
+_LOOP_PATIENCE_S = 1  # for a fetch that another thread has begun
 
 _BATCH = 200
 _IS_CALENDAR = "d:resourcetype/c:calendar"
@@ -26,9 +29,19 @@ _ICS = "text/calendar; charset=utf-8"
 
 
 class _Object(NamedTuple):
+    """One .ics resource on the server, which holds an event and its changed occurrences."""
+
     url: httpx.URL
     etag: str
     agenda: Agenda
+
+
+class _Fetched(NamedTuple):
+    """How the latest fetch went. Its times are monotonic."""
+
+    began: float
+    ended: float
+    result: EventIndex | InputError
 
 
 class CalDAV(StoredCalendar):
@@ -48,14 +61,15 @@ class CalDAV(StoredCalendar):
         email: str | Iterable[str] = (),
     ) -> None:
         super().__init__(zone, hours, email)
-        self._server = Server(url, username, password)
+        self._server = WebDAVClient(url, username, password)
         self._url = self._discover()
         self._objects: dict[str, _Object] = {}  # by path, which servers spell in more than one way
-        self._fetched_at = -math.inf
+        self._fetched = _Fetched(-math.inf, -math.inf, index_of([]))
         self._fetching = threading.Lock()
         self._fetch()
 
     def _discover(self) -> httpx.URL:
+        """The calendar's own address, found from the one that the user gave (RFC 4791, section 6)."""
         url = self._server.url
         for link in ("d:current-user-principal", "c:calendar-home-set"):
             for found in self._server.properties(url, "d:resourcetype", link)[:1]:
@@ -73,23 +87,36 @@ class CalDAV(StoredCalendar):
         return _folder(calendars[0].url)
 
     async def refresh(self) -> None:
-        await in_thread(self._fetch)
+        """Fetch what has changed on the server, without holding up other tasks."""
+        await self._reader.run(self._fetch, time.monotonic())
 
-    def _fetch(self) -> None:
-        """List every object's tag, and download only those that changed."""
+    def _fetch(self, asked: float = math.inf) -> EventIndex:
+        """Bring our copy up to date. All who `asked` before a fetch began share that one."""
         with self._fetching:
-            try:
-                self._objects = self._current()
-            except InputError:
-                self._fetched_at = -math.inf  # so that the old copy answers no question
-                raise
-            self._fetched_at = time.monotonic()
+            if self._fetched.began <= asked:
+                began = time.monotonic()
+                result: EventIndex | InputError
+                try:
+                    result = self._keep(self._current())
+                except InputError as error:
+                    result = error  # so that the old copy answers no question
+                self._fetched = _Fetched(began, time.monotonic(), result)
+            return _raising(self._fetched.result)
+
+    def _keep(self, objects: dict[str, _Object]) -> EventIndex:
+        """Make these our copy. If nothing has changed the index stays, and with it all that is remembered."""
+        if objects == self._objects and isinstance(self._fetched.result, EventIndex):
+            return self._fetched.result
+        self._objects = objects
+        return index_of([each.agenda for each in objects.values()])
 
     def _current(self) -> dict[str, _Object]:
+        """List every object's tag, and download only those that changed."""
         listed = self._server.properties(self._url, "d:getetag", "d:resourcetype", depth=1)
         if not any(found.has(_IS_CALENDAR) for found in listed):
             raise InputError("this is no longer a calendar", place=self._url)
-        objects, changed = {}, []
+        objects = {}
+        changed = []
         for found in listed:
             known = self._objects.get(found.url.path)
             if known and known.etag and known.etag == found.text("d:getetag"):
@@ -103,17 +130,29 @@ class CalDAV(StoredCalendar):
             raise InputError("the server lists this event but does not give it", place=missing[0])
         return objects
 
-    def _object(self, found: Found) -> _Object:
+    def _object(self, found: Properties) -> _Object:
         agenda = self._parse(found.text("c:calendar-data").encode(), found.url)
         return _Object(found.url, found.text("d:getetag"), agenda)
 
-    def _agendas(self) -> list[Agenda]:
-        if time.monotonic() - self._fetched_at > STALE_S:
-            self._fetch()
-        return [each.agenda for each in self._objects.values()]
+    def _index(self) -> EventIndex:
+        _, ended, result = self._fetched
+        recent = time.monotonic() - ended <= STALE_S
+        if recent and isinstance(result, EventIndex):
+            return result
+        if not _on_event_loop():
+            return self._fetch()
+        # A server that is down must not stall the loop at every question. `refresh` tries it again.
+        if recent:
+            return _raising(result)
+        if self._fetching.acquire(timeout=_LOOP_PATIENCE_S):
+            self._fetching.release()
+            return self._fetch(asked=ended + STALE_S)
+        error = InputError("cannot reach the calendar: it is slow to answer", place=self._url)
+        self._fetched = _Fetched(-math.inf, time.monotonic(), error)
+        return _raising(error)
 
     @contextmanager
-    def _editing(self) -> Iterator[None]:
+    def _editing(self, cancelled: threading.Event) -> Iterator[None]:
         self._fetch()
         try:
             yield
@@ -146,6 +185,20 @@ class CalDAV(StoredCalendar):
             raise Refused(f"another program changed {url} at the same moment")
         if status >= 300:
             raise (Refused if status < 500 else Error)(f"the server answered {status} to a change of {url}")
+
+
+def _raising(result: EventIndex | InputError) -> EventIndex:
+    if isinstance(result, InputError):
+        raise copy(result)  # a traceback grows each time that the same error is raised
+    return result
+
+
+def _on_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
 
 
 def _folder(url: httpx.URL) -> httpx.URL:

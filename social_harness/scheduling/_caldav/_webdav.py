@@ -21,13 +21,15 @@ _NAMES = {"d": "DAV:", "c": "urn:ietf:params:xml:ns:caldav"}
 _XMLNS = " ".join(f'xmlns:{prefix}="{name}"' for prefix, name in _NAMES.items())
 
 
-class Reply(NamedTuple):
+class HttpResponse(NamedTuple):
+    """A whole answer, and the address that gave it after any redirects."""
+
     status: int
     body: bytes
     url: httpx.URL
 
 
-class Found(NamedTuple):
+class Properties(NamedTuple):
     """What a server said about one resource."""
 
     url: httpx.URL
@@ -40,8 +42,8 @@ class Found(NamedTuple):
         return self.response.findtext(f"d:propstat/d:prop/{path}", "", _NAMES).strip()
 
 
-class Server:
-    """Talks to one host only, so that no redirect or link can lead the password elsewhere."""
+class WebDAVClient:
+    """Makes requests of one server. It talks to no other, so that no redirect or link leaks the password."""
 
     def __init__(self, url: str, username: str, password: str) -> None:
         try:
@@ -58,8 +60,8 @@ class Server:
         self._auth = (username, password) if username else None
         self._tls = ssl.create_default_context()
 
-    def send(self, method: str, url: httpx.URL, body: bytes = b"", **headers: str) -> Reply:
-        """Raises `httpx.HTTPError` if no whole answer came."""
+    def send(self, method: str, url: httpx.URL, body: bytes = b"", **headers: str) -> HttpResponse:
+        """One request, with its redirects. Raises `httpx.HTTPError` if no whole answer came."""
         named = {name.replace("_", "-"): value for name, value in headers.items()}
         client = httpx.Client(auth=self._auth, timeout=TIMEOUT_S, verify=self._tls, trust_env=not self._local)
         with client:
@@ -69,7 +71,7 @@ class Server:
                     raise InputError(f"the server points to {url!s:.200}", place=self.url, hint=hint)
                 with client.stream(method, url, content=body, headers=named) as response:
                     if not response.has_redirect_location:
-                        return Reply(response.status_code, self._body(response), url)
+                        return HttpResponse(response.status_code, self._body(response), url)
                     url = url.join(response.headers["location"])
         raise InputError("the server redirects without end", place=self.url)
 
@@ -81,15 +83,17 @@ class Server:
                 raise InputError(f"the answer is larger than {BYTES_MAX:,} bytes", place=self.url)
         return bytes(body)
 
-    def properties(self, url: httpx.URL, *names: str, depth: int = 0) -> list[Found]:
+    def properties(self, url: httpx.URL, *names: str, depth: int = 0) -> list[Properties]:
+        """The named properties of a resource, and with `depth=1` of its children too."""
         return self._ask("PROPFIND", url, "d:propfind", _prop(names), depth)
 
-    def objects(self, calendar: httpx.URL, urls: Iterable[httpx.URL]) -> list[Found]:
+    def objects(self, calendar: httpx.URL, urls: Iterable[httpx.URL]) -> list[Properties]:
+        """The content and the tag of those objects in a calendar."""
         wanted = "".join(f"<d:href>{escape(url.raw_path.decode())}</d:href>" for url in urls)
         content = _prop(["d:getetag", "c:calendar-data"]) + wanted
         return self._ask("REPORT", calendar, "c:calendar-multiget", content, 1)
 
-    def _ask(self, method: str, url: httpx.URL, root: str, content: str, depth: int) -> list[Found]:
+    def _ask(self, method: str, url: httpx.URL, root: str, content: str, depth: int) -> list[Properties]:
         try:
             from defusedxml import ElementTree
         except ImportError:
@@ -102,7 +106,9 @@ class Server:
                 and (tree := ElementTree.fromstring(reply.body)).tag == "{DAV:}multistatus"
             ):
                 responses = tree.findall("d:response", _NAMES)
-                return [Found(reply.url.join(r.findtext("d:href", "", _NAMES).strip()), r) for r in responses]
+                return [
+                    Properties(reply.url.join(r.findtext("d:href", "", _NAMES).strip()), r) for r in responses
+                ]
         except InputError:
             raise
         except httpx.HTTPError as error:

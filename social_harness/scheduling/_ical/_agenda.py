@@ -2,34 +2,43 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from datetime import datetime, tzinfo
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import partial
 
+from social_harness._clock import now
 from social_harness._errors import InputError, Refused
-from social_harness.scheduling._calendar import Event
+from social_harness.scheduling._effort import Effort, spend
+from social_harness.scheduling._events import Event, EventIndex, Recurring
 from social_harness.scheduling._hours import Interval
 from social_harness.scheduling._ical._document import Component, Document, unescape
-from social_harness.scheduling._ical._recurrence import Effort
 from social_harness.scheduling._ical._series import Clocks, Series, listed
 from social_harness.scheduling._ical._writing import ASKED_BY, BOOKING, GUEST, ORGANISER, vevent
 from social_harness.scheduling._ical._zones import Zones, in_zone
+
+_COUNT_AHEAD = timedelta(days=3650)
+_COUNT_AHEAD_STEPS_MAX = 500_000
 
 
 class Agenda:
     """What a document means to an owner who lives in `zone` and has those e-mail addresses."""
 
     def __init__(self, data: bytes, place: object, zone: tzinfo, emails: Collection[str]) -> None:
-        self._document, self._zone, self._emails = Document(data, place), zone, emails
+        self._document = Document(data, place)
+        self._zone = zone
+        self._emails = emails
         self._by_uid: dict[str, list[Series]] = {}
-        self._simple: list[Event] = []
         self._repeating: list[tuple[Series, Event]] = []
+        self.single: list[Event] = []  # the busy events that occur once
         self.listed: list[Event] = []  # the first occurrence of everything, busy or not
-        effort = Effort()
-        for calendar in self._document.calendars:
-            self._read(calendar, Clocks(Zones(calendar, effort), in_zone(zone)))
-        for versions in self._by_uid.values():
-            for series in self._current(versions, effort):
-                with self._document.blaming(series.component):
-                    self._list(series)
+        with Effort().current():
+            for calendar in self._document.calendars:
+                self._read(calendar, Clocks(Zones(calendar), in_zone(zone)))
+            for versions in self._by_uid.values():
+                for series in self._current(versions):
+                    with self._document.blaming(series.component):
+                        self._list(series)
+        self._count_ahead()
 
     def _read(self, calendar: Component, clocks: Clocks) -> None:
         with self._document.blaming(calendar):
@@ -45,9 +54,10 @@ class Agenda:
                         self._by_uid.setdefault(uid, []).append(Series(component, clocks, busy=busy))
                 for found, text in listed(component, "FREEBUSY"):
                     if found.parameter("FBTYPE").upper() != "FREE":
-                        self._simple.append(Event(*clocks.period(found, text)))
+                        self.single.append(Event(*clocks.period(found, text)))
 
     def _takes_time(self, event: Component) -> bool:
+        """Whether the event keeps the owner busy: it is not cancelled, declined or transparent."""
         answers = {
             attendee.parameter("PARTSTAT").upper()
             for attendee in (event.all("ATTENDEE") if self._emails else ())
@@ -56,7 +66,7 @@ class Agenda:
         called_off = event.keyword("STATUS") in ("CANCELLED", "CANCELED") or answers == {"DECLINED"}
         return not called_off and event.keyword("TRANSP") != "TRANSPARENT"
 
-    def _current(self, versions: list[Series], effort: Effort) -> list[Series]:
+    def _current(self, versions: list[Series]) -> list[Series]:
         """The latest versions of an event and of its changed occurrences. Where they tie, all count."""
         if len(versions) == 1:
             return versions
@@ -69,13 +79,15 @@ class Agenda:
         current = [change for rivals in changes.values() for change in _latest(rivals)]
         for change in current:
             with self._document.blaming(change.component):
-                effort.spend(len(masters))
+                spend(len(masters))
                 for master in masters:
                     master.override(change)
         return masters + current
 
     def _list(self, series: Series) -> None:
-        component, (start, end) = series.component, series.span()
+        """File a series under `listed`, and under `single` or the repeating ones."""
+        component = series.component
+        start, end = series.span()
         event = Event(
             start,
             max(start, end),
@@ -90,20 +102,31 @@ class Agenda:
         if not series.is_simple:
             self._repeating.append((series, event))
         elif series.busy:
-            self._simple.append(event)
+            self.single.append(event)
 
-    def between(self, low: datetime, high: datetime, effort: Effort) -> Iterator[Event]:
-        yield from (event for event in self._simple if event.start < high and low < event.end)
-        for series, e in self._repeating:
-            for start, end in self._occurrences(series, low, high, effort).values():
-                if start < end:
-                    yield Event(start, end, e.title, e.uid, e.organiser, e.booking, e.guests, e.asked_by)
+    def _count_ahead(self) -> None:
+        """Follow rules that have a COUNT into the coming years, so that no poll about those has to."""
+        horizon = datetime.fromtimestamp(now(), UTC).replace(tzinfo=None) + _COUNT_AHEAD
+        rules = [rule for series, _ in self._repeating for rule in series.rules if rule.count]
+        # What is left undone, or goes wrong, is met again by the question that needs it.
+        with suppress(InputError, OverflowError), Effort(_COUNT_AHEAD_STEPS_MAX).current():
+            for rule in sorted(rules, key=lambda rule: rule.count or 0):
+                rule.count_until(horizon)
 
-    def _occurrences(
-        self, series: Series, low: datetime, high: datetime, effort: Effort
-    ) -> dict[datetime, Interval]:
+    def recurring(self) -> Iterator[Recurring]:
+        """The events that may occur more than once."""
+        for series, first in self._repeating:
+            yield Recurring(partial(self._events, series, first), series.within())
+
+    def _events(self, series: Series, first: Event, low: datetime, high: datetime) -> Iterator[Event]:
+        details = first.title, first.uid, first.organiser, first.booking, first.guests, first.asked_by
+        for start, end in self._occurrences(series, low, high).values():
+            if start < end:
+                yield Event(start, end, *details)
+
+    def _occurrences(self, series: Series, low: datetime, high: datetime) -> dict[datetime, Interval]:
         with self._document.blaming(series.component):
-            return series.between(low, high, effort)
+            return series.between(low, high)
 
     def adding(self, events: Sequence[Event]) -> bytes:
         """The document with those events at the end of its last calendar that is in force."""
@@ -122,14 +145,16 @@ class Agenda:
                 edits |= {(series.component.start, series.component.end): b"" for series in versions}
                 continue
             for series in versions:
-                for original, span in self._occurrences(series, event.start, event.end, Effort()).items():
+                for original, span in self._occurrences(series, event.start, event.end).items():
                     if span == (event.start, event.end):
                         place, line = self._calling_off(series, original)
                         edits[place] = edits.get(place, b"") + line
         return self._edited(edits)
 
     def _calling_off(self, series: Series, original: datetime) -> tuple[tuple[int, int], bytes]:
-        component, data = series.component, self._document.data
+        """The edit that cancels one occurrence: which bytes to replace, and with what."""
+        component = series.component
+        data = self._document.data
         if series.replaces and series.replaces.parameter("RANGE"):
             raise Refused("later occurrences depend on this one; cancel it in your calendar program")
         if series.replaces:  # without it, the occurrence that it replaced would come back
@@ -143,6 +168,7 @@ class Agenda:
         return status.span() if status and series.replaces else (end, end), line + b"\r\n"
 
     def _edited(self, edits: dict[tuple[int, int], bytes]) -> bytes:
+        """The document with those ranges of bytes replaced, in its own line endings."""
         data = self._document.data
         newline = re.search(rb"\r?\n|\r(?![\r\n])", data)
         for (start, end), text in sorted(edits.items(), reverse=True):
@@ -150,11 +176,22 @@ class Agenda:
         return data
 
 
+def index_of(agendas: Collection[Agenda]) -> EventIndex:
+    """The events of all those documents together."""
+    return EventIndex(
+        (event for agenda in agendas for event in agenda.listed),
+        (event for agenda in agendas for event in agenda.single),
+        (series for agenda in agendas for series in agenda.recurring()),
+    )
+
+
 def address(text: str) -> str:
+    """An e-mail address in the spelling in which it is compared."""
     return text.strip().casefold().removeprefix("mailto:").strip()
 
 
 def _latest(versions: list[Series]) -> list[Series]:
+    """The versions that have the highest SEQUENCE."""
     numbers = [
         int(n) if re.fullmatch(r"\d{1,18}", n := s.component.text("SEQUENCE")) else 0 for s in versions
     ]

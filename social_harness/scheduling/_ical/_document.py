@@ -30,6 +30,8 @@ _DURATION = re.compile(r"([+-]?)P(?=.*\d)(?:(\d+)W)?(?:(\d+)D)?(?:T(?:(\d+)H)?(?
 
 
 class Property(NamedTuple):
+    """What follows the name on one line, as it was spelt."""
+
     parameters: str
     value: str
 
@@ -42,6 +44,8 @@ class Property(NamedTuple):
 
 @dataclass(slots=True)
 class Component:
+    """What lies between a BEGIN and its END, such as an event."""
+
     name: str
     start: int  # offsets in the file: of its BEGIN line, of its END line, and past that
     closing: int = 0
@@ -66,8 +70,10 @@ class Document:
     """The calendars in a file, which is UTF-8 or at least agrees with ASCII."""
 
     def __init__(self, data: bytes, place: object) -> None:
-        self.data, self.place = data, place
-        stack, previous = [Component("", 0)], ""
+        self.data = data
+        self.place = place
+        stack = [Component("", 0)]
+        previous = ""
         for line in _LINE.finditer(data):
             # A fold may split a character, so lines are joined before they are decoded.
             text = _FOLD.sub(b"", line[0]).decode(errors="replace").strip("\ufeff\0\x1a \t\r\n")
@@ -118,6 +124,7 @@ class Document:
 
 
 def unescape(text: str) -> str:
+    """A TEXT value without its backslashes."""
     return re.sub(r"\\(.)", lambda m: "\n" if m[1] in "nN" else m[1], text) if "\\" in text else text
 
 
@@ -134,6 +141,7 @@ def read_time(text: str) -> tuple[datetime, bool, timedelta | None]:
 
 
 def read_offset(text: str) -> timedelta:
+    """How far ahead of UTC an offset such as +0530 is."""
     if text == "Z":
         return timedelta()
     if not (parts := re.fullmatch(r"([+-])([01]\d):?([0-5]\d)(\d\d)?", text)):

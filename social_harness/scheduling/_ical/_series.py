@@ -1,24 +1,31 @@
 """One VEVENT, and the times at which it occurs."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
+from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
 from social_harness._errors import InputError
+from social_harness._intervals import Span
+from social_harness.scheduling._effort import spend
 from social_harness.scheduling._hours import Interval
 from social_harness.scheduling._ical._document import Component, Property, read_duration, read_time
-from social_harness.scheduling._ical._recurrence import Effort, Rule, Zone, at_offset
+from social_harness.scheduling._ical._recurrence import Rule, Zone, at_offset
 from social_harness.scheduling._ical._zones import Zones
 
 OCCURRENCES_MAX = 100_000
 
 _CLOCK_CHANGE = timedelta(hours=3)  # more than any change between summer and winter
+_ANY_OFFSET = timedelta(days=2)  # more than any wall clock differs from UTC
 _NONE = timedelta()
 
 
 class Time(NamedTuple):
+    """A time as a calendar writes it: on the wall clock of some zone."""
+
     wall: datetime
     zone: Zone
     is_date: bool
@@ -35,6 +42,7 @@ class Clocks:
     owner: Zone
 
     def read(self, found: Property, text: str | None = None, floating: Zone | None = None) -> Time:
+        """The time in a property, or in `text` if it lists several. `floating` replaces the owner's zone."""
         wall, is_date, offset = read_time(found.value if text is None else text)
         if offset is not None:
             return Time(wall, at_offset(offset), False)
@@ -42,6 +50,7 @@ class Clocks:
         return Time(wall, self.zones[tzid] if tzid else floating or self.owner, is_date)
 
     def period(self, found: Property, text: str, floating: Zone | None = None) -> Interval:
+        """A PERIOD value: a start, and an end or a duration."""
         begins, _, ends = text.partition("/")
         start = self.read(found, begins, floating)
         if "P" in ends.upper():
@@ -54,7 +63,9 @@ class Series:
     """An event, which may repeat. An occurrence is known by the instant at which it would first start."""
 
     def __init__(self, component: Component, clocks: Clocks, *, busy: bool) -> None:
-        self.component, self.busy, self._clocks = component, busy, clocks
+        self.component = component
+        self.busy = busy
+        self._clocks = clocks
         self.replaces = component.first("RECURRENCE-ID")
         if not (start := component.first("DTSTART") or self.replaces):
             raise InputError("this event has no start")
@@ -75,7 +86,9 @@ class Series:
             self._skipped.update(self._named(*each) for each in listed(component, "EXDATE"))
 
     def _read_length(self) -> tuple[timedelta, timedelta] | None:
-        first, length = self.first, None
+        """How long it lasts: days, which follow the wall clock, and exact time."""
+        first = self.first
+        length = None
         if found := self.component.first("DTEND"):
             end = self._clocks.read(found, floating=first.zone)
             length = (end.wall - first.wall, _NONE) if end.is_date else (_NONE, end.utc() - first.utc())
@@ -90,6 +103,7 @@ class Series:
         return start, (zone(wall + days) if days else start) + exact
 
     def _extra(self, found: Property, text: str) -> Interval:
+        """The occurrence that an RDATE adds."""
         if "/" in text:
             return self._clocks.period(found, text, self.first.zone)
         wall, zone, is_date = self._clocks.read(found, text, self.first.zone)
@@ -103,10 +117,7 @@ class Series:
         return self._wall(named.utc()).date() if self.first.is_date else named.utc()
 
     def _wall(self, instant: datetime) -> datetime:
-        wall = instant.replace(tzinfo=None)
-        for _ in range(2):
-            wall += instant - self.first.zone(wall)
-        return wall
+        return _on_wall(instant, self.first.zone)
 
     def original(self, change: "Series") -> datetime:
         """The occurrence of this series that `change` stands in for."""
@@ -128,10 +139,24 @@ class Series:
 
     @property
     def is_simple(self) -> bool:
-        """Whether `span()` is all there is to it."""
+        """Whether `span()` is its only occurrence."""
         return not (self.repeats or self._skipped) and self.span()[0] <= self.span()[1]
 
-    def between(self, low: datetime, high: datetime, effort: Effort) -> dict[datetime, Interval]:
+    @property
+    def rules(self) -> list[Rule]:
+        """Its RRULEs and EXRULEs."""
+        return self._rules + self._exceptions
+
+    def within(self) -> Span:
+        """A span that holds every occurrence, so that questions about other times can skip this series."""
+        if self._changes or self._dates:
+            return -math.inf, math.inf
+        latest = max([self.first.wall, *(rule.latest for rule in self._rules)])
+        margin_s = (abs(sum(self._length or (), _NONE)) + _ANY_OFFSET).total_seconds()
+        first_s, latest_s = (wall.replace(tzinfo=UTC).timestamp() for wall in (self.first.wall, latest))
+        return first_s - margin_s, latest_s + margin_s
+
+    def between(self, low: datetime, high: datetime) -> dict[datetime, Interval]:
         """The busy occurrences in the window, and perhaps a few beside it."""
         found: dict[datetime, Interval] = {}
         parts = [(datetime.min.replace(tzinfo=UTC), _NONE, self), *self._changes]
@@ -139,10 +164,11 @@ class Series:
         for (since, shift, shape), until in zip(parts, ends, strict=True):
             if not shape.busy:
                 continue
+            spend(3)
             reach = abs(sum(shape._length or (), _NONE)) + _CLOCK_CHANGE
             earliest = self._wall(low) - shift
             earliest -= min(reach, earliest - datetime(5, 1, 1))
-            for wall, span in self._starts(earliest, self._wall(high) - shift + _CLOCK_CHANGE, effort):
+            for wall, span in self._starts(earliest, self._wall(high) - shift + _CLOCK_CHANGE):
                 if since <= span[0] < until and self._skipped.isdisjoint((span[0], wall.date())):
                     found[span[0]] = span if shape is self else shape.span(wall + shift, self.first.zone)
                 if len(found) > OCCURRENCES_MAX:
@@ -154,15 +180,25 @@ class Series:
             raise InputError("this event ends before it starts", hint="correct its times in your calendar")
         return found
 
-    def _starts(self, low: datetime, high: datetime, effort: Effort) -> Iterator[tuple[datetime, Interval]]:
-        excepted = {wall for rule in self._exceptions for wall in rule.between(low, high, effort)}
-        first = [self.first.wall] * (low <= self.first.wall <= high)
-        for wall in chain(first, *(rule.between(low, high, effort) for rule in self._rules)):
+    def _starts(self, low: datetime, high: datetime) -> Iterator[tuple[datetime, Interval]]:
+        """The occurrences between two times on the wall, before any is skipped or changed."""
+        excepted = {wall for rule in self._exceptions for wall in rule.between(low, high)}
+        first = [self.first.wall] if low <= self.first.wall <= high else []
+        for wall in chain(first, *(rule.between(low, high) for rule in self._rules)):
             if wall not in excepted:
-                effort.spend(3)
+                spend(3)
                 yield wall, self.span(wall)
-        effort.spend(1 + len(self._dates))
+        spend(1 + 2 * len(self._dates))
         yield from ((self._wall(span[0]), span) for span in self._dates)
+
+
+@lru_cache(maxsize=64)  # every series in a zone asks about the same window
+def _on_wall(instant: datetime, zone: Zone) -> datetime:
+    """An instant on the zone's clocks. A `Zone` only goes the other way, so this corrects a guess."""
+    wall = instant.replace(tzinfo=None)
+    for _ in range(2):
+        wall += instant - zone(wall)
+    return wall
 
 
 def listed(component: Component, name: str) -> Iterator[tuple[Property, str]]:

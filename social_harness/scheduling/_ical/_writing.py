@@ -9,7 +9,7 @@ import icalendar
 from social_harness._clock import now
 from social_harness._errors import InputError
 from social_harness._text import printable
-from social_harness.scheduling._calendar import Event
+from social_harness.scheduling._events import Event
 
 ORGANISER, BOOKING, GUEST, ASKED_BY = (
     f"X-SOCIAL-HARNESS-{name}" for name in ("ORGANISER", "BOOKING", "GUEST", "ASKED-BY")
@@ -33,6 +33,7 @@ def vevent(event: Event) -> icalendar.Event:
 
 
 def vcalendar(components: Iterable[icalendar.Event] = (), method: str = "") -> bytes:
+    """A whole iCalendar document with those events."""
     calendar = icalendar.Calendar()
     calendar.add("VERSION", "2.0")
     calendar.add("PRODID", "-//social-harness//scheduling//EN")
@@ -54,6 +55,7 @@ def invitation(event: Event, organiser: str = "", attendees: Mapping[str, str] |
 
 
 def checked_email(email: str) -> str:
+    """The address without `mailto:`. Raises `InputError` if it is not one."""
     plain = re.sub(r"(?i)^mailto:", "", email.strip())
     if not (plain.isprintable() and re.fullmatch(r'[^\s@,;:"<>]+@[^\s@,;:"<>]+', plain)):
         raise InputError(f"{email!r:.70} is not an e-mail address", hint="write it like ada@example.org")

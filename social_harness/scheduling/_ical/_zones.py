@@ -7,23 +7,24 @@ from functools import cache, partial
 from icalendar.timezone.windows_to_olson import WINDOWS_TO_OLSON
 
 from social_harness._errors import InputError
+from social_harness.scheduling._effort import spend
 from social_harness.scheduling._hours import named_zone
 from social_harness.scheduling._ical._document import Component, read_offset, read_time, unescape
-from social_harness.scheduling._ical._recurrence import Effort, Rule, Zone, at_offset
+from social_harness.scheduling._ical._recurrence import Rule, Zone, at_offset
 
 _WINDOWS = {windows.casefold(): iana for windows, iana in WINDOWS_TO_OLSON.items()}
 
 
 def in_zone(zone: tzinfo) -> Zone:
+    """The `Zone` of one of Python's time zones."""
     return lambda wall: wall.replace(tzinfo=zone).astimezone(UTC)
 
 
 class Zones:
     """The time zones that one calendar may name."""
 
-    def __init__(self, calendar: Component, effort: Effort) -> None:
+    def __init__(self, calendar: Component) -> None:
         self._defined = {_plain(c.text("TZID")): c for c in calendar.children if c.name == "VTIMEZONE"}
-        self._effort = effort
         self._known: dict[str, Zone] = {}
 
     def __getitem__(self, tzid: str) -> Zone:
@@ -37,7 +38,7 @@ class Zones:
         if "/" in name and (zone := named_zone(name)):
             return in_zone(zone)
         if (definition := self._defined.get(name)) and definition.children:
-            return _defined_zone(definition, self._effort)
+            return _defined_zone(definition)
         parts = name.split("/")  # as in /mozilla.org/20050126_1/America/New_York
         for candidate in (_WINDOWS.get(name, name), *("/".join(parts[-n:]) for n in (3, 2, 1))):
             if zone := named_zone(candidate):
@@ -52,8 +53,9 @@ def _plain(tzid: str) -> str:
     return tzid.strip(' "').casefold()
 
 
-def _defined_zone(definition: Component, effort: Effort) -> Zone:
-    changes_in = cache(partial(_changes, definition, effort))
+def _defined_zone(definition: Component) -> Zone:
+    """The zone that a VTIMEZONE describes. Its rules are followed only for the years that are needed."""
+    changes_in = cache(partial(_changes, definition))
 
     def to_utc(wall: datetime) -> datetime:
         changes = changes_in(wall.year)
@@ -63,18 +65,19 @@ def _defined_zone(definition: Component, effort: Effort) -> Zone:
     return to_utc
 
 
-def _changes(definition: Component, effort: Effort, year: int) -> list[tuple[datetime, timedelta, timedelta]]:
+def _changes(definition: Component, year: int) -> list[tuple[datetime, timedelta, timedelta]]:
     """Changes of the clock, latest first, that settle that year: when, and the offsets before and after."""
     changes = []
     for part in definition.children:
+        spend(30)
         before, after = read_offset(part.text("TZOFFSETFROM")), read_offset(part.text("TZOFFSETTO"))
         first = read_time(part.text("DTSTART"))[0]
         onsets = [first, *(read_time(t)[0] for dates in part.all("RDATE") for t in dates.value.split(","))]
         for text in part.all("RRULE"):
             rule, high = Rule(text.value, first, at_offset(before)), datetime(min(year + 1, 9997), 1, 1)
-            recent = list(rule.between(datetime(max(year - 1, 3), 1, 1), high, effort))
-            onsets += recent or rule.between(first, high, effort)  # a rule that ended may still be the last
+            recent = list(rule.between(datetime(max(year - 1, 3), 1, 1), high))
+            onsets += recent or rule.between(first, high)  # a rule that ended may still be the last
         # A time that the change skips or repeats keeps the old offset (RFC 5545, 3.3.5).
         changes += [(onset + max(after - before, timedelta()), before, after) for onset in onsets]
-    effort.spend(len(changes))
+    spend(len(changes))
     return sorted(changes, reverse=True)

@@ -1,0 +1,102 @@
+"""Events, and an index that finds those of a time or a name without going through them all."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Generic, NamedTuple, TypeVar
+
+from social_harness._errors import InputError
+from social_harness._intervals import Span
+from social_harness.scheduling._effort import spend
+
+T = TypeVar("T")
+
+_SHORT_S = 7 * 86_400
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """One stretch of busy time. `start` and `end` are aware, and the end is not part of it."""
+
+    start: datetime
+    end: datetime
+    title: str = ""
+    uid: str = ""
+    organiser: str = ""  # the id of the principal who may cancel it
+    booking: str = ""  # the id of the conversation that booked it
+    guests: tuple[str, ...] = ()  # our own names for the others
+    asked_by: str = ""
+
+    def __post_init__(self) -> None:
+        if not (self.start.tzinfo and self.end.tzinfo) or self.end < self.start:
+            raise InputError("an event needs times with a zone, and cannot end before it starts")
+
+
+class Recurring(NamedTuple):
+    """A repeating event, whose occurrences are worked out only for the time that is asked about."""
+
+    occurrences: Callable[[datetime, datetime], Iterable[Event]]
+    within: Span = -math.inf, math.inf
+    """No occurrence lies outside this."""
+
+
+class EventIndex:
+    """A calendar's events at one moment. It never changes: a calendar that does gets a new one.
+
+    `single` and `recurring` take time. `listed` has every event, busy or not, and one for each series.
+    """
+
+    def __init__(
+        self, listed: Iterable[Event], single: Iterable[Event], recurring: Iterable[Recurring] = ()
+    ) -> None:
+        self._single = _Timeline((seconds_of(event.start, event.end), event) for event in single)
+        self._recurring = _Timeline((series.within, series) for series in recurring)
+        self._named: dict[str, list[Event]] = {}
+        titles = set()
+        for event in listed:
+            titles.add(event.title)
+            for name in names_of(event):
+                self._named.setdefault(name, []).append(event)
+        self.titles = frozenset(titles - {""})
+
+    def known_as(self, name: str) -> Sequence[Event]:
+        """The events that have this UID, or that this conversation booked."""
+        return self._named.get(name, ())
+
+    def near(self, start: datetime, end: datetime) -> Iterator[Event]:
+        """Every occurrence in the window, and perhaps others."""
+        window = seconds_of(start, end)
+        for event in self._single.meeting(window):
+            spend(2)
+            yield event
+        for series in self._recurring.meeting(window):
+            yield from series.occurrences(start, end)
+
+
+class _Timeline(Generic[T]):
+    """Things that take a span each. Short ones are found by bisection, and the few long ones by a scan."""
+
+    def __init__(self, items: Iterable[tuple[Span, T]]) -> None:
+        ordered = sorted(items, key=lambda item: item[0])
+        self._long = [(span, item) for span, item in ordered if span[1] - span[0] > _SHORT_S]
+        self._short = [(span, item) for span, item in ordered if span[1] - span[0] <= _SHORT_S]
+        self._starts = [span[0] for span, _ in self._short]
+
+    def meeting(self, window: Span) -> list[T]:
+        low, high = window
+        first = bisect_right(self._starts, low - _SHORT_S)
+        candidates = self._long + self._short[first : bisect_left(self._starts, high)]
+        spend(len(candidates) // 32)
+        return [item for (start, end), item in candidates if start < high and low < end]
+
+
+def names_of(event: Event) -> set[str]:
+    """The names by which a cancellation or a release can mean this event."""
+    return {event.uid, event.booking} - {""}
+
+
+def seconds_of(start: datetime, end: datetime) -> Span:
+    """That interval in seconds since 1970."""
+    return start.timestamp(), end.timestamp()
