@@ -12,7 +12,8 @@ pytest.importorskip("importlinter")
 
 ROOT = Path(__file__).parents[1]
 FILES = [
-    *("social_harness/__init__.py", "social_harness/_shared.py", "benchmarks/script.py", "examples/a/b.py"),
+    *("social_harness/__init__.py", "social_harness/_shared.py", "examples/a/b.py"),
+    *("benchmarks/__init__.py", "benchmarks/script.py"),
     *(f"social_harness/{p}/{m}.py" for p in ("new", "_other") for m in ("__init__", "_internal", "_own")),
     *("social_harness/new/deep/__init__.py", "social_harness/new/deep/_internal.py"),
 ]
