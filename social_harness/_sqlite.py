@@ -4,7 +4,7 @@ import errno
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,14 +12,8 @@ from social_harness._errors import InputError
 from social_harness._files import FilePath, file_errors
 
 _PASSING_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
-_PASSING_CODES = (
-    sqlite3.SQLITE_FULL,
-    sqlite3.SQLITE_IOERR,
-    sqlite3.SQLITE_BUSY,
-    sqlite3.SQLITE_LOCKED,
-    sqlite3.SQLITE_CANTOPEN,
-    sqlite3.SQLITE_READONLY,
-)
+_PASSING_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
+_UNWRITABLE_CODES = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM)
 _SQLITE_HEADER = b"SQLite format 3\0"
 
 
@@ -33,12 +27,18 @@ class Format:
     version: int
     tables: Sequence[str]
     """The statements that set up a new one."""
+    if_lost: str = ""
+    """What starting afresh would cost, should the file be damaged."""
+
+    def explained(self, path: FilePath | None) -> AbstractContextManager[None]:
+        """Within this block, a failure of the database is an `InputError` that says what to do."""
+        return explained(path, self.name, if_lost=self.if_lost)
 
     def open(self, path: FilePath | None, owner: str, *, any_thread: bool = False) -> sqlite3.Connection:
         """Connect in autocommit mode, with durable commits. With no path the database is in memory."""
         if path is not None:
             create_private(path, self.name)
-        with explained(path, self.name):
+        with self.explained(path):
             name = ":memory:" if path is None else Path(path).absolute()
             db = sqlite3.connect(name, isolation_level=None, check_same_thread=not any_thread)
             try:
@@ -63,6 +63,9 @@ class Format:
             raise InputError(cause, place=path, hint="upgrade social-harness")
         if db.execute("SELECT principal FROM owner").fetchone() != (owner,):
             raise _wrong_file(f"this is another principal's {self.name}", path, self.name)
+        # Damage would otherwise show only when its page is needed, perhaps in the middle of a promise.
+        if (finding := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise damaged(finding.splitlines()[-1], path, self.name, self.if_lost)
         for setting in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON"):
             db.execute(f"PRAGMA {setting}")
 
@@ -127,15 +130,20 @@ def explained(path: FilePath | None, name: str, *, if_lost: str = "") -> Iterato
     try:
         yield
     except sqlite3.Error as error:
-        if may_pass(error):
+        if may_pass(error) or _code(error) in _UNWRITABLE_CODES:
             hint = "check that the disk has room, and that the file and its folder can be written"
             raise InputError(f"cannot use the {name}: {error}", place=path, hint=hint) from error
         if _code(error) is None:
             raise  # not SQLite's complaint but Python's, about a mistake of ours
         if _code(error) == sqlite3.SQLITE_NOTADB and not _was_a_database(path):
             raise _wrong_file(f"this is not a {name}: {error}", path, name) from None
-        hint = f"keep this file, and put back a backup or rescue it with `.recover` in sqlite3{if_lost}"
-        raise InputError(f"the {name} is damaged: {error}", place=path, hint=hint) from None
+        raise damaged(error, path, name, if_lost) from None
+
+
+def damaged(how: object, path: FilePath | None, name: str, if_lost: str) -> InputError:
+    """The error for a file that is ours, but cannot be read whole."""
+    hint = f"keep this file, and put back a backup or rescue it with `.recover` in sqlite3{if_lost}"
+    return InputError(f"the {name} is damaged: {how}", place=path, hint=hint)
 
 
 def _code(error: sqlite3.Error) -> int | None:

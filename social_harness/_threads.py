@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import TypeVar, TypeVarTuple
 
 import anyio.to_thread
@@ -29,7 +30,11 @@ class Threads:
 
     async def run(self, function: Callable[[*Args], T], *args: *Args, abandon: bool = True) -> T:
         """With `abandon`, a cancellation leaves the thread behind instead of waiting for it."""
-        await self._free.acquire()
+        with VirtualClock.real_time():
+            await self._free.acquire()
+            return await self._run(partial(function, *args), abandon)
+
+    async def _run(self, function: Callable[[], T], abandon: bool) -> T:
         loop = asyncio.get_running_loop()
         # A cancellation can come before the thread has begun. Whichever side takes this frees the place.
         claim = threading.Lock()
@@ -38,15 +43,14 @@ class Threads:
             if not claim.acquire(blocking=False):
                 raise asyncio.InvalidStateError("nobody waits for this any more")
             try:
-                return function(*args)
+                return function()
             finally:
                 with suppress(RuntimeError):  # the loop has closed
                     loop.call_soon_threadsafe(self._free.release)
 
         try:
-            with VirtualClock.real_time():
-                own = anyio.CapacityLimiter(1)  # or it would also take a place in the common pool
-                return await anyio.to_thread.run_sync(work, abandon_on_cancel=abandon, limiter=own)
+            own = anyio.CapacityLimiter(1)  # or it would also take a place in the common pool
+            return await anyio.to_thread.run_sync(work, abandon_on_cancel=abandon, limiter=own)
         finally:
             if claim.acquire(blocking=False):
                 self._free.release()

@@ -12,7 +12,7 @@ from social_harness._conversation._bodies import (
     Status,
     Terms,
 )
-from social_harness._conversation._replica import BODIES, Event, Replica
+from social_harness._conversation._replica import BODIES, Event, Replica, Unsealed, unseal_opening
 from social_harness._conversation._transcript import (
     FORMAT,
     VERSION,
@@ -26,12 +26,14 @@ from social_harness._conversation._transcript import (
     TranscriptLines,
     read_lines,
 )
+from social_harness._conversation._verified_log import SKEW_S, VerifiedLog
 from social_harness._conversation._writer import Writer, write_opening
 
 __all__ = [
     "ASKERS_MAX",
     "BODIES",
     "FORMAT",
+    "SKEW_S",
     "VERSION",
     "Act",
     "Asker",
@@ -52,7 +54,10 @@ __all__ = [
     "Terms",
     "Transcript",
     "TranscriptLines",
+    "Unsealed",
+    "VerifiedLog",
     "Writer",
     "read_lines",
+    "unseal_opening",
     "write_opening",
 ]

@@ -11,8 +11,9 @@ answer, a race with a timeout, or an entry that a forking relay moved here from 
 
 import hashlib
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, field
-from typing import Any, Literal, cast
+from typing import Any, Literal, NamedTuple, Self, cast
 
 from social_harness._conversation._bodies import Act, Commit, Endorse, Report, Result, Secret, Terms
 from social_harness._errors import Invalid
@@ -50,19 +51,43 @@ class Event:
     resent: bool = False  # and had said the same there
 
 
+class Unsealed(NamedTuple):
+    """What an opening holds for its members. Nothing in the terms has been checked yet."""
+
+    key: ConversationKey
+    terms: Terms
+
+
+def unseal_opening(log: Log, reader: Identity | bytes) -> Unsealed:
+    """Decrypt an opening, with a member's identity or with the conversation's key. Raises `Invalid`."""
+    key = ConversationKey(reader if isinstance(reader, bytes) else _unseal_key(log, reader))
+    if key.hash != log.opening.key_hash:
+        raise Invalid("the conversation key is not the one that the opening pins")
+    return Unsealed(key, decode(key.decrypt(log.opening.body, log.opener.agent), Terms))
+
+
 class Replica:
-    """A member passes its identity, and an auditor the key. Raises `Invalid` on a bad opening."""
+    """Reads a log entry by entry, and keeps what it means: the fold, and who has declined or endorsed.
+
+    A member passes its identity, and an auditor the key. Making one compiles and runs the opening's norm,
+    and raises `Invalid` if the opening is bad.
+    """
 
     def __init__(
-        self, log: Log, reader: Identity | bytes, verify_card: Callable[[Chain], Card] = Card.verify
+        self,
+        log: Log,
+        reader: Identity | bytes,
+        verify_card: Callable[[Chain], Card] = Card.verify,
+        unsealed: Unsealed | None = None,
     ) -> None:
-        self.log, self.id, self.opener, self.opened_at = log, log.id, log.opener.principal, log.time
+        self.log = log
+        self.id = log.id
+        self.opener = log.opener.principal
+        self.opened_at = log.time
         self.cards = {card.principal: card for card in log.cards.values()}
         self._reader = reader if isinstance(reader, Identity) else None
-        self.key = ConversationKey(reader if isinstance(reader, bytes) else _unseal_key(log, reader))
-        if self.key.hash != log.opening.key_hash:
-            raise Invalid("the conversation key is not the one that the opening pins")
-        self.terms = terms = decode(self.key.decrypt(log.opening.body, log.opener.agent), Terms)
+        self.key, self.terms = unsealed or unseal_opening(log, reader)
+        terms = self.terms
         if terms.fold != FOLD_VERSION:
             raise Invalid(f"it needs version {terms.fold} of the fold, and this release has {FOLD_VERSION}")
         if {member for members in terms.roles.values() for member in members} != self.cards.keys():
@@ -95,6 +120,17 @@ class Replica:
     def context(self, author: str) -> str:
         """Binds a commitment or an approval to one member's place in this visit to this step."""
         return f"{self.id}/{self.fold.visit}/{author}"
+
+    def has_answered(self, member: str) -> bool:
+        """Whether the log has an answer of this member's to the current turn, even one that did not count."""
+        return self.fold.turn in self._answers[member]
+
+    def snapshot(self) -> Self:
+        """The current turn as it stands, for drafting a move while more entries come in."""
+        frozen = copy(self)
+        frozen.fold = self.fold.snapshot()
+        frozen.unread = set(self.unread)
+        return frozen
 
     def apply(self, record: Record, opened: Sequence[Secret] = (), *, ours: bool = False) -> Event:
         """Take in the next record. An auditor also passes the private fields that were opened for it."""

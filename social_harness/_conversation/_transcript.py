@@ -74,7 +74,7 @@ class Transcript:
     _records: Sequence[Record]
     _heads: Sequence[str]
     _receipt: Signed
-    _end: str | None
+    _end: Callable[[], str | None]  # put off, since finding it may mean evaluating a stranger's norm
     _secrets: Mapping[int, Sequence[Secret]] = field(default_factory=dict)
 
     def lines(self, *, reveal: bool | Callable[[int, str], bool] = False) -> Iterator[bytes]:
@@ -87,7 +87,7 @@ class Transcript:
             line = Line(seq, record.time, head, record.entry, opened)
             openings.add(line)
             yield encode(line) + b"\n"
-        export = self._exporter.sign(Export(self._heads[-1], openings.digest(), self._end))
+        export = self._exporter.sign(Export(self._heads[-1], openings.digest(), self._end()))
         yield encode(Footer(self._receipt, export)) + b"\n"
 
     def save(self, path: FilePath, *, reveal: bool | Callable[[int, str], bool] = False) -> None:

@@ -1,5 +1,6 @@
 """Writes the entries that a `Replica` reads. It checks nothing: that is the fold's and the firewall's job."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
@@ -7,12 +8,22 @@ from msgspec.structs import replace
 
 from social_harness._conversation._bodies import Act, Body, Commit, Part, Secret, Terms
 from social_harness._conversation._replica import Replica
+from social_harness._errors import Invalid
 from social_harness._json import encode
 from social_harness.identity import Card, Identity, Signed
 from social_harness.identity._internal import Random
-from social_harness.messaging._internal import ConversationKey, Entry, Opening, Seat, commitment, seal
+from social_harness.messaging._internal import (
+    ENTRY_BYTES_MAX,
+    ConversationKey,
+    Entry,
+    Opening,
+    Seat,
+    commitment,
+    seal,
+)
 
 _SALT_BYTES = 16
+_CIPHER_BYTES = 28  # that encryption adds: a nonce and a tag
 
 
 def write_opening(
@@ -52,6 +63,17 @@ class Writer:
         """The commitment to send now, and the bytes to reveal later."""
         plaintext = encode(replace(act, salt=self._random(_SALT_BYTES)))
         return Commit(commitment(f"act/{self._replica.context(self._me)}", plaintext)), plaintext
+
+    def check_size(self, plaintext: bytes) -> None:
+        """Raises `Invalid` if no relay would take the entry that says this."""
+        replica = self._replica
+        bare = encode(Entry(replica.id, "say", replica.fold.turn + 1, replica.id, b"123"))
+        size = len(bare) + 4 * math.ceil((len(plaintext) + _CIPHER_BYTES) / 3)  # it travels as base64
+        if size > ENTRY_BYTES_MAX:
+            raise Invalid(
+                f"once encrypted for its readers the move takes {size:,} bytes, which is larger than "
+                f"the limit of {ENTRY_BYTES_MAX:,} bytes; make it {1.01 - ENTRY_BYTES_MAX / size:.0%} shorter"
+            )
 
     def say(self, body: Body | bytes) -> Signed:
         plaintext = body if isinstance(body, bytes) else encode(body)

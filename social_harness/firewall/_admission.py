@@ -8,13 +8,25 @@ from social_harness._json import decode, encode
 from social_harness._times import seconds, stamp
 from social_harness.firewall._context import Context
 from social_harness.firewall._policy import lists
+from social_harness.firewall._state import State
 from social_harness.firewall._statements import Cancellation
-from social_harness.identity import Signed
+from social_harness.identity import Card, Signed
+
+STRANGERS = "strangers"
+TOO_MANY_OPEN = "has more conversations open than `admission.per_peer_open`"
 
 HOUR = 3600
 ATTESTATIONS_MAX = 64
 NORMS_REMEMBERED = 256
 REMEMBERED = 365 * 86_400  # how long a harness can be down, and still know what it had admitted
+
+
+def unwanted_stranger(state: State, opener: Card) -> str | None:
+    """Why we refuse this opener, if it is a stranger and the policy keeps those out."""
+    trust = state.trust(opener)
+    if trust.level == "stranger" and state.policy.admission.strangers == "refuse":
+        return f"{state.contacts.label(opener)} is a stranger: {trust.reason}"
+    return None
 
 
 def objection(context: Context) -> str | None:
@@ -68,18 +80,16 @@ async def admit(context: Context) -> str:
     """Why we take part in someone else's conversation. Raises `Refused` if we do not."""
     state, invitation, rules = context.state, context.invitation, context.policy.admission
     name, peer, trust = context.name(), invitation.opener.principal, state.trust(invitation.opener)
-    if trust.level == "stranger" and rules.strangers == "refuse":
-        raise context.refuse("admission", f"{name} is a stranger: {trust.reason}")
+    if reason := unwanted_stranger(state, invitation.opener):
+        raise context.refuse("admission", reason)
     if state.clock() >= context.over:
         raise context.refuse("admission", "its time was over before we saw it")
     if state.budgets.cooling(peer):
         raise context.refuse("admission", f"{name} used up a budget, and `budgets.cooldown` has not passed")
     if sum(each == peer for each in state.open.values()) > rules.per_peer_open:
-        raise context.refuse(
-            "admission", f"{name} has more conversations open than `admission.per_peer_open`"
-        )
+        raise context.refuse("admission", f"{name} {TOO_MANY_OPEN}")
     # Keys are free, so all strangers share one count.
-    counted = "strangers" if trust.level == "stranger" else peer
+    counted = STRANGERS if trust.level == "stranger" else peer
     if not state.store.allow(f"openings {counted}", rules.per_peer_hourly, HOUR):
         raise context.refuse("admission", f"{name} opened more than `admission.per_peer_hourly`")
 
@@ -92,7 +102,8 @@ async def admit(context: Context) -> str:
     if doubts:
         summary = f"Take part as {invitation.role} in a {invitation.norm} opened by {name}, though "
         summary += f"{' and '.join(doubts)}? Parameters: {encode(invitation.params).decode():.1000}"
-        await context.approve(f"admit {context.id} {invitation.norm_hash}", summary)
+        until = min(context.expires, state.clock() + seconds(context.policy.approvals.within))
+        await context.approve(f"admit {context.id} {invitation.norm_hash}", summary, until)
     asked = "".join(f", asked by {context.name(card)}" for card in reversed(invitation.asked_by))
     return f"{invitation.norm} as {invitation.role}{asked}; {name} is {trust.level}: {trust.reason}"
 

@@ -33,10 +33,12 @@ class Context:
         self.asker = next((card for card in others if card.principal != state.card.principal), None)
         """Whose wish this conversation is, and so whom it is charged to. None if it is our principal's."""
         self.peer = self.asker.principal if self.asker else None
+        self.grounds: dict[str, str] = {}
+        """By key, the ground on which each effect was authorised, until it has been carried out."""
         slack = seconds(state.policy.admission.clock_skew)
-        self.over = invitation.opened + invitation.seconds_max + slack
+        self.over = invitation.opened + invitation.seconds_max + invitation.overrun + slack
         self.expires = max(self.over, state.clock() + CATCH_UP_S)
-        """We take part until then, so whatever we promise must be held until then."""
+        """By when it should have ended. What we promise is held until it is settled, however late that is."""
 
     def name(self, card: Card | None = None) -> str:
         card = card or self.asker or self.state.card
@@ -59,6 +61,7 @@ class Context:
                     self.note("outbound", "failed", f"a resource could not be read: {error}")
 
     async def approve(self, subject: str, summary: str, until: float | None = None) -> Signed:
+        """Ask the principal to sign `subject`, by `until` or within `approvals.within`. Raises `Refused`."""
         state, rules = self.state, self.policy.approvals
         summary = printable(summary)
 
@@ -70,7 +73,7 @@ class Context:
             raise refused("there is no way to ask")
         if self.peer and not state.store.allow(f"approvals {self.peer}", rules.per_peer_daily, DAY):
             raise refused("this peer has caused too many questions today")
-        until = min(self.expires, state.clock() + seconds(rules.within)) if until is None else until
+        until = state.clock() + seconds(rules.within) if until is None else until
         request = Request(state.card.principal, subject, summary, int(until) + SENDING_S)
         with anyio.move_on_after(until - state.clock()):
             try:

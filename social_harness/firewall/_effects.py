@@ -6,6 +6,7 @@ from social_harness._async import call_back
 from social_harness._errors import Refused
 from social_harness._intervals import Span
 from social_harness._json import canonical, leaves
+from social_harness._sqlite import may_pass
 from social_harness.firewall._context import Context
 from social_harness.firewall._policy import lists
 from social_harness.firewall._protocols import Effect, Resource
@@ -18,16 +19,20 @@ async def apply(context: Context, effect: Effect, consented: bool) -> None:
     handler = context.state.handlers.get(effect.do)
     if handler is None:
         raise context.refuse("effects", f"nothing here carries out {effect.do}")
-    ground = await _authorise(context, effect, consented) if context.enforced else "every gate is open"
+    # An effect is tried again if the disk is full, and the principal should not be asked each time.
+    if effect.key not in context.grounds:
+        ground = await _authorise(context, effect, consented) if context.enforced else "every gate is open"
+        context.grounds[effect.key] = ground
     try:
         await call_back(handler.apply, effect, abandon=False)
-    except Refused as error:
-        context.note("effects", "refused", f"{effect.do}: {error}")
-        raise
     except Exception as error:
-        context.note("effects", "failed", f"{effect.do}: {type(error).__name__}: {error}")
+        if not may_pass(error):
+            del context.grounds[effect.key]
+            refused = isinstance(error, Refused)
+            why = str(error) if refused else f"{type(error).__name__}: {error}"
+            context.note("effects", "refused" if refused else "failed", f"{effect.do}: {why}")
         raise
-    context.note("effects", "allowed", f"{effect.do}: {ground}")
+    context.note("effects", "allowed", f"{effect.do}: {context.grounds.pop(effect.key)}")
 
 
 async def _authorise(context: Context, effect: Effect, consented: bool) -> str:

@@ -1,15 +1,17 @@
 """The firewall as one conversation meets it."""
 
 import hashlib
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from copy import deepcopy
 from typing import Any
 
 from social_harness._errors import Refused
+from social_harness._json import leaves
 from social_harness._moves import Menu, Option
 from social_harness._times import seconds
 from social_harness.firewall import _effects
+from social_harness.firewall._budgets import DAY
 from social_harness.firewall._context import Context
 from social_harness.firewall._inbound import Inbound
 from social_harness.firewall._outbound import Outbound
@@ -22,7 +24,9 @@ ANSWERS_MAX = 1024
 
 
 class Gate:
-    """Given by `Firewall.admit`. Values are plain JSON, members are principal ids, and times are seconds.
+    """One conversation's way through the firewall, which `Gatekeeper.admit` gives.
+
+    Values are plain JSON, members are principal ids, and times are seconds.
 
     A turn goes: `wait`, `narrow`, `read` each text, `call` the agent, `clear` its move, `approve` it if
     need be, then `commit` and send it with no pause between the two.
@@ -31,9 +35,7 @@ class Gate:
     def __init__(self, context: Context) -> None:
         self._context, self._state = context, context.state
         self._inbound, self._outbound = Inbound(context), Outbound(context)
-        self._applied = self._closed = False
-        self.expires = context.expires
-        """When our holds lapse. A conversation that has not ended by then is abandoned."""
+        self._applied = False
         self.retries = context.policy.budgets.retries
 
     async def read(self, author: str, text: str, *, until: float | None = None) -> str:
@@ -59,6 +61,15 @@ class Gate:
         if self._context.enforced:
             self._outbound.commit(act, fields, holds)
 
+    def hold_again(self, promised: Any) -> None:
+        """Hold, and enter in the ledger, what a move of ours promised before the journal lost it."""
+        context, state = self._context, self._state
+        if context.enforced:
+            spans = [slot.span for slot in state.slots(leaves(promised), context.params).values()]
+            state.holds.take(context.id, context.peer, spans)
+            if context.peer:
+                state.ledger.record(context.peer, [(span, True) for span in spans])
+
     def needs_approval(self, act: str, commits: bool = False) -> bool:
         """Whether the policy asks for an approval of this act, whatever the norm says."""
         context, rules = self._context, self._context.policy.approvals
@@ -78,7 +89,8 @@ class Gate:
             return
         async with AsyncExitStack() as stack:
             try:
-                reserving = self._state.budgets.call(context.id, context.peer, self.expires)
+                lapses = max(context.expires, self._state.clock() + DAY)  # late timeouts can stretch it
+                reserving = self._state.budgets.call(context.id, context.peer, lapses)
                 allowance = await stack.enter_async_context(reserving)
             except Refused as error:
                 raise context.refuse("budgets", str(error)) from None
@@ -140,20 +152,21 @@ class Gate:
     def close(self, *, ended: bool, faulty: Iterable[str] = ()) -> None:
         """Release the holds, and learn from how it went. `faulty` is whoever provably broke the norm."""
         context, state = self._context, self._state
-        if self._closed:
-            return
-        self._closed = True
         with state.store.together():
-            for principal in (faulty := set(faulty) - {state.card.principal}):
-                state.reputations.learn(principal, bad=FAULT)
-                context.note("trust", "lowered", "it broke the norm", context.cards.get(principal))
-            # A silent member and a censoring relay look alike, so a conversation with no end teaches nothing.
-            if ended and context.peer and context.peer not in faulty:
-                if self._applied or not state.holds.of(context.id):
-                    state.reputations.learn(context.peer, good=1)
-                else:
-                    state.reputations.learn(context.peer, bad=FRUITLESS)
-                    context.note("trust", "lowered", "we held time for it, and nothing came of that")
+            if state.store.forget_admission(context.id):  # so that closing again teaches nothing twice
+                self._learn(ended, set(faulty) - {state.card.principal})
             state.holds.release(context.id)
-            state.store.db.execute("DELETE FROM firewall_admitted WHERE conversation = ?", [context.id])
-            state.open.pop(context.id, None)
+        state.open.pop(context.id, None)
+
+    def _learn(self, ended: bool, faulty: Collection[str]) -> None:
+        context, state = self._context, self._state
+        for principal in faulty:
+            state.reputations.learn(principal, bad=FAULT)
+            context.note("trust", "lowered", "it broke the norm", context.cards.get(principal))
+        # A silent member and a censoring relay look alike, so a conversation with no end teaches nothing.
+        if ended and context.peer and context.peer not in faulty:
+            if self._applied or not state.holds.of(context.id):
+                state.reputations.learn(context.peer, good=1)
+            else:
+                state.reputations.learn(context.peer, bad=FRUITLESS)
+                context.note("trust", "lowered", "we held time for it, and nothing came of that")

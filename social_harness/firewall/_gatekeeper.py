@@ -1,7 +1,7 @@
 """A firewall as the runtime meets it: it gives a gate to each conversation that it admits."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from social_harness._clock import Clock, now
 from social_harness._files import FilePath
@@ -45,6 +45,40 @@ class Gatekeeper(Firewall):
         self._memory = open_memory(self._state, identity, path, self.check_text)
         return self._memory
 
+    def resume(self, conversations: Collection[str]) -> None:
+        """Call this at the start, with the conversations that are to go on. Their holds stay, however old."""
+        self._state.holds.resume(conversations)
+
+    def reconnected(self) -> None:
+        """Call this on reaching the relay, so that old conversations can settle before new ones answer."""
+        self._state.holds.reconnected()
+
+    def party(self, opener: Card) -> str:
+        """Whose share of our threads and memory an opener's conversations take. Keys are free, so all
+        strangers have one share between them."""
+        state = self._state
+        known = state.contacts.knows(opener, state.clock()) or state.trust(opener).level in (
+            "known",
+            "trusted",
+        )
+        return opener.principal if known else _admission.STRANGERS
+
+    def turn_away(self, opener: Card, waiting: int) -> str | None:
+        """Why we refuse whatever this card opens, if we do. It costs little, and so comes before any reading.
+
+        `waiting` is how many of its party's openings are still to be read.
+        """
+        state = self._state
+        if self.policy.unsafe_allow_all or opener.agent == state.card.agent:
+            return None
+        if waiting > self.policy.admission.per_peer_open:
+            return f"{state.contacts.label(opener)} {_admission.TOO_MANY_OPEN}"
+        return state.shunned(opener) or _admission.unwanted_stranger(state, opener)
+
+    def note_refusal(self, conversation: str, opener: Card, why: str) -> None:
+        """Record the verdict on an opening that was turned away."""
+        self._state.store.note(conversation, "admission", "refused", self._state.contacts.label(opener), why)
+
     def propose(self, invitation: Invitation) -> None:
         """Check an opening of ours before it is sent. Raises `Refused`."""
         context = Context(self._state, invitation)
@@ -65,8 +99,7 @@ class Gatekeeper(Firewall):
             context.id, invitation.arrival, (slot.span for slot in slots.values()), context.expires
         )
         state.open[context.id] = context.peer
-        query = "SELECT 1 FROM firewall_admitted WHERE conversation = ?"
-        if invitation.resumed and state.store.db.execute(query, [context.id]).fetchone():
+        if invitation.resumed and state.store.has_admitted(context.id):
             return Gate(context)  # we may have promised something, so today's policy cannot take us out
         try:
             reason = await self._judge(context)
@@ -80,8 +113,7 @@ class Gatekeeper(Firewall):
         with state.store.together():
             if context.opened_by_us and invitation.consents and context.enforced:
                 Outbound(context).hold_opening(slots)
-            row = context.id, context.expires + _admission.REMEMBERED
-            state.store.db.execute("REPLACE INTO firewall_admitted VALUES (?, ?)", row)
+            state.store.remember_admission(context.id, context.expires + _admission.REMEMBERED)
             context.note("admission", "allowed", reason)
         return Gate(context)
 
@@ -90,6 +122,8 @@ class Gatekeeper(Firewall):
             return "every gate is open"
         if context.opened_by_us and context.invitation.opener.agent == self._state.card.agent:
             return f"we opened this {context.invitation.norm}"
+        if context.invitation.took_part:
+            return "the log shows that we took part in it, so we may have promised something"
         if reason := _admission.objection(context):
             raise context.refuse("admission", reason)
         return await _admission.admit(context)

@@ -38,7 +38,12 @@ class Invitation:
     consents: bool = False
     """Whether the opening itself is its opener's consent to an effect."""
     attestations: Sequence[Signed] = ()
+    overrun: float = 0
+    """The seconds by which late timeouts have already stretched `seconds_max`."""
     resumed: bool = False
+    """Whether it comes from the journal, after a restart."""
+    took_part: bool = False
+    """Whether the log has a move of ours, though the journal has lost it."""
 
     @property
     def known_as(self) -> str:

@@ -90,16 +90,21 @@ class State:
         return self.reputations.of(card.principal, self.contacts.knows(card, self.clock()))
 
     def barred(self, card: Card, norm: str) -> str | None:
-        """Why we have nothing to do with this card now, if so."""
-        name, at = self.contacts.label(card), self.clock()
-        if self.contacts.revoked(card, at):
-            return f"the key of {name} is revoked"
-        if (trust := self.trust(card)).level == "blocked":
-            return f"{name} is blocked: {trust.reason}"
+        """Why we have nothing to do with this card in this norm now, if so."""
+        if reason := self.shunned(card):
+            return reason
         if card.principal != self.card.principal:
             for sanctions in self.sanctions:
-                if reason := sanctions(card, norm, at):
-                    return f"{name} is under a sanction: {reason}"
+                if reason := sanctions(card, norm, self.clock()):
+                    return f"{self.contacts.label(card)} is under a sanction: {reason}"
+        return None
+
+    def shunned(self, card: Card) -> str | None:
+        """Why we have nothing to do with this card in any norm, if so."""
+        if self.contacts.revoked(card, self.clock()):
+            return f"the key of {self.contacts.label(card)} is revoked"
+        if (trust := self.trust(card)).level == "blocked":
+            return f"{self.contacts.label(card)} is blocked: {trust.reason}"
         return None
 
     def retired(self, principal: str) -> bool:

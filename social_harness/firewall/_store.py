@@ -1,6 +1,7 @@
 """The firewall's tables, and its log of verdicts."""
 
 import sqlite3
+from collections import deque
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -8,13 +9,14 @@ from datetime import UTC, datetime
 from social_harness import _telemetry
 from social_harness._clock import Clock
 from social_harness._errors import InputError
-from social_harness._sqlite import transaction
+from social_harness._sqlite import may_pass, transaction
 from social_harness._text import printable
 from social_harness._times import stamp
 
 VERSION = 1
 SWEEP_S = 3600
 REASON_CHARS_MAX = 600
+UNWRITTEN_MAX = 1000  # verdicts that wait for room on the disk
 
 _TABLES = (
     "version (version INTEGER)",
@@ -50,9 +52,15 @@ class Verdict:
 
 
 class FirewallStore:
+    """The firewall's tables in the journal's database, which it sets up if they are missing."""
+
     def __init__(self, db: sqlite3.Connection, clock: Clock, verdicts_kept: int) -> None:
-        self.db, self.clock = db, clock
-        self._verdicts_kept, self._sweep_at = verdicts_kept, clock() + SWEEP_S
+        self.db = db
+        self.clock = clock
+        self._verdicts_kept = verdicts_kept
+        self._sweep_at = clock() + SWEEP_S
+        self._last_verdict = 1
+        self._unwritten: deque[tuple[object, ...]] = deque(maxlen=UNWRITTEN_MAX)
         if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'firewall_version'").fetchone():
             with self.together():
                 for table in _TABLES:
@@ -67,23 +75,56 @@ class FirewallStore:
         return transaction(self.db)
 
     def note(self, conversation: str, gate: str, decision: str, peer: str, reason: str) -> None:
+        """Record a verdict. On a full disk it waits in memory, so that no decision hangs on it."""
         reason = printable(reason[:REASON_CHARS_MAX])
-        row = self.clock(), conversation, gate, decision, peer, reason
-        number = self.db.execute(
-            "INSERT INTO firewall_verdicts VALUES (NULL, ?, ?, ?, ?, ?, ?)", row
-        ).lastrowid
-        if number and (not number % 1000 or self.clock() >= self._sweep_at):
-            self._forget(number - self._verdicts_kept)
         _telemetry.verdict(gate, decision, conversation_id=conversation, reason=reason)
+        row = self.clock(), conversation, gate, decision, peer, reason
+        if self.db.in_transaction:  # then it stands or falls with the rest
+            self._write_verdict(row)
+        else:
+            self._unwritten.append(row)
+            self._write_waiting()
 
-    def _forget(self, verdict: int) -> None:
-        self._sweep_at = self.clock() + SWEEP_S
+    def _write_waiting(self) -> None:
+        try:
+            while self._unwritten:
+                self._write_verdict(self._unwritten[0])
+                self._unwritten.popleft()
+        except sqlite3.Error as error:
+            if not may_pass(error):
+                raise
+
+    def _write_verdict(self, row: tuple[object, ...]) -> None:
+        if self.clock() >= self._sweep_at or not self._last_verdict % 1000:
+            self._sweep()
+        query = "INSERT INTO firewall_verdicts VALUES (NULL, ?, ?, ?, ?, ?, ?)"
+        self._last_verdict = self.db.execute(query, row).lastrowid or 0
+
+    def _sweep(self) -> None:
+        """Drop what has lapsed, and make room for one more verdict."""
         with self.together():
-            self.db.execute("DELETE FROM firewall_verdicts WHERE id <= ?", [verdict])
-            for table, column in ("counters", "lapses"), ("holds", "lapses"), ("admitted", "expires"):
-                self.db.execute(f"DELETE FROM firewall_{table} WHERE {column} < ?", [self.clock()])
+            query = (
+                "DELETE FROM firewall_verdicts WHERE id <= (SELECT max(id) FROM firewall_verdicts) + 1 - ?"
+            )
+            self.db.execute(query, [self._verdicts_kept])
+            self.db.execute("DELETE FROM firewall_counters WHERE lapses < ?", [self.clock()])
+            self.db.execute("DELETE FROM firewall_admitted WHERE expires < ?", [self.clock()])
+        self._sweep_at = self.clock() + SWEEP_S
+
+    def has_admitted(self, conversation: str) -> bool:
+        query = "SELECT 1 FROM firewall_admitted WHERE conversation = ?"
+        return self.db.execute(query, [conversation]).fetchone() is not None
+
+    def remember_admission(self, conversation: str, until: float) -> None:
+        self.db.execute("REPLACE INTO firewall_admitted VALUES (?, ?)", [conversation, until])
+
+    def forget_admission(self, conversation: str) -> bool:
+        """Returns whether it was remembered."""
+        query = "DELETE FROM firewall_admitted WHERE conversation = ?"
+        return self.db.execute(query, [conversation]).rowcount > 0
 
     def verdicts(self, conversation: str | None) -> list[Verdict]:
+        self._write_waiting()
         query = "SELECT * FROM firewall_verdicts WHERE conversation = coalesce(?, conversation) ORDER BY id"
         rows = self.db.execute(query, [conversation])
         return [Verdict(datetime.fromtimestamp(at, UTC), *rest) for _, at, *rest in rows]

@@ -3,37 +3,41 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from social_harness._clock import Clock
 from social_harness._errors import Refused
 from social_harness._json import canonical, encode
 from social_harness._moves import EMPTY_LIST, Menu, Move
 from social_harness.firewall._internal import Gate
 from social_harness.identity import Signed
-from social_harness.runtime._seat import Seat
-from social_harness.runtime._view import View
+from social_harness.norms._internal import Fold
+from social_harness.runtime._agent_view import AgentView
 
 APPROVAL_SHARE = 0.75  # of what is left of a turn; the rest is for another move, if the principal is away
 PARAMETER_CHARS_MAX = 200  # so that an opener cannot bury the move; the move itself is never cut short
 
 
-class Approvals:
-    def __init__(self, seat: Seat, gate: Gate, view: View) -> None:
-        self._seat, self._gate, self._view, self._fold = seat, gate, view, seat.fold
-        self._granted: dict[bytes, Signed] = {}
-        self._denied: dict[bytes | tuple[int, str], str] = {}
+class MoveApprovals:
+    """What the principal has granted and denied in one conversation, so that it is asked each thing once."""
 
-    async def ask(self, move: Move, subject: str, deadline: float, *, afresh: bool) -> Signed:
-        """A retry or a second poll does not ask the principal the same thing again.
+    def __init__(self, gate: Gate, view: AgentView, clock: Clock) -> None:
+        self._gate = gate
+        self._view = view
+        self._clock = clock
+        self._granted: dict[bytes, Signed] = {}
+        self._denied: dict[bytes | tuple[int, str], str] = {}  # by exact move, and by visit and act
+
+    async def ask(self, move: Move, fold: Fold, subject: str, deadline: float, *, afresh: bool) -> Signed:
+        """The principal's signature on `subject`, which stands for this move; or `Refused`.
 
         An approval that the norm requires is part of the entry, so that one is asked for `afresh`.
         """
-        view, fold, said = self._view, self._fold, canonical([move.act, move.fields])
+        view, said = self._view, canonical([move.act, move.fields])
         if refusal := self._denied.get((fold.visit, move.act)) or self._denied.get(said):
             raise Refused(refusal)
         if afresh or said not in self._granted:
-            summary = _summarise(
-                move, fold.norm.name, view.names[fold.opener], view.asked_by, await view.params()
-            )
-            until = deadline - (deadline - self._seat.clock()) * (1 - APPROVAL_SHARE)
+            params = await view.params(deadline)
+            summary = _summarise(move, fold.norm.name, view.names[fold.opener], view.asked_by, params)
+            until = deadline - (deadline - self._clock()) * (1 - APPROVAL_SHARE)
             try:
                 self._granted[said] = await self._gate.approve(subject, view.reword(summary), until)
             except Refused as error:
@@ -41,9 +45,9 @@ class Approvals:
                 raise
         return self._granted[said]
 
-    def undenied(self, menu: Menu) -> Menu:
-        """The menu without the acts that the principal has not approved in this turn."""
-        denied = [option for act, option in menu.options.items() if (self._fold.visit, act) in self._denied]
+    def undenied(self, menu: Menu, visit: int) -> Menu:
+        """The menu without the acts that the principal has denied in this visit to a step."""
+        denied = [option for act, option in menu.options.items() if (visit, act) in self._denied]
         for option in denied:
             if option.holds and option.held and option.held.can_be_empty_list() and not option.needs_approval:
                 # An empty offer commits us to nothing, and unlike silence it keeps nobody waiting.

@@ -1,76 +1,126 @@
-"""Puts together what an agent is shown on its turn."""
+"""Puts together what an agent is shown on its turn, and what the principal is shown at the end."""
 
+from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
 
-from social_harness._conversation import ASKERS_MAX, Asker
+from social_harness._clock import Clock
+from social_harness._conversation import ASKERS_MAX, Asker, Replica, VerifiedLog
 from social_harness._moves import Menu
+from social_harness.norms._internal import Due
+from social_harness.runtime._agent_view import AgentView
+from social_harness.runtime._config import MemberConfig
 from social_harness.runtime._opening import Origin
-from social_harness.runtime._outcome import Conversation, Outcome
-from social_harness.runtime._seat import Seat
-from social_harness.runtime._side import Side
+from social_harness.runtime._outcome import Change, Conversation, Outcome
+from social_harness.runtime._ready import Deliver
 from social_harness.runtime._turn import Turn
-from social_harness.runtime._view import View
+
+SCREENING_S = 30  # for the text in an outcome that the agent had not been shown
 
 
 class Withdraw(Exception):
     """The policy takes us out of the conversation."""
 
 
-async def describe(seat: Seat, side: Side, view: View, menu: Menu, until: float) -> tuple[Turn, Origin]:
+async def describe_turn(
+    replica: Replica, view: AgentView, menu: Menu, config: MemberConfig, brief: str, until: float
+) -> tuple[Turn, Origin]:
     """The turn, and the origin of whatever the agent opens during it."""
-    fold, norm = seat.fold, seat.fold.norm
-    step = fold.step
-    assert step
-    view.until = seat.clock() + (until - seat.clock()) / 2  # a slow screen leaves the agent half
+    fold, norm, me = replica.fold, replica.norm, config.identity.card.principal
+    assert fold.step
+    screened_by = (config.clock() + until) / 2  # a slow screen leaves the agent half of the turn
     # An unknown norm's descriptions are the opener's text.
-    about = norm.about if norm.bundled else await view.text(fold.opener, norm.about)
-    schema = await view.schema(menu)
-    params, history = await view.params(), await view.history()
-    schema = await view.choices(schema)
+    about = norm.about if norm.bundled else await view.text(fold.opener, norm.about, screened_by)
+    schema = await view.schema(menu, screened_by)
+    params = await view.params(screened_by)
+    history = await view.history(screened_by)
+    schema = await view.choices(schema, screened_by)
     if view.objection:
         raise Withdraw(view.objection)
-    origin = _origin(seat, view)
+    origin = _origin(replica, view, me)
 
     async def start(*args: Any, **options: Any) -> Conversation:
         with origin.current():
-            return await side.start(*args, **options)
+            return await config.start(*args, **options)
 
     async def run(*args: Any, **options: Any) -> Outcome:
         with origin.current():
-            return await side.run(*args, **options)
+            return await config.run(*args, **options)
 
     turn = Turn(
-        conversation=seat.id,
+        conversation=replica.id,
         norm=norm.name,
         about=about,
-        step=step.name,
-        me=view.names[seat.me],
-        role=fold.role_of(seat.me),
+        step=fold.step.name,
+        me=view.names[me],
+        role=fold.role_of(me),
         roles=view.roles,
         opener=view.names[fold.opener],
         params=params,
         history=history,
         schema=schema,
         deadline=datetime.fromtimestamp(until, UTC),
-        brief="\n".join(filter(None, [side.brief, seat.brief])),
+        brief="\n".join(filter(None, [config.brief, brief])),
         asked_by=view.asked_by,
-        memory=side.memory,
+        memory=config.memory,
         open=run,
         start=start,
     )
     return turn, origin
 
 
-def _origin(seat: Seat, view: View) -> Origin:
+def _origin(replica: Replica, view: AgentView, me: str) -> Origin:
     """Whoever the agent has heard from may be why it opens another conversation.
 
     The opener's own list gets half of the room, so that it cannot crowd the opener out.
     """
-    replica = seat.replica
-    heard = dict.fromkeys(member for member in (replica.opener, *view.authors) if member != seat.me)
+    heard = dict.fromkeys(member for member in (replica.opener, *view.authors) if member != me)
     askers = (
         *replica.terms.asked_by[: ASKERS_MAX // 2],
-        *(Asker(replica.cards[m].chain, seat.id) for m in heard),
+        *(Asker(replica.cards[member].chain, replica.id) for member in heard),
     )
-    return Origin(seat.id, askers[:ASKERS_MAX])
+    return Origin(replica.id, askers[:ASKERS_MAX])
+
+
+async def describe_outcome(
+    request: Deliver, log: VerifiedLog, view: AgentView, clock: Clock, moves: Counter[str], calls: int
+) -> Outcome:
+    """The outcome under our own names for the members, with others' text screened."""
+    replica, fold, until = log.replica, log.replica.fold, clock() + SCREENING_S
+    ended, why = request.status == "ended", request.why
+    if ended and replica.declined:
+        why += f" Declined to take part: {', '.join(view.label(sorted(replica.declined)))}."
+    if ended and log.truncated:
+        why += " The transcript stops early, because members flooded the log."
+    # These are read before anything waits, since the log may go on growing.
+    reports = {view.names[owner]: replica.reports.get(owner, ()) for owner in sorted(fold.owners)}
+    messages, entries, transcript = replica.messages, len(log), log.transcript()
+    return Outcome(
+        id=replica.id,
+        norm=replica.norm.name,
+        end=fold.end if ended else None,
+        status=request.status,
+        provisional=request.provisional,
+        why=why,
+        opener=view.names[replica.opener],
+        roles=view.roles,
+        effects=[
+            Change(due.do, await _args(due, replica, view, until), result.status, view.reword(result.why))
+            for due, result in request.effects
+        ],
+        params=await view.params(until),
+        history=list(await view.history(until)),
+        reports={name: [(each.do, each.status) for each in results] for name, results in reports.items()},
+        messages=messages,
+        log_entries=entries,
+        moves=moves,
+        calls=calls,
+        transcript=transcript,
+        fork=log.fork,
+    )
+
+
+async def _args(due: Due, replica: Replica, view: AgentView, until: float) -> dict[str, Any]:
+    effects = (effect for effect in replica.norm.ends[replica.fold.end or ""] if effect.do == due.do)
+    types = {name: arg.type for effect in effects for name, arg in effect.args.items()}
+    return await view.values(replica.opener, types, due.args, until)

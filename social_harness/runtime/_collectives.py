@@ -12,15 +12,12 @@ import msgspec
 
 from social_harness._errors import InputError, Refused
 from social_harness._times import Duration
-from social_harness.identity import Card, Identity
 from social_harness.runtime._arguments import listed, require
+from social_harness.runtime._opening import Who
 from social_harness.runtime._outcome import Outcome
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-Who = str | Card | Identity
-"""A contact's name or principal id, a card, or an identity."""
 
 Shape = type[T] | Mapping[str, Any]
 """A type that msgspec or pydantic knows, or a JSON Schema."""

@@ -1,56 +1,42 @@
 """The harness: one agent, its principal's firewall, and any number of conversations."""
 
-import inspect
-import logging
 import os
-from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
 import anyio
 
-from social_harness._async import Signal, contained
 from social_harness._clock import Clock, now
 from social_harness._conversation import write_opening
-from social_harness._errors import Error, InputError, Invalid, Refused
+from social_harness._errors import InputError, Invalid, Refused
 from social_harness._files import FilePath
 from social_harness._json import encode
 from social_harness._moves import Move
 from social_harness.firewall import Approver, ClaimMemory, Firewall, Handler, Policy, Screen
 from social_harness.firewall._internal import Gatekeeper
-from social_harness.identity import Contacts, Identity, Signed
+from social_harness.identity import Card, Contacts, Identity, Signed
 from social_harness.identity._internal import Known, Random
-from social_harness.institutions import Institution, Transcript
+from social_harness.institutions import Institution
 from social_harness.messaging import Transport
-from social_harness.messaging._internal import conversation_of
+from social_harness.messaging._internal import ENTRY_BYTES_MAX, conversation_of
 from social_harness.norms import Norm
 from social_harness.norms._internal import as_norm
 from social_harness.runtime._arguments import check_functions, handlers, listed, require
-from social_harness.runtime._collectives import Collectives, Who
+from social_harness.runtime._collectives import Collectives
+from social_harness.runtime._config import MemberConfig
+from social_harness.runtime._delivery import Deliveries
 from social_harness.runtime._journal import Journal
-from social_harness.runtime._mailbox import Mailbox
-from social_harness.runtime._member import Member
-from social_harness.runtime._opening import Draft, Roles, is_us
+from social_harness.runtime._opening import Draft, Roles, Who, is_us
 from social_harness.runtime._outcome import Conversation, Outcome
-from social_harness.runtime._seat import Seat
-from social_harness.runtime._side import Side
+from social_harness.runtime._ready import Sent
+from social_harness.runtime._router import ConversationRouter
 from social_harness.runtime._turn import Agent
-from social_harness.runtime._view import as_json
+from social_harness.runtime._values import as_json
 
-OUTCOMES_MAX = 256  # that wait for a reader; older ones are dropped
-OPENING_LIFE_S = 86_400  # after which no relay will; long enough for any clock that is merely wrong
-
-log = logging.getLogger("social_harness")
-
-
-@dataclass
-class _Opened:
-    conversation: Conversation
-    first: Move | None  # our first move, if the caller gave it in the agent's place
-    awaited: bool = True  # if not, its outcome goes to `outcomes`
+OPENING_LIFE_S = 86_400  # relays refuse an older opening; a day allows for clocks that are set wrongly
 
 
 class Harness(Collectives):
@@ -100,11 +86,9 @@ class Harness(Collectives):
         self._policy = Policy.load(policy) if isinstance(policy, str | os.PathLike) else policy or Policy()
         self._agent, self._fallback, self._relay, self._effects = agent, fallback, relay, handlers(effects)
         self._approver, self._screen, self._path, self._brief = approver, screen, journal, brief
-        self._on_outcome, self._clock, self._random = on_outcome, clock, random
+        self._clock, self._random = clock, random
         self._institutions = listed("institutions", institutions, Institution)
-        self._opened: dict[str, _Opened] = {}
-        self._outcomes: deque[Outcome] = deque(maxlen=OUTCOMES_MAX)
-        self._news = Signal()
+        self._deliveries = Deliveries(on_outcome, self._institutions)
         self._stack: AsyncExitStack | None = None
 
     @property
@@ -117,10 +101,10 @@ class Harness(Collectives):
         """The claims that our principal has heard. For use inside the block."""
         return self._started().memory
 
-    def _started(self) -> Side:
-        if not hasattr(self, "_side"):
+    def _started(self) -> MemberConfig:
+        if not hasattr(self, "_config"):
             self._check_running()
-        return self._side
+        return self._config
 
     async def __aenter__(self) -> Self:
         if self._stack:
@@ -134,33 +118,44 @@ class Harness(Collectives):
         return self
 
     async def _set_up(self, stack: AsyncExitStack) -> None:
-        card, clock = self.identity.card, self._clock
-        journal = Journal(self._path, card.principal, card.agent, clock)
+        journal = self._journal = Journal(self._path, self.identity.card, self._clock)
         stack.callback(journal.close)
-        guards = self._policy, self.contacts, self._effects, self._approver, self._screen
-        gatekeeper = Gatekeeper(card, *guards, db=journal.db, clock=clock)
+        with journal.explained():
+            self._config = self._configure(stack)
+            tasks = await stack.enter_async_context(anyio.create_task_group())
+            stack.callback(tasks.cancel_scope.cancel)
+            self._router = ConversationRouter(self._relay, self._config, journal, self._deliveries, tasks)
+            await self._router.start()
+
+    def _configure(self, stack: AsyncExitStack) -> MemberConfig:
+        gatekeeper = Gatekeeper(
+            self.identity.card,
+            self._policy,
+            self.contacts,
+            self._effects,
+            self._approver,
+            self._screen,
+            db=self._journal.db,
+            clock=self._clock,
+        )
         for institution in self._institutions:
             gatekeeper.subscribe(institution.bars)
         claims = None if self._path is None else f"{Path(self._path).resolve()}-claims"
-        memory = stack.enter_context(gatekeeper.open_memory(self.identity, claims))
-        self._side = Side(
-            card=card,
+        return MemberConfig(
+            identity=self.identity,
             agent=self._agent,
             fallback=self._fallback,
             brief=self._brief,
             contacts=self.contacts,
             firewall=gatekeeper,
-            memory=memory,
+            memory=stack.enter_context(gatekeeper.open_memory(self.identity, claims)),
             relay_pinned=getattr(self._relay, "pinned", True),
             start=self.start,
             run=self.run,
+            clock=self._clock,
+            random=self._random,
+            verify_card=lru_cache(maxsize=1024)(Card.verify),
         )
-        tasks = await stack.enter_async_context(anyio.create_task_group())
-        stack.callback(tasks.cancel_scope.cancel)
-        self._mailbox = Mailbox(
-            self._relay, self.identity, journal, clock, self._random, tasks, self._take_part, self._fail
-        )
-        await self._mailbox.start()
 
     async def __aexit__(self, *raised: Any) -> bool | None:
         stack, self._stack = self._stack, None
@@ -172,10 +167,7 @@ class Harness(Collectives):
                 raise group.exceptions[0] from group.exceptions[0].__cause__
             raise
         finally:
-            for opened in self._opened.values():
-                opened.conversation._finish(Error("the harness was closed before the conversation ended"))
-            self._opened.clear()
-            self._news.notify()
+            self._deliveries.close()
 
     async def run(
         self,
@@ -210,13 +202,16 @@ class Harness(Collectives):
         return await self._open(self._draft(norm, roles, params or {}, attestations), brief)
 
     async def outcomes(self) -> AsyncIterator[Outcome]:
-        """Conversations as they finish, each once: others', resumed ones, and those of a cancelled `run`."""
+        """Conversations as they finish: others', resumed ones, and those of a cancelled `run`.
+
+        Each comes once, unless its outcome was provisional and an end turned up later.
+        """
         self._check_running()
-        while self._stack or self._outcomes:
-            if self._outcomes:
-                yield self._outcomes.popleft()
+        while (outcome := self._deliveries.take()) or self._stack:
+            if outcome:
+                yield outcome
             else:
-                await self._news.wait()
+                await self._deliveries.news.wait()
 
     def _check_running(self) -> None:
         if not self._stack:
@@ -259,78 +254,40 @@ class Harness(Collectives):
         try:
             return await conversation.outcome()
         except anyio.get_cancelled_exc_class():
-            self._disown(conversation)
+            self._deliveries.disown(conversation)
             raise
-
-    def _disown(self, conversation: Conversation) -> None:
-        if opened := self._opened.get(conversation.id):
-            opened.awaited = False
-        elif isinstance(conversation._result, Outcome):
-            self._publish(conversation._result)
-
-    def _publish(self, outcome: Outcome) -> None:
-        self._outcomes.append(outcome)
-        self._news.notify()
 
     async def _open(self, draft: Draft, brief: str, first: Move | None = None) -> Conversation:
-        relay = await self._mailbox.relay()
+        relay = await self._router.relay()
         self._check_running()
-        at, terms = self._clock(), draft.terms
+        at, members = self._clock(), list(draft.cards.values())
         opening = write_opening(
-            self.identity, relay, draft.cards.values(), terms, self._random, int(at) + OPENING_LIFE_S
+            self.identity, relay, members, draft.terms, self._random, int(at) + OPENING_LIFE_S
         )
-        id, asked_by = (
-            conversation_of(opening),
-            [self._mailbox.verify_card(each.card) for each in terms.asked_by],
+        if len(opening.body) > ENTRY_BYTES_MAX:
+            raise Refused(
+                f"encrypted and with its members' cards the opening takes {len(opening.body):,} bytes, "
+                f"and an entry is at most {ENTRY_BYTES_MAX:,} bytes"
+            )
+        id = conversation_of(opening)
+        invitation = self._config.invitation(
+            id, draft.fold, draft.terms, members, relay=relay, opened=at, parent=draft.parent
         )
-        rest = {
-            "conversation": id,
-            "relay": relay,
-            "opened": at,
-            "asked_by": asked_by,
-            "parent": draft.parent,
-        }
-        self._side.firewall.propose(self._side.invitation(draft.fold, terms, draft.cards, **rest))
-        self._opened[id] = _Opened(conversation := Conversation(id), first)
+        with self._journal.explained():
+            self._config.firewall.propose(invitation)
+            self._journal.save_opening(id, Sent(opening, encode([brief, draft.parent])))
+        conversation = self._deliveries.expect(id, first)
         try:
-            await self._mailbox.post(opening, encode([brief, draft.parent]))
-        except Refused:
-            self._opened.pop(id, None)
+            await self._router.post(opening)
+        except Refused as error:
+            self._deliveries.fail(id, error)
             raise
         except BaseException:  # the relay may have the opening all the same
-            self._disown(conversation)
+            self._deliveries.disown(conversation)
             raise
         return conversation
 
-    async def _take_part(self, seat: Seat) -> None:
-        opened = self._opened.get(seat.id)
-        try:
-            if seat.fold.norm.name == "notice":  # at once, so that it governs whatever arrived after it
-                self._inform("notice", seat.copy.transcript())
-            with contained():
-                await Member(seat, self._side, opened.first if opened else None).run(self._hand_over)
-        except Exception as error:  # such as a full disk; the journal keeps the conversation for a restart
-            log.exception("our part in %s failed", seat.id)
-            self._fail(seat.id, error)
 
-    def _fail(self, conversation: str, error: Exception) -> None:
-        if opened := self._opened.pop(conversation, None):
-            opened.conversation._finish(error)
-
-    def _inform(self, norm: str, transcript: Transcript) -> None:
-        for institution in self._institutions:
-            institution._observe(norm, transcript)
-
-    async def _hand_over(self, outcome: Outcome) -> None:
-        if outcome.norm != "notice":
-            self._inform(outcome.norm, outcome.transcript)
-        try:
-            with contained():
-                if self._on_outcome and inspect.isawaitable(result := self._on_outcome(outcome)):
-                    await result
-        except Exception:
-            log.exception("on_outcome failed for %s", outcome.id)
-        if opened := self._opened.pop(outcome.id, None):
-            opened.conversation._finish(outcome)
-        if not (opened and opened.awaited):
-            self._publish(outcome)
+def unfinished(harness: Harness) -> int:
+    """How many conversations a running harness is still in."""
+    return len(harness._router)

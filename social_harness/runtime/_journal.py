@@ -8,25 +8,27 @@ expires as early.
 """
 
 import heapq
-import os
-import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
+from social_harness._async import Signal
 from social_harness._clock import Clock
-from social_harness._conversation import Status
+from social_harness._conversation import SKEW_S
 from social_harness._errors import InputError, Invalid
-from social_harness._files import FilePath, file_errors
+from social_harness._files import FilePath
 from social_harness._json import decode, encode
-from social_harness.identity import Signed
+from social_harness._sqlite import Format, create_private, damaged, transaction, try_lock
+from social_harness.identity import Card, Signed
 from social_harness.messaging import Batch, Record
 from social_harness.messaging._internal import Opening
+from social_harness.runtime import _ready as io
+from social_harness.runtime._ready import Delivery, EffectResult, Purpose, Saved, Sent
 
-VERSION = 1
 REMEMBERED_S = 7 * 86_400  # so an honest relay would have to delay an opening this long to have it dropped
-_APPLICATION = 0x53484A4C  # "SHJL", so that nobody else's database is mistaken for a journal
 
 _TABLES = (
     "owner (principal TEXT)",
@@ -36,159 +38,206 @@ _TABLES = (
     "sent (conversation TEXT, slot TEXT, entry BLOB, note BLOB, PRIMARY KEY (conversation, slot))",
     "effects (conversation TEXT, place INTEGER, status TEXT, why TEXT, PRIMARY KEY (conversation, place))",
 )
+_FORMAT = Format(
+    name="journal",
+    application_id=0x53484A4C,  # "SHJL"
+    version=1,
+    tables=[
+        *(f"CREATE TABLE {table}" for table in _TABLES),
+        "CREATE INDEX unfinished ON conversations (arrival) WHERE NOT finished",
+    ],
+    if_lost="; with a new journal, the agent forgets what it has spent, disclosed and learnt about others",
+)
+# A journal without this table means the same as one in which it is empty, so it needs no new version.
+_DELIVERIES = "deliveries (conversation TEXT PRIMARY KEY, status TEXT, provisional INTEGER, at REAL)"
+
+log = logging.getLogger("social_harness")
 
 
-class Sent(NamedTuple):
-    """Bytes that we signed. The note stays with us: an opening's brief, or the act behind a commitment."""
-
-    entry: Signed
-    note: bytes
+class _Arrival(NamedTuple):
+    relay: str
+    number: int
+    expires: int | None
 
 
 class Journal:
-    """One principal's SQLite file, held by one process at a time. With no path it is in memory."""
+    """One principal's SQLite file, held by one process at a time. With no path it is in memory.
 
-    def __init__(self, path: FilePath | None, principal: str, agent: str, clock: Clock) -> None:
-        self.path, self._agent, self._clock = path, agent, clock
+    The firewall keeps its tables in the same database, `db`, so that one commit can cover both.
+    """
+
+    def __init__(self, path: FilePath | None, card: Card, clock: Clock) -> None:
+        self.path = path
+        self.lost_until = -inf if path is None else clock() + SKEW_S
+        """A file may be an earlier copy, which lacks what we did until now. Memory vouches for nothing."""
+        self.grew = Signal()
+        """Notified whenever `knows` becomes true of another conversation."""
+        self._agent = card.agent
+        self._clock = clock
+        self._undecided: dict[str, _Arrival] = {}  # in order; not on disk, so a restart must fetch them again
         self._lapsing: list[tuple[float, int, str]] = []  # a heap: when to forget, the expiry, the id
         self._forgotten = -1  # the latest expiry of any that we forgot
-        with ExitStack() as opened:
-            try:
-                if path is not None:
-                    opened.callback(_lock(path).close)
-                self.db = sqlite3.connect(Path(path).absolute() if path else ":memory:", isolation_level=None)
-                opened.callback(self.db.close)
-                self._prepare(principal)
-            except sqlite3.Error as error:
-                if error.sqlite_errorname == "SQLITE_BUSY":
-                    hint = "stop the other harness: two that share a key could sign two answers"
-                    raise InputError("the journal is in use", place=path, hint=hint) from None
-                raise self._unusable(f"this is not a journal: {error}") from None
+        self._trouble: str | None = None
+        with ExitStack() as opened, self.explained():
+            if path is not None:
+                opened.callback(_lock(path))
+            self.db = _FORMAT.open(path, card.principal)
+            opened.callback(self.db.close)
+            self.db.execute(f"CREATE TABLE IF NOT EXISTS {_DELIVERIES}")
+            query = "SELECT relay, arrival FROM mailboxes WHERE agent = ? ORDER BY rowid"
+            self._latest: dict[str, int] = dict(self.db.execute(query, [self._agent]))
             self.close = opened.pop_all().close
 
-    def _prepare(self, principal: str) -> None:
-        db = self.db
-        if not db.execute("SELECT 1 FROM sqlite_master").fetchall():
-            with self._transaction():
-                for table in _TABLES:
-                    db.execute(f"CREATE TABLE {table}")
-                db.execute("CREATE INDEX unfinished ON conversations (arrival) WHERE NOT finished")
-                db.execute("INSERT INTO owner VALUES (?)", [principal])
-                db.execute(f"PRAGMA application_id = {_APPLICATION}")
-                db.execute(f"PRAGMA user_version = {VERSION}")
-        if db.execute("PRAGMA application_id").fetchone() != (_APPLICATION,):
-            raise self._unusable("this database is not a journal")
-        if (version := db.execute("PRAGMA user_version").fetchone()[0]) != VERSION:
-            raise InputError(
-                f"journal version {version} is unknown", place=self.path, hint="upgrade social-harness"
-            )
-        if db.execute("SELECT principal FROM owner").fetchone() != (principal,):
-            raise self._unusable("this is another principal's journal")
-        for setting in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON"):
-            db.execute(f"PRAGMA {setting}")
+    def explained(self) -> AbstractContextManager[None]:
+        """Within this block, a failure of the database is an `InputError` that says what to do."""
+        return _FORMAT.explained(self.path)
 
-    def _unusable(self, cause: str) -> InputError:
-        return InputError(cause, place=self.path, hint="name your journal, or a file that does not exist yet")
+    def damaged(self, how: object) -> InputError:
+        return damaged(how, self.path, _FORMAT.name, _FORMAT.if_lost)
 
-    @contextmanager
-    def _transaction(self) -> Iterator[None]:
-        with self.db:
-            self.db.execute("BEGIN IMMEDIATE")
-            yield
+    def complain(self, error: Exception) -> None:
+        """Log trouble with storage that is going to be retried, once and not for every try."""
+        if self._trouble != str(error):
+            self._trouble = str(error)
+            log.error("cannot write to the disk, and will keep trying; is it full? (%s)", error)
 
-    def since(self, relay: str | None = None) -> int:
-        """The last arrival that we took from that relay's mailbox, or from the one we used last."""
-        query = (
-            "SELECT arrival FROM mailboxes WHERE agent = ? AND relay = coalesce(?, relay) ORDER BY rowid DESC"
-        )
-        row = self.db.execute(query, [self._agent, relay]).fetchone()
-        return int(row[0]) if row else 0
+    # The mailbox.
+
+    def since(self, relay: str | None) -> int:
+        """The last arrival that we took from that relay's mailbox, or with None from the one used last."""
+        return self._latest.get(relay or next(reversed(self._latest), ""), 0)
 
     def knows(self, conversation: str) -> bool:
         return bool(self.db.execute("SELECT 1 FROM conversations WHERE id = ?", [conversation]).fetchone())
 
     def may_repeat(self, batch: Batch) -> bool:
         """Whether we have met this opening before, or could have and would no longer know."""
-        if self.knows(batch.conversation):
+        if batch.conversation in self._undecided or self.knows(batch.conversation):
             return True
         expires = _expiry(batch) if self._forgotten >= 0 else None
         return expires is not None and 0 <= expires <= self._forgotten
 
-    def arrived(self, batch: Batch, relay: str, *, finished: bool = False) -> None:
-        """A conversation's first records, and with them our new place in the mailbox."""
-        with self._transaction():
-            row = batch.conversation, self._agent, batch.arrival, finished
-            self.db.execute("INSERT INTO conversations VALUES (?, ?, ?, NULL, ?)", row)
-            self.db.execute("REPLACE INTO mailboxes VALUES (?, ?, ?)", [relay, self._agent, batch.arrival])
-            if not finished:
-                self._extend(batch.conversation, 0, batch.records, batch.receipt)
-        if not self.path and (expires := _expiry(batch)) is not None:
-            self._forget()
-            due = max(expires, self._clock()) + REMEMBERED_S
-            heapq.heappush(self._lapsing, (due, expires, batch.conversation))
+    def arrived(self, batch: Batch, relay: str) -> None:
+        """Note a new conversation. Nothing is written until its first `commit`, or until it is `skipped`."""
+        self._latest[relay] = batch.arrival
+        expires = _expiry(batch) if self.path is None else None
+        self._undecided[batch.conversation] = _Arrival(relay, batch.arrival, expires)
 
-    def _forget(self) -> None:
-        at = self._clock()
-        while self._lapsing and self._lapsing[0][0] < at:
-            _, expires, id = heapq.heappop(self._lapsing)
-            if self.db.execute("DELETE FROM conversations WHERE id = ? AND finished", [id]).rowcount:
-                self._forgotten = max(self._forgotten, expires)
-            else:
-                heapq.heappush(self._lapsing, (at + REMEMBERED_S, expires, id))
+    def skipped(self, conversation: str, *, durably: bool) -> None:
+        """Move past a conversation and keep nothing of it, not even its id."""
+        try:
+            if durably:
+                self._save_place(conversation)
+        finally:
+            del self._undecided[conversation]
 
-    def extend(self, conversation: str, seq: int, records: Sequence[Record], receipt: Signed) -> None:
-        if self.path:
-            with self._transaction():
-                self._extend(conversation, seq, records, receipt)
+    def _save_place(self, decided: str) -> None:
+        """Our place in the mailbox stays before any other conversation that is still undecided."""
+        if self.path is not None:
+            relay = self._undecided[decided].relay
+            others = (each for id, each in self._undecided.items() if id != decided and each.relay == relay)
+            place = next((each.number - 1 for each in others), self._latest[relay])
+            self.db.execute("REPLACE INTO mailboxes VALUES (?, ?, ?)", [relay, self._agent, place])
 
-    def _extend(self, conversation: str, seq: int, records: Sequence[Record], receipt: Signed) -> None:
-        if self.path:  # a journal in memory is never read back
-            rows = ((conversation, place, encode(record)) for place, record in enumerate(records, seq))
-            self.db.executemany("INSERT INTO records VALUES (?, ?, ?)", rows)
-            self.db.execute(
-                "UPDATE conversations SET receipt = ? WHERE id = ?", [encode(receipt), conversation]
-            )
+    # Conversations.
 
-    def unfinished(self) -> list[Batch]:
+    def unfinished(self) -> Iterator[tuple[Batch, Saved]]:
         """Our copy of each conversation that is still to be seen to, in order of arrival."""
         query = (
             "SELECT id, arrival, receipt FROM conversations WHERE NOT finished AND agent = ? ORDER BY arrival"
         )
-        return [
-            Batch(0, conversation, arrival, 0, "", self._records(conversation), decode(receipt, Signed))
-            for conversation, arrival, receipt in self.db.execute(query, [self._agent]).fetchall()
-        ]
+        for id, arrival, receipt in self.db.execute(query, [self._agent]).fetchall():
+            rows = self.db.execute("SELECT record FROM records WHERE conversation = ? ORDER BY seq", [id])
+            records = tuple(decode(record, Record) for (record,) in rows)
+            if not records:
+                raise Invalid(f"it has no record of the conversation {id}")
+            batch = Batch(0, id, arrival, 0, "", records, decode(receipt, Signed), more=True)
+            yield batch, Saved(len(records), self.sent(id), self._results(id), self._delivery(id))
 
-    def _records(self, conversation: str) -> tuple[Record, ...]:
-        rows = self.db.execute(
-            "SELECT record FROM records WHERE conversation = ? ORDER BY seq", [conversation]
-        )
-        return tuple(decode(record, Record) for (record,) in rows)
+    def sent(self, conversation: str) -> dict[str, Sent]:
+        """What we have signed in a conversation, by purpose."""
+        rows = self.db.execute("SELECT slot, entry, note FROM sent WHERE conversation = ?", [conversation])
+        return {purpose: Sent(decode(entry, Signed), note) for purpose, entry, note in rows}
 
-    def sent(self, conversation: str, slot: str) -> Sent | None:
-        query = "SELECT entry, note FROM sent WHERE conversation = ? AND slot = ?"
-        row = self.db.execute(query, [conversation, slot]).fetchone()
-        return Sent(decode(row[0], Signed), row[1]) if row else None
+    def _results(self, conversation: str) -> list[EffectResult]:
+        query = "SELECT status, why FROM effects WHERE conversation = ? ORDER BY place"
+        return [EffectResult(*row) for row in self.db.execute(query, [conversation])]
 
-    def sending(self, conversation: str, slot: str, entry: Signed, note: bytes = b"") -> Sent:
-        """Call this before anyone sees `entry`. A slot is filled once, so we cannot say two things."""
-        self.db.execute("INSERT INTO sent VALUES (?, ?, ?, ?)", [conversation, slot, encode(entry), note])
-        return Sent(entry, note)
+    def _delivery(self, conversation: str) -> Delivery | None:
+        query = "SELECT status, provisional, at FROM deliveries WHERE conversation = ?"
+        row = self.db.execute(query, [conversation]).fetchone()
+        return Delivery(row[0], bool(row[1]), row[2]) if row else None
 
-    def effect(self, conversation: str, place: int) -> tuple[Status, str] | None:
-        query = "SELECT status, why FROM effects WHERE conversation = ? AND place = ?"
-        row = self.db.execute(query, [conversation, place]).fetchone()
-        return (row[0], row[1]) if row else None
+    def save_opening(self, conversation: str, opening: Sent) -> None:
+        """Call this before anyone sees an opening of ours, so that we know it when it comes back."""
+        self._save_entry(conversation, Purpose.OPENING, opening)
 
-    def settled(self, conversation: str, place: int, status: Status, why: str) -> None:
-        self.db.execute("INSERT INTO effects VALUES (?, ?, ?, ?)", [conversation, place, status, why])
+    def drop_opening(self, conversation: str) -> None:
+        """The relay has refused it."""
+        self.db.execute("DELETE FROM sent WHERE conversation = ?", [conversation])
 
-    def finish(self, conversation: str) -> None:
-        with self._transaction():
-            self.db.execute("UPDATE conversations SET finished = 1 WHERE id = ?", [conversation])
-            self.db.execute("DELETE FROM sent WHERE conversation = ?", [conversation])
-            if not self.path:
-                self.db.execute("DELETE FROM effects WHERE conversation = ?", [conversation])
+    def commit(
+        self,
+        conversation: str,
+        writes: Sequence[io.Write],
+        to_firewall: Callable[[io.HoldAgain | io.Release], None] | None = None,
+    ) -> None:
+        """Carry out a member's writes, all or none. Those for the firewall go `to_firewall`."""
+        arrival = self._undecided.get(conversation)
+        if self.path is None:  # a journal in memory is never read back
+            writes = [each for each in writes if isinstance(each, io.Finish | io.HoldAgain | io.Release)]
+        if not (writes or arrival):
+            return
+        with transaction(self.db):
+            if arrival:
+                row = conversation, self._agent, arrival.number
+                self.db.execute("INSERT INTO conversations VALUES (?, ?, ?, NULL, 0)", row)
+                self._save_place(conversation)
+            for write in writes:
+                if not isinstance(write, io.HoldAgain | io.Release):
+                    self._write(conversation, write)
+                elif to_firewall:
+                    to_firewall(write)
+        self._trouble = None
+        if arrival:
+            del self._undecided[conversation]
+            self._forget_in_time(conversation, arrival.expires)
+            self.grew.notify()
+
+    def _write(self, id: str, write: io.Write) -> None:
+        db = self.db
+        match write:
+            case io.SaveRecords(first, records, receipt):
+                rows = ((id, seq, encode(record)) for seq, record in enumerate(records, first))
+                db.executemany("INSERT INTO records VALUES (?, ?, ?)", rows)
+                db.execute("UPDATE conversations SET receipt = ? WHERE id = ?", [encode(receipt), id])
+            case io.SaveEntry(purpose, sent):
+                self._save_entry(id, purpose, sent)
+            case io.SaveResult(index, result):
+                db.execute("INSERT INTO effects VALUES (?, ?, ?, ?)", [id, index, *result])
+            case io.SaveDelivery(delivery):
+                db.execute("REPLACE INTO deliveries VALUES (?, ?, ?, ?)", [id, *delivery])
+            case io.Finish():
+                db.execute("UPDATE conversations SET finished = 1 WHERE id = ?", [id])
+                db.execute("DELETE FROM sent WHERE conversation = ?", [id])
+                db.execute("DELETE FROM deliveries WHERE conversation = ?", [id])
+
+    def _save_entry(self, conversation: str, purpose: str, sent: Sent) -> None:
+        row = conversation, purpose, encode(sent.entry), sent.note
+        self.db.execute("INSERT INTO sent VALUES (?, ?, ?, ?)", row)
+
+    def _forget_in_time(self, conversation: str, expires: int | None) -> None:
+        """Plan to drop this id from a journal in memory, and drop the finished ones whose time has come."""
+        if expires is None:
+            return
+        now = self._clock()
+        heapq.heappush(self._lapsing, (max(expires, now) + REMEMBERED_S, expires, conversation))
+        while self._lapsing[0][0] < now:
+            _, expires, id = heapq.heappop(self._lapsing)
+            if self.db.execute("DELETE FROM conversations WHERE id = ? AND finished", [id]).rowcount:
+                self._forgotten = max(self._forgotten, expires)
+            else:
+                heapq.heappush(self._lapsing, (now + REMEMBERED_S, expires, id))
 
 
 def _expiry(batch: Batch) -> int | None:
@@ -199,22 +248,13 @@ def _expiry(batch: Batch) -> int | None:
         return -1  # there is nothing in it to repeat
 
 
-def _lock(path: FilePath) -> sqlite3.Connection:
-    """SQLite's own lock, which works on every system and dies with its process.
+def _lock(path: FilePath) -> Callable[[], None]:
+    """Keep other harnesses out, and return the way to let go.
 
-    It is on a second file, so that commands which only read the journal can run beside the harness.
+    The lock is on a second file, so that commands which only read the journal can run beside the harness.
     """
-    if not os.path.lexists(path):
-        with file_errors(path, "create"):
-            Path(path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            Path(path).touch(0o600)
-    if not Path(path).is_file():
-        raise InputError("a journal is a file, and this is not", place=path)
-    lock = sqlite3.connect(f"{Path(path).resolve()}-lock", timeout=0, isolation_level=None)
-    try:
-        lock.execute("PRAGMA journal_mode = OFF")
-        lock.execute("BEGIN EXCLUSIVE")
-    except sqlite3.Error:
-        lock.close()
-        raise
-    return lock
+    create_private(path, "journal")
+    if (lock := try_lock(f"{Path(path).resolve()}-lock")) is None:
+        hint = "stop the other harness: two that share a key could sign two answers"
+        raise InputError("the journal is in use", place=path, hint=hint)
+    return lock.close

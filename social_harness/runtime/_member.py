@@ -1,138 +1,487 @@
-"""Our part in one conversation, from admission to outcome. However others behave, it ends."""
+"""One member's part in one conversation, as a state machine that does no I/O and reads no clock.
 
-from collections import Counter
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from functools import partial
-from typing import Literal
+A driver tells the member what has happened: a batch came, the connection broke, the agent chose a move.
+After each event it calls `ready(now)`, which answers with what to write to the journal, one thing to do, and
+when to ask again. That answer follows from the member's state alone, so asking twice is harmless, and a
+request that the driver could not carry out is simply made again. A member built from what the journal
+remembers asks for the same things as the one before it, which is all that recovery takes.
 
-import anyio
+    ADMITTING -> FOLLOWING -> DECIDING -> SENDING -> FOLLOWING ... -> SETTLING -> CLOSING -> DONE
+                     ^                                                   ^           ^
+                     '--------------> LEAVING ---------------------------'-----------'
 
-from social_harness import _telemetry
-from social_harness._errors import Refused
-from social_harness._moves import Move
-from social_harness.firewall._internal import Gate
-from social_harness.runtime._copy import Broken
-from social_harness.runtime._floor import Floor
-from social_harness.runtime._outcome import Change, Outcome
-from social_harness.runtime._seat import SEND_S, Seat
-from social_harness.runtime._settle import Settlement
-from social_harness.runtime._side import Side
-from social_harness.runtime._speaker import Speaker
-from social_harness.runtime._view import View
+Three rules run through the states.
 
-OUTAGE_S = 3600  # for which we go on trying to send a report, once the outcome is delivered
-SCREENING_S = 30  # for the text in an outcome that the agent had not been shown
+*Read before acting.* The member signs and sends only while it is caught up: it has read the log to the
+relay's end since it last lost touch. It acts only on a log whose receipt it has checked. If the log has a
+move of ours that the journal has lost, the member adopts that move instead of making another.
+
+*A promise outlives the clock.* When the time bound passes, the member does not conclude that nothing came of
+its offers, for it may have slept through the end. It declines, and lets go only once the log itself shows
+that decline, a time past the bound, and no end. Until then any end that turns up is settled. If the relay is
+out of reach, the principal meanwhile gets a provisional outcome.
+
+*Admission comes before cost.* Nothing is written to the journal but the id, unless the firewall admits us.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from enum import Enum, auto
+from functools import cached_property
+from math import inf
+from typing import NamedTuple
+
+from social_harness._conversation import SKEW_S, Result, VerifiedLog, Writer
+from social_harness.identity import Card, Signed
+from social_harness.messaging import Batch
+from social_harness.norms._internal import Due
+from social_harness.runtime import _ready as io
+from social_harness.runtime._outbox import Outbox
+from social_harness.runtime._ready import ClearedMove, Delivery, EffectResult, Ending, Ready, Saved
+
+MARGIN_S = 5  # of a turn, or a tenth if that is less, is kept for sending the move
+LATE_S = 30  # for a turn that is overdue, but that nobody has timed out yet
+STAGGER_S = 0.5  # between one group of members' timeouts and the next
+PATIENCE_S = 60  # with the relay, before the principal hears how things stand
+FOLLOW_S = 30 * 86_400  # after that, for an end to turn up or for our last word to get through
+LAST_CHANCE_S = 3600  # after a start or a sleep, even if `FOLLOW_S` has passed
+ENDORSEMENT_S = 60  # the least that we wait for counterparties; a norm with longer turns gets one of those
+LINGER_S = 10  # for the others' reports, so that outcomes and transcripts show them
+RECHECK_S = 5  # for a clock to be set right, or for members to reconnect
+
+OUT_OF_TIME = "it had not ended within the norm's time bound"
+RELAY_AHEAD = f"the relay's clock is more than {SKEW_S} s ahead of ours"
+
+
+class State(Enum):
+    ADMITTING = auto()
+    """The firewall has yet to say whether we take part."""
+    FOLLOWING = auto()
+    """We wait for our turn, and time out whoever lets a deadline pass."""
+    DECIDING = auto()
+    """It is our turn, and we have signed nothing for it."""
+    SENDING = auto()
+    """Our entry for this turn is on its way."""
+    LEAVING = auto()
+    """Time is up, or the relay's clock and ours disagree. We make no move, but our promises stand."""
+    SETTLING = auto()
+    """It has ended, and we carry out our effects."""
+    CLOSING = auto()
+    """We tell the others and our principal how it went."""
+    DONE = auto()
+
+
+class TurnOver(Exception):
+    """The log has left the turn for which a move was made."""
+
+
+class _Stay(NamedTuple):
+    """To stay in the same state: what to ask for meanwhile, and until when."""
+
+    request: io.Request | None = None
+    wake_at: float = inf
 
 
 class Member:
-    def __init__(self, seat: Seat, side: Side, first: Move | None) -> None:
-        self._seat, self._side, self._first = seat, side, first
-        self._view_through = partial(View, seat.replica, side.card, side.contacts)
-        self._view: View | None = None
-        self._gate: Gate | None = None
-        self._speaker: Speaker | None = None
-        self._changes: list[Change] = []
-        self._settlement: Settlement | None = None
+    """Our part in the conversation of `log`. `slack_s` is added to the norm's time bound."""
 
-    async def run(self, deliver: Callable[[Outcome], Awaitable[None]]) -> None:
-        """The outcome is delivered before the journal lets go, so a crash may repeat it but not lose it."""
-        seat = self._seat
-        if seat.resumed:
-            await seat.link.connected()  # it may have ended while we were away
-        with _telemetry.conversation(seat.id, seat.replica.norm.name) as span:
-            try:
-                status, why = await self._take_part()
-            except Broken as error:
-                status, why = "abandoned", str(error)
-            outcome = await self._outcome(status, why)
-            span.set(status=status, end=outcome.end)
-        await deliver(outcome)
-        if self._settlement:
-            with anyio.move_on_after(OUTAGE_S):
-                await self._settlement.tell()
-        seat.journal.finish(seat.id)
-        if self._gate:
-            self._gate.close(ended=status == "ended", faulty=seat.copy.faulty)
+    def __init__(
+        self, log: VerifiedLog, writer: Writer, card: Card, saved: Saved, slack_s: float, now: float
+    ) -> None:
+        self._log = log
+        self._replica = log.replica
+        self._fold = log.replica.fold
+        self._card = card
+        self._me = card.principal
+        self._slack_s = slack_s
+        # Members send timeouts in doubling groups, the opener first, so one is the rule and a crowd is rare.
+        rank = 0 if self._me == self._replica.opener else self._fold.members.index(self._me) + 1
+        self._stagger_s = STAGGER_S * rank.bit_length() + 0.01
 
-    async def _take_part(self) -> tuple[Literal["ended", "declined", "abandoned"], str]:
-        seat, fold = self._seat, self._seat.fold
-        seat.copy.confirm()
-        try:
-            self._gate = gate = await self._admit()
-        except Refused as error:
-            await self._decline()
-            return "declined", str(error)
-        self._view = view = self._view_through(gate)
-        self._speaker = Speaker(seat, self._side, gate, view, self._first)
-        with anyio.move_on_after(gate.expires - seat.clock()):
-            await Floor(seat, self._speaker).run()
-        seat.copy.confirm()
-        if fold.end is None:
-            await self._decline()
-            return "abandoned", "it had not ended within the norm's time bound"
-        self._settlement = settlement = Settlement(seat, gate, view)
-        await settlement.run()
-        view.until = seat.clock() + SCREENING_S
-        for due, status, why in settlement.results:
-            types = {
-                name: arg.type
-                for each in seat.replica.norm.ends[fold.end]
-                if each.do == due.do
-                for name, arg in each.args.items()
-            }
-            self._changes.append(
-                Change(due.do, await view.values(seat.replica.opener, types, due.args), status, why)
+        # What the journal has, or will have once `_writes` are committed.
+        self._outbox = Outbox(log, writer, saved.sent, self._save)
+        self._records_saved = saved.records
+        self._results = list(saved.results)
+        self._delivery = saved.delivery
+        self._writes: list[io.Write] = []
+
+        self._admitted = False
+        self._irreversible: Collection[str] = ()
+        self._withdrawing = saved.delivery is not None
+        self._turn = 0  # the latest that we have taken up
+        self._move: ClearedMove | None = None
+        self._ending: tuple[Ending, str] | None = None
+        self._acknowledged = False
+
+        self.state = State.ADMITTING
+        self._stay = _Stay()
+        self._now = now
+        self._since = now  # our latest progress, from which all waiting is counted
+        if self._delivered_for_good:
+            assert saved.delivery
+            self._admitted = True
+            self.state = self._close(saved.delivery.status, "")
+
+    # Events.
+
+    def receive(self, batch: Batch, now: float) -> None:
+        """The relay has sent more of the log, or some of it again."""
+        our_entries = self._log.our_entries
+        self._log.extend(batch)
+        if self._log.our_entries > our_entries:
+            self._since = now
+        if self._admitted:
+            self._outbox.adopt()
+
+    def lose_touch(self) -> None:
+        """The connection broke, or the clock jumped. The log may have grown unseen."""
+        self._log.caught_up = False
+
+    def admitted(self, irreversible: Collection[str]) -> None:
+        """We take part. The effects named cannot be undone, and so wait for endorsements."""
+        self._stay = _Stay()
+        self._admitted = True
+        self._irreversible = irreversible
+        self._save_records()
+        self._outbox.adopt()
+
+    def refused(self, why: str) -> None:
+        """The firewall keeps us out. The reason is for our principal only."""
+        self._stay = _Stay()
+        self._ending = "declined", why
+
+    def submit(self, turn: int, move: ClearedMove | None) -> None:
+        """Our move, or None for silence. Raises `TurnOver` if it is too late. This is the only such check."""
+        if self.state is not State.DECIDING or not turn == self._turn == self._fold.turn:
+            raise TurnOver
+        self._move = move
+        if move is None:
+            self.state = State.FOLLOWING
+
+    def withdraw(self) -> None:
+        """Make no more moves, and tell the others not to wait for any. What we have said stands."""
+        self._withdrawing = True
+
+    def acknowledged(self) -> None:
+        """The relay has taken the entry of a `SendBlind`."""
+        self._acknowledged = True
+
+    def effect_done(self, result: EffectResult, now: float) -> None:
+        """What became of our next effect."""
+        self._stay = _Stay()
+        self._since = now
+        self._save(io.SaveResult(len(self._results), result))
+        self._results.append(result)
+
+    def delivered(self, now: float) -> None:
+        """Our principal has the outcome. A crash before that is saved repeats it, and cannot lose it."""
+        request, self._stay = self._stay.request, _Stay()
+        assert isinstance(request, io.Deliver)
+        self._withdrawing = True
+        self._note_delivery(Delivery(request.status, request.provisional, now))
+
+    def written(self) -> None:
+        """The writes of the last `Ready` are committed."""
+        self._writes.clear()
+
+    def ready(self, now: float) -> Ready:
+        """Move on as far as events and the time allow, and say what is needed next."""
+        if now > self._stay.wake_at + PATIENCE_S:  # we slept, and nobody could have answered us meanwhile
+            self._since = now
+        self._now = now
+        # These reach the principal's own code, and so are never called off halfway.
+        if not isinstance(self._stay.request, io.Admit | io.RunEffect | io.Deliver):
+            self._stay = self._advance()
+            if isinstance(self._stay.request, io.Send | io.RunEffect | io.Deliver):
+                self._save_records()
+        return Ready(tuple(self._writes), *self._stay)
+
+    def _advance(self) -> _Stay:
+        while True:
+            step = _STEPS[self.state](self)
+            if self._log.unconfirmed and self._relies_on_log(step):
+                self._log.confirm()
+                if self._log.distrust:
+                    continue
+            if isinstance(step, _Stay):
+                return step
+            self._enter(step)
+
+    def _relies_on_log(self, step: State | _Stay) -> bool:
+        """One who only follows the log need check no receipt, and most entries are others' turns."""
+        if isinstance(step, _Stay):
+            return step.request is not None and step.request != self._stay.request
+        return step is not State.FOLLOWING
+
+    def _enter(self, state: State) -> None:
+        self.state = state
+        self._since = self._now
+        match state:
+            case State.DECIDING:
+                self._turn, self._move = self._fold.turn, None
+            case State.SENDING:
+                self._turn = self._fold.turn
+            case State.LEAVING:
+                self._turn = 0  # if we are in time after all, an open turn is ours to take up again
+            case State.DONE:
+                self._writes.append(io.Finish())
+
+    # The states. Each gives the next one, or what to do while it lasts.
+
+    def _admitting(self) -> State | _Stay:
+        if self._admitted:
+            return State.FOLLOWING
+        if self._ending:
+            return State.CLOSING
+        took_part = bool(self._log.found)
+        if not (took_part or self._records_saved):  # we have promised nothing, as far as we have read
+            if self._log.distrust:
+                return self._close("abandoned", self._log.distrust)
+            if (self._relay_ahead or not self._log.caught_up) and self._now < self._since + PATIENCE_S:
+                return _Stay(None, self._now + RECHECK_S)
+            if self._relay_ahead:
+                return self._close("abandoned", RELAY_AHEAD)
+        return _Stay(io.Admit(took_part))
+
+    def _following(self) -> State | _Stay:
+        if state := self._interruption():
+            return state
+        if not self._log.caught_up:
+            return _Stay(None, self._bound)
+        if self._withdrawing and self._me not in self._replica.declined:
+            return _Stay(io.Send(self._outbox.decline(self._now)), self._bound)
+        if self._has_floor and self._fold.turn != self._turn:
+            if self._outbox.has_answer():
+                return State.SENDING
+            if self._fold.phase != "reveal":
+                return State.DECIDING
+        deadline = self._replica.deadline / 1000
+        if self._now < deadline + self._stagger_s:
+            return _Stay(None, min(deadline + self._stagger_s, self._bound))
+        return self._time_out(deadline, self._bound)
+
+    def _deciding(self) -> State | _Stay:
+        if state := self._interruption():
+            return state
+        if self._now >= self._card.expires:  # our authority to make promises has run out
+            self._withdrawing = True
+        if self._withdrawing or self._fold.turn != self._turn or not self._has_floor:
+            return State.FOLLOWING
+        if self._move:
+            return State.SENDING if self._log.caught_up else _Stay(None, self._bound)
+        margin_s = min(self._fold.within / 10, MARGIN_S)
+        until = self._replica.deadline / 1000 - margin_s
+        if until <= self._since:  # we slept, or our clock is fast
+            until = self._since + min(self._fold.within, LATE_S)
+        if self._now >= until + margin_s:
+            return State.FOLLOWING
+        return _Stay(io.AskForMove(self._turn, until), until + margin_s)
+
+    def _sending(self) -> State | _Stay:
+        if state := self._interruption():
+            return state
+        if self._fold.turn != self._turn or not self._has_floor:
+            return State.FOLLOWING
+        if not self._log.caught_up:
+            return _Stay(None, self._bound)
+        return _Stay(io.Send(self._outbox.answer(self._move, self._now)), self._bound)
+
+    def _interruption(self) -> State | None:
+        """What takes us out of the round of turns, if anything does."""
+        if self._log.distrust:
+            return self._close("abandoned", self._log.distrust)
+        if self._relay_ahead:
+            return State.LEAVING
+        if self._fold.end is not None:
+            return State.SETTLING
+        return State.LEAVING if max(self._now, self._log.time) >= self._bound else None
+
+    def _leaving(self) -> State | _Stay:
+        if self._interruption() is not State.LEAVING:
+            return State.FOLLOWING
+        ahead, declined = self._relay_ahead, self._me in self._replica.declined
+        why = RELAY_AHEAD if ahead else OUT_OF_TIME
+        if declined and self._log.time >= self._bound and self._log.caught_up and not ahead:
+            return self._close("abandoned", why)
+        until = self._patient_until
+        if self._now >= until:
+            return (
+                self._close("abandoned", why) if self._delivery else _Stay(io.Deliver("abandoned", why, True))
             )
-        with suppress(Broken):  # the end stands, and the transcript stops at the last good receipt
-            seat.copy.confirm()
-        absent = view.label(sorted(seat.replica.declined))
-        return "ended", fold.why + (f" Declined to take part: {', '.join(absent)}." if absent else "")
+        if ahead and not self._delivery:  # our own clock may be about to be set right, as after a sleep
+            return _Stay(None, min(until, self._now + RECHECK_S))
+        if ahead:
+            until = min(until, self._log.time - SKEW_S)
+        if self._log.caught_up and not declined and self._fold.end is None:
+            return _Stay(io.Send(self._outbox.decline(self._now)), until)
+        if self._log.caught_up and not ahead:  # only a new entry can show that the relay's time is up too
+            return self._time_out(self._bound, until)
+        return _Stay(None, until)
 
-    async def _admit(self) -> Gate:
-        seat, replica = self._seat, self._seat.replica
-        invitation = self._side.invitation(
-            seat.fold,
-            replica.terms,
-            replica.cards,
-            conversation=seat.id,
-            arrival=seat.copy.arrival,
-            relay=replica.log.opening.relay,
-            opened=replica.opened_at / 1000,
-            asked_by=replica.asked_by,
-            parent=seat.parent,
-            resumed=seat.resumed,
+    def _settling(self) -> State | _Stay:
+        while len(self._results) < len(self._dues):
+            step = self._settle(len(self._results))
+            if isinstance(step, _Stay):
+                return step
+            self.effect_done(step, self._now)
+        return self._close("ended", self._fold.why)
+
+    def _settle(self, index: int) -> EffectResult | _Stay:
+        """The result of this effect if it needs no handler, or else the way to one."""
+        due, reported = self._dues[index], self._replica.reports.get(self._me, ())
+        if index < len(reported):
+            return EffectResult(reported[index].status, "we reported so earlier")
+        for earlier, result in zip(self._dues, self._results, strict=False):
+            if result.status != "applied":
+                return EffectResult("declined", f"it follows the effect {earlier.do}, which was not applied")
+        if not self._log.ever_caught_up and self._now < self._since + PATIENCE_S:
+            return _Stay(None, self._since + PATIENCE_S)  # the log may show that we have carried it out
+        if due.do in self._irreversible:
+            if self._log.distrust:
+                return EffectResult("in doubt", f"it cannot be undone, and {self._log.distrust}")
+            if missing := sorted({self._me, *due.counterparties} - self._replica.endorsed):
+                return self._await_endorsements(missing)
+        return _Stay(io.RunEffect(index, due, self._outbox.consented(due)))
+
+    def _await_endorsements(self, missing: Sequence[str]) -> EffectResult | _Stay:
+        doubt = EffectResult(
+            "in doubt", f"it cannot be undone, and {', '.join(missing)} did not endorse the end"
         )
-        return await self._side.firewall.admit(invitation)
+        until = self._since + max(ENDORSEMENT_S, *self._fold.deadlines)
+        if self._log.caught_up and self._me not in missing:
+            return doubt if self._now >= until else _Stay(None, until)
+        # We are cut off. Their endorsements may be there, and they may have relied on ours.
+        until = max(until, self._patient_until)
+        if self._now < until:
+            return _Stay(io.Send(self._outbox.endorsement(self._now)) if self._log.caught_up else None, until)
+        if self._delivery:
+            return doubt
+        so_far = self._results + [doubt] * (len(self._dues) - len(self._results))
+        return _Stay(io.Deliver("ended", self._fold.why, True, list(zip(self._dues, so_far, strict=True))))
 
-    async def _decline(self) -> None:
-        """So that nobody waits for us. The reason stays private."""
-        seat = self._seat
-        if seat.fold.end is None and seat.me not in seat.replica.declined:
-            with anyio.move_on_after(SEND_S), suppress(Broken):
-                await seat.send_once("decline", lambda: seat.writer.sign("decline"))
-                seat.copy.confirm()
+    def _closing(self) -> State | _Stay:
+        assert self._ending
+        status, why = self._ending
+        if self._delivery and self._delivery.provisional and status != "ended" and not self._log.distrust:
+            self._note_delivery(self._delivery._replace(provisional=False))  # there is nothing new to tell
+        owed = self._last_word(status)
+        if self._delivered_for_good:
+            until = self._patient_until
+            if not (owed and self._admitted) or self._now >= until:
+                return State.DONE
+        else:
+            wait_s = PATIENCE_S if owed else LINGER_S if self._expects_reports(status) else 0
+            until = self._since + wait_s
+            if self._now >= until or self._log.distrust:
+                effects = list(zip(self._dues, self._results, strict=True)) if status == "ended" else []
+                return _Stay(io.Deliver(status, why, False, effects))
+        if not (owed and (self._log.caught_up or self._log.distrust)):
+            return _Stay(None, until)
+        if not self._log.distrust:
+            return _Stay(io.Send(owed(self._now)), until)
+        # The others should first see for themselves what the relay has lost, before we write over it.
+        if self._now < self._since + RECHECK_S:
+            return _Stay(None, self._since + RECHECK_S)
+        return _Stay(io.SendBlind(owed(self._now)), until)
 
-    async def _outcome(self, status: Literal["ended", "declined", "abandoned"], why: str) -> Outcome:
-        seat, view, replica = self._seat, self._view or self._view_through(None), self._seat.replica
-        view.until = seat.clock() + SCREENING_S
-        reports = {owner: replica.reports.get(owner, ()) for owner in sorted(seat.fold.owners)}
-        return Outcome(
-            id=seat.id,
-            norm=replica.norm.name,
-            end=seat.fold.end if status == "ended" else None,
-            status=status,
-            why=why,
-            opener=view.names[replica.opener],
-            roles=view.roles,
-            params=await view.params(),
-            history=list(await view.history()),
-            effects=self._changes,
-            reports={view.names[owner]: [(r.do, r.status) for r in said] for owner, said in reports.items()},
-            messages=replica.messages,
-            log_entries=len(seat.copy),
-            moves=self._speaker.moves if self._speaker else Counter(),
-            calls=self._speaker.calls if self._speaker else 0,
-            transcript=seat.copy.transcript(),
-            fork=seat.copy.fork,
+    def _close(self, status: Ending, why: str) -> State:
+        self._ending = status, why
+        return State.CLOSING
+
+    # What the states ask.
+
+    @property
+    def _has_floor(self) -> bool:
+        return self._me in self._fold.speakers and not self._replica.has_answered(self._me)
+
+    @property
+    def _bound(self) -> float:
+        """By when the conversation ends, if the relay is honest and one member is there to send timeouts."""
+        allowed_s = self._fold.seconds_max + self._log.overrun_s + self._stagger_s + self._slack_s
+        return self._replica.opened_at / 1000 + allowed_s
+
+    @property
+    def _relay_ahead(self) -> bool:
+        return self._log.time > self._now + SKEW_S
+
+    @property
+    def _patient_until(self) -> float:
+        """How long we wait for the relay: briefly before the principal has heard anything, and long after."""
+        if self._delivery:
+            return max(self._delivery.at + FOLLOW_S, self._since + LAST_CHANCE_S)
+        return self._since + PATIENCE_S
+
+    @property
+    def _delivered_for_good(self) -> bool:
+        return self._delivery is not None and not self._delivery.provisional
+
+    @cached_property
+    def _dues(self) -> list[Due]:
+        """Our effects. Ask only once there is an end."""
+        return self._fold.effects(self._me)
+
+    @cached_property
+    def _is_counterparty(self) -> bool:
+        """Only an effect's owner knows whether it is reversible, so whoever it names always endorses."""
+        fold = self._fold
+        return any(self._me in due.counterparties for owner in fold.owners for due in fold.effects(owner))
+
+    def _time_out(self, counts_from: float, until: float) -> _Stay:
+        """Send a timeout. If one came too early, the time that the relay gave it says when to try again."""
+        again_at = self._since + max(counts_from - self._log.time, STAGGER_S)
+        if self._outbox.timed_out_in_vain() and self._now < again_at:
+            return _Stay(None, min(again_at, until))
+        return _Stay(io.Send(self._outbox.timeout(self._now)), until)
+
+    def _last_word(self, status: Ending) -> Callable[[float], Signed] | None:
+        """How to sign what the others are still owed: our decline, our report or our endorsement."""
+        replica = self._replica
+        if self._acknowledged:
+            return None
+        if self._fold.end is None or (status != "ended" and self._log.distrust):
+            return None if self._me in replica.declined else self._outbox.decline
+        if status != "ended" or self._me in replica.reports:
+            return None
+        if self._dues:
+            results = [
+                Result(due.do, each.status) for due, each in zip(self._dues, self._results, strict=True)
+            ]
+            return lambda now: self._outbox.report(results, now)
+        return (
+            self._outbox.endorsement if self._me not in replica.endorsed and self._is_counterparty else None
         )
+
+    def _expects_reports(self, status: Ending) -> bool:
+        """Whether some report may be about to come. If the log has long been quiet, none is."""
+        if status != "ended" or self._log.distrust or self._log.time + PATIENCE_S <= self._since:
+            return False
+        return not self._fold.owners <= self._replica.reports.keys() | self._replica.declined
+
+    # The journal.
+
+    def _save(self, write: io.Write) -> None:
+        if self._admitted:
+            self._writes.append(write)
+
+    def _save_records(self) -> None:
+        records, receipt = self._log.confirmed_from(self._records_saved)
+        if records:
+            self._save(io.SaveRecords(self._records_saved, records, receipt))
+            self._records_saved += len(records)
+
+    def _note_delivery(self, delivery: Delivery) -> None:
+        self._delivery = delivery
+        self._save(io.SaveDelivery(delivery))
+        if not delivery.provisional:
+            self._save(io.Release(ended=delivery.status == "ended"))
+
+
+_STEPS: dict[State, Callable[[Member], State | _Stay]] = {
+    State.ADMITTING: Member._admitting,
+    State.FOLLOWING: Member._following,
+    State.DECIDING: Member._deciding,
+    State.SENDING: Member._sending,
+    State.LEAVING: Member._leaving,
+    State.SETTLING: Member._settling,
+    State.CLOSING: Member._closing,
+    State.DONE: lambda member: _Stay(),
+}

@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 from social_harness._conversation import Asker, Terms
 from social_harness._errors import InputError, Invalid, suggest
 from social_harness.identity import Card, Contacts, Identity, Signed
+from social_harness.messaging._internal import MEMBERS_MAX
 from social_harness.norms import Norm
-from social_harness.norms._internal import FOLD_VERSION, Fold
-from social_harness.runtime._collectives import Who
-from social_harness.runtime._view import to_wire
+from social_harness.norms._internal import FOLD_VERSION, Fold, complete_params
+from social_harness.runtime._values import to_wire
+
+Who = str | Card | Identity
+"""A contact's name or principal id, a card, or an identity."""
 
 Roles = Mapping[str, Who | Iterable[Who]]
 
@@ -53,8 +56,9 @@ class Draft:
         if not isinstance(roles, Mapping) or not isinstance(params, Mapping):
             hint = 'as in roles={"invitees": ["Bo"]}, params={"title": "Review"}'
             raise InputError("the roles and the parameters are mappings", hint=hint)
-        for role in roles.keys() - norm.roles.keys():
-            raise InputError(f"the norm has no role {role!r}", hint=suggest(str(role), norm.roles))
+        for role in roles:
+            if role not in norm.roles:
+                raise InputError(f"the norm has no role {role!r}", hint=suggest(str(role), norm.roles))
         cast = {role: [self._seat(who) for who in _several(some)] for role, some in roles.items()}
         if norm.opener and norm.opener not in cast:
             cast[norm.opener] = [me.principal]
@@ -63,12 +67,15 @@ class Draft:
             if not norm.opener and len(vacant) > 1:
                 raise InputError("we have no role in it", hint="put your identity in one")
             cast.setdefault(norm.opener or vacant[0], []).append(me.principal)
+        if len(self.cards) > MEMBERS_MAX:
+            cause = f"it has {len(self.cards):,} members, and a conversation can have at most {MEMBERS_MAX}"
+            raise InputError(cause, hint="split the group")
         try:
             for card in self.cards.values():
                 card.check(at, norm.name)
                 if contacts.revoked(card, at):
                     raise Invalid(f"the card of {contacts.label(card)} is revoked")
-            given = norm._complete(to_wire(norm.params, params, self.principal), cast, me.principal)
+            given = complete_params(norm, cast, to_wire(norm.params, params, self.principal), me.principal)
             self.fold = Fold(norm, cast, given, me.principal)
         except Invalid as error:
             cause = str(error)

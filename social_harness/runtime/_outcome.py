@@ -32,6 +32,8 @@ class Outcome:
     """The norm's name for its end, if the status is "ended"."""
     status: Literal["ended", "declined", "abandoned"]
     """Our policy declined to take part; or we abandoned it, since the relay failed us or time ran out."""
+    provisional: bool = False
+    """Whether the relay was out of reach, so that a second outcome follows if there is more to tell."""
     why: str
     opener: str
     roles: Mapping[str, Sequence[str]] = field(repr=False)

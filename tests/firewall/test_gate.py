@@ -1,5 +1,6 @@
 """The firewall with no harness, for what an honest relay and honest members never bring about."""
 
+from contextlib import nullcontext
 from datetime import timedelta
 
 import anyio
@@ -18,7 +19,7 @@ from social_harness.identity import Contacts
 from tests.firewall.town import ADA, BO, MONDAY, WEEK, booked, calendar, invitation
 
 
-async def test_a_hold_lapses_by_our_own_clock(db):
+async def test_a_hold_lasts_until_its_conversation_is_closed(db):
     firewall = Gatekeeper(BO, None, Contacts([ADA]), [calendar()], db=db)
     first, second = [await firewall.admit(invitation(seconds_max=bound)) for bound in (600, 6000)]
     first.commit("offer", {"slot": WEEK[0]}, "slot")
@@ -26,9 +27,25 @@ async def test_a_hold_lapses_by_our_own_clock(db):
         second.commit("offer", {"slot": WEEK[0]}, "slot")
     with pytest.raises(Refused, match="is held"):
         await second.apply(Effect("book", {"slot": WEEK[0]}, "key"), consented=True)
-    await anyio.sleep(first.expires - now() + 1)
+    await anyio.sleep(86_400)
+    with pytest.raises(Refused, match="is held"):
+        second.commit("offer", {"slot": WEEK[0]}, "slot")
+    first.close(ended=False)
     second.commit("offer", {"slot": WEEK[0]}, "slot")
     assert firewall.verdicts()[-1].decision == "allowed"
+
+
+@pytest.mark.parametrize("resumed", [True, False])
+async def test_after_a_restart_a_hold_lapses_only_if_its_conversation_does_not_go_on(db, resumed):
+    first = invitation()
+    gate = await Gatekeeper(BO, None, Contacts([ADA]), [calendar()], db=db).admit(first)
+    gate.commit("offer", {"slot": WEEK[0]}, "slot")
+    await anyio.sleep(86_400)
+    restarted = Gatekeeper(BO, None, Contacts([ADA]), [calendar()], db=db)
+    restarted.resume([first.conversation] if resumed else [])
+    second = await restarted.admit(invitation())
+    with pytest.raises(Refused, match="is held") if resumed else nullcontext():
+        second.commit("offer", {"slot": WEEK[0]}, "slot")
 
 
 async def test_what_we_promise_in_a_backdated_opening_of_ours_is_held(db):

@@ -99,4 +99,4 @@ class Table:
         heads = list(replica.log.heads)
         receipt = self.relay.sign(Receipt(replica.id, len(heads) - 1, heads[-1]))
         key, end = replica.key.secret, replica.fold.end
-        return Transcript(member, key, list(self.records), heads, receipt, end, self._secrets[member])
+        return Transcript(member, key, list(self.records), heads, receipt, lambda: end, self._secrets[member])

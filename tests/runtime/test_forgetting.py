@@ -46,7 +46,7 @@ def redated(batch):
 
 
 def rows(harness):
-    db = harness._mailbox._journal.db
+    db = harness._journal.db
     tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
     return sum(db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for (table,) in tables)
 
@@ -74,8 +74,8 @@ async def test_an_old_opening_with_a_new_time_calls_no_agent(days):
         first = await meet(ada, bo)
         await anyio.sleep(days * DAY)
         second = await meet(ada, bo)
-        assert bo._mailbox._journal.knows(first.id) == (days < 30)
-        bo._mailbox._deliver(redated(relay.batches[0]))
+        assert bo._journal.knows(first.id) == (days < 30)
+        bo._router.receive(redated(relay.batches[0]), relay.relay.key)
         await anyio.sleep(3600)
         third = await meet(ada, bo)
     assert asked == [first.id, second.id, third.id]
@@ -116,6 +116,6 @@ async def test_a_conversation_that_is_still_going_is_not_forgotten():
         await ada.gather(["Bo"], "Anything new?")
         assert [change.status for change in (await long.outcome()).effects] == ["applied"]
         await anyio.sleep(8 * DAY)
-        assert bo._mailbox._journal.knows(long.id)
+        assert bo._journal.knows(long.id)
         await ada.gather(["Bo"], "And now?")
-        assert not bo._mailbox._journal.knows(long.id)
+        assert not bo._journal.knows(long.id)

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import anyio
 import pytest
+from social_harness.runtime._seat import Seat
 
 from social_harness.firewall import Effect
 from social_harness.firewall._gate import Gate
 from social_harness.runtime import _settle
 from social_harness.runtime._journal import Journal, Sent
-from social_harness.runtime._seat import Seat
 from tests.simulator.world import simulate
 
 

@@ -137,7 +137,7 @@ def long_transcript(size: int, turns: int) -> Transcript:
         records.append(Record(at, writers[speakers[0]].say(Act("say", {"text": message(len(log))}))))
         replica.apply(records[-1], ours=True)
     receipt = relay.sign(Receipt(log.id, len(log) - 1, log.heads[-1]))
-    return Transcript(team[0], replica.key.secret, records, log.heads, receipt, replica.fold.end)
+    return Transcript(team[0], replica.key.secret, records, log.heads, receipt, lambda: replica.fold.end)
 
 
 async def gather(size: int, repeats: int, *, socket: bool = False) -> float:

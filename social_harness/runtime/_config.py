@@ -1,21 +1,24 @@
-"""Our principal's side of every conversation."""
+"""What a harness brings to every one of its conversations."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from social_harness._clock import Clock
 from social_harness._conversation import Terms
 from social_harness.firewall import ClaimMemory
 from social_harness.firewall._internal import Gatekeeper, Invitation
-from social_harness.identity import Card, Contacts
+from social_harness.identity import Card, Contacts, Identity
+from social_harness.identity._internal import Chain, Random
 from social_harness.norms._internal import Fold, check_isolated
 from social_harness.runtime._outcome import Conversation, Outcome
 from social_harness.runtime._turn import Agent
 
 
 @dataclass(frozen=True, kw_only=True)
-class Side:
-    card: Card
+class MemberConfig:
+    """The principal's keys, agents, contacts and firewall. `start` and `run` are the harness's own."""
+
+    identity: Identity
     agent: Agent | None
     fallback: Agent | None
     brief: str
@@ -25,8 +28,22 @@ class Side:
     relay_pinned: bool
     start: Callable[..., Awaitable[Conversation]]
     run: Callable[..., Awaitable[Outcome]]
+    clock: Clock
+    random: Random
+    verify_card: Callable[[Chain], Card]
+    """Like `Card.verify`, with a cache that no other harness shares."""
 
-    def invitation(self, fold: Fold, terms: Terms, cards: Mapping[str, Card], **rest: Any) -> Invitation:
+    def invitation(
+        self,
+        conversation: str,
+        fold: Fold,
+        terms: Terms,
+        members: Sequence[Card],
+        *,
+        relay: str,
+        opened: float,
+        parent: str,
+    ) -> Invitation:
         """An opening as plain data, since the firewall knows nothing of norms."""
         norm = fold.norm
 
@@ -35,31 +52,23 @@ class Side:
             return [] if report.ok else [report.summary]
 
         return Invitation(
+            conversation=conversation,
+            relay=relay,
             relay_pinned=self.relay_pinned,
-            opener=cards[fold.opener],
-            members=list(cards.values()),
-            role=role_of(fold, self.card.principal),
+            opener=next(card for card in members if card.principal == fold.opener),
+            members=members,
+            role=fold.role_of(self.identity.card.principal),
             norm=norm.name,
             norm_hash=norm.hash,
             bundled=norm.bundled,
             effects=norm.effects,
             verify=verify,
             params=fold.params,
+            opened=opened,
             seconds_max=fold.seconds_max,
-            deadlines=deadlines(fold),
+            deadlines=fold.deadlines,
+            asked_by=[self.verify_card(asker.card) for asker in terms.asked_by],
+            parent=parent,
             consents=any("open" in effect.consent for effects in norm.ends.values() for effect in effects),
             attestations=terms.attestations,
-            **rest,
         )
-
-
-def deadlines(fold: Fold) -> list[float]:
-    """The seconds that each step allows."""
-    return [
-        fold.params[step.within] if isinstance(step.within, str) else step.within or 0
-        for step in fold.norm.graph.steps.values()
-    ]
-
-
-def role_of(fold: Fold, member: str) -> str:
-    return next(role for role, members in fold.roles.items() if member in members)

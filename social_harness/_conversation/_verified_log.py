@@ -1,0 +1,222 @@
+"""A member's own copy of one conversation's log, checked against everything that the relay said before."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from social_harness._conversation._bodies import Secret
+from social_harness._conversation._replica import Event, Replica
+from social_harness._conversation._transcript import Transcript
+from social_harness._errors import Invalid
+from social_harness.identity import Identity, Signed
+from social_harness.messaging import Batch, Fork, Record
+from social_harness.messaging._internal import RECORD_OVERHEAD_BYTES
+
+SKEW_S = 120  # how far the relay's clock may be from ours
+LATENESS_S = SKEW_S + 15  # of a timeout, whose sender may have a slow clock and also waits its turn to send
+
+# Noise is whatever members append that counts for nothing.
+NOISE_BYTES_MAX = 8 << 20  # beyond this we follow the log, but no longer keep it
+NOISE_ENTRIES_MAX = 50_000  # beyond this we stop following, since even hashes take room
+
+
+class FoundMove(NamedTuple):
+    """A move of ours from before this process started."""
+
+    visit: int
+    entry: Signed
+    promised: Any
+    """The value of the field that its act holds, if it has one."""
+
+
+class _Prefix(NamedTuple):
+    """The first `length` records, the relay's receipt for them, and the end that they reach."""
+
+    length: int
+    receipt: Signed
+    end: str | None
+
+
+class VerifiedLog:
+    """Feeds the relay's batches to a replica, and detects forks, lost entries and backdated ones.
+
+    It only grows. Once something is wrong, `distrust` says what, and it takes nothing more. Receipts are
+    checked lazily, by `confirm`, since the newest covers all before it. `replica` must stand at the opening
+    of `first`. Raises `Invalid` if that batch is bad.
+
+    A journal that was put back to an earlier copy lacks moves that we made. So until we first catch up,
+    moves of ours that are dated before `lost_until` are collected in `found`. Any later one that we did
+    not sign was made by somebody else who holds our key.
+    """
+
+    def __init__(self, first: Batch, replica: Replica, identity: Identity, lost_until: float) -> None:
+        self.id = replica.id
+        self.arrival = first.arrival
+        self.replica = replica
+        self.distrust: str | None = None
+        self.fork: Fork | None = None
+        self.faulty: set[str] = set()
+        """The members who have provably broken the norm."""
+        self.our_moves: dict[int, Signed] = {}
+        """For each visit to a step, the entry of ours that counted."""
+        self.our_entries = 0
+        self.found: list[FoundMove] = []
+        self.caught_up = False
+        """Whether we have read to the end of the relay's log, and have stayed in touch since."""
+        self.ever_caught_up = False
+        self.overrun_s = 0.0
+        """By how much the turns so far have outlasted their deadlines, as far as that is to be expected."""
+
+        self._identity = identity
+        self._lost_until = lost_until
+        self._chain = replica.log
+        self._records = [first.records[0]]
+        self._secrets: dict[int, Sequence[Secret]] = {}
+        self._our_signatures: set[bytes] = set()
+        self._signed_at: dict[Signed, float] = {}
+        self._noise_bytes = 0
+        self._noise_entries = 0
+        if first.records[0].entry.signer == identity.card.agent:
+            self._find(FoundMove(0, first.records[0].entry, None))
+        for record in first.records[1:]:
+            self._apply(record)
+        self._records += first.records[1:]
+        self._latest = self._kept = self._confirmed = self._prefix(first.receipt)
+        self._check_receipt(self._latest)
+        self._checked = len(self)
+        self.caught_up = self.ever_caught_up = not first.more
+
+    def __len__(self) -> int:
+        return len(self._chain)
+
+    @property
+    def time(self) -> float:
+        """The relay's time for the last entry, in seconds."""
+        return self._chain.time / 1000
+
+    @property
+    def size(self) -> int:
+        """The bytes of the entries that we keep."""
+        return sum(len(record.entry.body) for record in self._records)
+
+    @property
+    def truncated(self) -> bool:
+        """Whether noise has made us stop keeping records, so that the transcript stops early."""
+        return self._kept.length < self._latest.length
+
+    def extend(self, batch: Batch) -> None:
+        """Take in a batch that begins no later than just after our last entry."""
+        if not self.distrust:
+            self._compare_and_append(batch)
+        if not batch.more:
+            self.caught_up = self.ever_caught_up = True
+
+    def _compare_and_append(self, batch: Batch) -> None:
+        repeated = batch.records[: len(self) - batch.seq]
+        previous = self._chain.heads[batch.seq - 1] if batch.seq else ""
+        if batch.previous != previous or not all(
+            self._chain.holds(seq, record) for seq, record in enumerate(repeated, batch.seq)
+        ):
+            ours = Batch(0, self.id, self.arrival, 0, "", tuple(self._records), self._kept.receipt)
+            self.fork = Fork.between(ours, batch)
+            self.distrust = "the relay has shown us two different histories"
+        elif batch.seq + len(batch.records) < len(self):  # we always ask from our last entry
+            self.distrust = "the relay has lost entries for which it signed a receipt"
+        elif new := batch.records[len(repeated) :]:
+            self._append(new, batch.receipt)
+
+    def _append(self, records: Sequence[Record], receipt: Signed) -> None:
+        try:
+            for record in records:
+                self._apply(record)
+        except Invalid as error:
+            self.distrust = f"the relay sent a bad entry {len(self)}: {error}"
+            return
+        self._latest = self._prefix(receipt)
+        if self._noise_bytes <= NOISE_BYTES_MAX:
+            self._records += records
+            self._kept = self._latest
+        elif self._noise_entries > NOISE_ENTRIES_MAX:
+            self.distrust = (
+                f"members have sent more than {NOISE_ENTRIES_MAX:,} entries that count for nothing"
+            )
+
+    def _apply(self, record: Record) -> None:
+        replica, fold = self.replica, self.replica.fold
+        visit, step, turn, deadline = fold.visit, fold.step, fold.turn, replica.deadline
+        last_words = len(replica.endorsed) + len(replica.reports)
+        ours = record.entry.signer == self._identity.card.agent
+        signed_at = self._signed_at.pop(record.entry, None) if ours else None
+
+        event = replica.apply(record, ours=signed_at is not None)
+
+        if fold.turn != turn:
+            self.overrun_s += min(max(record.time - deadline, 0) / 1000, LATENESS_S)
+        if event.fault:
+            self.faulty.add(event.member)
+        if event.opened:
+            self._secrets[event.seq] = event.opened
+        if event.ignored or (step is None and last_words == len(replica.endorsed) + len(replica.reports)):
+            self._noise_entries += 1
+            self._noise_bytes += len(record.entry.body) + RECORD_OVERHEAD_BYTES
+        if not ours:
+            return
+        self.our_entries += 1
+        self._our_signatures.add(record.entry.signature)
+        if signed_at is not None and self.time < signed_at - SKEW_S:
+            self.distrust = f"the relay's clock is more than {SKEW_S} s behind ours"
+        if step and _is_move(event):
+            self.our_moves.setdefault(visit, record.entry)
+            if signed_at is None:
+                held_field = step.acts[event.act.name].holds if event.act else None
+                self._find(FoundMove(visit, record.entry, event.fields.get(held_field or "")))
+
+    def _find(self, move: FoundMove) -> None:
+        if self.time < self._lost_until and not self.ever_caught_up:
+            self.found.append(move)
+
+    def note_signed(self, entry: Signed, now: float) -> None:
+        """Note a new entry of ours. The relay cannot honestly give it an earlier time than this."""
+        self._signed_at[entry] = now
+
+    def holds(self, entry: Signed) -> bool:
+        """Whether this entry of ours is in the log."""
+        return entry.signature in self._our_signatures
+
+    @property
+    def unconfirmed(self) -> bool:
+        """Whether there are records whose receipt is still to be checked."""
+        return self._checked < len(self) and not self.distrust
+
+    def confirm(self) -> None:
+        """Check the relay's receipt for all that we hold. A bad one sets `distrust`."""
+        try:
+            self._check_receipt(self._latest)
+            if self.truncated and self._confirmed is not self._kept:
+                self._check_receipt(self._kept)
+        except Invalid as error:
+            self.distrust = f"the relay's receipt is bad: {error}"
+        else:
+            self._checked = len(self)
+            self._confirmed = self._kept
+
+    def confirmed_from(self, seq: int) -> tuple[Sequence[Record], Signed]:
+        """The confirmed records that we keep, from `seq` on, and the receipt for the last of them."""
+        return self._records[seq : self._confirmed.length], self._confirmed.receipt
+
+    def transcript(self) -> Transcript:
+        """Our copy, as far as it is confirmed."""
+        length, receipt, end = self._confirmed
+        records, heads = self._records[:length], self._chain.heads[:length]
+        key = self.replica.key.secret
+        return Transcript(self._identity, key, records, heads, receipt, lambda: end, self._secrets)
+
+    def _prefix(self, receipt: Signed) -> _Prefix:
+        return _Prefix(len(self), receipt, self.replica.fold.end)
+
+    def _check_receipt(self, prefix: _Prefix) -> None:
+        if self._chain.check(prefix.receipt).seq + 1 < prefix.length:
+            raise Invalid("the receipt does not cover all that was sent")
+
+
+def _is_move(event: Event) -> bool:
+    return event.kind in ("act", "commit") and not event.ignored

@@ -1,0 +1,249 @@
+"""Chooses our move for one turn: asks the agent, and passes its answer through the norm and the firewall."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+import anyio
+import msgspec
+
+from social_harness import _telemetry
+from social_harness._async import call_back
+from social_harness._conversation import Replica, Writer
+from social_harness._errors import Error, Invalid, Refused
+from social_harness._json import canonical, encode
+from social_harness._moves import Menu, Move
+from social_harness.firewall._internal import Gate
+from social_harness.runtime._agent_view import AgentView
+from social_harness.runtime._approvals import MoveApprovals
+from social_harness.runtime._briefing import describe_turn
+from social_harness.runtime._config import MemberConfig
+from social_harness.runtime._opening import Origin
+from social_harness.runtime._reading import compute, is_costly
+from social_harness.runtime._ready import AskForMove, ClearedMove
+from social_harness.runtime._turn import Agent, Turn
+
+AGENT_SHARE = 0.9  # of a turn, if a fallback agent needs the rest
+
+Source = Literal["own", "forced", "fallback", "silent"]
+Submit = Callable[[int, ClearedMove | None], None]
+
+log = logging.getLogger("social_harness")
+
+
+class MoveChooser:
+    """Chooses our moves in one conversation, and counts where they came from.
+
+    For each turn it tries, in order: a move given by the caller, or the only legal one; the agent; the
+    fallback agent; the policy's fallback act; silence. `first` is the caller's move for our first turn.
+    """
+
+    def __init__(
+        self, config: MemberConfig, gate: Gate, view: AgentView, brief: str, first: Move | None
+    ) -> None:
+        self.config = config
+        self.gate = gate
+        self.view = view
+        self.brief = brief
+        self.approvals = MoveApprovals(gate, view, config.clock)
+        self.calls = 0
+        """How often the agent was called."""
+        self._first = first
+        self._sources: dict[int, Source] = {}  # by turn, since one may be taken up twice
+
+    def moves(self) -> Counter[str]:
+        return Counter(self._sources.values())
+
+    async def choose(self, request: AskForMove, replica: Replica, submit: Submit) -> None:
+        """Hand a move, or None for silence, to `submit`. `replica` must stay as it is meanwhile."""
+        assert replica.fold.step
+        self._sources[request.turn] = "silent"
+        with _telemetry.turn(replica.id, replica.fold.step.name) as span:
+            try:
+                source = await _Attempts(self, request, replica, submit, span).make(self._first)
+                self._sources[request.turn], self._first = source, None
+                if source == "silent":
+                    submit(request.turn, None)
+            finally:
+                span.set(source=self._sources[request.turn])
+
+
+class _Attempts:
+    """The tries at one turn. The first move that passes every gate is submitted."""
+
+    def __init__(
+        self,
+        chooser: MoveChooser,
+        request: AskForMove,
+        replica: Replica,
+        submit: Submit,
+        span: _telemetry.Span,
+    ) -> None:
+        self._chooser = chooser
+        self._config = chooser.config
+        self._gate = chooser.gate
+        self._view = chooser.view
+        self._me = chooser.config.identity.card.principal
+        self._request = request
+        self._replica = replica
+        self._costly = is_costly(replica.fold)
+        self._submit = submit
+        self._span = span
+
+    async def make(self, given: Move | None) -> Source:
+        config, gate, until = self._config, self._gate, self._request.until
+        legal = await compute(self._costly, self._replica.fold.menu, self._me)
+        await gate.wait(legal, until)
+        menu = gate.narrow(legal)
+
+        forced = menu.only_move()
+        if move := given or (forced if forced and not gate.binds(menu.options[forced.act]) else None):
+            if await self._try(move, menu, until):
+                return "own" if given else "forced"
+        elif config.agent and menu:
+            now = config.clock()
+            allowed_s = (until - now) * (AGENT_SHARE if config.fallback else 1)
+            with anyio.move_on_after(allowed_s) as overrun:
+                if source := await self._ask_agent(config.agent, menu, now + allowed_s):
+                    return source
+            if overrun.cancelled_caught:
+                gate.note("agent", "failed", "it did not answer before the deadline")
+        if config.fallback:
+            with anyio.move_on_after(until - config.clock()):
+                if await self._ask_fallback(config.fallback, menu, until):
+                    return "fallback"
+        act = gate.fallback(menu)
+        return "fallback" if act and await self._try(Move(act), menu, until) else "silent"
+
+    async def _ask_agent(self, agent: Agent, menu: Menu, until: float) -> Source | None:
+        """None if the agent gave nothing that we could send, and did not choose silence either."""
+        gate, view, chooser = self._gate, self._view, self._chooser
+        turn, origin = await self._describe(menu, until)
+        question = canonical([turn.prompt, menu.to_json_schema(view.names)]) if gate.caches else None
+        if question and (known := gate.recall(question)) and await self._try(known, menu, until):
+            return "own"
+        for _ in range(1 + gate.retries):
+            judgement, calls = _Judgement(), chooser.calls
+            try:
+                async with gate.call() as spend:
+                    chooser.calls += 1
+                    move = await _call(agent, replace(turn, spend=spend, settled=judgement.wait), origin)
+                if move:
+                    await self._clear_and_submit(move, menu, until)
+                judgement.refusal = None
+            except Error as error:
+                if chooser.calls == calls:  # the budget refused the call
+                    return None
+                judgement.refusal = reason = view.reword(str(error))
+                gate.note("agent", "refused", reason)
+                # An agent that has been talked into an act cannot spend every retry on it.
+                if not (allowed := chooser.approvals.undenied(menu, self._replica.fold.visit)):
+                    return None
+                schema = await view.choices(await view.schema(allowed, until), until)
+                turn = replace(turn, refused=reason, schema=schema)
+                continue
+            finally:
+                judgement.given.set()
+            if question and move:
+                gate.remember(question, move)
+            return "own" if move else "silent"
+        return None
+
+    async def _ask_fallback(self, fallback: Agent, menu: Menu, until: float) -> bool:
+        """One call, which no budget covers. Its move passes the same gates as any other."""
+        if not (allowed := self._chooser.approvals.undenied(menu, self._replica.fold.visit)):
+            return False
+        judgement = _Judgement()
+        try:
+            turn, origin = await self._describe(allowed, until)
+            if move := await _call(fallback, replace(turn, settled=judgement.wait), origin):
+                await self._clear_and_submit(move, menu, until)
+            judgement.refusal = None
+            return move is not None
+        except Error as error:
+            judgement.refusal = self._view.reword(str(error))
+            self._gate.note("agent", "refused", f"the fallback: {judgement.refusal}")
+            return False
+        finally:
+            judgement.given.set()
+
+    async def _describe(self, menu: Menu, until: float) -> tuple[Turn, Origin]:
+        return await describe_turn(self._replica, self._view, menu, self._config, self._chooser.brief, until)
+
+    async def _try(self, move: Move, menu: Menu, until: float) -> bool:
+        try:
+            await self._clear_and_submit(move, menu, until)
+        except Error as error:
+            self._gate.note("agent", "refused", self._view.reword(str(error)))
+            return False
+        return True
+
+    async def _clear_and_submit(self, move: Move, menu: Menu, until: float) -> None:
+        """Raises an `Error` that says why, if the norm or the policy forbids the move."""
+        gate, replica, fold = self._gate, self._replica, self._replica.fold
+        assert fold.step
+
+        # 1. The norm's rules, and then the firewall's, which may empty an optional text.
+        rule = fold.step.acts.get(move.act)
+        fields = await self._check(move.act, self._view.from_agent(rule.fields if rule else {}, move.fields))
+        assert rule
+        if (cleared := gate.clear(move.act, fields, menu)) != fields:
+            fields = await self._check(move.act, cleared)
+
+        # 2. The principal's approval, if the norm or the policy asks for it.
+        writer = Writer(replica, self._config.identity, self._config.random)
+        act = writer.draft(move.act, fields)
+        commits = bool(fields[rule.holds]) if rule.holds else rule.consents  # an empty offer does not
+        if rule.approval or gate.needs_approval(move.act, commits):
+            subject = act.subject(replica.context(self._me))
+            approval = await self._chooser.approvals.ask(
+                Move(move.act, **fields), fold, subject, until, afresh=rule.approval
+            )
+            if rule.approval:
+                act = msgspec.structs.replace(act, approval=approval)
+
+        # 3. Its size.
+        body, note = writer.commit(act) if fold.phase == "commit" else (act, b"")
+        plaintext = encode(body)
+        writer.check_size(note or plaintext)
+
+        # 4. Holds and the ledger. Nothing waits from here on, so no other turn can take the same time.
+        gate.commit(move.act, fields, rule.holds)
+        self._submit(self._request.turn, ClearedMove(plaintext, note))
+        self._span.set(act=move.act)
+
+    async def _check(self, act: str, fields: Mapping[str, Any]) -> dict[str, Any]:
+        return await compute(
+            self._costly, self._replica.fold.check, self._me, act, fields, self._replica.unread
+        )
+
+
+class _Judgement:
+    """What became of one call's move, for `Turn.settled`."""
+
+    def __init__(self) -> None:
+        self.given = anyio.Event()
+        self.refusal: str | None = "the turn is over"
+
+    async def wait(self) -> str | None:
+        await self.given.wait()
+        return self.refusal
+
+
+async def _call(agent: Agent, turn: Turn, origin: Origin) -> Move | None:
+    """One call of an agent. Raises `Invalid` if it fails, or answers with something that is not a move."""
+    try:
+        with origin.current():
+            answer = await call_back(agent, turn)
+    except (Invalid, Refused) as error:
+        raise Invalid(str(error)) from None
+    except (Exception, SystemExit) as error:
+        log.warning("the agent of %s failed in step %s", turn.me, turn.step, exc_info=error)
+        raise Invalid(f"the call failed with {type(error).__name__}") from None
+    if isinstance(answer, Mapping) and isinstance(answer.get("act"), str):
+        return Move(answer["act"], **{str(name): value for name, value in answer.items() if name != "act"})
+    if answer is None or (isinstance(answer, Move) and isinstance(answer.act, str)):
+        return answer
+    raise Invalid(f"an answer is a Move, or an object with an `act`, not {answer!r:.60}")

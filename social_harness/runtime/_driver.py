@@ -1,0 +1,275 @@
+"""Runs one `Member`: feeds it events, commits its writes, and carries out its requests.
+
+A conversation has one task, which does whatever the member asked for last. Batches reach the member at once,
+outside that task, and wake it only if the member then wants something else. So others' turns cost no wake-up.
+The exception is a conversation whose norm is costly: its batches wait in the inbox, and the task works them
+off in a thread, between requests.
+
+If storage fails, the driver pauses and asks the member again, which then repeats its writes and its request.
+"""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from copy import deepcopy
+from dataclasses import replace
+from functools import cached_property
+from math import inf
+
+import anyio
+
+from social_harness import _telemetry
+from social_harness._async import backoff
+from social_harness._conversation import VerifiedLog, Writer
+from social_harness._errors import Refused
+from social_harness._json import decode
+from social_harness._sqlite import may_pass
+from social_harness._times import seconds
+from social_harness.firewall import Effect
+from social_harness.firewall._internal import Gate
+from social_harness.identity import Signed
+from social_harness.institutions._internal import NOTICE
+from social_harness.messaging import Batch
+from social_harness.runtime import _ready as io
+from social_harness.runtime._agent_view import AgentView
+from social_harness.runtime._briefing import Withdraw, describe_outcome
+from social_harness.runtime._config import MemberConfig
+from social_harness.runtime._deciding import MoveChooser
+from social_harness.runtime._delivery import Deliveries
+from social_harness.runtime._inbox import Inbox
+from social_harness.runtime._journal import Journal
+from social_harness.runtime._member import Member, State, TurnOver
+from social_harness.runtime._reading import compute, is_costly
+from social_harness.runtime._ready import EffectResult, Purpose, Ready, Saved
+from social_harness.runtime._relay_client import ANSWER_S, RelayClient
+
+CLOCK_CHECK_S = 60  # between looks at the time of day, at least; it goes on while a sleep stops our timers
+CALLBACK_RETRY_S = 86_400  # for a handler or `on_outcome` that keeps finding the disk full
+RESEND_S = 300  # the longest pause before we send again what the relay has refused
+
+log = logging.getLogger("social_harness")
+
+
+class Driver:
+    """All the I/O of our part in one conversation. `party` is whom it is charged to."""
+
+    def __init__(
+        self,
+        verified: VerifiedLog,
+        saved: Saved,
+        inbox: Inbox,
+        party: str,
+        config: MemberConfig,
+        journal: Journal,
+        client: RelayClient,
+        deliveries: Deliveries,
+    ) -> None:
+        self._log = verified
+        self._inbox = inbox
+        self.party = party
+        self._config = config
+        self._journal = journal
+        self._client = client
+        self._deliveries = deliveries
+        self._clock = config.clock
+        self._resumed = saved.records > 0
+        self._costly = is_costly(verified.replica.fold)
+        # If we opened it: our brief, and the conversation from within which we did.
+        note = saved.sent[Purpose.OPENING].note if Purpose.OPENING in saved.sent else b""
+        self._brief, self._parent = decode(note, tuple[str, str]) if note else ("", "")
+
+        writer = Writer(verified.replica, config.identity, config.random)
+        slack_s = seconds(config.firewall.policy.admission.clock_skew)
+        self._member = Member(verified, writer, config.identity.card, saved, slack_s, self._clock())
+        self._gate: Gate | None = None  # until we are admitted
+        self._doing = Ready((), None, inf)
+        self._interruptible = anyio.CancelScope()
+        self._failure: Exception | None = None
+        self._troubled_since = inf
+        self._open_span = ExitStack()
+
+    async def run(self) -> None:
+        """Returns when the member is done."""
+        replica = self._log.replica
+        if replica.norm.name == NOTICE and replica.norm.bundled:  # first, so that it governs later arrivals
+            self._deliveries.inform(NOTICE, self._log.transcript())
+        self._inbox.on_news = self._on_news
+        with self._open_span:
+            self._span = self._open_span.enter_context(_telemetry.conversation(replica.id, replica.norm.name))
+            pauses = backoff(self._config.random)
+            while True:
+                try:
+                    if await self._step():
+                        return
+                    self._troubled_since = inf
+                except Exception as error:
+                    if not may_pass(error):
+                        raise
+                    self._troubled_since = min(self._troubled_since, self._clock())
+                    self._journal.complain(error)
+                    await anyio.sleep(next(pauses))
+
+    async def _step(self) -> bool:
+        """Ask the member what it needs, and see to that. Returns whether it is done."""
+        if self._failure:
+            raise self._failure
+        self._client.notice_sleep()
+        ready = await compute(self._costly, self._feed, self._inbox.take())
+        if self._inbox:  # more came meanwhile
+            return False
+        if ready.writes:
+            self._journal.commit(self._log.id, ready.writes, self._tell_firewall)
+            self._member.written()
+        if self._member.state is State.DONE:
+            return True
+        self._doing = ready
+        match ready.request:
+            case io.Admit(took_part):
+                await self._admit(took_part)
+            case io.RunEffect():
+                self._member.effect_done(await self._run_effect(ready.request), self._clock())
+            case io.Deliver():
+                await self._deliver(ready.request)
+                self._member.delivered(self._clock())
+            case _:
+                await self._until_interrupted(ready)
+        return False
+
+    def _feed(self, events: Sequence[Batch | None]) -> Ready:
+        now = self._clock()
+        for batch in events:
+            if batch is None:
+                self._member.lose_touch()
+            else:
+                self._member.receive(batch, now)
+        return self._member.ready(now)
+
+    def _on_news(self) -> None:
+        """Interrupt the task if what it is doing is no longer what the member wants."""
+        doing = self._doing
+        if self._costly:
+            if not isinstance(doing.request, io.AskForMove):
+                self._interruptible.cancel()
+            return
+        try:
+            ready = self._feed(self._inbox.take())
+        except Exception as error:  # we are in the connection's task, which other conversations need
+            self._failure = error
+            self._interruptible.cancel()
+            return
+        if ready.writes or ready.request != doing.request or ready.wake_at < doing.wake_at:
+            self._interruptible.cancel()
+
+    async def _until_interrupted(self, ready: Ready) -> None:
+        left_s = max(ready.wake_at - self._clock(), 0.001)
+        if ready.request is None:
+            left_s = min(left_s, max(CLOCK_CHECK_S, left_s / 10))
+        with anyio.move_on_after(left_s) as self._interruptible:
+            match ready.request:
+                case io.AskForMove():
+                    await self._choose(ready.request)
+                case io.Send(entry):
+                    await self._send(entry, comes_back=True)
+                case io.SendBlind(entry):
+                    await self._send(entry, comes_back=False)
+                    self._member.acknowledged()
+                case None:
+                    await anyio.sleep_forever()
+        if anyio.current_time() > self._interruptible.deadline + ANSWER_S:  # the process was frozen
+            self._client.reconnect()
+
+    # The requests.
+
+    async def _admit(self, took_part: bool) -> None:
+        replica = self._log.replica
+        invitation = self._config.invitation(
+            replica.id,
+            replica.fold,
+            replica.terms,
+            list(replica.cards.values()),
+            relay=replica.log.opening.relay,
+            opened=replica.opened_at / 1000,
+            parent=self._parent,
+        )
+        invitation = replace(
+            invitation,
+            arrival=self._log.arrival,
+            overrun=self._log.overrun_s,
+            resumed=self._resumed,
+            took_part=took_part,
+        )
+        try:
+            gate = self._gate = await self._config.firewall.admit(invitation)
+        except Refused as error:
+            self._member.refused(str(error))
+        else:
+            self._member.admitted({do for do in replica.norm.effects if not gate.reversible(do)})
+
+    async def _choose(self, request: io.AskForMove) -> None:
+        try:
+            await self._chooser.choose(request, self._log.replica.snapshot(), self._member.submit)
+        except Withdraw:
+            self._member.withdraw()
+        except TurnOver:
+            pass
+
+    async def _send(self, entry: Signed, *, comes_back: bool) -> None:
+        """An entry that `comes_back` changes what the member wants, and that interrupts this."""
+        for tries, pause_s in enumerate(backoff(self._config.random, RESEND_S)):
+            try:
+                await self._client.send(entry, anyio.sleep_forever if comes_back else None)
+                return
+            except Refused as error:  # a quota fills up again
+                if not tries:
+                    log.warning("the relay refused an entry of %s: %s", self._log.id, error)
+                await anyio.sleep(1 + pause_s)
+
+    async def _run_effect(self, request: io.RunEffect) -> EffectResult:
+        assert self._gate
+        replica, due = self._log.replica, request.due
+        key = f"{replica.id}/{request.index}/{self._config.identity.card.principal}"
+        args, names = deepcopy(due.args), dict(self._view.names)  # the handler may change its own
+        effect = Effect(due.do, args, key, replica.id, replica.opener, tuple(due.counterparties), names)
+        try:
+            await self._gate.apply(effect, request.consented)
+        except Exception as error:
+            if self._worth_retrying(error):
+                raise
+            if isinstance(error, Refused):
+                return EffectResult("declined", str(error))
+            log.exception("the handler of %s failed in %s", due.do, replica.id)
+            return EffectResult("in doubt", f"its handler failed: {error!r}")
+        return EffectResult("applied")
+
+    async def _deliver(self, request: io.Deliver) -> None:
+        moves, calls = (self._chooser.moves(), self._chooser.calls) if self._gate else (Counter[str](), 0)
+        outcome = await describe_outcome(request, self._log, self._view, self._clock, moves, calls)
+        self._span.set(status=outcome.status, end=outcome.end)
+        self._open_span.close()
+        if outcome.norm != NOTICE and self._log.replica.norm.bundled:
+            self._deliveries.inform(outcome.norm, outcome.transcript)
+        await self._deliveries.deliver(outcome, self.party, self._log.size, self._worth_retrying)
+
+    def _worth_retrying(self, error: Exception) -> bool:
+        """Whether the principal's own code, which failed so, should be called again in a while."""
+        return may_pass(error) and self._clock() < self._troubled_since + CALLBACK_RETRY_S
+
+    def _tell_firewall(self, write: io.HoldAgain | io.Release) -> None:
+        assert self._gate
+        if isinstance(write, io.HoldAgain):
+            self._gate.hold_again(write.promised)
+        else:
+            self._gate.close(ended=write.ended, faulty=self._log.faulty)
+
+    # These are first needed after the firewall's decision. With no gate, all of others' text is withheld.
+
+    @cached_property
+    def _view(self) -> AgentView:
+        return AgentView(self._log.replica, self._config.identity.card, self._config.contacts, self._gate)
+
+    @cached_property
+    def _chooser(self) -> MoveChooser:
+        assert self._gate
+        first = self._deliveries.first_move(self._log.id)
+        return MoveChooser(self._config, self._gate, self._view, self._brief, first)

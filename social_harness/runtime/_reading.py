@@ -1,0 +1,81 @@
+"""Reads an opening in stages, cheapest first, and keeps what is costly off the event loop.
+
+Whoever opens a conversation chooses how much work it is to read: how many cards to verify, and which rules to
+evaluate. So we first find out only who that is. Anything that could take more than some tens of milliseconds
+then runs in a thread of that peer's share.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar, TypeVarTuple
+
+from social_harness._conversation import Replica, Unsealed, VerifiedLog, unseal_opening
+from social_harness._errors import Invalid
+from social_harness._json import decode
+from social_harness._threads import current_share
+from social_harness.identity import Card
+from social_harness.identity._internal import Grant
+from social_harness.messaging import Batch
+from social_harness.messaging._internal import MEMBERS_MAX, Log, Opening
+from social_harness.norms._internal import Fold, bundled_norm
+from social_harness.runtime._config import MemberConfig
+
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
+
+# The most that is dealt with on the event loop.
+SEATS_MAX = 32
+OPERATIONS_MAX = 300_000  # in one visit to a step
+
+
+class Envelope(NamedTuple):
+    """A conversation's first batch, and the little that it shows at almost no cost."""
+
+    first: Batch
+    opener: Card | None
+    """Its card is verified, but not yet its signature. None if even that much is malformed."""
+    seats: int
+
+
+def read_envelope(first: Batch, config: MemberConfig) -> Envelope:
+    """Find the opener's card, and verify no other."""
+    signed = first.records[0].entry
+    try:
+        seats = decode(signed.body, Opening).seats
+        for seat in seats:
+            if any(decode(grant.body, Grant).agent == signed.signer for grant in seat.card.grants[-1:]):
+                return Envelope(first, config.verify_card(seat.card), len(seats))
+    except Invalid:
+        pass  # `unseal` will say why
+    return Envelope(first, None, MEMBERS_MAX)
+
+
+async def unseal(envelope: Envelope, config: MemberConfig) -> tuple[Log, Unsealed]:
+    """Verify the opening and decrypt its terms, without looking into its norm. Raises `Invalid`."""
+
+    def work() -> tuple[Log, Unsealed]:
+        chain = Log(envelope.first.records[0], config.verify_card)
+        if chain.id != envelope.first.conversation:
+            raise Invalid("the opening belongs to another conversation")
+        return chain, unseal_opening(chain, config.identity)
+
+    return await compute(envelope.seats > SEATS_MAX, work)
+
+
+async def read_log(envelope: Envelope, config: MemberConfig, lost_until: float) -> VerifiedLog:
+    """Evaluate the norm on the opening and on the rest of the batch. Raises `Invalid`."""
+    identity = config.identity
+    chain, unsealed = await unseal(envelope, config)
+    # What a norm costs is known only once it is compiled, and that may be costly itself.
+    unknown = chain.opener.agent != identity.card.agent and not bundled_norm(unsealed.terms.norm)
+    replica = await compute(unknown, Replica, chain, identity, config.verify_card, unsealed)
+    return await compute(is_costly(replica.fold), VerifiedLog, envelope.first, replica, identity, lost_until)
+
+
+def is_costly(fold: Fold) -> bool:
+    """Whether judging one entry of this conversation could stall the event loop."""
+    return fold.operations > OPERATIONS_MAX
+
+
+async def compute(costly: bool, function: Callable[[*Args], T], *args: *Args) -> T:
+    """Call `function`: at once, or if it is `costly`, in the current peer's thread for such work."""
+    return await current_share().computing.run(function, *args) if costly else function(*args)

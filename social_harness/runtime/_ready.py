@@ -1,0 +1,182 @@
+"""What passes between a `Member` and its driver: what to write down, what to do, and what was remembered."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from social_harness._conversation import Status
+from social_harness.identity import Signed
+from social_harness.messaging import Record
+from social_harness.norms._internal import Due
+
+Ending = Literal["ended", "declined", "abandoned"]
+
+
+class Purpose:
+    """What an entry of ours is for. We sign one entry for each. Journals store these strings."""
+
+    DECLINE = "decline"
+    ENDORSE = "endorse"
+    REPORT = "report"
+    OPENING = "visit 0"
+
+    @staticmethod
+    def move(visit: int) -> str:
+        return f"visit {visit}"
+
+    @staticmethod
+    def reveal(visit: int) -> str:
+        return f"reveal {visit}"
+
+
+class Sent(NamedTuple):
+    """Bytes that we signed. The note stays with us: an opening's brief, or the act behind a commitment."""
+
+    entry: Signed
+    note: bytes = b""
+
+
+class ClearedMove(NamedTuple):
+    """A move that the norm and the firewall allow, ready to be signed. In a sealed step it is
+    only a commitment, and the note is the act to reveal later."""
+
+    plaintext: bytes
+    note: bytes = b""
+
+
+class EffectResult(NamedTuple):
+    """What became of one of our effects. `why` names members by their principals."""
+
+    status: Status
+    why: str = ""
+
+
+class Delivery(NamedTuple):
+    """What our principal was last told of a conversation, and when."""
+
+    status: Ending
+    provisional: bool
+    at: float
+
+
+@dataclass(frozen=True)
+class Saved:
+    """What the journal remembers of a conversation, beside its records."""
+
+    records: int = 0
+    sent: Mapping[str, Sent] = field(default_factory=dict)
+    results: Sequence[EffectResult] = ()
+    delivery: Delivery | None = None
+
+
+# Writes. The driver commits them together, before it acts on the request that comes with them.
+
+
+@dataclass(frozen=True)
+class SaveRecords:
+    seq: int
+    records: Sequence[Record]
+    receipt: Signed
+
+
+@dataclass(frozen=True)
+class SaveEntry:
+    purpose: str
+    sent: Sent
+
+
+@dataclass(frozen=True)
+class SaveResult:
+    index: int
+    result: EffectResult
+
+
+@dataclass(frozen=True)
+class SaveDelivery:
+    delivery: Delivery
+
+
+@dataclass(frozen=True)
+class Finish:
+    """Nothing more is to be done, now or after a restart."""
+
+
+@dataclass(frozen=True)
+class HoldAgain:
+    """Have the firewall hold what a move promised, which a restored journal had lost."""
+
+    promised: Any
+
+
+@dataclass(frozen=True)
+class Release:
+    """Have the firewall let go of our holds, and learn from how the conversation went."""
+
+    ended: bool
+
+
+Write = SaveRecords | SaveEntry | SaveResult | SaveDelivery | Finish | HoldAgain | Release
+
+
+# Requests. A member repeats its request until it gets the answer, or no longer needs one.
+
+
+@dataclass(frozen=True)
+class Admit:
+    """Ask the firewall whether to take part. Answer with `admitted` or `refused`."""
+
+    took_part: bool
+    """Whether the log shows that we did so already, in a life that the journal has lost."""
+
+
+@dataclass(frozen=True)
+class AskForMove:
+    """Choose our move for this turn. Answer with `submit` or `withdraw`, from any task and at any time."""
+
+    turn: int
+    until: float
+    """By when, so that the move can still reach the relay in time."""
+
+
+@dataclass(frozen=True)
+class Send:
+    """Get this entry into the log. It needs no answer, since it comes back in a batch."""
+
+    entry: Signed
+
+
+@dataclass(frozen=True)
+class SendBlind:
+    """Hand this entry to a relay whose batches we no longer believe. Answer with `acknowledged`."""
+
+    entry: Signed
+
+
+@dataclass(frozen=True)
+class RunEffect:
+    """Put one of our effects to the effect gate. Answer with `effect_done`."""
+
+    index: int
+    due: Due
+    consented: bool
+
+
+@dataclass(frozen=True)
+class Deliver:
+    """Give the outcome to our principal. Answer with `delivered`."""
+
+    status: Ending
+    why: str
+    provisional: bool
+    effects: Sequence[tuple[Due, EffectResult]] = ()
+
+
+Request = Admit | AskForMove | Send | SendBlind | RunEffect | Deliver
+
+
+class Ready(NamedTuple):
+    """What a member needs now. With no request it only waits, for a batch or for `wake_at`."""
+
+    writes: Sequence[Write]
+    request: Request | None
+    wake_at: float

@@ -1,0 +1,118 @@
+"""Says no to a conversation without evaluating its norm or keeping any of it."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from math import inf
+
+import anyio
+
+from social_harness._conversation import Replica, Transcript, Unsealed, VerifiedLog
+from social_harness._errors import Error, Invalid
+from social_harness.identity import Identity
+from social_harness.messaging import Batch
+from social_harness.messaging._internal import Entry, Log, conversation_of, next_head
+from social_harness.norms._internal import bundled_norm, read_params
+from social_harness.runtime._agent_view import Presenter
+from social_harness.runtime._config import MemberConfig
+from social_harness.runtime._delivery import Deliveries
+from social_harness.runtime._inbox import size_of
+from social_harness.runtime._member import PATIENCE_S
+from social_harness.runtime._outcome import Outcome
+from social_harness.runtime._reading import Envelope, unseal
+from social_harness.runtime._relay_client import RelayClient
+
+_NORM_NAME = re.compile(r"""^norm *= *["']([a-z][a-z0-9-]{0,63})["']""", re.MULTILINE)
+_ROLE_NAME = re.compile(r"[a-z]\w{0,63}", re.ASCII)
+
+log = logging.getLogger("social_harness")
+
+
+async def refuse(
+    envelope: Envelope,
+    why: str,
+    party: str,
+    config: MemberConfig,
+    client: RelayClient,
+    deliveries: Deliveries,
+) -> None:
+    """Decline an opening whose opener the firewall has turned away, and tell our principal."""
+    first = envelope.first
+    try:
+        chain, unsealed = await unseal(envelope, config)
+    except Invalid as error:
+        log.warning("cannot take part in %s: %s", first.conversation, error)
+        await decline_unread(first, config.identity, client)
+        return
+    outcome = await _describe(first, chain, unsealed, why, config)
+    config.firewall.note_refusal(outcome.id, chain.opener, why)
+    if bundled_norm(unsealed.terms.norm):  # an institution's decision proves itself, whoever brings it
+        deliveries.inform(outcome.norm, outcome.transcript)
+    await decline_unread(first, config.identity, client)
+    await deliveries.deliver(outcome, party, size_of(first))
+
+
+async def decline_unread(first: Batch, identity: Identity, client: RelayClient) -> None:
+    """Tell the others not to wait for us. A decline has no body, so it needs nothing from the opening."""
+    opening = first.records[0]
+    entry = identity.sign(Entry(conversation_of(opening.entry), "decline", 0, next_head("", 0, opening)))
+    with anyio.move_on_after(PATIENCE_S):
+        try:
+            await client.send(entry)
+        except Error as error:
+            log.info("could not decline %s: %s", first.conversation, error)
+
+
+async def _describe(first: Batch, chain: Log, unsealed: Unsealed, why: str, config: MemberConfig) -> Outcome:
+    """The outcome for our principal: as much as the opening shows without its norm being compiled or run."""
+    terms, opener = unsealed.terms, chain.opener.principal
+    presenter = Presenter(chain.cards.values(), config.identity.card, config.contacts, gate=None)
+    roles = {
+        role: presenter.label(member for member in sorted(members) if member in presenter.names)
+        for role, members in terms.roles.items()
+        if _ROLE_NAME.fullmatch(role)
+    }
+    params: Mapping[str, object] = {}
+    if norm := bundled_norm(terms.norm):
+        with suppress(Invalid):
+            given = read_params(norm, terms.roles, terms.params, opener)
+            params = await presenter.values(opener, norm.params, given, until=None)
+    name = _NORM_NAME.search(terms.norm)
+    return Outcome(
+        id=first.conversation,
+        norm=name[1] if name else "unknown",
+        end=None,
+        status="declined",
+        why=why,
+        opener=presenter.names[opener],
+        roles=roles,
+        params=params,
+        history=[],
+        effects=[],
+        reports={},
+        messages=1,
+        log_entries=len(first.records),
+        moves=Counter(),
+        calls=0,
+        transcript=_transcript(first, unsealed, config.identity),
+    )
+
+
+def _transcript(first: Batch, unsealed: Unsealed, identity: Identity) -> Transcript:
+    heads: list[str] = []
+    for seq, record in enumerate(first.records):
+        heads.append(next_head(heads[-1] if heads else "", seq, record))
+    end = partial(_end, first, identity)
+    return Transcript(identity, unsealed.key.secret, first.records, heads, first.receipt, end)
+
+
+def _end(first: Batch, identity: Identity) -> str | None:
+    """A transcript states the end, so the norm is evaluated after all if somebody asks for one."""
+    try:
+        replica = Replica(Log(first.records[0]), identity)
+        return VerifiedLog(first, replica, identity, -inf).replica.fold.end
+    except Invalid:
+        return None

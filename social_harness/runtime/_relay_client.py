@@ -1,0 +1,178 @@
+"""One harness's connection to its relay, which comes back by itself whenever it breaks."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from math import inf
+from typing import Protocol
+
+import anyio
+from anyio.abc import TaskStatus
+
+from social_harness._async import Signal, backoff
+from social_harness._clock import Clock
+from social_harness._errors import Refused
+from social_harness.identity import Identity, Signed
+from social_harness.identity._internal import Random
+from social_harness.messaging import Batch, Connection, Disconnected, Transport
+from social_harness.messaging._internal import Metered
+
+ANSWER_S = 30  # for the relay to answer, before we take the connection for dead
+JUMP_S = 5  # by which the time of day may gain on our timers before we take it that the machine slept
+
+log = logging.getLogger("social_harness")
+
+
+class Listener(Protocol):
+    """Whoever a `RelayClient` works for."""
+
+    def since(self, relay: str | None) -> int:
+        """Our place in that relay's mailbox."""
+
+    def following(self) -> Mapping[str, int]:
+        """From where to send each conversation that is under way."""
+
+    def receive(self, batch: Batch, relay: str) -> None:
+        """Gets each batch once, in order. It may raise `Disconnected` to ask for a fresh start."""
+
+    def regain_touch(self) -> None:
+        """A new connection is up."""
+
+    def lose_touch(self) -> None:
+        """No more will come over this connection."""
+
+
+class RelayClient:
+    """Keeps a connection up for as long as `run` runs, and replaces one that seems dead."""
+
+    def __init__(
+        self, transport: Transport, identity: Identity, listener: Listener, clock: Clock, random: Random
+    ) -> None:
+        self.relay: str | None = None
+        """The relay's key, once we have reached it."""
+        self.trouble = "it has not answered yet"
+        self._transport = transport
+        self._identity = identity
+        self._listener = listener
+        self._clock = clock
+        self._random = random
+        self._connection: Connection | None = None
+        self._connected = Signal()
+        self._scope = anyio.CancelScope()
+        self._pauses = backoff(random)
+        self._clock_lead = inf
+
+    async def run(self, *, task_status: TaskStatus[None]) -> None:
+        """Counts as started after one try. Only a refusal of that first try is an error."""
+        started = False
+        while True:
+            began = anyio.current_time()
+            try:
+                with anyio.CancelScope(deadline=began + ANSWER_S) as self._scope:
+                    since, following = self._listener.since(self.relay), self._listener.following()
+                    async with self._transport.connect(self._identity, since, following) as connection:
+                        self.relay, self._scope.deadline = connection.relay, inf
+                        if since != self._listener.since(self.relay):
+                            continue  # that was our place in another relay's mailbox
+                        if not started:
+                            started = True
+                            task_status.started()
+                        await self._listen(connection)
+                self.trouble = "it stopped answering"
+            except (Disconnected, Refused) as error:
+                if isinstance(error, Refused) and not started:
+                    raise
+                if str(error) != self.trouble:
+                    log.warning("cannot reach the relay, and will keep trying: %s", error)
+                self.trouble = str(error)
+            if not started:
+                started = True
+                task_status.started()
+            if anyio.current_time() - began > ANSWER_S:
+                self._pauses = backoff(self._random)
+            await anyio.sleep(next(self._pauses))
+
+    async def _listen(self, connection: Connection) -> None:
+        self.notice_sleep()  # one before this connection says nothing against it
+        self._connection, number = connection, 0
+        self._listener.regain_touch()
+        self._connected.notify()
+        try:
+            while True:
+                batch = await connection.receive()
+                self.notice_sleep()
+                if connection is not self._connection:
+                    return
+                if batch.number > number:
+                    raise Disconnected("a frame was lost")
+                if batch.number == number:
+                    number += 1
+                    self._listener.receive(batch, connection.relay)
+        finally:
+            self.reconnect()
+
+    def notice_sleep(self) -> None:
+        """Connect afresh if the machine has slept, which stops our timers but not the time of day.
+
+        The old connection is then dead without knowing it, and what we last heard over it is stale.
+        """
+        before, self._clock_lead = self._clock_lead, self._clock() - anyio.current_time()
+        if self._clock_lead > before + JUMP_S:
+            self._pauses = backoff(self._random)
+            self.reconnect()
+
+    def reconnect(self) -> None:
+        """Give up the connection, if there is one. The next brings every conversation up to date."""
+        if self._connection:
+            self._connection = None
+            self._scope.cancel()
+            self._listener.lose_touch()
+
+    async def connected(self) -> Connection:
+        while not self._connection:
+            await self._connected.wait()
+        return self._connection
+
+    async def send(self, entry: Signed, arrival: Callable[[], Awaitable[object]] | None = None) -> None:
+        """Append the same bytes until the relay has taken them, or raise `Refused`.
+
+        With `arrival`, which waits for them to come back in the log, go on until they have.
+        """
+        while True:
+            connection = await self.connected()
+            with _while_moving(connection), suppress(Disconnected):
+                await connection.append(entry)
+                if arrival:
+                    await arrival()
+                return
+            if connection is self._connection:
+                self.reconnect()
+
+    def unfollow(self, conversation: str) -> None:
+        if self._connection:
+            self._connection.unfollow(conversation)
+
+
+@contextmanager
+def _while_moving(connection: Connection) -> Iterator[None]:
+    """End the block once `ANSWER_S` have passed in which the connection showed no progress.
+
+    Starting again would never get a large frame over a slow link, so that gets all the time it needs.
+    """
+    loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
+
+    def check(before: int) -> None:
+        nonlocal timer
+        if isinstance(connection, Metered) and connection.bytes_moved > before:
+            timer = loop.call_later(ANSWER_S, check, connection.bytes_moved)
+        else:
+            scope.cancel()
+
+    timer = loop.call_later(ANSWER_S, check, 0)
+    try:
+        with anyio.CancelScope() as scope:
+            yield
+    finally:
+        timer.cancel()

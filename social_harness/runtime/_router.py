@@ -1,0 +1,245 @@
+"""Sorts what the relay sends into conversations, and decides which new ones are worth reading."""
+
+import logging
+import sqlite3
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import anyio
+from anyio.abc import TaskGroup
+
+from social_harness._async import contained
+from social_harness._conversation import VerifiedLog
+from social_harness._errors import Invalid, Refused
+from social_harness._sqlite import may_pass
+from social_harness._threads import Share
+from social_harness.firewall._internal import STRANGERS
+from social_harness.identity import Signed
+from social_harness.messaging import Batch, Disconnected, Transport
+from social_harness.messaging._internal import TokenBucket, conversation_of
+from social_harness.runtime._config import MemberConfig
+from social_harness.runtime._delivery import Deliveries
+from social_harness.runtime._driver import Driver
+from social_harness.runtime._inbox import Inbox, size_of
+from social_harness.runtime._journal import Journal
+from social_harness.runtime._reading import Envelope, read_envelope, read_log
+from social_harness.runtime._ready import Finish, Saved
+from social_harness.runtime._refusing import decline_unread, refuse
+from social_harness.runtime._relay_client import RelayClient
+
+OPENING_S = 120  # for the relay to answer, and again for it to take an opening
+
+# Even a refusal costs a signature and a line in the principal's history. Beyond these, for one party, an
+# opening that we turn away gets no answer and no outcome.
+REFUSALS_HOURLY = 2000
+REFUSING_BYTES_MAX = 16 << 20  # at once
+
+log = logging.getLogger("social_harness")
+
+
+class ConversationRouter:
+    """Gives each conversation a `Driver` and one task, unless the firewall turns its opener away.
+
+    All that it does for a conversation is charged to the opener's *party*: a principal whom we know, or all
+    strangers together, since keys are free.
+    """
+
+    def __init__(
+        self,
+        transport: Transport,
+        config: MemberConfig,
+        journal: Journal,
+        deliveries: Deliveries,
+        tasks: TaskGroup,
+    ) -> None:
+        self._config = config
+        self._journal = journal
+        self._deliveries = deliveries
+        self._tasks = tasks
+        self._client = RelayClient(transport, config.identity, self, config.clock, config.random)
+        self._agent = config.identity.card.agent
+        self._inboxes: dict[str, Inbox] = {}
+        self._shares: defaultdict[str, Share] = defaultdict(Share)
+        self._unread: Counter[str] = Counter()  # conversations that wait for a party's thread
+        self._refusals = TokenBucket(REFUSALS_HOURLY, 3600)
+        self._refusing_bytes: Counter[str] = Counter()
+        self._complaints = TokenBucket(1, 3600)
+
+    def __len__(self) -> int:
+        """How many conversations are under way."""
+        return len(self._inboxes)
+
+    async def start(self) -> None:
+        """Resume what the journal holds, and try the relay once."""
+        drivers = {}
+        try:
+            for first, saved in self._journal.unfinished():
+                envelope = read_envelope(first, self._config)
+                self._inboxes[first.conversation] = Inbox(first, self._client)
+                verified = await read_log(envelope, self._config, self._journal.lost_until)
+                drivers[first.conversation] = self._driver(verified, saved, self._party(envelope))
+        except Invalid as error:
+            raise self._journal.damaged(error) from None
+        self._config.firewall.resume(drivers)
+        for id, driver in drivers.items():
+            self._spawn(id, driver.party, driver.run)
+        await self._tasks.start(self._client.run)
+
+    # Our own openings.
+
+    async def relay(self) -> str:
+        """The relay's key, which an opening must name."""
+        self._client.notice_sleep()
+        with anyio.move_on_after(OPENING_S):
+            await self._client.connected()
+        if self._client.relay is None:
+            raise Disconnected(f"cannot reach the relay: {self._client.trouble}")
+        return self._client.relay
+
+    async def post(self, opening: Signed) -> None:
+        """Send an opening that the journal has. Returns once it has come back and is saved."""
+        journal, id = self._journal, conversation_of(opening)
+        with anyio.move_on_after(OPENING_S):
+            try:
+                await self._client.send(opening, partial(journal.grew.until, partial(journal.knows, id)))
+                return
+            except Refused:
+                if id not in self._inboxes and not journal.knows(id):
+                    with _unless_the_disk_is_full():
+                        journal.drop_opening(id)
+                raise
+        if id not in self._inboxes:
+            trouble = self._client.trouble
+            raise Disconnected(f"cannot reach the relay: {trouble}; if it has the opening, see `outcomes`")
+
+    # What the client asks and tells.
+
+    def since(self, relay: str | None) -> int:
+        return self._journal.since(relay)
+
+    def following(self) -> dict[str, int]:
+        """From our last entry and not the next, so that a relay whose log has changed gives itself away."""
+        return {id: inbox.received - 1 for id, inbox in self._inboxes.items()}
+
+    def regain_touch(self) -> None:
+        self._config.firewall.reconnected()
+
+    def lose_touch(self) -> None:
+        for inbox in self._inboxes.values():
+            inbox.lose_touch()
+
+    def receive(self, batch: Batch, relay: str) -> None:
+        if batch.conversation in self._inboxes:
+            self._inboxes[batch.conversation].put(batch)
+            return
+        with self._journal.explained():
+            if batch.seq or not batch.records or self._journal.may_repeat(batch):
+                self._client.unfollow(batch.conversation)
+            else:
+                self._arrive(read_envelope(batch, self._config), relay)
+
+    # New conversations.
+
+    def _arrive(self, envelope: Envelope, relay: str) -> None:
+        first, party = envelope.first, self._party(envelope)
+        if envelope.opener:
+            objection = self._config.firewall.turn_away(envelope.opener, waiting=self._unread[party])
+        else:
+            objection = "its opening is malformed"
+        self._journal.arrived(first, relay)
+        if objection and not self._has_our_word(first):
+            self._turn_away(envelope, party, objection)
+        else:
+            self._unread[party] += 1
+            self._inboxes[first.conversation] = Inbox(first, self._client)
+            self._spawn(first.conversation, party, partial(self._take_part, envelope, party, relay))
+
+    def _party(self, envelope: Envelope) -> str:
+        return self._config.firewall.party(envelope.opener) if envelope.opener else STRANGERS
+
+    def _has_our_word(self, first: Batch) -> bool:
+        """Whether we seem to have spoken in it, before the journal was put back to an earlier copy."""
+        ours = (record.entry for record in first.records if record.entry.signer == self._agent)
+        return any('"decline"' not in entry.body for entry in ours)
+
+    async def _take_part(self, envelope: Envelope, party: str, relay: str) -> None:
+        id = envelope.first.conversation
+        try:
+            verified = await read_log(envelope, self._config, self._journal.lost_until)
+            if verified.replica.log.opening.relay != relay:
+                raise Invalid("it names another relay")
+        except Invalid as error:
+            await self._decline_unreadable(envelope.first, error)
+            return
+        finally:
+            self._unread[party] -= 1
+        ours = envelope.first.records[0].entry.signer == self._agent
+        await self._driver(verified, Saved(sent=self._journal.sent(id) if ours else {}), party).run()
+
+    def _driver(self, verified: VerifiedLog, saved: Saved, party: str) -> Driver:
+        inbox = self._inboxes[verified.id]
+        return Driver(
+            verified, saved, inbox, party, self._config, self._journal, self._client, self._deliveries
+        )
+
+    async def _decline_unreadable(self, first: Batch, error: Invalid) -> None:
+        log.warning("cannot take part in %s: %s", first.conversation, error)
+        self._deliveries.fail(first.conversation, error)
+        self._stop_following(first.conversation)
+        with _unless_the_disk_is_full():
+            self._journal.commit(first.conversation, [Finish()])
+        await decline_unread(first, self._config.identity, self._client)
+
+    def _turn_away(self, envelope: Envelope, party: str, why: str) -> None:
+        id, size, now = envelope.first.conversation, size_of(envelope.first), self._config.clock()
+        self._client.unfollow(id)
+        if self._refusing_bytes[party] + size <= REFUSING_BYTES_MAX and self._refusals.take(party, 1, now):
+            self._refusing_bytes[party] += size
+            self._spawn(id, party, partial(self._refuse, envelope, party, why))
+            return
+        self._journal.skipped(id, durably=False)
+        if self._complaints.take(party, 1, now):
+            log.warning("openings of %s come too fast to be declined, so some are ignored", party)
+
+    async def _refuse(self, envelope: Envelope, party: str, why: str) -> None:
+        first = envelope.first
+        try:
+            await refuse(envelope, why, party, self._config, self._client, self._deliveries)
+        finally:
+            self._refusing_bytes[party] -= size_of(first)
+        with _unless_the_disk_is_full():
+            self._journal.skipped(first.conversation, durably=True)
+
+    # Tasks.
+
+    def _spawn(self, conversation: str, party: str, work: Callable[[], Awaitable[None]]) -> None:
+        self._tasks.start_soon(self._supervise, conversation, self._shares[party], work)
+
+    async def _supervise(self, conversation: str, share: Share, work: Callable[[], Awaitable[None]]) -> None:
+        """A damaged journal stops the harness. Any other failure costs one conversation, until a restart."""
+        try:
+            with share.current(), contained():
+                await work()
+        except Exception as error:
+            if isinstance(error, sqlite3.Error) and not may_pass(error):
+                with self._journal.explained():
+                    raise
+            log.exception("our part in %s failed", conversation)
+            self._deliveries.fail(conversation, error)
+        self._stop_following(conversation)
+
+    def _stop_following(self, conversation: str) -> None:
+        if self._inboxes.pop(conversation, None) is not None:
+            self._client.unfollow(conversation)
+
+
+@contextmanager
+def _unless_the_disk_is_full() -> Iterator[None]:
+    """For a write that only saves work later, such as declining the same opening again after a restart."""
+    try:
+        yield
+    except sqlite3.Error as error:
+        if not may_pass(error):
+            raise
