@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from social_harness._files import FilePath
 from social_harness._text import printable
-from social_harness.norms._language._parts import Act, Edge, Step
+from social_harness.norms._language._parts import ActSpec, Edge, Step
 from social_harness.norms._norm import Norm, as_norm
 
 _UNITS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
@@ -42,6 +42,7 @@ def _label(text: str) -> str:
 
 
 def _quoted(about: str) -> str:
+    """The author's own words, in quotes and after a space, or nothing if there are none."""
     return f' "{about.strip()}"' if about.strip() else ""
 
 
@@ -94,7 +95,7 @@ def _step(step: Step) -> Iterator[str]:
         yield f"  Then {edge.go}" + (f", {when}." if (when := _when(step, edge)) else ".")
 
 
-def _act(act: Act) -> Iterator[str]:
+def _act(act: ActSpec) -> Iterator[str]:
     fields = ", ".join(f"{rule.field}: {rule.expr.source}" for rule in act.rules if rule.field)
     yield f"  May say {act.name}{f'({fields})' if fields else ''}.{_quoted(act.about)}"
     for rule in act.rules:
@@ -108,6 +109,7 @@ def _act(act: Act) -> Iterator[str]:
 
 
 def _when(step: Step, edge: Edge) -> str:
+    """The condition under which an edge is taken, in words. It is empty for a step's only edge."""
     test = f"if {edge.test.source}" if edge.test else "" if edge is step.next[0] else "otherwise"
     cap = f"at most {'once' if edge.max == 1 else f'{edge.max} times'}" if edge.max else ""
     return ", ".join(filter(None, (test, cap)))

@@ -15,8 +15,8 @@ from social_harness._errors import Invalid
 from social_harness._json import decode
 from social_harness.norms._fold import Fold
 from social_harness.norms._language._domains import ForEach
-from social_harness.norms._language._parts import Rule, Step
-from social_harness.norms._language._scope import Body, Scope
+from social_harness.norms._language._parts import ActRule, Step
+from social_harness.norms._language._scope import ItemFunction, Scope
 from social_harness.norms._language._types import Type, Universe
 from social_harness.norms._norm import Norm
 from social_harness.norms._rules import read_private_fields
@@ -126,7 +126,10 @@ class DutyJudge(Generic[C]):
                 return breach
         return None
 
-    def _breach(self, reply: _Reply[C], rule: Rule, only: Opened[C] | None) -> tuple[str, Opened[C]] | None:
+    def _breach(
+        self, reply: _Reply[C], rule: ActRule, only: Opened[C] | None
+    ) -> tuple[str, Opened[C]] | None:
+        """Why the reply breaks this rule and the fields that show it, if it can be shown from `only`."""
         scope = _AuditorScope(reply, self._replies, only)
         with suppress(_NotOpened):
             if why := scope.complaint(rule):
@@ -150,15 +153,16 @@ class _Partial:
 class _PartialMap(_Partial):
     """A map that is looked up one key at a time."""
 
-    def __init__(self, find: Body) -> None:
+    def __init__(self, find: ItemFunction) -> None:
         self.find = find
 
 
 class _PartialSet(_Partial):
     """A set with a test that some of its items leave undecided."""
 
-    def __init__(self, items: Any, test: Body) -> None:
-        self.items, self.test = items, test
+    def __init__(self, items: Any, test: ItemFunction) -> None:
+        self.items = items
+        self.test = test
 
 
 class _AuditorScope(Scope, Generic[C]):
@@ -168,17 +172,23 @@ class _AuditorScope(Scope, Generic[C]):
         self, reply: _Reply[C], replies: Mapping[tuple[int, str], _Reply[C]], only: Opened[C] | None
     ) -> None:
         super().__init__(reply.scope.values)
-        self._reply, self._replies, self._only = reply, replies, only
+        self._reply = reply
+        self._replies = replies
+        self._only = only
         self.used: Opened[C] = set()
 
-    def complaint(self, rule: Rule) -> str | None:
-        reply, me = self._reply, {"me": self._reply.act.author}
+    def complaint(self, rule: ActRule) -> str | None:
+        """Why the reply breaks the rule, or None if it keeps it. Raises `_NotOpened` if we cannot tell."""
+        reply = self._reply
+        me = {"me": self._reply.act.author}
         if rule.field is None:
             fields = {name: self._own_field(reply, name) for name in rule.expr.locals - {"me"}}
             if rule.expr.run(self, fields | me):
                 return None
             return f"`{reply.act.name}` requires `{rule.expr.source}`, which does not hold"
-        value, domain, where = self._own_field(reply, rule.field), rule.expr.run(self, me), ""
+        value = self._own_field(reply, rule.field)
+        domain = rule.expr.run(self, me)
+        where = ""
         if isinstance(value, _PartialMap):
             if not isinstance(domain, ForEach):
                 raise _NotOpened
@@ -205,25 +215,30 @@ class _AuditorScope(Scope, Generic[C]):
         return self._value_of(reply, next(iter(reply.wholes(name)), None))
 
     def _entry(self, reply: _Reply[C], name: str, key: str) -> Any:
+        """One member's entry in a map that was split among its readers."""
         copy = reply.act.copies.get(key, {}).get(name) or next(iter(reply.wholes(name)), None)
         if key not in (entries := self._value_of(reply, copy)):
             raise _NotOpened
         return entries[key]
 
     def _value_of(self, reply: _Reply[C], copy: C | None) -> Any:
+        """A copy's value. One that is malformed shows nothing about this rule."""
         try:
             return reply.read(self._rely_on(reply, copy))
         except Invalid:
             raise _NotOpened from None
 
     def _rely_on(self, reply: _Reply[C], copy: C | None) -> C:
+        """Count a copy among the evidence, or raise `_NotOpened` if it is not to be had."""
         if copy is None or (self._only is not None and (reply.act.seq, copy) not in self._only):
             raise _NotOpened
         self.used.add((reply.act.seq, copy))
         return copy
 
     def cell(self, table: Any, member: Any, name: str, type: Type) -> Any:
-        reply, me = self._replies.get((table.visit, member)), self._reply.act.author
+        """A field of an earlier reply, as the speaker's own fold read it."""
+        reply = self._replies.get((table.visit, member))
+        me = self._reply.act.author
         if not reply or not reply.step.private or name not in reply.types:
             return super().cell(table, member, name, type)
         if (reply.step.name, member) in self._reply.act.unread:
@@ -233,28 +248,34 @@ class _AuditorScope(Scope, Generic[C]):
         if me not in reply.act.readers:
             return type.default
         copy = self._rely_on(reply, reply.act.copies.get(me, {}).get(name))
-        act, sent = reply.step.acts[reply.act.name], {name: decode(copy.value, object)}
+        act = reply.step.acts[reply.act.name]
+        sent = {name: decode(copy.value, object)}
         return read_private_fields(reply.universe, reply.scope, member, act, sent).get(name, type.default)
 
     def lookup(self, table: Any, key: Any, type: Type) -> Any:
         return table.find(key) if isinstance(table, _PartialMap) else super().lookup(table, key, type)
 
-    def select(self, items: Any, test: Body) -> Any:
-        used, memo = set(self.used), dict(self.memo)
+    def select(self, items: Any, test: ItemFunction) -> Any:
+        """A filter that needs a closed field is put off, since `every` may not need all of it."""
+        used = set(self.used)
+        memo = dict(self.memo)
         try:
             return super().select(items, test)
         except _NotOpened:
-            self.used, self.memo = used, memo
+            self.used = used
+            self.memo = memo
             return _PartialSet(items, test)
 
-    def every(self, items: Any, test: Body) -> bool:
+    def every(self, items: Any, test: ItemFunction) -> bool:
         if isinstance(items, _PartialSet):
             return self.every(items.items, lambda item: not items.test(item) or test(item))
         return self._failure(items, test) is None
 
-    def _failure(self, items: Any, test: Body) -> tuple[Any] | None:
+    def _failure(self, items: Any, test: ItemFunction) -> tuple[Any] | None:
         """One item that fails settles it, and then only that item's fields have to be opened."""
-        used, memo, closed = set(self.used), dict(self.memo), False
+        used = set(self.used)
+        memo = dict(self.memo)
+        closed = False
         for item in sorted(items):
             try:
                 if test(item):
@@ -262,7 +283,8 @@ class _AuditorScope(Scope, Generic[C]):
             except _NotOpened:
                 closed = True
             else:
-                self.used, self.memo = used, memo
+                self.used = used
+                self.memo = memo
                 test(item)
                 return (item,)
         if closed:

@@ -37,7 +37,7 @@ from social_harness._errors import suggest
 from social_harness._moves import Menu
 from social_harness.norms._errors import Illegal, brief
 from social_harness.norms._graph import Position
-from social_harness.norms._language._parts import Act, Effect, Step
+from social_harness.norms._language._parts import ActSpec, EffectSpec, Step
 from social_harness.norms._language._scope import SILENT, Row, Scope, Table
 from social_harness.norms._language._types import Universe, plain
 from social_harness.norms._norm import Norm
@@ -136,6 +136,7 @@ class Fold:
                 raise Illegal(f"parameter `{step.within}`: a deadline must be at least one second")
 
     def _within(self, step: Step) -> float:
+        """The seconds that a step allows for each turn."""
         return self.params[step.within] if isinstance(step.within, str) else step.within or 0
 
     def _visit_seconds_max(self, step: Step) -> float:
@@ -252,7 +253,7 @@ class Fold:
     def private_inputs(self, member: str, name: str) -> set[tuple[str, str]]:
         """The private replies that this act's duties read, each as its step and author."""
         inputs = set()
-        for read in {each for rule in self._act(name).rules for each in rule.expr.secrets}:
+        for read in {each for rule in self._act(name).rules for each in rule.expr.private_reads}:
             rows = self._scope.values[read.step].rows
             authors = rows.keys()
             if read.row is not None:
@@ -299,7 +300,8 @@ class Fold:
         """The norm's public definitions, as they stand."""
         return {name: plain(expr.run(self._scope, {})) for name, expr in self.norm.compiled.public.items()}
 
-    def _due(self, member: str, effect: Effect) -> Due:
+    def _due(self, member: str, effect: EffectSpec) -> Due:
+        """An effect with its args worked out for one of its owners."""
         args = {name: plain(expr.run(self._scope, {"me": member})) for name, expr in effect.args.items()}
         named: set[str] = set()
         for name, expr in effect.args.items():
@@ -336,14 +338,14 @@ class Fold:
             raise Illegal(f"{brief(member)} does not have the floor in step `{step.name}`")
         return step
 
-    def _act(self, name: str) -> Act:
+    def _act(self, name: str) -> ActSpec:
         step = self._open_step()
         if not isinstance(name, str) or name not in step.acts:
             hint = suggest(name if isinstance(name, str) else "", step.acts)
             raise Illegal(f"step `{step.name}` has no act {brief(name)}; {hint}")
         return step.acts[name]
 
-    def _allowed(self, member: str, name: str) -> tuple[Step, Act]:
+    def _allowed(self, member: str, name: str) -> tuple[Step, ActSpec]:
         return self._speaking(member), self._act(name)
 
     # Moving on.
@@ -369,6 +371,7 @@ class Fold:
         self.turn += 1
 
     def _give_floor(self, members: Iterable[str]) -> None:
+        """Those who have withdrawn are passed over, so that nobody waits for them."""
         self._floor = dict.fromkeys(member for member in members if member not in self._withdrawn)
 
     def _enter(self, step: Step) -> None:

@@ -22,7 +22,7 @@ class Position:
     taken: Counter[tuple[str, int]] = field(default_factory=Counter)
 
 
-class _Quiet(State):
+class _UnloggedState(State):
     """The library logs every entry and exit, which would fill an application's own log."""
 
     def enter(self, event_data: EventData) -> None: ...
@@ -34,7 +34,8 @@ class Graph:
     """The steps that can be reached from the start. Without its capped edges it must have no cycle."""
 
     def __init__(self, steps: Mapping[str, Step], start: str) -> None:
-        self.start, self.steps = start, {start: steps[start]}
+        self.start = start
+        self.steps = {start: steps[start]}
         waiting = [start]
         while waiting:
             for edge in steps[waiting.pop()].next:
@@ -57,7 +58,7 @@ class Graph:
     def _machine(self) -> Machine:
         """One for all conversations. It gets callables only: it would import a norm's strings."""
         names = dict.fromkeys([self.start, *(edge.go for step in self.steps.values() for edge in step.next)])
-        machine = Machine(None, [_Quiet(name) for name in names], self.start, auto_transitions=False)
+        machine = Machine(None, [_UnloggedState(name) for name in names], self.start, auto_transitions=False)
         for name, step in self.steps.items():
             for index, edge in enumerate(step.next):
                 way = edge, (name, index)
@@ -102,6 +103,7 @@ class Graph:
 
 
 def _open(edge: Edge, key: tuple[str, int], position: Position, scope: Scope) -> bool:
+    """Whether an edge can be taken: its `max` is not used up, and its `if` holds."""
     return position.taken[key] < (edge.max or math.inf) and (not edge.test or bool(edge.test.run(scope, {})))
 
 

@@ -68,6 +68,7 @@ async def check_isolated(norm: Norm, *, within: Duration = "30s") -> Report:
 
 
 def _check(norm: Norm, limit_s: float, cancelled: threading.Event) -> Report:
+    """The verdict from the cache, or else from a subprocess once it is our turn. It blocks."""
     if (report := outline(norm)).problems:
         return report
     if known := _recall(norm):
@@ -85,6 +86,7 @@ def _check(norm: Norm, limit_s: float, cancelled: threading.Event) -> Report:
 
 
 def _spawn(norm: Norm, limit_s: float) -> Report:
+    """Run one check in a subprocess. However that fails, the result is a report that was cut short."""
     # The child imports what we imported, and nothing from the current folder that we would not.
     paths = [str(Path(__file__).parents[2]), *filter(None, sys.path)]
     try:
@@ -128,11 +130,13 @@ def _serve(limit_s: float) -> None:
 
 
 def _folder() -> Path:
+    """Where verdicts are cached. A new version of the fold or the verifier starts with none."""
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return home / "social-harness" / f"verdicts-{FOLD_VERSION}.{VERIFIER_VERSION}"
 
 
 def _recall(norm: Norm) -> Report | None:
+    """The cached verdict on a norm, if there is one that can be read."""
     with suppress(InputError, RuntimeError, msgspec.DecodeError):
         report = msgspec.json.decode(read_bytes(_folder() / f"{norm.hash}.json", 16 << 20), type=Report)
         if report.hash == norm.hash:
@@ -141,6 +145,7 @@ def _recall(norm: Norm) -> Report | None:
 
 
 def _remember(report: Report) -> None:
+    """Cache a verdict, and drop the oldest beyond `CACHED_MAX`."""
     with suppress(InputError, OSError, RuntimeError):  # without a cache we are only slower
         write_atomically(_folder() / f"{report.hash}.json", msgspec.json.encode(report), private=True)
         for old in sorted(_folder().glob("*.json"), key=lambda path: path.stat().st_mtime)[:-CACHED_MAX]:

@@ -11,7 +11,7 @@ from social_harness._files import FilePath, read_text
 from social_harness.norms._errors import NormError
 from social_harness.norms._graph import Graph
 from social_harness.norms._language._document import BYTES_MAX, fingerprint, line_of, read_document, read_toml
-from social_harness.norms._language._loader import Loader
+from social_harness.norms._language._loader import compile_norm
 
 
 class Norm:
@@ -21,18 +21,23 @@ class Norm:
         raw = read_toml(text, place)
         try:
             document = read_document(raw)
-            self.compiled = compiled = Loader(document)
+            compiled = compile_norm(document)
         except NormError as error:
             path = error.place or ""
             where = f"{place}:{line_of(text, path, getattr(error, 'quote', ''))}"
             raise NormError(
                 f"in {path}: {error.cause}" if path else error.cause, place=where, hint=error.hint
             ) from None
-        self.text, self.hash = text, fingerprint(raw)
-        self.name, self.about, self.opener = document.norm, document.about, document.opener
+        self.compiled = compiled
+        self.text = text
+        self.hash = fingerprint(raw)
+        self.name = document.norm
+        self.about = document.about
+        self.opener = document.opener
         self.roles: Mapping[str, str] = document.roles
         self.params = {name: domain.type.item for name, domain in compiled.params.items()}
-        self.steps, self.ends = compiled.steps, compiled.ends
+        self.steps = compiled.steps
+        self.ends = compiled.ends
         self.effects = frozenset(effect.do for effects in self.ends.values() for effect in effects)
         self.graph = Graph(self.steps, document.start)
 
@@ -86,6 +91,7 @@ class Norm:
 
 
 def as_norm(norm: Norm | FilePath) -> Norm:
+    """The norm that a caller means by a `Norm`, a bundled name or a path."""
     return norm if isinstance(norm, Norm) else Norm.load(norm)
 
 
@@ -101,7 +107,7 @@ def _parse(text: str) -> Norm:
 
 @cache
 def library() -> dict[str, Path]:
-    """The wheel carries the bundled norms inside this package; a checkout has them at its top."""
+    """The bundled norms' files, by name. A wheel has them inside this package, and a checkout at its top."""
     here = Path(__file__).parent
     folder = here / "bundled" if (here / "bundled").is_dir() else here.parents[1] / "norms"
     return {path.stem: path for path in folder.rglob("*.toml")}

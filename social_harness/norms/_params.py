@@ -78,6 +78,7 @@ def _read(norm: Norm, universe: Universe, name: str, value: Any) -> Any:
 
 
 def _default(norm: Norm, universe: Universe, name: str, values: Mapping[str, Any]) -> Any:
+    """Work out a parameter's default from the values so far, unless that could take too long."""
     default = norm.compiled.defaults[name]
     try:
         universe.afford(default.cost + norm.compiled.shared_cost, len(norm.params))
@@ -109,6 +110,7 @@ def _role_of(norm: Norm, roles: Roles) -> dict[str, str]:
 
 
 def _same_keys(what: str, given: Any, known: Collection[str], optional: Collection[str] = ()) -> None:
+    """Raises `Illegal` unless `given` has all the `known` keys, the optional ones apart, and no others."""
     if not isinstance(given, Mapping):
         raise Illegal(f"the {what}s must be an object")
     for name in given:

@@ -8,7 +8,7 @@ import msgspec
 from social_harness._times import seconds
 from social_harness.firewall import Policy
 from social_harness.norms._language._functions import HONEST
-from social_harness.norms._language._parts import Claim, Step
+from social_harness.norms._language._parts import ClaimSpec, Step
 from social_harness.norms._language._scope import Scope
 from social_harness.norms._norm import Norm
 
@@ -42,6 +42,7 @@ class Report(msgspec.Struct):
 
     @property
     def ok(self) -> bool:
+        """Whether the norm has no problems, and every claim is proved."""
         return not self.problems and all(verdict == "proved" for verdict in self.claims.values())
 
     @property
@@ -58,7 +59,8 @@ class Report(msgspec.Struct):
 
 def outline(norm: Norm) -> Report:
     """A report in which every claim is still unknown."""
-    claims, endless = norm.compiled.claims, norm.graph.endless
+    claims = norm.compiled.claims
+    endless = norm.graph.endless
     return Report(
         norm.name,
         norm.hash,
@@ -71,12 +73,13 @@ def outline(norm: Norm) -> Report:
     )
 
 
-def needs_world(norm: Norm, claim: Claim) -> bool:
+def needs_world(norm: Norm, claim: ClaimSpec) -> bool:
     """Whether a claim is about honesty or the world's facts. Any other is proved without them."""
     return HONEST in claim.names or not claim.names.isdisjoint(norm.compiled.world)
 
 
-def _assumptions(norm: Norm, claim: Claim) -> Iterator[str]:
+def _assumptions(norm: Norm, claim: ClaimSpec) -> Iterator[str]:
+    """What a proof of this claim takes for granted, in words."""
     yield from (made.source for made in claim.given)
     if HONEST in claim.names:
         yield "an honest member answers in time, keeps its duties, and gets any approval that it asks for"
@@ -88,6 +91,7 @@ def _assumptions(norm: Norm, claim: Claim) -> Iterator[str]:
 
 
 def _notes(norm: Norm) -> Iterator[str]:
+    """What an author should know, though it is no fault."""
     for end, effects in norm.ends.items():
         for effect in effects:
             if not effect.consent:
@@ -110,11 +114,13 @@ def _bounds(norm: Norm) -> Bounds:
 
 
 def _speakers(norm: Norm, step: Step) -> dict[str, float]:
+    """How many can speak in a step, as counts by unit: "" is one, and "N" the size of a role of many."""
     counts = [norm.roles[role] for role in step.roles]
     return {"": 1} if step.single else {"": counts.count("one"), "N": counts.count("many")}
 
 
 def _seconds(norm: Norm, step: Step) -> dict[str, float]:
+    """How long a step can last, as counts by unit. A deadline with no fixed default is a unit of its own."""
     turns = _speakers(norm, step) if step.mode == "turns" else {"": 2 if step.mode == "sealed" else 1}
     length = step.within or 0
     if isinstance(length, str):

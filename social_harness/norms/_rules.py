@@ -11,12 +11,12 @@ from social_harness._errors import suggest
 from social_harness._moves import Field, Option
 from social_harness.norms._errors import Illegal, brief
 from social_harness.norms._language._domains import salvage
-from social_harness.norms._language._parts import Act
+from social_harness.norms._language._parts import ActSpec
 from social_harness.norms._language._scope import Row, Scope
 from social_harness.norms._language._types import Universe
 
 
-def option_for(scope: Scope, member: str, act: Act) -> Option | None:
+def option_for(scope: Scope, member: str, act: ActSpec) -> Option | None:
     """An act as it stands on a member's menu, or None if no fields could make it legal."""
     env = {"me": member}
     for rule in act.rules:
@@ -33,7 +33,7 @@ def option_for(scope: Scope, member: str, act: Act) -> Option | None:
     return Option(act.name, fields, act.about, act.holds, act.consents, act.approval)
 
 
-def read_fields(universe: Universe, act: Act, fields: Any) -> Row:
+def read_fields(universe: Universe, act: ActSpec, fields: Any) -> Row:
     """A move's JSON as values of its fields' types. Raises `Illegal` if it has the wrong shape."""
     if not isinstance(fields, dict | Mapping):
         raise Illegal(f"the fields must be an object, not {brief(fields)}")
@@ -52,7 +52,7 @@ def read_fields(universe: Universe, act: Act, fields: Any) -> Row:
     return row
 
 
-def enforce(scope: Scope, member: str, act: Act, row: Row, *, public_only: bool) -> None:
+def enforce(scope: Scope, member: str, act: ActSpec, row: Row, *, public_only: bool) -> None:
     """Raises `Illegal` for the first rule that a move breaks. `public_only` passes over the duties."""
     env = {"me": member}
     for rule in act.rules:
@@ -67,7 +67,7 @@ def enforce(scope: Scope, member: str, act: Act, row: Row, *, public_only: bool)
             raise Illegal(f"`{act.name}.{rule.field}`: {domain.complaint(scope, row[rule.field])}")
 
 
-def read_private_fields(universe: Universe, scope: Scope, author: str, act: Act, fields: Any) -> Row:
+def read_private_fields(universe: Universe, scope: Scope, author: str, act: ActSpec, fields: Any) -> Row:
     """What a reader keeps of a private act: the fields that are well formed and in their domains.
 
     It refuses nothing, since the members who cannot see the fields would not refuse it too. A domain that
@@ -82,7 +82,7 @@ def read_private_fields(universe: Universe, scope: Scope, author: str, act: Act,
                 found = {rule.field: universe.read(act.fields[rule.field], fields[rule.field])}
             except Illegal:
                 continue
-            if not rule.expr.secrets:
+            if not rule.expr.private_reads:
                 found = salvage(scope, rule.expr.run(scope, {"me": author}), found, rule.field)
             row |= found
     return row

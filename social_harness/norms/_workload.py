@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from social_harness.norms._language._expr import Cost
 from social_harness.norms._language._functions import OPEN
-from social_harness.norms._language._parts import Rule
+from social_harness.norms._language._parts import ActRule
 from social_harness.norms._norm import Norm
 
 
@@ -46,9 +46,9 @@ def workload(norm: Norm) -> Workload:
     return Workload(cost, int(norm.graph.longest(lambda step: 1)), frozenset(growing))
 
 
-def _growing_sorts(rule: Rule) -> Iterator[str]:
+def _growing_sorts(rule: ActRule) -> Iterator[str]:
     """A field can bring new values if its domain is a whole type, or is one that readers cannot enforce."""
-    if rule.field and (rule.expr.secrets or OPEN in rule.expr.names):
+    if rule.field and (rule.expr.private_reads or OPEN in rule.expr.names):
         yield from (leaf.sort for leaf in rule.expr.type.leaves() if leaf.sort)
 
 

@@ -19,9 +19,9 @@ from social_harness.norms._language._scope import Scope
 from social_harness.norms._language._types import plain
 from social_harness.norms._report import needs_world
 from social_harness.norms._rules import read_fields
-from social_harness.norms._verifier._checker import EFFORT, Checker, Question
+from social_harness.norms._verifier._checker import EFFORT, Checker, Query
 from social_harness.norms._verifier._example import example
-from social_harness.norms._verifier._runs import Place
+from social_harness.norms._verifier._runs import Location
 from tests.norms.writing import BASE
 
 NUMBERS = [-1, 0, 1, 1, 1, 2, 2, 3, 5, 30]
@@ -75,7 +75,7 @@ class Run:
     def place(self):
         position, steps = self.fold._position, self.norm.steps
         capped = [(step, index) for step, index in position.taken.elements() if steps[step].next[index].max]
-        return Place(position.state, tuple(sorted(capped)))
+        return Location(position.state, tuple(sorted(capped)))
 
     def atoms(self, kind):
         if kind.kind == "digest":
@@ -232,7 +232,7 @@ def judge(norm, thorough=False):
                 [*(made.run(scope, {}) for made in claim.given), scope.negate(claim.then.run(scope, {}))]
             )
 
-        question = Question(fails, needs_world(norm, claim))
+        question = Query(fails, needs_world(norm, claim))
         story = judging._search(question, (3,)).story
         proved = judging._impossible(question, thorough and bool(story))
         assert not (proved and story), f"`{name}` is proved, and yet: {story}\n{norm.text}"

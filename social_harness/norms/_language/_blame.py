@@ -1,10 +1,8 @@
-"""Finds the key at fault in a document of the wrong shape, and says so in TOML's words.
-
-msgspec names Python's types, and does not say under which key of a dict it failed.
-"""
+"""Finds the key at fault in a norm, so that an error can name it and its line."""
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Literal, get_args, get_origin
 
 import msgspec
@@ -32,8 +30,30 @@ _HINTS = {  # by the end of the key
 }
 
 
+class LocatedError(NormError):
+    """An error whose place is a dotted key. `quote` helps to find its line."""
+
+    quote = ""
+
+
+@contextmanager
+def at(path: str, quote: str = "") -> Iterator[None]:
+    """Give any `InputError` in this block a dotted key as its place, unless it has one already."""
+    try:
+        yield
+    except LocatedError:
+        raise
+    except InputError as error:
+        located = LocatedError(error.cause, place=error.place or path, hint=error.hint)
+        located.quote = "" if error.place else quote
+        raise located from None
+
+
 def blame(value: Any, kind: Any, error: InputError, path: str = "") -> NormError:
-    """Narrow down `error`, which converting `value` to `kind` raised. The place is a dotted key."""
+    """Narrow down `error`, which converting `value` to `kind` raised. The place is a dotted key.
+
+    msgspec names Python's types and not TOML's, and does not say under which key of a dict it failed.
+    """
     for key, part, wanted in _parts(value, kind):
         try:
             convert_settings(part, wanted)
@@ -51,6 +71,7 @@ def blame(value: Any, kind: Any, error: InputError, path: str = "") -> NormError
 
 
 def _parts(value: Any, kind: Any) -> Iterator[tuple[str, Any, Any]]:
+    """Each part of a list or table, with its key and the type that it should have."""
     if get_origin(kind) is list:
         yield from (("", item, get_args(kind)[0]) for item in (value if isinstance(value, list) else [value]))
     elif isinstance(value, dict) and get_origin(kind) is dict:
@@ -63,6 +84,7 @@ def _parts(value: Any, kind: Any) -> Iterator[tuple[str, Any, Any]]:
 
 
 def _spell(kind: Any) -> str:
+    """A Python type in TOML's words."""
     origin = get_origin(kind) or kind
     if origin is Literal:
         return " or ".join(f'"{word}"' for word in get_args(kind))

@@ -1,15 +1,35 @@
-"""Turns an expression into a closure, inferring and checking its type on the way.
+"""Turns an expression into a closure, and works out its type, what it reads and what it costs on the way.
 
-Only the syntax that has a case here exists. Calls are in `_functions`.
+A norm may come from a stranger, and every member must get the same answer from it in bounded time. So an
+expression has Python's syntax, but is never run as Python. `Compiler` walks its syntax tree, and only the
+syntax that has a case here exists; operators are in `_operators`, and calls in `_functions`. Each node
+becomes an `Expr`, built by `combine` from those of its children. Its closure `run(s, e)` takes a `Scope`
+and the local names, such as `me` or a loop's variable. It touches sets, maps and truth values only through
+the scope's methods, so the same closure computes a value in the fold and builds a formula in the verifier.
+
+Types are checked here, and whatever is missing at run time reads as its type's default, so a closure cannot
+fail. Each `Expr` also lists the names and private fields that it reads, from which the loader decides who is
+able to evaluate it. A definition is compiled anew for each list of argument types, and may not be recursive.
+
+The cost model. The only loops are over sets, and a set is no larger than the number of values of its sort:
+the members, or the slots that the opening lists. Those numbers are not known until a conversation opens,
+so a cost is a polynomial in them. A node costs one operation and what its children cost. A loop multiplies
+its body's cost by the `width` of its set. So
+
+    all(count(m for m in members if s in ask[m].free) > 0 for s in slots)
+
+costs a few operations for each slot, and a few more for each pair of a slot and a member. A definition with
+no arguments is remembered by the scope, so it is charged once, to `shared_cost`, and costs one at each use.
+`_workload` adds the costs up for a whole conversation, and the fold refuses an opening whose sizes make the
+sum too large. No rule is therefore ever stopped by a clock, which would stop members at different places.
 """
 
 import ast
-import operator
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 from social_harness._errors import suggest
 from social_harness.norms._errors import NormError
@@ -19,36 +39,39 @@ from social_harness.norms._language._expr import (
     Cost,
     Expr,
     Locals,
-    Secret,
+    Loop,
+    PrivateRead,
+    choice,
     combine,
+    conjunction,
+    constant,
+    disjunction,
+    display,
+    image,
+    local,
+    negation,
     parse,
     too_large,
 )
-from social_harness.norms._language._scope import Body, Scope
+from social_harness.norms._language._operators import binary, comparable, compare
+from social_harness.norms._language._scope import Scope
 from social_harness.norms._language._types import (
     ANY,
     ATOMS,
-    BOOL,
     INT,
-    INT_MAX,
     MEMBER,
-    NONE,
     OPAQUE,
+    Kind,
     Type,
-    join,
-    set_of,
-    words,
 )
 
-FACTOR_MAX = 1_000_000
 EFFORT_MAX = 20_000  # nodes compiled for one norm: a definition is compiled anew for each type of argument
 
-Bound = Mapping[str, Expr]
-Function = Callable[["Compiler", list[ast.expr], Bound], Expr]
+Bindings = Mapping[str, Expr]
+"""The local names that an expression can use."""
+Function = Callable[["Compiler", list[ast.expr], Bindings], Expr]
 
 _MAP_HINT = "go through a map by its keys, as in sum(share[m] for m in members)"
-_ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
-_ORDER = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
 
 
 @dataclass
@@ -61,33 +84,26 @@ class Columns:
     by: Expr | None = None  # not known in the first round
 
 
-class Loop(NamedTuple):
-    """`body for x in items if ...`."""
-
-    items: Expr
-    body: Expr
-    bind: Callable[[Scope, Locals], Body]
-    plain: bool  # the body is just `x`
-
-
 @dataclass
 class Compiler:
-    """Holds the names of one norm."""
+    """Compiles the expressions of one norm. `declare` and the loader tell it what the norm's names mean."""
 
     functions: Mapping[str, Function]
-    names: dict[str, Expr] = field(default_factory=dict)
-    open_types: dict[str, Type] = field(default_factory=dict)
+    names: dict[str, Expr] = field(default_factory=dict)  # roles, parameters, facts and listed types
+    open_types: dict[str, Type] = field(default_factory=dict)  # the sorts of date-times and names
     steps: dict[str, Columns] = field(default_factory=dict)
-    defines: dict[str, tuple[list[str], str]] = field(default_factory=dict)
+    defines: dict[str, tuple[list[str], str]] = field(default_factory=dict)  # arguments and source
+    # For `does`: by an effect's name, each end at which it occurs, with its owners and args there.
     effects: dict[str, list[tuple[str, Expr, Mapping[str, Expr]]]] = field(default_factory=dict)
     settled: bool = False  # whether the types of parameters and fields are final
-    compiled: dict[tuple[Any, ...], Expr] = field(default_factory=dict)
+    compiled: dict[tuple[Any, ...], Expr] = field(default_factory=dict)  # definitions, by name and types
     shared_cost: Cost = field(default_factory=Counter)  # of what is worked out once in a step
     _expanding: list[str] = field(default_factory=list)
     _depth: int = 0
     _effort: int = 0
 
-    def compile(self, node: ast.expr, bound: Bound) -> Expr:
+    def compile(self, node: ast.expr, bound: Bindings) -> Expr:
+        """Compile any expression, within the limits on depth and on effort for the whole norm."""
         self._depth += 1
         self._effort += 1
         try:
@@ -99,7 +115,8 @@ class Compiler:
         finally:
             self._depth -= 1
 
-    def expect(self, node: ast.expr, bound: Bound, *kinds: str) -> Expr:
+    def expect(self, node: ast.expr, bound: Bindings, *kinds: Kind) -> Expr:
+        """Compile an expression that must be of one of these kinds, with a hint if it is not."""
         made = self.compile(node, bound)
         if made.type.kind not in (*kinds, "any"):
             wanted = " or ".join(kinds) if len(kinds) < 4 else "a single value"
@@ -115,13 +132,14 @@ class Compiler:
             raise NormError(f"`{ast.unparse(node):.60}` is {made.type}, but {wanted} is needed", hint=hint)
         return made
 
-    def value(self, node: ast.expr, bound: Bound) -> Expr:
+    def value(self, node: ast.expr, bound: Bindings) -> Expr:
+        """Compile an expression of any type, which must not be a domain."""
         made = self.compile(node, bound)
         if made.type.kind == "domain":
             raise NormError(f"`{ast.unparse(node):.60}` is a domain, which only a field or parameter has")
         return made
 
-    def _node(self, node: ast.expr, bound: Bound) -> Expr:
+    def _node(self, node: ast.expr, bound: Bindings) -> Expr:
         match node:
             case ast.Constant(value):
                 return constant(value)
@@ -136,10 +154,14 @@ class Compiler:
                 number = self.expect(operand, bound, "int")
                 return combine(INT, lambda s, e: -number.run(s, e), number)
             case ast.BinOp():
-                return self._binary(node, bound)
+                first = self.expect(node.left, bound, "int", "set")
+                second = self.expect(node.right, bound, "int", "set")
+                return binary(node, first, second)
             case ast.Compare(left, ops, others):
                 sides = pairwise(self.value(each, bound) for each in (left, *others))
-                return conjunction([self._compare(op, *pair) for op, pair in zip(ops, sides, strict=True)])
+                return conjunction(
+                    [compare(op, *pair, self.settled) for op, pair in zip(ops, sides, strict=True)]
+                )
             case ast.IfExp(test, body, orelse):
                 return choice(
                     self.expect(test, bound, "bool"), self.value(body, bound), self.value(orelse, bound)
@@ -166,7 +188,8 @@ class Compiler:
         advice = "write [] for the empty set" if isinstance(node, ast.Dict) else None
         raise NormError(f"`{ast.unparse(node):.60}` is not part of the language", hint=advice)
 
-    def _name(self, name: str, bound: Bound) -> Expr:
+    def _name(self, name: str, bound: Bindings) -> Expr:
+        """What a name means. A local name hides the norm's own."""
         if found := bound.get(name) or self.names.get(name):
             return found
         if name in self.defines:
@@ -188,6 +211,7 @@ class Compiler:
         raise NormError(f"unknown name `{name}`", hint=hints.get(name) or suggest(name, known))
 
     def _define(self, name: str, args: list[Expr]) -> Expr:
+        """A use of a definition. The scope remembers its result, if the arguments are plain values."""
         formals, source = self.defines[name]
         if len(args) != len(formals):
             raise NormError(f"`{name}` takes {len(formals)} argument(s), not {len(args)}")
@@ -226,72 +250,7 @@ class Compiler:
 
         return replace(combine(body.type, run, body, *args, size=body.size), alias=body.alias)
 
-    def _binary(self, node: ast.BinOp, bound: Bound) -> Expr:
-        left, right = (self.expect(each, bound, "int", "set") for each in (node.left, node.right))
-        type_, a, b = join(left.type, right.type), left.run, right.run
-        if type_.kind != "set" and (apply := _ARITHMETIC.get(type(node.op))):
-            factors = [each.value for each in (node.left, node.right) if isinstance(each, ast.Constant)]
-            if apply is operator.mul and not any(isinstance(n, int) and n <= FACTOR_MAX for n in factors):
-                raise NormError(f"one side of `*` must be a plain number, up to {FACTOR_MAX:,}")
-            return combine(type_, lambda s, e: apply(a(s, e), b(s, e)), left, right)
-        if type_.kind != "int" and isinstance(node.op, ast.BitOr):
-            size = left.width + right.width
-            both = combine(type_, lambda s, e: s.union(a(s, e), b(s, e), type_.item), left, right, size=size)
-            return combine(type_, both.run, both, each=(), size=size)
-        if type_.kind != "int" and isinstance(node.op, ast.BitAnd | ast.Sub):
-            keep = isinstance(node.op, ast.BitAnd)
-
-            def run(s: Scope, e: Locals) -> Any:
-                other = b(s, e)
-                return s.select(a(s, e), lambda x: s.has(other, x) if keep else s.negate(s.has(other, x)))
-
-            return combine(left.type, run, left, right, each=(), size=left.size)
-        hint = "numbers have + - *, and sets have | & -. For two thirds, write 3 * part >= 2 * whole"
-        raise NormError(f"`{ast.unparse(node):.60}` is not part of the language", hint=hint)
-
-    def _compare(self, op: ast.cmpop, left: Expr, right: Expr) -> Expr:
-        a, b = left.run, right.run
-        if isinstance(op, ast.In | ast.NotIn):
-            if right.type.kind not in ("set", "any"):
-                raise NormError(f"`in` needs a set on its right, not {right.type}")
-            self._comparable(left.type, right.type.item)
-            made = combine(BOOL, lambda s, e: s.has(b(s, e), a(s, e)), left, right)
-            return made if isinstance(op, ast.In) else negation(made)
-        type_ = self._comparable(left.type, right.type)
-        each = () if type_.kind == "set" else None
-        if isinstance(op, ast.Eq | ast.NotEq | ast.Is | ast.IsNot):
-            made = combine(BOOL, lambda s, e: s.equal(a(s, e), b(s, e), type_), left, right, each=each)
-            return made if isinstance(op, ast.Eq | ast.Is) else negation(made)
-        if type_.kind in ("int", "any"):
-            apply = _ORDER[type(op)]
-            return combine(BOOL, lambda s, e: apply(a(s, e), b(s, e)), left, right)
-        if type_.kind == "set" and isinstance(op, ast.LtE | ast.GtE):
-            a, b = (a, b) if isinstance(op, ast.LtE) else (b, a)
-            return combine(BOOL, lambda s, e: s.subset(a(s, e), b(s, e)), left, right, each=each)
-        if type_.kind == "date-time":
-            a, b = (a, b) if isinstance(op, ast.Lt | ast.GtE) else (b, a)
-            made = combine(BOOL, lambda s, e: s.before(a(s, e), b(s, e), type_), left, right)
-            return made if isinstance(op, ast.Lt | ast.Gt) else negation(made)
-        raise NormError(
-            f"{type_} cannot be ordered so", hint="numbers and date-times have <, and sets have <="
-        )
-
-    def _comparable(self, one: Type, other: Type) -> Type:
-        for each in (one, other):
-            if each.kind in OPAQUE:
-                raise NormError(f"rules cannot read {each}", hint="use one_of(['a', 'b']) for a choice")
-        if (both := join(one, other)).kind == "map":
-            raise NormError("maps cannot be compared", hint="write all(a[k] == b[k] for k in ...)")
-        if self.settled and one.kind == other.kind == "word":
-            for few, many in ((other.labels, one.labels), (one.labels, other.labels)):
-                if not (few <= many or many <= few):
-                    odd = min(few - many) if len(few) <= len(many) else min(many - few)
-                    raise NormError(
-                        f"'{odd}' can never occur here", hint=suggest(odd, many if odd in few else few)
-                    )
-        return both
-
-    def loop(self, node: ast.expr, bound: Bound, *kinds: str) -> Loop:
+    def loop(self, node: ast.expr, bound: Bindings, *kinds: Kind) -> Loop:
         """Read a comprehension, or a plain set as `x for x in it`."""
         if not isinstance(node, ast.SetComp | ast.ListComp | ast.GeneratorExp | ast.DictComp):
             name = ast.Name("each item")
@@ -300,7 +259,8 @@ class Compiler:
         if more or head.is_async or not isinstance(head.target, ast.Name) or head.target.id == "me":
             hint = "nest them: all(all(... for b in B) for a in A)"
             raise NormError("a comprehension has one `for`, over one name other than `me`", hint=hint)
-        variable, source = head.target.id, self.expect(head.iter, bound, "set")
+        variable = head.target.id
+        source = self.expect(head.iter, bound, "set")
         if self.settled and source.type.item == ANY:  # its items would pass for any type at all
             raise NormError(
                 f"`{ast.unparse(head.iter):.60}` is always empty, so there is nothing to go through"
@@ -319,10 +279,12 @@ class Compiler:
             )
         element = node.value if isinstance(node, ast.DictComp) else node.elt
         body = self.expect(element, inner, *kinds) if kinds else self.compile(element, inner)
-        run, plain = body.run, body is inner[variable]
+        run = body.run
+        plain = body is inner[variable]
         return Loop(items, body, lambda s, e: lambda x: run(s, {**e, variable: x}), plain)
 
-    def _map(self, node: ast.DictComp, bound: Bound) -> Expr:
+    def _map(self, node: ast.DictComp, bound: Bindings) -> Expr:
+        """`{k: ... for k in S}`: a map, or the domain of one if the entries are domains."""
         keys, body, bind, _ = self.loop(node, bound)
         if ast.unparse(node.key) != ast.unparse(node.generators[0].target) or keys.type.item == INT:
             raise NormError(
@@ -340,7 +302,8 @@ class Compiler:
             type_, lambda s, e: s.tabulate(keys.run(s, e), bind(s, e), type_), keys, each=(body,), size=size
         )
 
-    def _lookup(self, value: ast.expr, index: ast.expr, bound: Bound) -> Expr:
+    def _lookup(self, value: ast.expr, index: ast.expr, bound: Bindings) -> Expr:
+        """`map[key]`. For a step's field the key is noted, since a member may see just its own entry."""
         key = self.expect(index, bound, *ATOMS)
         if isinstance(value, ast.Attribute):
             table = self._attribute(value, bound, key.alias)
@@ -348,11 +311,16 @@ class Compiler:
             table = self.compile(value, bound)
         if table.type.kind not in ("map", "any"):
             raise NormError(f"`{ast.unparse(value):.60}` is {table.type}, but only a map has entries")
-        self._comparable(table.type.key, key.type)
-        item, a, b = table.type.item, table.run, key.run
-        return combine(item, lambda s, e: s.lookup(a(s, e), b(s, e), item), table, key, size=table.size)
+        comparable(table.type.key, key.type, self.settled)
+        item = table.type.item
+        run_table = table.run
+        run_key = key.run
+        return combine(
+            item, lambda s, e: s.lookup(run_table(s, e), run_key(s, e), item), table, key, size=table.size
+        )
 
-    def _attribute(self, node: ast.Attribute, bound: Bound, entry: str | None = None) -> Expr:
+    def _attribute(self, node: ast.Attribute, bound: Bindings, entry: str | None = None) -> Expr:
+        """`step.field`, `step[member].field` or `does(...).arg`."""
         match node.value:
             case ast.Call(ast.Name("does"), [who, do], []):
                 return self.functions["does"](self, [who, do, ast.Constant(node.attr)], bound)
@@ -363,12 +331,13 @@ class Compiler:
         raise NormError(f"`.{node.attr}` must follow a step", hint=f"write step[member].{node.attr}")
 
     def _cell(self, step: str, who: Expr | None, name: str, entry: str | None = None) -> Expr:
+        """One field of one member's reply in a step. With no `who`, that is the step's only speaker."""
         if step not in self.steps:
             raise NormError(f"there is no step `{step}`", hint=suggest(step, self.steps))
         columns = self.steps[step]
         if name == "approved":
             acts = display([constant(act) for act in sorted(columns.approvals)])
-            return self._compare(ast.In(), self._cell(step, who, "act"), acts)
+            return compare(ast.In(), self._cell(step, who, "act"), acts, self.settled)
         if name not in columns.types:
             raise NormError(f"no act in `{step}` has a field `{name}`", hint=suggest(name, columns.types))
         if who is None:
@@ -377,82 +346,8 @@ class Compiler:
                 raise NormError(f"`{step}` has many speakers, so `{step}.{name}` means nothing", hint=hint)
             alias = columns.by.alias if columns.by else None
             who = Expr(MEMBER, lambda s, e: s.values[step].speaker, alias=alias)
-        type_, member = columns.types[name], who.run
+        type_ = columns.types[name]
+        member = who.run
         made = combine(type_, lambda s, e: s.cell(s.values[step], member(s, e), name, type_), who)
-        secrets = {Secret(step, who.alias, entry)} if columns.private and name != "act" else set()
-        return replace(made, names=made.names | {step}, secrets=made.secrets | secrets)
-
-
-def constant(value: object) -> Expr:
-    if isinstance(value, str):
-        type_ = words(value)
-    elif value is None or isinstance(value, bool):
-        type_ = NONE if value is None else BOOL
-    elif isinstance(value, int) and abs(value) <= INT_MAX:
-        type_ = INT
-    else:
-        raise NormError(f"{value!r:.30} is not allowed", hint=f"numbers are whole, and at most {INT_MAX:,}")
-    return Expr(type_, lambda s, e: value)
-
-
-def local(name: str, type: Type, alias: str | None = None, size: tuple[str, ...] = ()) -> Expr:
-    return Expr(type, lambda s, e: e[name], locals=frozenset([name]), alias=alias, size=size)
-
-
-def variable(name: str, type: Type) -> Expr:
-    """A role, parameter or fact: it stays the same for the whole conversation."""
-    alias = name if type.kind == "member" else None
-    return Expr(type, lambda s, e: s.values[name], names=frozenset([name]), alias=alias)
-
-
-def conjunction(parts: list[Expr]) -> Expr:
-    runs = [part.run for part in parts]
-    return parts[0] if len(parts) == 1 else combine(BOOL, lambda s, e: s.all(r(s, e) for r in runs), *parts)
-
-
-def disjunction(parts: list[Expr]) -> Expr:
-    runs = [part.run for part in parts]
-    return combine(BOOL, lambda s, e: s.any(run(s, e) for run in runs), *parts)
-
-
-def negation(part: Expr) -> Expr:
-    run = part.run
-    return combine(BOOL, lambda s, e: s.negate(run(s, e)), part)
-
-
-def choice(test: Expr, one: Expr, other: Expr) -> Expr:
-    type_ = join(one.type, other.type)
-    size = one.width + other.width if type_.parts else ()
-    return combine(
-        type_,
-        lambda s, e: s.choose(test.run(s, e), one.run(s, e), other.run(s, e), type_),
-        test,
-        one,
-        other,
-        size=size,
-    )
-
-
-def display(parts: list[Expr]) -> Expr:
-    """The set `{a, b, c}`."""
-    item = ANY
-    for part in parts:
-        item = join(item, part.type)
-    size = ("",) * max(len(parts), 1)
-    return combine(
-        set_of(item), lambda s, e: s.collect([p.run(s, e) for p in parts], item), *parts, size=size
-    )
-
-
-def image(loop: Loop) -> Expr:
-    items, body, bind, plain = loop
-    if plain:
-        return items
-    type_ = body.type
-    return combine(
-        set_of(type_),
-        lambda s, e: s.image(items.run(s, e), bind(s, e), type_),
-        items,
-        each=(body,),
-        size=items.width,
-    )
+        private_reads = {PrivateRead(step, who.alias, entry)} if columns.private and name != "act" else set()
+        return replace(made, names=made.names | {step}, private_reads=made.private_reads | private_reads)

@@ -20,10 +20,12 @@ DOTS_MAX = 200  # on one line: tomllib needs memory quadratic in the length of a
 
 
 class _Table(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
-    pass
+    """A table of the TOML, as it is written. `docs/norm-reference.md` says what each key means."""
 
 
 class ActTable(_Table):
+    """`[steps.STEP.acts.NAME]`."""
+
     about: str = ""
     fields: dict[str, str] = {}
     require: list[str] = []
@@ -33,6 +35,8 @@ class ActTable(_Table):
 
 
 class EdgeTable(_Table):
+    """One item of a step's `next`."""
+
     go: str
     test: str | None = msgspec.field(default=None, name="if")
     max: int | None = None
@@ -40,6 +44,8 @@ class EdgeTable(_Table):
 
 
 class StepTable(_Table):
+    """`[steps.NAME]`."""
+
     by: str
     acts: dict[str, ActTable]
     next: list[EdgeTable]
@@ -50,6 +56,8 @@ class StepTable(_Table):
 
 
 class EffectTable(_Table):
+    """One item of an end's list."""
+
     do: str
     who: str
     args: dict[str, str | int | bool] = {}
@@ -57,12 +65,16 @@ class EffectTable(_Table):
 
 
 class ClaimTable(_Table):
+    """`[prove.NAME]`."""
+
     then: str
     given: list[str] = []
     about: str = ""
 
 
-class Document(_Table):
+class NormDocument(_Table):
+    """A whole norm of the right shape, with its expressions still as text."""
+
     norm: str
     start: str
     roles: dict[str, Literal["one", "many"]]
@@ -81,6 +93,7 @@ class Document(_Table):
 
 
 def read_toml(text: str, place: str) -> dict[str, Any]:
+    """Parse a text that may be hostile, within limits on size, nesting and numbers. Raises `NormError`."""
     if len(text) > BYTES_MAX or len(text.encode(errors="replace")) > BYTES_MAX:
         raise NormError(f"a norm may have at most {BYTES_MAX:,} bytes", place=place)
     if re.search("[\ud800-\udfff]", text):
@@ -109,27 +122,30 @@ def read_toml(text: str, place: str) -> dict[str, Any]:
 
 
 def fingerprint(raw: dict[str, Any]) -> str:
-    """Comments and the order of tables do not count. `about` does, because models read it."""
+    """A norm's hash. Comments and the order of tables do not count; `about` does, because models read it."""
     return hashlib.sha256(
         json.dumps(raw, sort_keys=True, separators=(",", ":"), default=str).encode()
     ).hexdigest()
 
 
-def read_document(raw: dict[str, Any]) -> Document:
-    """Errors name a dotted key as their place."""
+def read_document(raw: dict[str, Any]) -> NormDocument:
+    """Check the version and the shape of parsed TOML. Errors name a dotted key as their place."""
     if raw.get("version", LANGUAGE_VERSION) != LANGUAGE_VERSION:
         raise NormError(
             f"version {raw['version']!r:.20} is unknown", place="version", hint="upgrade social-harness"
         )
     try:
-        return convert_settings(raw, Document)
+        return convert_settings(raw, NormDocument)
     except InputError as error:
-        raise blame(raw, Document, error) from None
+        raise blame(raw, NormDocument, error) from None
 
 
 def line_of(text: str, path: str, quote: str = "") -> int:
     """The line that best matches a dotted key, or the next one that holds `quote`."""
-    wanted, table, best, found = re.findall(r"[\w-]+", path), list[str](), 0, 0
+    wanted = re.findall(r"[\w-]+", path)
+    table = list[str]()
+    best = 0
+    found = 0
     lines = text.split("\n")
     for number, line in enumerate(lines):
         head = line.strip().partition("#")[0].partition("=")[0]
@@ -144,6 +160,7 @@ def line_of(text: str, path: str, quote: str = "") -> int:
             min(len(key), len(wanted)),
         )
         if shared > best:
-            best, found = shared, number
+            best = shared
+            found = number
     later = (number for number in range(found, len(lines)) if quote and quote in lines[number])
     return next(later, found) + 1

@@ -32,9 +32,12 @@ _JSON_TYPES: dict[str, Literal["integer", "boolean"]] = {"int": "integer", "bool
 
 @dataclass
 class Domain:
+    """The legal values of a field or parameter. This base class allows every value of the type."""
+
     type: Type
 
     def holds(self, scope: Scope, value: Any) -> Any:
+        """Whether `value`, which has the right type, is legal."""
         return True
 
     def tolerates(self, scope: Scope, value: Any) -> Any:
@@ -52,6 +55,8 @@ class Domain:
 
 @dataclass
 class OneOf(Domain):
+    """`one_of(S)`, or `maybe(S)` if it is optional."""
+
     options: Any  # None for any value of the type
     optional: bool = False
 
@@ -77,6 +82,8 @@ class OneOf(Domain):
 
 @dataclass
 class SomeOf(Domain):
+    """`some_of(S)`, or `spaced(S, minutes)`."""
+
     options: Any
     minutes_apart: Any = None
 
@@ -87,6 +94,7 @@ class SomeOf(Domain):
         return self.options is None or scope.subset(value, self.options)
 
     def _overlap(self, moments: frozenset[str]) -> str | None:
+        """The first two date-times that are too close together, in words, if there are any."""
         for one, other in pairwise(sorted(moments)):
             if (
                 datetime.fromisoformat(other) - datetime.fromisoformat(one)
@@ -105,6 +113,8 @@ class SomeOf(Domain):
 
 @dataclass
 class Exactly(Domain):
+    """`exactly(value)`."""
+
     value: Any
 
     def holds(self, scope: Scope, value: Any) -> Any:
@@ -123,6 +133,8 @@ class Exactly(Domain):
 
 @dataclass
 class Between(Domain):
+    """`int(lo, hi)`."""
+
     low: Any
     high: Any
 
@@ -133,12 +145,15 @@ class Between(Domain):
         return f"{value} is not from {self.low} to {self.high}"
 
     def offered(self) -> Values | None:
-        low, high = max(self.low, -INT_MAX), min(self.high, INT_MAX)
+        low = max(self.low, -INT_MAX)
+        high = min(self.high, INT_MAX)
         return Range(low, high) if low <= high else None
 
 
 @dataclass
 class Text(Domain):
+    """`text(characters)`."""
+
     chars_max: int
 
     def holds(self, scope: Scope, value: Any) -> Any:
@@ -153,6 +168,8 @@ class Text(Domain):
 
 @dataclass
 class Json(Domain):
+    """`json(schema)`."""
+
     shape: Schema
 
     def holds(self, scope: Scope, value: Any) -> Any:
@@ -167,6 +184,8 @@ class Json(Domain):
 
 @dataclass
 class ForEach(Domain):
+    """`{k: DOMAIN for k in S}`: a map with an entry for each key, whose domain may depend on the key."""
+
     keys: Any
     inner: Callable[[Any], Domain]
 
@@ -217,6 +236,7 @@ def _choice(type: Type, options: Any) -> Values | None:
 
 
 def _among(options: frozenset[Any]) -> str:
+    """The options as a complaint lists them, after "is not"."""
     if not options:
         return "allowed, and nothing else is"
     more = f" and {len(options) - 10} more" if len(options) > 10 else ""

@@ -9,18 +9,18 @@ from typing import Any
 from social_harness._errors import suggest
 from social_harness.norms._errors import Illegal, NormError
 from social_harness.norms._language import _domains as domains
-from social_harness.norms._language._compiler import (
-    Bound,
-    Compiler,
-    Function,
+from social_harness.norms._language._compiler import Bindings, Compiler, Function
+from social_harness.norms._language._expr import (
+    Expr,
+    Locals,
     choice,
+    combine,
     constant,
     disjunction,
     display,
     image,
     negation,
 )
-from social_harness.norms._language._expr import Expr, Locals, combine
 from social_harness.norms._language._jsonschema import read_schema
 from social_harness.norms._language._scope import Scope
 from social_harness.norms._language._types import (
@@ -49,7 +49,7 @@ def function(usage: str, *counts: int) -> Callable[[Callable[..., Expr]], Callab
     """Register a function, which takes as many arguments as `usage` shows unless `counts` says otherwise."""
 
     def register(make: Callable[..., Expr]) -> Callable[..., Expr]:
-        def call(compiler: Compiler, args: list[ast.expr], bound: Bound) -> Expr:
+        def call(compiler: Compiler, args: list[ast.expr], bound: Bindings) -> Expr:
             if len(args) not in (counts or [usage.count(",") + 1]):
                 raise NormError("the number of arguments is wrong", hint=f"write {usage}")
             return make(compiler, bound, *args)
@@ -61,17 +61,18 @@ def function(usage: str, *counts: int) -> Callable[[Callable[..., Expr]], Callab
 
 
 def _marked(made: Expr, *marks: str) -> Expr:
+    """The expression with marks such as `CLAIM`, which every expression that contains it inherits."""
     return replace(made, names=made.names | set(marks))
 
 
 @function("all(test for x in S)")
-def _all(compiler: Compiler, bound: Bound, node: ast.expr) -> Expr:
+def _all(compiler: Compiler, bound: Bindings, node: ast.expr) -> Expr:
     items, body, bind, _ = compiler.loop(node, bound, "bool")
     return combine(BOOL, lambda s, e: s.every(items.run(s, e), bind(s, e)), items, each=(body,))
 
 
 @function("any(test for x in S)")
-def _any(compiler: Compiler, bound: Bound, node: ast.expr) -> Expr:
+def _any(compiler: Compiler, bound: Bindings, node: ast.expr) -> Expr:
     items, body, bind, _ = compiler.loop(node, bound, "bool")
 
     def run(s: Scope, e: Locals) -> Any:
@@ -83,7 +84,7 @@ def _any(compiler: Compiler, bound: Bound, node: ast.expr) -> Expr:
 
 @function("len(S)")
 @function("count(x for x in S if test)")
-def _count(compiler: Compiler, bound: Bound, node: ast.expr) -> Expr:
+def _count(compiler: Compiler, bound: Bindings, node: ast.expr) -> Expr:
     if isinstance(node, ast.GeneratorExp | ast.ListComp):
         loop = compiler.loop(node, bound)
         if not loop.plain:  # it could mean the true ones, the distinct ones or all of them
@@ -95,7 +96,7 @@ def _count(compiler: Compiler, bound: Bound, node: ast.expr) -> Expr:
 
 
 @function("sum(number for x in S)")
-def _sum(compiler: Compiler, bound: Bound, node: ast.expr) -> Expr:
+def _sum(compiler: Compiler, bound: Bindings, node: ast.expr) -> Expr:
     if isinstance(node, ast.List | ast.Tuple):
         raise NormError("a list is a set, in which equal numbers count once", hint="write a + b")
     items, body, bind, _ = compiler.loop(_distinct(node), bound, "int")
@@ -113,14 +114,15 @@ def _distinct(node: ast.expr) -> ast.expr:
 
 
 @function("argmax(score for x in S)")
-def _argmax(compiler: Compiler, bound: Bound, node: ast.expr) -> Expr:
+def _argmax(compiler: Compiler, bound: Bindings, node: ast.expr) -> Expr:
     items, body, bind, _ = compiler.loop(node, bound, "int")
     if items.type.item == INT:
         raise NormError("argmax chooses among members, date-times or names", hint="use max for numbers")
     return combine(items.type.item, lambda s, e: s.best(items.run(s, e), bind(s, e)), items, each=(body,))
 
 
-def _extreme(sign: int, compiler: Compiler, bound: Bound, *nodes: ast.expr) -> Expr:
+def _extreme(sign: int, compiler: Compiler, bound: Bindings, *nodes: ast.expr) -> Expr:
+    """`max` if `sign` is 1, and `min` if it is -1."""
     loop = compiler.loop(nodes[0] if len(nodes) == 1 else ast.Set(list(nodes)), bound, "int", "date-time")
     items, body, bind, _ = loop
     if body.type.kind == "date-time":
@@ -139,13 +141,13 @@ function("min(value for x in S) or min(a, b)", *range(1, 9))(partial(_extreme, -
 
 
 @function("implies(a, b)")
-def _implies(compiler: Compiler, bound: Bound, premise: ast.expr, conclusion: ast.expr) -> Expr:
+def _implies(compiler: Compiler, bound: Bindings, premise: ast.expr, conclusion: ast.expr) -> Expr:
     one, other = (compiler.expect(each, bound, "bool") for each in (premise, conclusion))
     return disjunction([negation(one), other])
 
 
 @function("digest(step)")
-def _digest(compiler: Compiler, bound: Bound, node: ast.expr) -> Expr:
+def _digest(compiler: Compiler, bound: Bindings, node: ast.expr) -> Expr:
     step = ast.unparse(node)
     if step not in compiler.steps or compiler.steps[step].private:
         public = [name for name, columns in compiler.steps.items() if not columns.private]
@@ -153,7 +155,8 @@ def _digest(compiler: Compiler, bound: Bound, node: ast.expr) -> Expr:
     return Expr(DIGEST, lambda s, e: s.values[step].digest, names=frozenset([step]))
 
 
-def _of_member(name: str, type: Type, compiler: Compiler, bound: Bound, node: ast.expr) -> Expr:
+def _of_member(name: str, type: Type, compiler: Compiler, bound: Bindings, node: ast.expr) -> Expr:
+    """A fact about a member that only a proof knows. The verifier puts it in the scope as a function."""
     who = compiler.expect(node, bound, "member")
     return _marked(combine(type, lambda s, e: s.values[f"({name})"](who.run(s, e)), who), CLAIM, f"({name})")
 
@@ -164,9 +167,11 @@ function("turns(member)")(partial(_of_member, "turns", INT))
 
 @function("does(member, 'effect') or does(member, 'effect').arg", 2, 3)
 def _does(
-    compiler: Compiler, bound: Bound, node: ast.expr, do: ast.expr, arg: ast.expr | None = None
+    compiler: Compiler, bound: Bindings, node: ast.expr, do: ast.expr, arg: ast.expr | None = None
 ) -> Expr:
-    who, name = compiler.expect(node, bound, "member"), str(_literal(do))
+    """Whether a member is due to carry out an effect at the end, or else the value of one of its args."""
+    who = compiler.expect(node, bound, "member")
+    name = str(_literal(do))
     if name not in compiler.effects:
         hint = (
             suggest(name, compiler.effects)
@@ -198,10 +203,12 @@ def _does(
 
 
 def _as(who: Expr, value: Expr) -> Expr:
+    """An effect's arg, worked out with `who` as `me`."""
     return combine(value.type, lambda s, e: value.run(s, {"me": who.run(s, e)}), value, who, size=value.size)
 
 
 def _literal(node: ast.expr) -> Any:
+    """The value of an argument that has to be written out."""
     try:
         return ast.literal_eval(node)
     except (ValueError, TypeError, SyntaxError):
@@ -209,6 +216,7 @@ def _literal(node: ast.expr) -> Any:
 
 
 def _domain(type: Type, make: Callable[..., domains.Domain], *parts: Expr) -> Expr:
+    """An expression that gives a `Domain` of `type`, which `make` builds from the values of `parts`."""
     runs = [part.run for part in parts]
     each = () if type.kind == "set" and parts[0].type.kind == "set" else None
     return combine(
@@ -219,7 +227,8 @@ def _domain(type: Type, make: Callable[..., domains.Domain], *parts: Expr) -> Ex
     )
 
 
-def _options(compiler: Compiler, bound: Bound, node: ast.expr, numbers: bool = False) -> Expr:
+def _options(compiler: Compiler, bound: Bindings, node: ast.expr, numbers: bool = False) -> Expr:
+    """The set that a domain chooses from. For a whole type of date-times or names, its value is None."""
     if isinstance(node, ast.Name) and node.id in compiler.open_types:
         return _marked(Expr(set_of(compiler.open_types[node.id]), lambda s, e: None), OPEN)
     options = compiler.expect(node, bound, "set")
@@ -229,25 +238,25 @@ def _options(compiler: Compiler, bound: Bound, node: ast.expr, numbers: bool = F
 
 
 @function("one_of(S) or one_of(['a', 'b'])", 1)
-def _one_of(compiler: Compiler, bound: Bound, node: ast.expr) -> Expr:
+def _one_of(compiler: Compiler, bound: Bindings, node: ast.expr) -> Expr:
     options = _options(compiler, bound, node, numbers=True)
     return _domain(options.type.item, domains.OneOf, options)
 
 
 @function("maybe(S)")
-def _maybe(compiler: Compiler, bound: Bound, node: ast.expr) -> Expr:
+def _maybe(compiler: Compiler, bound: Bindings, node: ast.expr) -> Expr:
     options = _options(compiler, bound, node)
     return _domain(options.type.item, partial(domains.OneOf, optional=True), options)
 
 
 @function("some_of(S)")
-def _some_of(compiler: Compiler, bound: Bound, node: ast.expr) -> Expr:
+def _some_of(compiler: Compiler, bound: Bindings, node: ast.expr) -> Expr:
     options = _options(compiler, bound, node)
     return _domain(set_of(options.type.item), domains.SomeOf, options)
 
 
 @function("spaced(S, minutes)")
-def _spaced(compiler: Compiler, bound: Bound, node: ast.expr, minutes: ast.expr) -> Expr:
+def _spaced(compiler: Compiler, bound: Bindings, node: ast.expr, minutes: ast.expr) -> Expr:
     options = _options(compiler, bound, node)
     if options.type.item.kind not in ("date-time", "any"):
         raise NormError(f"only date-times can be spaced, not {options.type.item}")
@@ -256,7 +265,7 @@ def _spaced(compiler: Compiler, bound: Bound, node: ast.expr, minutes: ast.expr)
 
 
 @function("exactly(value)")
-def _exactly(compiler: Compiler, bound: Bound, node: ast.expr) -> Expr:
+def _exactly(compiler: Compiler, bound: Bindings, node: ast.expr) -> Expr:
     value = compiler.expect(node, bound, *ATOMS, "int", "bool", "set")
     if value.type.item == INT:
         raise NormError("a field cannot hold a set of numbers")
@@ -264,19 +273,19 @@ def _exactly(compiler: Compiler, bound: Bound, node: ast.expr) -> Expr:
 
 
 @function("int(lo, hi)")
-def _int(compiler: Compiler, bound: Bound, *ends: ast.expr) -> Expr:
+def _int(compiler: Compiler, bound: Bindings, *ends: ast.expr) -> Expr:
     return _domain(INT, domains.Between, *(compiler.expect(each, bound, "int") for each in ends))
 
 
 @function("text(characters)")
-def _text(compiler: Compiler, bound: Bound, node: ast.expr) -> Expr:
+def _text(compiler: Compiler, bound: Bindings, node: ast.expr) -> Expr:
     if type(limit := _literal(node)) is not int or not 0 < limit <= TEXT_CHARS_MAX:
         raise NormError(f"the length of text is from 1 to {TEXT_CHARS_MAX:,}")
     return _domain(TEXT, domains.Text, constant(limit))
 
 
 @function("json(schema)", 0, 1)
-def _json(compiler: Compiler, bound: Bound, node: ast.expr | None = None) -> Expr:
+def _json(compiler: Compiler, bound: Bindings, node: ast.expr | None = None) -> Expr:
     if isinstance(node, ast.Name):
         return _domain(JSON, domains.Json, compiler.expect(node, bound, "schema"))
     try:

@@ -97,6 +97,7 @@ def read_schema(document: Any) -> Schema:
 
 
 def _target(root: Schema, reference: Any) -> Schema:
+    """The schema that a `$ref` names. Only the root's own definitions can be named."""
     for folder in ("$defs", "definitions"):
         if isinstance(reference, str) and isinstance(known := root.get(folder), dict):
             found = known.get(reference.removeprefix(f"#/{folder}/"))
@@ -106,6 +107,7 @@ def _target(root: Schema, reference: Any) -> Schema:
 
 
 def _keyword(key: str, value: Any, read: Callable[[Any], Any]) -> Any:
+    """A keyword's value, with `read` applied to the schemas in it. Raises `Illegal` if it is unsupported."""
     match key, value:
         case "items" | "additionalProperties" | "propertyNames", _:
             return read(value)
@@ -131,13 +133,16 @@ def _listed(value: Any) -> list[Any]:
 def fault(schema: Schema, value: Any) -> str | None:
     """Why `value` does not fit a schema from `read_schema`, if it does not."""
     try:
-        return next(_Judge().faults(schema, value, "the value"), None)
+        return next(_Validator().faults(schema, value, "the value"), None)
     except Illegal as error:
         return str(error)
 
 
-class _Judge:
-    """Counts its work in a way that depends on the schema and value alone, so all replicas stop together."""
+class _Validator:
+    """Checks one value against a schema.
+
+    It counts its work and not its time, so all members stop together.
+    """
 
     left = COMPARISONS_MAX
 
@@ -147,7 +152,7 @@ class _Judge:
             raise Illegal("the value takes too long to check against its schema")
 
     def whole(self, value: Any) -> Any:
-        """JSON Schema takes 1.0 to equal 1, at any depth."""
+        """The value with whole floats as integers, since JSON Schema takes 1.0 to equal 1 at any depth."""
         self.spend(1)
         if isinstance(value, list):
             return [self.whole(item) for item in value]
@@ -156,6 +161,7 @@ class _Judge:
         return int(value) if isinstance(value, float) and abs(value) < 2**53 and not value % 1 else value
 
     def spelling(self, value: Any) -> bytes:
+        """Bytes that are the same for two values just if JSON Schema takes them to be equal."""
         text = canonical(self.whole(value))
         self.spend(len(text) // 64)
         return text
@@ -164,6 +170,7 @@ class _Judge:
         return next(self.faults(schema, value, ""), None) is None
 
     def faults(self, schema: Schema | bool, value: Any, path: str) -> Iterator[str]:
+        """Each way in which the value at `path` does not fit. It is lazy, and callers take the first."""
         self.spend(1 if isinstance(schema, bool) else 1 + len(schema))
         if isinstance(schema, bool):
             yield from () if schema else [f"{path} is not allowed"]
@@ -188,7 +195,8 @@ class _Judge:
                 if not fitting or (key == "oneOf" and fitting > 1):
                     yield f"{path} fits {fitting} of the allowed forms"
         if isinstance(value, list):
-            first, rest = schema.get("prefixItems", []), schema.get("items", True)
+            first = schema.get("prefixItems", [])
+            rest = schema.get("items", True)
             for index, item in enumerate(value):
                 yield from self.faults(first[index] if index < len(first) else rest, item, f"{path}[{index}]")
             if schema.get("uniqueItems") and len(set(map(self.spelling, value))) < len(value):
@@ -196,7 +204,8 @@ class _Judge:
         elif isinstance(value, dict):
             self.spend(len(required := schema.get("required", [])))
             yield from (f"{path} lacks {brief(name)}" for name in required if name not in value)
-            known, others = schema.get("properties", {}), schema.get("additionalProperties", True)
+            known = schema.get("properties", {})
+            others = schema.get("additionalProperties", True)
             for name in sorted(value):
                 inner = f"{path}[{brief(name)}]"
                 yield from self.faults(schema.get("propertyNames", True), name, inner)

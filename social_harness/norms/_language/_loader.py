@@ -1,173 +1,99 @@
-"""Compiles a document, and refuses whatever could make replicas disagree or a proof mislead."""
+"""Compiles a document, and refuses whatever could make members disagree or a proof mislead.
+
+The compiler checks each expression by itself. What is checked here is where it stands: a step's speakers and
+edges may read only what everyone knows, an act's rules only what its speaker knows, and an opening no step.
+"""
 
 import ast
-import keyword
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from social_harness._errors import InputError, suggest
+from social_harness._errors import suggest
 from social_harness._times import seconds
 from social_harness.norms._errors import Illegal, NormError
-from social_harness.norms._language._compiler import (
-    Bound,
-    Columns,
-    Compiler,
-    constant,
-    display,
-    local,
-    variable,
+from social_harness.norms._language._blame import at
+from social_harness.norms._language._compiler import Bindings
+from social_harness.norms._language._declarations import LABEL, NAME, check_known, check_name, declare
+from social_harness.norms._language._document import (
+    ActTable,
+    ClaimTable,
+    EdgeTable,
+    EffectTable,
+    NormDocument,
+    StepTable,
 )
-from social_harness.norms._language._document import ActTable, Document, EdgeTable, EffectTable, StepTable
-from social_harness.norms._language._expr import Expr, parse
-from social_harness.norms._language._functions import CLAIM, FUNCTIONS, SPACED
-from social_harness.norms._language._parts import Act, Claim, Edge, Effect, Rule, Step
-from social_harness.norms._language._types import ANY, INT, Type, Universe, join, set_of, words
+from social_harness.norms._language._expr import Expr, display, local, parse, variable
+from social_harness.norms._language._functions import CLAIM, SPACED
+from social_harness.norms._language._parts import (
+    ActRule,
+    ActSpec,
+    ClaimSpec,
+    CompiledNorm,
+    Edge,
+    EffectSpec,
+    Step,
+)
+from social_harness.norms._language._types import INT, Kind, Type, Universe, join
 
-STEPS_MAX = 64
 REPEATS_MAX = 100
 ROUNDS_MAX = 8
 
-_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _WORDS = re.compile(r"[\w ]{1,60}")
 _DOMAINS = ("one_of", "maybe", "some_of", "spaced", "exactly", "int", "bool", "text", "json", "schema")
-_LABEL = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 
 
-class Located(NormError):
-    """An error whose place is a dotted key. `quote` helps to find its line."""
-
-    quote = ""
-
-
-@contextmanager
-def at(path: str, quote: str = "") -> Iterator[None]:
-    try:
-        yield
-    except Located:
-        raise
-    except InputError as error:
-        located = Located(error.cause, place=error.place or path, hint=error.hint)
-        located.quote = "" if error.place else quote
-        raise located from None
+def compile_norm(document: NormDocument) -> CompiledNorm:
+    """Compile every expression of a norm. Raises a `NormError` whose place is the dotted key at fault."""
+    return _Loader(document).load()
 
 
-def _among(word: str, known: Collection[str], what: str) -> None:
-    if word not in known:
-        raise NormError(f"there is no {what} `{word}`", hint=suggest(word, known))
+class _Loader:
+    """Holds what is known of one norm while it is compiled. Later parts read the types of earlier ones."""
 
+    def __init__(self, document: NormDocument) -> None:
+        self._doc = document
+        self._compiler = declare(document)
+        self._params: dict[str, Expr] = {}
+        self._steps: dict[str, Step] = {}
 
-def _check_name(name: str, pattern: re.Pattern[str] = _NAME, reserved: Collection[str] = ()) -> None:
-    if not pattern.fullmatch(name):
-        marks = " and underscores, with a letter first" if pattern is _NAME else ", hyphens and underscores"
-        raise NormError(f"{name!r:.70} is not a name", hint=f"use up to 64 letters, digits{marks}")
-    if name in reserved or (pattern is _NAME and keyword.iskeyword(name)):
-        raise NormError(f"`{name}` already has a meaning", hint="choose another name")
-
-
-class Loader:
-    """Its public attributes are the compiled norm."""
-
-    def __init__(self, document: Document) -> None:
-        self._doc, self._compiler = document, Compiler(FUNCTIONS)
-        self._member = Type("member", labels=frozenset(document.roles))
-        self._declare()
-        self._infer()
-        self.params = {name: self._given("params", name, source) for name, source in document.params.items()}
-        self.world = {name: self._given("world", name, source) for name, source in document.world.items()}
-        self.require = tuple(self._opening("require", source, "bool") for source in document.require)
-        self.steps = {name: self._step(name, table) for name, table in document.steps.items()}
-        self.defaults = {name: self._default(name, value) for name, value in document.defaults.items()}
-        self.ends = {
-            end: tuple(self._effect(end, e) for e in tables) for end, tables in document.ends.items()
+    def load(self) -> CompiledNorm:
+        doc = self._doc
+        compiler = self._compiler
+        self._infer_types()
+        self._params = {
+            name: self._opening_domain("params", name, source) for name, source in doc.params.items()
         }
-        for end, effects in self.ends.items():
+        world = {name: self._opening_domain("world", name, source) for name, source in doc.world.items()}
+        require = tuple(self._opening_expr("require", source, "bool") for source in doc.require)
+        self._steps = {name: self._step(name, table) for name, table in doc.steps.items()}
+        defaults = {name: self._default(name, value) for name, value in doc.defaults.items()}
+        ends = {end: tuple(self._effect(end, each) for each in tables) for end, tables in doc.ends.items()}
+        for end, effects in ends.items():
             for effect in effects:
-                self._compiler.effects.setdefault(effect.do, []).append((end, effect.who, effect.args))
-        defines = {
-            name: self._expr(f"define.{name}", name)
-            for name, (formals, _) in self._compiler.defines.items()
-            if not formals
-        }
-        self.public = {
-            name: made for name, made in defines.items() if not made.secrets and not self._unknowable(made)
-        }
-        self.claims = {
-            name: Claim(
-                tuple(self._expr(f"prove.{name}.given", source, "bool") for source in table.given),
-                self._expr(f"prove.{name}.then", table.then, "bool"),
-                table.about,
-            )
-            for name, table in document.prove.items()
-        }
-        self.definitions = document.define
-        self.sorts, self.shared_cost = self._compiler.open_types, self._compiler.shared_cost
+                compiler.effects.setdefault(effect.do, []).append((end, effect.who, effect.args))
+        public = self._public_definitions()
+        claims = {name: self._claim(name, table) for name, table in doc.prove.items()}
+        return CompiledNorm(
+            params=self._params,
+            defaults=defaults,
+            world=world,
+            require=require,
+            steps=self._steps,
+            ends=ends,
+            claims=claims,
+            definitions=doc.define,
+            public=public,
+            sorts=compiler.open_types,
+            shared_cost=compiler.shared_cost,
+        )
 
-    def _declare(self) -> None:
-        doc, compiler = self._doc, self._compiler
-        with at("norm"):
-            _check_name(doc.norm, _LABEL)
-        with at("roles"):
-            if not doc.roles:
-                raise NormError("a norm needs a role", hint='write roles = { members = "many" }')
-        with at("steps"):
-            if len(doc.steps) > STEPS_MAX:
-                raise NormError(f"a norm may have at most {STEPS_MAX} steps")
-        with at("start"):
-            _among(doc.start, doc.steps, "step")
-        with at("opener"):
-            _among(doc.opener or next(iter(doc.roles)), doc.roles, "role")
-        taken = {"me", "end", "everyone"}
-        for section in ("roles", "types", "params", "world", "steps", "define"):
-            for key in getattr(doc, section):
-                with at(f"{section}.{key}"):
-                    name = key.partition("(")[0].strip() if section == "define" else key
-                    special = {"roles": ("all", "each"), "types": ("member", "digest", "int", "word")}
-                    callable_ = FUNCTIONS if section == "define" and "(" in key else ()
-                    _check_name(name, reserved={*taken, *special.get(section, callable_)})
-                    taken.add(name)
-        for section, reserved in {"ends": doc.steps, "prove": ()}.items():
-            for key in getattr(doc, section):
-                with at(f"{section}.{key}"):
-                    _check_name(key, _LABEL, reserved)
-        for key, source in doc.define.items():
-            name, _, rest = key.partition("(")
-            with at(f"define.{name}", source):
-                formals = [each.strip() for each in rest.removesuffix(")").split(",") if each.strip()]
-                for index, formal in enumerate(formals):
-                    _check_name(formal, reserved=["me", *formals[:index]])
-                parse(source)
-                compiler.defines[name.strip()] = formals, source
-        for role, count in doc.roles.items():
-            member = Type("member", labels=frozenset([role]))
-            compiler.names[role] = variable(role, member if count == "one" else set_of(member))
-        compiler.names["everyone"] = variable("everyone", set_of(self._member))
-        compiler.names["end"] = replace(variable("end", words(*doc.ends)), names=frozenset([CLAIM]))
-        if "opener" not in taken:
-            opener = Type("member", labels=frozenset([doc.opener] if doc.opener else doc.roles))
-            compiler.names["opener"] = variable("(opener)", opener)
-        for name, base in doc.types.items():
-            with at(f"types.{name}"):
-                if isinstance(base, list):
-                    compiler.names[name] = display([constant(word) for word in base])
-                elif base.lower() in ("date-time", "name"):
-                    compiler.open_types[name] = Type(base.lower(), name)
-                else:
-                    hint = suggest(base, ["date-time", "name"]) + ' (or list the values: ["red", "green"])'
-                    raise NormError(f"there is no kind of type {base!r}", hint=hint)
-        compiler.names |= {name: variable(name, ANY) for name in doc.params | doc.world}
-        for name, step in doc.steps.items():
-            types = {field: ANY for act in step.acts.values() for field in act.fields}
-            approvals = frozenset(act for act, table in step.acts.items() if table.approval)
-            compiler.steps[name] = Columns(
-                types | {"act": words("silent", *step.acts)}, step.to != "all", approvals
-            )
-
-    def _infer(self) -> None:
+    def _infer_types(self) -> None:
         """Find the types of parameters and fields. Domains read each other, so repeat until none changes."""
-        compiler, before = self._compiler, None
+        compiler = self._compiler
+        before = None
         for _ in range(ROUNDS_MAX):
             for section in ("params", "world"):
                 for name, source in sorted(getattr(self._doc, section).items()):
@@ -180,8 +106,10 @@ class Loader:
                 for act, table in sorted(step.acts.items()):
                     for field, source in sorted(table.fields.items()):
                         with at(path := f"steps.{name}.acts.{act}.fields.{field}", source):
-                            _check_name(field, reserved=("act", "approved", "me"))
-                            found = self._expr(path, source, "domain", bound=self._me(columns.by)).type.item
+                            check_name(field, reserved=("act", "approved", "me"))
+                            found = self._expr(
+                                path, source, "domain", bound=self._bind_me(columns.by)
+                            ).type.item
                             columns.types[field] = _one_type(field, columns.types[field], found)
             compiler.compiled.clear()
             compiler.shared_cost.clear()
@@ -198,12 +126,15 @@ class Loader:
             before = now
         raise NormError("the domains depend on each other in too long a chain", place="params")
 
-    def _me(self, who: Expr) -> dict[str, Expr]:
+    def _bind_me(self, who: Expr) -> dict[str, Expr]:
+        """The local name `me`, as one of the members that `who` gives."""
         return {"me": local("me", who.type.item if who.type.kind == "set" else who.type, "me")}
 
-    def _expr(self, path: str, source: str, *kinds: str, bound: Bound | None = None) -> Expr:
+    def _expr(self, path: str, source: str, *kinds: Kind, bound: Bindings | None = None) -> Expr:
+        """Compile the expression at a key of the document. It must be of one of `kinds`, if any are given."""
         with at(path, source):
-            compiler, node = self._compiler, parse(source)
+            compiler = self._compiler
+            node = parse(source)
             if kinds == ("domain",):
                 self._check_domain(path, node)
             made = compiler.expect(node, bound or {}, *kinds) if kinds else compiler.value(node, bound or {})
@@ -235,7 +166,7 @@ class Loader:
         raise NormError(f"`{source:.60}` is not a domain", hint=hint)
 
     @contextmanager
-    def _maybe_text(self, source: str) -> Iterator[None]:
+    def _hinting_at_quotes(self, source: str) -> Iterator[None]:
         """Plain words that do not compile were probably meant as they stand."""
         try:
             yield
@@ -246,20 +177,21 @@ class Loader:
                 error.hint = error.hint if source.title() in ("True", "False", "None") else guess + quoted
             raise
 
-    def _unknowable(self, made: Expr, facts: bool = False) -> str | None:
+    def _proof_only(self, made: Expr, facts: bool = False) -> str | None:
+        """What an expression reads that no harness can know, in words. `facts` allows those of `[world]`."""
         if CLAIM in made.names:
             return "honest, turns, does or end, which only a claim can read"
         if not facts and (read := made.names & self._doc.world.keys()):
             return f"`{min(read)}` from [world], which only `should` and claims can read"
         return None
 
-    def _seen(self, path: str, made: Expr, reader: Expr | None, facts: bool = False) -> Expr:
+    def _check_readable(self, path: str, made: Expr, reader: Expr | None, facts: bool = False) -> Expr:
         """Insist that `reader`, or else every member, knows all that an expression reads."""
         with at(path, made.source):
-            if what := self._unknowable(made, facts):
+            if what := self._proof_only(made, facts):
                 raise NormError(f"it reads {what}")
             selves = ("me", reader.alias or "me") if reader else ()
-            for secret in sorted(made.secrets, key=str):
+            for secret in sorted(made.private_reads, key=str):
                 to = self._doc.steps[secret.step].to
                 if not (secret.row in selves or (secret.entry if to == "each" else to) in selves):
                     who = f"`{reader.source}`" if reader else "some members"
@@ -273,23 +205,25 @@ class Loader:
                     )
         return made
 
-    def _opening(self, path: str, source: str, *kinds: str) -> Expr:
+    def _opening_expr(self, path: str, source: str, *kinds: Kind) -> Expr:
+        """Compile an expression that is worked out at the opening, and so can read no step."""
         made = self._expr(path, source, *kinds)
         with at(path, source):
             if steps := made.names & self._doc.steps.keys():
                 raise NormError(
                     f"it reads `{min(steps)}`, but no step has happened when a conversation opens"
                 )
-        return self._seen(path, made, None, facts=path.startswith("world."))
+        return self._check_readable(path, made, None, facts=path.startswith("world."))
 
-    def _given(self, section: str, name: str, source: str) -> Expr:
-        return self._opening(f"{section}.{name}", source, "domain")
+    def _opening_domain(self, section: str, name: str, source: str) -> Expr:
+        return self._opening_expr(f"{section}.{name}", source, "domain")
 
     def _default(self, name: str, value: Any) -> Expr:
+        """A parameter's default. A string is an expression or a duration, and anything else is the value."""
         with at(path := f"defaults.{name}"):
-            _among(name, self.params, "parameter")
-            type_ = self.params[name].type.item
-            if any(step.within == name for step in self.steps.values()) and re.fullmatch(
+            check_known(name, self._params, "parameter")
+            type_ = self._params[name].type.item
+            if any(step.within == name for step in self._steps.values()) and re.fullmatch(
                 r"\d+ *[a-z][\w ]*", str(value)
             ):
                 value = int(seconds(value))
@@ -300,8 +234,8 @@ class Loader:
                     except Illegal as error:
                         raise NormError(str(error)) from None
                 return Expr(type_, lambda s, e: value, source=str(value))
-            with self._maybe_text(value):
-                made = self._opening(path, value)
+            with self._hinting_at_quotes(value):
+                made = self._opening_expr(path, value)
             if not (
                 type_.kind == "json"
                 or (type_.kind in ("text", "name", "date-time") and made.type.kind == "word")
@@ -310,7 +244,8 @@ class Loader:
             return made
 
     def _members(self, path: str, source: str) -> Expr:
-        made = self._seen(path, self._expr(path, source), None)
+        """Compile a `by` or a `who`: a member or a set of them, which everyone can work out."""
+        made = self._check_readable(path, self._expr(path, source), None)
         with at(path, source):
             if [leaf.kind for leaf in made.type.leaves()] != ["member"]:
                 raise NormError(
@@ -319,7 +254,8 @@ class Loader:
         return made
 
     def _step(self, name: str, table: StepTable) -> Step:
-        path, by = f"steps.{name}", self._members(f"steps.{name}.by", table.by)
+        path = f"steps.{name}"
+        by = self._members(f"steps.{name}.by", table.by)
         with at(f"{path}.to"):
             readers = ["all", "each", *(role for role, count in self._doc.roles.items() if count == "one")]
             if table.to not in readers:
@@ -345,34 +281,39 @@ class Loader:
         )
 
     def _within(self, path: str, within: str | int | None) -> float | str | None:
+        """A step's deadline: seconds, or the name of the parameter that gives them."""
         with at(path):
-            if within is None or (within in self.params and self.params[within].type.item == INT):
+            if within is None or (within in self._params and self._params[within].type.item == INT):
                 return within
-            if isinstance(within, str) and _NAME.fullmatch(within):
+            if isinstance(within, str) and NAME.fullmatch(within):
                 hint = 'write it like "10m", or name a parameter of domain int(lo, hi) that counts seconds'
                 raise NormError(f"`{within}` is neither a duration nor a whole-number parameter", hint=hint)
             if (length := seconds(within)) <= 0:
                 raise NormError("a deadline of no time lets nobody speak")
             return length
 
-    def _act(self, step: str, name: str, table: ActTable, by: Expr) -> Act:
-        path, columns, me = f"steps.{step}.acts.{name}", self._compiler.steps[step], self._me(by)
+    def _act(self, step: str, name: str, table: ActTable, by: Expr) -> ActSpec:
+        path = f"steps.{step}.acts.{name}"
+        columns = self._compiler.steps[step]
+        me = self._bind_me(by)
         with at(path):
-            _check_name(name, _LABEL, ["silent"])
+            check_name(name, LABEL, ["silent"])
         fields = {field: columns.types[field] for field in table.fields}
         if table.holds is not None:
             with at(f"{path}.holds"):
-                _among(table.holds, fields, "field")
+                check_known(table.holds, fields, "field")
         bound = me | {field: local(field, type_) for field, type_ in fields.items()}
 
-        def rule(key: str, source: str, field: str | None) -> Rule:
+        def rule(key: str, source: str, field: str | None) -> ActRule:
             made = self._expr(key, source, "domain" if field else "bool", bound=me if field else bound)
-            return Rule(self._seen(key, made, by), field, not columns.private and not made.secrets)
+            return ActRule(
+                self._check_readable(key, made, by), field, not columns.private and not made.private_reads
+            )
 
         rules = [rule(f"{path}.fields.{field}", source, field) for field, source in table.fields.items()]
         rules += [rule(f"{path}.require", source, None) for source in table.require]
         should = [self._expr(f"{path}.should", source, "bool", bound=bound) for source in table.should]
-        return Act(
+        return ActSpec(
             name,
             table.about,
             fields,
@@ -380,37 +321,58 @@ class Loader:
             holds=table.holds,
             consents=any(f"{step}.{name}" in each.consent for end in self._doc.ends.values() for each in end),
             rules=tuple(rules),
-            should=tuple(self._seen(f"{path}.should", made, by, facts=True) for made in should),
+            should=tuple(self._check_readable(f"{path}.should", made, by, facts=True) for made in should),
         )
 
     def _edge(self, path: str, table: EdgeTable) -> Edge:
         with at(path, f'"{table.go}"'):
-            _among(table.go, [*self._doc.steps, *self._doc.ends], "step or end")
+            check_known(table.go, [*self._doc.steps, *self._doc.ends], "step or end")
             if table.max is not None and not 1 <= table.max <= REPEATS_MAX:
                 raise NormError(
                     f"`max` is how often this way can be taken: from 1 to {REPEATS_MAX}, not {table.max}"
                 )
-        test = None if table.test is None else self._seen(path, self._expr(path, table.test, "bool"), None)
+        test = (
+            None
+            if table.test is None
+            else self._check_readable(path, self._expr(path, table.test, "bool"), None)
+        )
         return Edge(table.go, test, table.max, table.about)
 
-    def _effect(self, end: str, table: EffectTable) -> Effect:
+    def _effect(self, end: str, table: EffectTable) -> EffectSpec:
         who = self._members(path := f"ends.{end}", table.who)
         with at(path, table.do):
             for name in (table.do, *table.args):
-                _check_name(name, _LABEL)
+                check_name(name, LABEL)
         acts = [f"{step}.{act}" for step, each in self._doc.steps.items() for act in each.acts]
         for consent in table.consent:
             with at(path, consent):
-                _among(consent, [*acts, "open"], "act")
+                check_known(consent, [*acts, "open"], "act")
         args: dict[str, Expr] = {}
         for name, source in table.args.items():
-            with self._maybe_text(str(source)):
-                args[name] = self._seen(path, self._expr(path, str(source), bound=self._me(who)), who)
+            with self._hinting_at_quotes(str(source)):
+                args[name] = self._check_readable(
+                    path, self._expr(path, str(source), bound=self._bind_me(who)), who
+                )
         owners = who if who.type.kind == "set" else replace(display([who]), source=who.source)
-        return Effect(table.do, owners, args, tuple(table.consent))
+        return EffectSpec(table.do, owners, args, tuple(table.consent))
+
+    def _public_definitions(self) -> dict[str, Expr]:
+        """The definitions with no arguments that every member can work out."""
+        public = {}
+        for name, (formals, _) in self._compiler.defines.items():
+            if not formals:
+                made = self._expr(f"define.{name}", name)
+                if not made.private_reads and not self._proof_only(made):
+                    public[name] = made
+        return public
+
+    def _claim(self, name: str, table: ClaimTable) -> ClaimSpec:
+        given = tuple(self._expr(f"prove.{name}.given", source, "bool") for source in table.given)
+        return ClaimSpec(given, self._expr(f"prove.{name}.then", table.then, "bool"), table.about)
 
 
 def _one_type(field: str, one: Type, other: Type) -> Type:
+    """The type of a field that several acts of a step have. Rules read it without knowing the act."""
     try:
         return join(one, other)
     except NormError:

@@ -14,7 +14,7 @@ from social_harness._json import canonical
 from social_harness.norms._language._jsonschema import fault
 from social_harness.norms._language._types import Type, plain
 
-Body = Callable[[Any], Any]
+ItemFunction = Callable[[Any], Any]
 Row = dict[str, Any]
 
 SILENT: Row = {"act": "silent"}
@@ -30,6 +30,7 @@ class Table:
 
     @cached_property
     def digest(self) -> str:
+        """A hash of the replies, by which a later act can name exactly what was said."""
         return hashlib.sha256(canonical(plain(self.rows))).hexdigest()[:32]
 
 
@@ -54,6 +55,7 @@ class Scope:
         return not truth
 
     def choose(self, truth: Any, one: Any, other: Any, type: Type) -> Any:
+        """`one if truth else other`, for values of `type`."""
         return one if truth else other
 
     def equal(self, one: Any, other: Any, type: Type) -> Any:
@@ -80,26 +82,30 @@ class Scope:
     def union(self, one: Any, other: Any, type: Type) -> Any:
         return one | other
 
-    def select(self, items: Any, test: Body) -> Any:
+    def select(self, items: Any, test: ItemFunction) -> Any:
+        """The items that pass a test."""
         return frozenset(filter(test, items))
 
-    def image(self, items: Any, body: Body, type: Type) -> Any:
+    def image(self, items: Any, body: ItemFunction, type: Type) -> Any:
+        """The set of what `body` gives for each item."""
         return self.collect(map(body, items), type)
 
-    def every(self, items: Any, test: Body) -> Any:
+    def every(self, items: Any, test: ItemFunction) -> Any:
+        """Whether all the items pass a test."""
         return all(map(test, items))
 
     def size(self, items: Any) -> Any:
         return len(items)
 
-    def total(self, items: Any, body: Body) -> Any:
+    def total(self, items: Any, body: ItemFunction) -> Any:
+        """The sum of what `body` gives for each item."""
         return sum(map(body, items))
 
-    def peak(self, items: Any, body: Body) -> Any:
+    def peak(self, items: Any, body: ItemFunction) -> Any:
         """The greatest score, or 0."""
         return max(map(body, items), default=0)
 
-    def best(self, items: Any, body: Body) -> Any:
+    def best(self, items: Any, body: ItemFunction) -> Any:
         """The first item with the greatest score, or None."""
         return max(sorted(items), key=body, default=None)
 
@@ -107,10 +113,12 @@ class Scope:
         """The first or last item, or None."""
         return (max if last else min)(items, default=None)
 
-    def tabulate(self, keys: Any, body: Body, type: Type) -> Any:
+    def tabulate(self, keys: Any, body: ItemFunction, type: Type) -> Any:
+        """The map from each key to what `body` gives for it."""
         return {key: body(key) for key in sorted(keys)}
 
     def lookup(self, table: Any, key: Any, type: Type) -> Any:
+        """A map's entry of `type`, or that type's default."""
         return table.get(key, type.default)
 
     def keyed(self, table: Any, keys: Any, type: Type) -> Any:
@@ -118,4 +126,5 @@ class Scope:
         return table.keys() == keys
 
     def cell(self, table: Any, member: Any, name: str, type: Type) -> Any:
+        """The act or a field in one member's row of a step's table, or the default."""
         return table.rows.get(member, SILENT).get(name, type.default)

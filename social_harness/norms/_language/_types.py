@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from social_harness.norms._errors import Illegal, NormError, brief
 from social_harness.norms._language._jsonschema import copy_json, is_text, read_schema
@@ -23,12 +23,20 @@ OPERATIONS_MAX = 50_000_000
 NAME_CHARS_MAX = 100
 TEXT_CHARS_MAX = 100_000
 
-ATOMS = ("member", "date-time", "name", "word", "digest")
-OPAQUE = ("text", "json", "schema")
+Kind = Literal[
+    "member", "date-time", "name", "word", "digest", "int", "bool", "text", "json", "schema", "set", "map",
+    "none", "domain", "any",
+]  # fmt: skip
+"""The last three occur only while a norm is compiled: `None` itself, a domain, and a type not known yet."""
+
+ATOMS: tuple[Kind, ...] = ("member", "date-time", "name", "word", "digest")
+"""The kinds whose values are strings that rules can compare, and that can be missing."""
+OPAQUE: tuple[Kind, ...] = ("text", "json", "schema")
+"""The kinds that rules cannot read."""
 
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\dT([01]\d|2[0-3]):\d\d:\d\dZ", re.ASCII)
-_DEFAULTS = {"int": 0, "bool": False, "text": "", "set": frozenset[str](), "map": {}}
-_EXPECTED = {
+_DEFAULTS: dict[Kind, Any] = {"int": 0, "bool": False, "text": "", "set": frozenset[str](), "map": {}}
+_EXPECTED: dict[Kind, str] = {
     "int": "a whole number",
     "bool": "true or false",
     "set": "a list",
@@ -44,13 +52,9 @@ Rewrite = Callable[[Any], Any] | None
 
 @dataclass(frozen=True)
 class Type:
-    """What a parameter, field or expression holds.
+    """What a parameter, field or expression holds."""
 
-    `kind` is member, date-time, name, word, digest, int, bool, text, json, schema, set or map. While a norm
-    is being compiled it can also be none, domain, or any (not known yet).
-    """
-
-    kind: str
+    kind: Kind
     sort: str = ""  # the name under `types`, for a date-time or a name
     labels: frozenset[str] = frozenset()  # the roles that a member may have, or the spellings of a word
     parts: tuple["Type", ...] = ()  # a set's item; a map's key and item
@@ -74,13 +78,14 @@ class Type:
         return f"{self.kind} of {self.item}" if self.parts else self.sort or self.kind
 
     def leaves(self) -> Iterator["Type"]:
+        """The types within it that have no parts, or else itself."""
         if not self.parts:
             yield self
         for part in self.parts:
             yield from part.leaves()
 
     @cached_property
-    def kinds(self) -> frozenset[str]:
+    def kinds(self) -> frozenset[Kind]:
         """The kinds of its leaves."""
         return frozenset(leaf.kind for leaf in self.leaves())
 
@@ -115,7 +120,7 @@ class Type:
 
 
 def _map_json(value: Any, text: Rewrite, prose: bool, depth: int) -> Any:
-    """In a schema only titles and descriptions are prose."""
+    """JSON with its prose rewritten by `text`. In a schema, only titles and descriptions are prose."""
     if depth > 64:
         return value
     if isinstance(value, Mapping):
@@ -133,9 +138,15 @@ def _describes(key: object, value: object) -> bool:
     return key in ("title", "description") and isinstance(value, str)
 
 
-ANY, NONE, BOOL, INT, TEXT, JSON, SCHEMA, DIGEST, MEMBER = map(
-    Type, ("any", "none", "bool", "int", "text", "json", "schema", "digest", "member")
-)
+ANY = Type("any")
+NONE = Type("none")
+BOOL = Type("bool")
+INT = Type("int")
+TEXT = Type("text")
+JSON = Type("json")
+SCHEMA = Type("schema")
+DIGEST = Type("digest")
+MEMBER = Type("member")
 
 
 def set_of(item: Type) -> Type:
@@ -143,6 +154,7 @@ def set_of(item: Type) -> Type:
 
 
 def words(*spellings: str) -> Type:
+    """The type whose values are these quoted words."""
     return Type("word", labels=frozenset(spellings))
 
 
@@ -229,10 +241,12 @@ class Universe:
             )
 
     def _limit(self, item: Type, values: Any) -> None:
+        """Refuse a set or map that is larger than the cost of the norm was reckoned for."""
         if len(values) > (limit := self.widths.get(item.sort or item.kind, ITEMS_MAX)):
             raise Illegal(f"it has more than {limit:,} items")
 
     def _atom(self, type: Type, value: Any) -> str:
+        """A member, word, date-time, name or digest of `type`, or `Illegal`."""
         if isinstance(value, str):
             if type.kind == "member":
                 if self.role_of.get(value) in type.labels:
@@ -250,7 +264,8 @@ class Universe:
         raise Illegal(f"expected {expected}, not {brief(value)}")
 
 
-def _well_formed(kind: str, text: str) -> bool:
+def _well_formed(kind: Kind, text: str) -> bool:
+    """Whether a string that the opening did not list can be a value of this kind."""
     if kind == "date-time" and _MOMENT.fullmatch(text):
         with suppress(ValueError):
             return bool(datetime.fromisoformat(text))

@@ -9,16 +9,16 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from social_harness.norms._errors import Illegal
-from social_harness.norms._language._parts import Claim, Effect
+from social_harness.norms._language._parts import ClaimSpec, EffectSpec
 from social_harness.norms._language._scope import Scope
 from social_harness.norms._language._types import INT
 from social_harness.norms._norm import Norm
 from social_harness.norms._report import CUT_SHORT, Report, needs_world
 from social_harness.norms._verifier._logic import Exhausted, Logic
-from social_harness.norms._verifier._replay import Replay
-from social_harness.norms._verifier._runs import Place, Runs
-from social_harness.norms._verifier._small import Small
-from social_harness.norms._verifier._unbounded import METHODS, QUICK_METHODS, Unbounded
+from social_harness.norms._verifier._replay import ModelRun
+from social_harness.norms._verifier._runs import Location, Runs
+from social_harness.norms._verifier._small import SmallScope
+from social_harness.norms._verifier._unbounded import METHODS, QUICK_METHODS, UnboundedScope
 
 SMALL = (1, 2, 3)
 LARGER = (5, 8, 13, 21, 34)
@@ -31,25 +31,30 @@ EFFORT = 1_500_000
 TOO_DEEP = (RecursionError, ctypes.ArgumentError)  # the second is the first, inside a call to z3
 
 
-class Question(NamedTuple):
+class Query(NamedTuple):
     """Is there a run at whose end `test` holds? `with_world` brings in honesty and the world's facts."""
 
     test: Callable[[Scope], Any]
     with_world: bool = False
 
 
-class Answer(NamedTuple):
+class QueryResult(NamedTuple):
+    """What was found out about a query. With neither a story nor `impossible`, it is unsettled."""
+
     story: list[str] | None = None  # of such a run
     impossible: bool = False  # in a group of any size
     searched: int = 0  # the largest group that is known to have none
 
 
 class Checker:
+    """Checks one norm within a time limit. It keeps the formulas and runs that it finds for later queries."""
+
     def __init__(self, norm: Norm, seconds: float) -> None:
-        self._norm, self._deadline = norm, time.monotonic() + seconds
-        self._groups: dict[int, Runs[Small]] = {}
-        self._seen: list[Replay] = []
-        self._excluded: set[tuple[Question, Place]] = set()
+        self._norm = norm
+        self._deadline = time.monotonic() + seconds
+        self._groups: dict[int, Runs[SmallScope]] = {}
+        self._seen: list[ModelRun] = []
+        self._excluded: set[tuple[Query, Location]] = set()
 
     def complete(self, report: Report) -> None:
         """Fill in the verdicts and problems. Whatever is not settled in time stays unknown."""
@@ -71,7 +76,8 @@ class Checker:
         chance = random.Random(seed)
         with suppress(Exhausted, *TOO_DEEP):
             runs = self._group(size)
-            small, logic = runs.root, runs.logic
+            small = runs.root
+            logic = runs.logic
             present = [has for _, has in small.each(small.values["everyone"])]
             honest = [runs.honest(member) for member, _ in small.each(small.values["everyone"])]
             usual = [
@@ -88,14 +94,16 @@ class Checker:
                     tosses = [each if chance.random() < 0.7 else logic.negate(each) for each in coins]
                     for wish in (*honest, *usual, *chance.sample(tosses, min(len(tosses), 40))):
                         if better := logic.solve([*facts, wish], QUICK_EFFORT)[1]:
-                            facts, model = [*facts, wish], better
+                            facts = [*facts, wish]
+                            model = better
                     with suppress(Illegal):
-                        return Replay(runs, state, model, with_world=True).story()
+                        return ModelRun(runs, state, model, with_world=True).story()
         return None
 
-    # The questions.
+    # The queries.
 
-    def _judge(self, report: Report, name: str, claim: Claim) -> None:
+    def _judge(self, report: Report, name: str, claim: ClaimSpec) -> None:
+        """Prove or refute a claim. One that no run's `given` meets is vacuous, and is not called proved."""
         with_world = needs_world(self._norm, claim)
 
         def applies(scope: Scope) -> Any:
@@ -105,10 +113,11 @@ class Checker:
             given = applies(scope)
             return given is not False and scope.all([given, scope.negate(claim.then.run(scope, {}))])
 
-        answer = self._deny(Question(fails, with_world))
+        answer = self._deny(Query(fails, with_world))
         if answer.story:
-            report.claims[name], report.stories[name] = "refuted", answer.story
-        elif not (example := self._affirm(Question(applies, with_world))).story:
+            report.claims[name] = "refuted"
+            report.stories[name] = answer.story
+        elif not (example := self._affirm(Query(applies, with_world))).story:
             report.problems.append(f"the claim `{name}` is vacuous: {_no_run(example)} meets its `given`")
         elif answer.impossible:
             report.claims[name] = "proved"
@@ -116,11 +125,14 @@ class Checker:
             report.notes.append(f"{_no_run(answer)} breaks `{name}`, but there is no proof for every size")
 
     def _reach(self, report: Report, end: str) -> None:
-        answer = self._affirm(Question(lambda scope: scope.values["end"] == end))
+        """Report an end at which no run arrives."""
+        answer = self._affirm(Query(lambda scope: scope.values["end"] == end))
         if not answer.story:
             report.problems.append(f"the end `{end}` is unreachable: {_no_run(answer)} arrives there")
 
-    def _consent(self, report: Report, end: str, effect: Effect) -> None:
+    def _consent(self, report: Report, end: str, effect: EffectSpec) -> None:
+        """Report an effect that can fall on a member who did not give the consent that it names."""
+
         def consented(scope: Scope, member: Any) -> Iterator[Any]:
             for consent in effect.consent:
                 if consent == "open":
@@ -135,7 +147,7 @@ class Checker:
                 scope.every(effect.who.run(scope, {}), lambda member: scope.any(consented(scope, member)))
             )
 
-        if effect.consent and not (answer := self._deny(Question(forced))).impossible:
+        if effect.consent and not (answer := self._deny(Query(forced))).impossible:
             problem = (
                 f"at the end `{end}`, `{effect.who.source}` {'can' if answer.story else 'might'} be due to "
                 f"`{effect.do}` without the consent `{' or '.join(effect.consent)}`"
@@ -145,7 +157,10 @@ class Checker:
                 report.stories[problem] = answer.story
 
     def _traps(self, report: Report) -> None:
-        """A turn with nothing that an honest member may say makes claims about honest members empty."""
+        """Report each step in which an honest member can have nothing to say.
+
+        Claims about honest members would hold of such a run for no better reason than that it has none.
+        """
         largest = max([SMALL[-1], *(len(members) for run in self._seen for members in run.roles.values())])
         sizes = [*SMALL[:-1], next(size for size in SMALL[-1:] + LARGER if size >= largest)]
         for name in self._norm.graph.steps:
@@ -158,9 +173,15 @@ class Checker:
             if story:
                 report.stories[problem] = story
 
-    def _trap(self, runs: Runs[Small], name: str) -> list[str] | None:
-        """None if there is no trap, and no lines if that could not be settled."""
-        small, logic, step, unsure = runs.root, runs.logic, self._norm.steps[name], False
+    def _trap(self, runs: Runs[SmallScope], name: str) -> list[str] | None:
+        """The story of a trap in this step.
+
+        None if there is none, and no lines if that could not be settled.
+        """
+        small = runs.root
+        logic = runs.logic
+        step = self._norm.steps[name]
+        unsure = False
         for state in (state for state in runs.steps if state.name == name):
             for member, speaks in small.each(runs.speakers(state)[0]):
                 tag = logic.name("(move)")
@@ -178,87 +199,93 @@ class Checker:
                 unsure |= answer != "unsat"
                 with suppress(Illegal):
                     if model:
-                        story = Replay(runs, state, model, with_world=True).story()
+                        story = ModelRun(runs, state, model, with_world=True).story()
                         return [*story, f"-> {name}: {member} has nothing that it may say"]
         return [] if unsure else None
 
     # Answering them.
 
-    def _deny(self, question: Question) -> Answer:
+    def _deny(self, query: Query) -> QueryResult:
         """Answer a question to which the author hopes for a no."""
-        if self._impossible(question):
-            return Answer(impossible=True)
-        answer = self._search(question, SMALL)
+        if self._impossible(query):
+            return QueryResult(impossible=True)
+        answer = self._search(query, SMALL)
         if answer.story:
             return answer
-        if self._impossible(question, thorough=True):
-            return Answer(impossible=True)
-        return self._search(question, SMALL[-1:] + LARGER[:2]) if answer.searched == SMALL[-1] else answer
+        if self._impossible(query, thorough=True):
+            return QueryResult(impossible=True)
+        return self._search(query, SMALL[-1:] + LARGER[:2]) if answer.searched == SMALL[-1] else answer
 
-    def _affirm(self, question: Question) -> Answer:
+    def _affirm(self, query: Query) -> QueryResult:
         """Answer a question to which the author hopes for a yes."""
         for run in self._seen:
-            if (run.with_world or not question.with_world) and question.test(run.scope):
-                return Answer(run.story())
-        if (answer := self._search(question, SMALL[-1:])).story:
+            if (run.with_world or not query.with_world) and query.test(run.claim_scope):
+                return QueryResult(run.story())
+        if (answer := self._search(query, SMALL[-1:])).story:
             return answer
-        if self._impossible(question):
-            return Answer(impossible=True)
-        return self._search(question, SMALL + LARGER)
+        if self._impossible(query):
+            return QueryResult(impossible=True)
+        return self._search(query, SMALL + LARGER)
 
-    def _impossible(self, question: Question, thorough: bool = False) -> bool:
+    def _impossible(self, query: Query, thorough: bool = False) -> bool:
+        """Whether it can be proved that no run, in a group of any size, meets the query."""
         runs = self._unbounded
         ways = [(recent, method) for recent in (True, False) for method in QUICK_METHODS + METHODS * thorough]
         for state in runs.ends:
-            if (question, state.place) in self._excluded or (goal := question.test(state.scope)) is False:
+            if (query, state.location) in self._excluded or (goal := query.test(state.scope)) is False:
                 continue
             for recent, method in ways:
                 if recent or state.recent is not state.facts:
-                    facts = _facts(runs, state.recent if recent else state.facts, question)
+                    facts = _facts(runs, state.recent if recent else state.facts, query)
                     effort = QUICK_EFFORT if method in QUICK_METHODS else EFFORT
-                    if runs.logic.solve(runs.root.question(goal, facts, method), effort)[0] == "unsat":
+                    if runs.logic.solve(runs.root.formulas_for(goal, facts, method), effort)[0] == "unsat":
                         break
             else:
                 return False
-            self._excluded.add((question, state.place))
+            self._excluded.add((query, state.location))
             ways.insert(0, ways.pop(ways.index((recent, method))))  # the next end is probably alike
         return True
 
-    def _search(self, question: Question, sizes: tuple[int, ...]) -> Answer:
+    def _search(self, query: Query, sizes: tuple[int, ...]) -> QueryResult:
+        """Look for a run that meets the query, in groups of these sizes, and replay it to be sure."""
         searched = 0
         for size in sizes:
-            runs, settled = self._group(size), True
+            runs = self._group(size)
+            settled = True
             for state in sorted(runs.ends, key=lambda state: len(state.trail)):
-                if (goal := question.test(state.scope)) is False:
+                if (goal := query.test(state.scope)) is False:
                     continue
-                answer, model = runs.logic.solve([goal, *_facts(runs, state.facts, question)], EFFORT)
+                answer, model = runs.logic.solve([goal, *_facts(runs, state.facts, query)], EFFORT)
                 settled &= answer == "unsat"
                 with suppress(Illegal):  # the model leaned on what the solver is not told, such as a digest
-                    if model and question.test(
-                        (run := Replay(runs, state, model, question.with_world)).scope
+                    if model and query.test(
+                        (run := ModelRun(runs, state, model, query.with_world)).claim_scope
                     ):
                         self._seen.append(run)
-                        return Answer(run.story())
+                        return QueryResult(run.story())
             searched = size if settled else searched
             if size >= SMALL[-1] and (not settled or runs.logic.terms > GROWTH_TERMS_MAX):
                 break
-        return Answer(searched=searched)
+        return QueryResult(searched=searched)
 
     @cached_property
-    def _unbounded(self) -> Runs[Unbounded]:
-        return Runs(self._norm, Unbounded(Logic(self._deadline), self._norm))
+    def _unbounded(self) -> Runs[UnboundedScope]:
+        return Runs(self._norm, UnboundedScope(Logic(self._deadline), self._norm))
 
-    def _group(self, size: int) -> Runs[Small]:
+    def _group(self, size: int) -> Runs[SmallScope]:
+        """Every run with up to `size` members in each role."""
         if size not in self._groups:
-            self._groups[size] = Runs(self._norm, Small(Logic(self._deadline), self._norm, size))
+            self._groups[size] = Runs(self._norm, SmallScope(Logic(self._deadline), self._norm, size))
         return self._groups[size]
 
 
-def _facts(runs: Runs[Any], facts: list[Any], question: Question) -> list[Any]:
-    return [*facts, *runs.root.facts, *(runs.world if question.with_world else ())]
+def _facts(runs: Runs[Any], facts: list[Any], query: Query) -> list[Any]:
+    """What holds of some runs, with what holds of the opening and, if the query asks, of the world."""
+    return [*facts, *runs.root.facts, *(runs.world if query.with_world else ())]
 
 
-def _no_run(answer: Answer) -> str:
+def _no_run(answer: QueryResult) -> str:
+    """How sure we are that there is no such run, as the subject of a sentence."""
     if answer.impossible:
         return "no run"
     return f"no run with up to {answer.searched} in each role" if answer.searched else "no run that was found"

@@ -27,16 +27,19 @@ class Sum(NamedTuple):
     outer: tuple[Any, ...]
 
     def at(self, values: Sequence[Any], outer: tuple[Any, ...] = ()) -> "Sum":
+        """This sum with `values` in place of its outer variables."""
         pairs = list(zip(self.outer, values, strict=True))
         return Sum(z3.substitute(self.value, *pairs), z3.substitute(self.part, *pairs), self.item, outer)
 
 
 def signs(item: Any, f: Sum) -> Any:
+    """The lemma that a sum has the sign that all its parts have, and is at least each if none is negative."""
     above = _if_always(item, f.part >= 0, z3.And(f.value >= 0, z3.ForAll([item], f.value >= f.part)))
     return z3.And(above, _if_always(item, f.part <= 0, f.value <= 0))
 
 
 def ordered(item: Any, f: Sum, g: Sum) -> Any:
+    """The lemma that a sum whose parts are never greater than another's is not greater."""
     return _if_always(item, f.part <= g.part, f.value <= g.value)
 
 
@@ -59,7 +62,8 @@ class Combinations:
     """
 
     def __init__(self, logic: Logic, formulas: Sequence[Any], sums: Sequence[Sum]) -> None:
-        self._logic, self._sums = logic, sums
+        self._logic = logic
+        self._sums = sums
         # With names the terms count as mentioned, so the solver applies what it knows to them.
         self._parts, self._totals = (
             [z3.Const(logic.name("number"), logic.int) for _ in sums] for _ in range(2)
@@ -92,11 +96,13 @@ class Combinations:
                 if not found and len(self._samples) == known:
                     return
             elif self._learned:  # which may have ruled out some of the samples
-                self._samples, self._learned = [], False
+                self._samples = []
+                self._learned = False
             else:
                 return
 
     def _try(self, factors: list[int]) -> Iterator[Any]:
+        """The lemma for one combination, if its premise can be proved. A counterexample becomes a sample."""
         if any(_dot(factors, sample) < 0 for sample in self._samples):
             return
         if (sample := self._glance(_dot(factors, self._parts) < 0, self._parts)) is not None:

@@ -17,6 +17,7 @@ def example(schema: Schema | bool) -> Any:
 
 
 def _guesses(schema: Schema) -> Iterator[Any]:
+    """Values that might fit, with those that the schema spells out first."""
     yield from schema.get("enum", ())
     yield from (schema[key] for key in ("const", "default") if key in schema)
     if isinstance(examples := schema.get("examples"), list):

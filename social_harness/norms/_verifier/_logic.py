@@ -19,11 +19,12 @@ class Exhausted(Exception):
 
 
 def symbolic(value: Any) -> bool:
+    """Whether a value is a z3 term and not a Python constant."""
     return isinstance(value, z3.AstRef)
 
 
 def identity(value: Any) -> Hashable:
-    """Terms overload `==`, so they cannot be keys themselves. It holds only while the term is kept."""
+    """A key for a value, since terms overload `==`. It stays that term's only while the term is kept."""
     return (value.get_id(),) if symbolic(value) else value
 
 
@@ -32,8 +33,10 @@ class Logic:
 
     def __init__(self, deadline: float) -> None:
         self.context = z3.Context()
-        self.bool, self.int = z3.BoolSort(self.context), z3.IntSort(self.context)
-        self.deadline, self.terms = deadline, 0
+        self.bool = z3.BoolSort(self.context)
+        self.int = z3.IntSort(self.context)
+        self.deadline = deadline
+        self.terms = 0
         self.spellings: list[str | None] = [None]
         self._codes: dict[str | None, int] = {None: 0}
         self._constants: dict[tuple[type, Any], Any] = {}
@@ -41,9 +44,11 @@ class Logic:
         self._ref = self.context.ref()
 
     def name(self, stem: str) -> str:
+        """A name that no other constant or function has."""
         return f"{stem}!{next(self._serial)}"
 
     def term(self, value: Any) -> Any:
+        """A value as a z3 term."""
         if symbolic(value):
             return value
         if (key := (type(value), value)) not in self._constants:
@@ -67,6 +72,7 @@ class Logic:
         return self.any([self.negate(premise), conclusion])
 
     def choose(self, truth: Any, one: Any, other: Any) -> Any:
+        """`one if truth else other`."""
         if not symbolic(truth):
             return one if truth else other
         if identity(one) == identity(other):
@@ -85,7 +91,8 @@ class Logic:
 
     def sum(self, numbers: Iterable[Any]) -> Any:
         every = list(numbers)
-        terms, rest = [each for each in every if symbolic(each)], sum(n for n in every if not symbolic(n))
+        terms = [each for each in every if symbolic(each)]
+        rest = sum(n for n in every if not symbolic(n))
         if not terms:
             return rest
         return self._many(z3.ArithRef, z3.Z3_mk_add, [*terms, self.term(rest)] if rest else terms)
@@ -105,17 +112,20 @@ class Logic:
         return answer, solver.model() if answer == "sat" else None
 
     def solver(self, formulas: Iterable[Any], effort: int) -> Any:
+        """A solver that holds these formulas, and stops at `effort` or at the deadline."""
         solver = z3.SimpleSolver(self.context)
         solver.set(rlimit=effort, timeout=min(2**31, 1 + round(1000 * self._left())))
         solver.add(self.term(self.all(formulas)))
         return solver
 
     def _left(self) -> float:
+        """The seconds until the deadline. Raises `Exhausted` once there are none."""
         if (left := self.deadline - time.monotonic()) <= 0:
             raise Exhausted("it ran out of time")
         return left
 
     def spend(self) -> None:
+        """Count one unit of work, and now and then check the limits on time and size."""
         self.terms += 1
         if not self.terms % 32:
             self._left()
@@ -123,6 +133,7 @@ class Logic:
                 raise Exhausted("its formulas grew too large")
 
     def _join(self, make: Any, unit: bool, truths: Iterable[Any]) -> Any:
+        """`and` or `or`, of which `unit` is the value for no terms. A constant may settle it at once."""
         terms = []
         for truth in truths:
             if symbolic(truth):

@@ -14,19 +14,21 @@ from social_harness.norms._language._types import ATOMS, BOOL, MEMBER, OPAQUE, T
 from social_harness.norms._params import opening_values
 from social_harness.norms._verifier._example import example
 from social_harness.norms._verifier._logic import symbolic
-from social_harness.norms._verifier._runs import Link, Runs, State
-from social_harness.norms._verifier._small import Small
-from social_harness.norms._verifier._symbolic import Map, as_set
+from social_harness.norms._verifier._runs import Runs, SymbolicState, TrailLink
+from social_harness.norms._verifier._small import SmallScope
+from social_harness.norms._verifier._symbolic import SymbolicMap, as_set
 
-Moves = Mapping[str, tuple[str, dict[str, Any]]]
+_Moves = Mapping[str, tuple[str, dict[str, Any]]]
 
 
-class Replay(Fold):
+class ModelRun(Fold):
     """The run that a model describes, as far as `state`. Raises `Illegal` if the fold disagrees with it."""
 
-    def __init__(self, runs: Runs[Small], state: State, model: Any, with_world: bool) -> None:
-        norm, start = runs.norm, runs.start
-        self._small, self._model = start, model
+    def __init__(self, runs: Runs[SmallScope], state: SymbolicState, model: Any, with_world: bool) -> None:
+        norm = runs.norm
+        start = runs.start
+        self._small = start
+        self._model = model
         self._digests: dict[str, str] = {}
         self._breaches: set[tuple[int, str]] = set()  # visits in which a member ignored a duty
         roles = {
@@ -53,20 +55,21 @@ class Replay(Fold):
             raise Illegal(f"the fold did not arrive at `{state.name}`")
 
     @property
-    def scope(self) -> Scope:
+    def claim_scope(self) -> Scope:
         """What a claim sees."""
         turns = Counter(said.member for said in self.history)
         known = {"(honest)": self._honest.__contains__, "(turns)": turns.__getitem__, "end": self.end}
         return Scope({**self._scope.values, **self._world, **known})
 
     def _value(self, value: Any, type: Type) -> Any:
+        """What the model makes of a symbolic value, as the fold would hold it."""
         small = self._small
         if type.kind == "set":
             return frozenset(
                 self._value(x, type.item) for x, has in small.each(value) if self._value(has, BOOL)
             )
         if type.kind == "map":
-            keys = small.each(value.keys) if isinstance(value, Map) else ()
+            keys = small.each(value.keys) if isinstance(value, SymbolicMap) else ()
             return {
                 self._value(key, type.key): self._value(value.at(key), type.item)
                 for key, has in keys
@@ -88,8 +91,10 @@ class Replay(Fold):
             if any(leaf.kind == "json" for leaf in made.type.leaves()):
                 row[name] = _with_json(row[name], made.run(scope, env))
 
-    def _play(self, visit: int, link: Link) -> None:
-        step, replies = link.step, link.replies
+    def _play(self, visit: int, link: TrailLink) -> None:
+        """Put one visit's acts, as the model has them, through the fold."""
+        step = link.step
+        replies = link.replies
         assert step and replies
         speakers = sorted(self._value(as_set(link.speakers), Type("set", parts=(MEMBER,))))
         if speakers and (self.step is not step or self.visit != visit):
@@ -108,7 +113,8 @@ class Replay(Fold):
             self._turn(step, moves)
         self._digests[replies.digest] = self._scope.values[step.name].digest
 
-    def _turn(self, step: Step, moves: Moves) -> None:
+    def _turn(self, step: Step, moves: _Moves) -> None:
+        """Play one turn. Whoever has no move is timed out, and an honest member must keep its duties."""
         turn = self.turn
         for member in [member for member in self.speakers if member in moves]:
             name, row = moves[member]
@@ -121,7 +127,7 @@ class Replay(Fold):
                 if member in self._honest:
                     raise
                 self._breaches.add((self.visit, member))
-            kept = (made.run(self.scope, {**row, "me": member}) for made in step.acts[name].should)
+            kept = (made.run(self.claim_scope, {**row, "me": member}) for made in step.acts[name].should)
             if member in self._honest and not all(kept):
                 raise Illegal(f"{member} is not honest")
             self.act(member, name, plain(row))
@@ -129,6 +135,7 @@ class Replay(Fold):
             self.timeout()
 
     def story(self) -> list[str]:
+        """The run in a few lines, for a report."""
         return list(self._lines())
 
     def _lines(self) -> Iterator[str]:
@@ -162,6 +169,7 @@ class Replay(Fold):
                     yield f"   {member} does {effect.do}({args})"
 
     def _listing(self, values: Mapping[str, Any], types: Mapping[str, Type]) -> str:
+        """`name=value` for each value that rules can read."""
         shown = [name for name in values if name in types and types[name].kind not in OPAQUE]
         return ", ".join(f"{name}={self._spell(plain(values[name]))}" for name in shown)
 
@@ -174,6 +182,7 @@ class Replay(Fold):
 
 
 def _with_json(value: Any, domain: Any) -> Any:
+    """A value in which each JSON part is an example of its schema."""
     if domain.type.kind == "map":
         return {key: _with_json(each, domain.inner(key)) for key, each in value.items()}
     return example(domain.shape)

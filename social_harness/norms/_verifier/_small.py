@@ -11,14 +11,14 @@ from social_harness._times import stamp
 from social_harness.norms._language._types import Type
 from social_harness.norms._norm import Norm
 from social_harness.norms._verifier._logic import Logic, symbolic
-from social_harness.norms._verifier._symbolic import Arguments, Set, Symbolic
+from social_harness.norms._verifier._symbolic import Arguments, SymbolicScope, SymbolicSet
 
 VALUES_MAX = 13
 
 _FIRST = datetime(2030, 1, 7, 9, tzinfo=UTC)
 
 
-class Small(Symbolic):
+class SmallScope(SymbolicScope):
     """Each role of many has from one to `size` members: the solver chooses."""
 
     def __init__(self, logic: Logic, norm: Norm, size: int) -> None:
@@ -47,9 +47,10 @@ class Small(Symbolic):
             for role, members in self.members.items()
         } | {"everyone": self._everyone_in(*norm.roles)}
 
-    def _everyone_in(self, *roles: str) -> Set:
+    def _everyone_in(self, *roles: str) -> SymbolicSet:
+        """The set of those members of these roles who take part."""
         type_ = Type("member", labels=frozenset(roles))
-        return Set(type_, lambda member: self.belongs(member, type_), self.listed(type_))
+        return SymbolicSet(type_, lambda member: self.belongs(member, type_), self.listed(type_))
 
     def listed(self, type: Type) -> Sequence[Any] | None:
         if type.kind == "member":
@@ -68,7 +69,8 @@ class Small(Symbolic):
 
     def unknown(self, name: str, type: Type, arguments: Arguments) -> Any:
         """One constant for each combination of arguments, so that a trap can quantify over them."""
-        logic, sort = self.logic, self.logic.bool if type.kind == "bool" else self.logic.int
+        logic = self.logic
+        sort = self.logic.bool if type.kind == "bool" else self.logic.int
         for index, (value, kind) in enumerate(arguments):
             if symbolic(value):
                 result = False if type.kind == "bool" else 0
@@ -90,6 +92,7 @@ class Small(Symbolic):
 
 
 def _members(norm: Norm, size: int) -> dict[str, list[str]]:
+    """Names for the members of a story, such as invitee1, which are distinct across roles."""
     members = {
         role: [role] if count == "one" else _numbered(role.removesuffix("s"), size)
         for role, count in norm.roles.items()

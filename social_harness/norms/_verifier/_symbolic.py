@@ -5,14 +5,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
-from social_harness.norms._language._scope import Body, Scope
+from social_harness.norms._language._scope import ItemFunction, Scope
 from social_harness.norms._language._types import ANY, ATOMS, BOOL, INT, OPAQUE, Type
 from social_harness.norms._verifier._logic import Logic, identity, symbolic
 
 Arguments = tuple[tuple[Any, Type], ...]
 
 
-def remembered(function: Body) -> Body:
+def remembered(function: ItemFunction) -> ItemFunction:
+    """The function with a memo, so that asking twice about one term builds one formula."""
     memo: dict[Hashable, tuple[Any, Any]] = {}
 
     def call(value: Any) -> Any:
@@ -23,19 +24,23 @@ def remembered(function: Body) -> Body:
     return call
 
 
-class Set:
+class SymbolicSet:
     """A test for membership, which None never passes. `items`, if known, has every value that might."""
 
-    def __init__(self, type: Type, has: Body, items: Sequence[Any] | None) -> None:
-        self.type, self.has, self.items = type, remembered(has), items
+    def __init__(self, type: Type, has: ItemFunction, items: Sequence[Any] | None) -> None:
+        self.type = type
+        self.has = remembered(has)
+        self.items = items
 
 
-class Map(NamedTuple):
-    keys: Set
-    at: Body  # the default, for what is not a key
+class SymbolicMap(NamedTuple):
+    """A map as its set of keys and a function for its entries."""
+
+    keys: SymbolicSet
+    at: ItemFunction  # the default, for what is not a key
 
 
-class Replies(NamedTuple):
+class SymbolicTable(NamedTuple):
     """A step's table."""
 
     cell: Callable[[Any, str, Type], Any]
@@ -43,16 +48,19 @@ class Replies(NamedTuple):
     digest: Any
 
 
-EMPTY = Set(ANY, lambda item: False, ())
+EMPTY = SymbolicSet(ANY, lambda item: False, ())
 
 
-def as_set(value: Any) -> Set:
-    """The compiler's only constant set is the empty default."""
-    return value if isinstance(value, Set) else EMPTY
+def as_set(value: Any) -> SymbolicSet:
+    """A value as a symbolic set. The compiler's only constant set is the empty default."""
+    return value if isinstance(value, SymbolicSet) else EMPTY
 
 
-class Symbolic(Scope, ABC):
-    """`values` starts with the roles, and `facts` with what is known of them."""
+class SymbolicScope(Scope, ABC):
+    """A scope whose primitives build formulas.
+
+    `values` starts with the roles, and `facts` with what is known of them.
+    """
 
     def __init__(self, logic: Logic) -> None:
         super().__init__({})
@@ -62,7 +70,8 @@ class Symbolic(Scope, ABC):
     def given(self, values: Mapping[str, Any]) -> Self:
         """A scope in which these names have other values."""
         scope = copy.copy(self)
-        scope.values, scope.memo = {**self.values, **values}, {}
+        scope.values = {**self.values, **values}
+        scope.memo = {}
         return scope
 
     @abstractmethod
@@ -70,7 +79,8 @@ class Symbolic(Scope, ABC):
         """A function that the solver chooses, applied. Its result may be outside `type`."""
 
     @abstractmethod
-    def new_digest(self) -> Any: ...
+    def new_digest(self) -> Any:
+        """The digest of one more visit's replies."""
 
     def listed(self, type: Type) -> Sequence[Any] | None:
         """Every value of a type, in order, if they can be listed."""
@@ -103,8 +113,8 @@ class Symbolic(Scope, ABC):
             value = self.fresh(f"{name}[]", type.item, (*arguments, (key, type.key)))
             return self.choose(present, value, type.item.default, type.item)
 
-        keys = Set(type.key, has, self.listed(type.key))
-        return keys if type.kind == "set" else Map(keys, remembered(at))
+        keys = SymbolicSet(type.key, has, self.listed(type.key))
+        return keys if type.kind == "set" else SymbolicMap(keys, remembered(at))
 
     def key(self, value: Any) -> Hashable:
         return identity(value)
@@ -122,7 +132,8 @@ class Symbolic(Scope, ABC):
         if one is other or not symbolic(truth):
             return one if one is other or truth else other
         if type.kind == "set":
-            a, b = as_set(one), as_set(other)
+            a = as_set(one)
+            b = as_set(other)
             return self._either(a, b, type.item, lambda x: self.logic.choose(truth, a.has(x), b.has(x)))
         if type.kind == "map":
             keys = self.choose(truth, _keys(one), _keys(other), Type("set", parts=(type.key,)))
@@ -131,7 +142,7 @@ class Symbolic(Scope, ABC):
                 first, second = (self.lookup(each, key, type.item) for each in (one, other))
                 return self.choose(truth, first, second, type.item)
 
-            return Map(keys, at)
+            return SymbolicMap(keys, at)
         if type.kind in OPAQUE:
             return None
         return self.logic.choose(truth, self.lift(one, type), self.lift(other, type))
@@ -156,18 +167,22 @@ class Symbolic(Scope, ABC):
         def has(value: Any) -> Any:
             return self._present(value, type, self.any(self.equal(value, each, type) for each in given))
 
-        return Set(type, has, self.listed(type) or given) if given else EMPTY
+        return SymbolicSet(type, has, self.listed(type) or given) if given else EMPTY
 
     def union(self, one: Any, other: Any, type: Type) -> Any:
-        a, b = as_set(one), as_set(other)
+        a = as_set(one)
+        b = as_set(other)
         return self._either(a, b, type, lambda item: self.any([a.has(item), b.has(item)]))
 
-    def select(self, items: Any, test: Body) -> Any:
+    def select(self, items: Any, test: ItemFunction) -> Any:
         source = as_set(items)
-        return Set(source.type, lambda x: self.all(each(x) for each in (source.has, test)), source.items)
+        return SymbolicSet(
+            source.type, lambda x: self.all(each(x) for each in (source.has, test)), source.items
+        )
 
-    def image(self, items: Any, body: Body, type: Type) -> Any:
-        source, body = as_set(items), remembered(body)
+    def image(self, items: Any, body: ItemFunction, type: Type) -> Any:
+        source = as_set(items)
+        body = remembered(body)
 
         def has(value: Any) -> Any:
             missed = self.every(source, lambda item: self.negate(self.equal(body(item), value, type)))
@@ -176,7 +191,7 @@ class Symbolic(Scope, ABC):
         listed = self.listed(type)
         if listed is None and source.items is not None:
             listed = [value for item, _ in self.each(source) if (value := body(item)) is not None]
-        return Set(type, has, listed)
+        return SymbolicSet(type, has, listed)
 
     def each(self, items: Any) -> Iterator[tuple[Any, Any]]:
         """What may be in a listed set, each with the condition that it is."""
@@ -187,24 +202,26 @@ class Symbolic(Scope, ABC):
             if (present := source.has(item)) is not False:
                 yield item, present
 
-    def every(self, items: Any, test: Body) -> Any:
+    def every(self, items: Any, test: ItemFunction) -> Any:
         return self.all(self.logic.implies(present, test(item)) for item, present in self.each(items))
 
     def size(self, items: Any) -> Any:
         return self.total(items, lambda item: 1)
 
-    def total(self, items: Any, body: Body) -> Any:
-        logic, earlier, parts = self.logic, list[Any](), []
+    def total(self, items: Any, body: ItemFunction) -> Any:
+        logic = self.logic
+        earlier = list[Any]()
+        parts = []
         for item, present in self.each(items):
             repeated = logic.any(logic.equal(item, each) for each in earlier)  # two terms may be one value
             parts.append(logic.choose(logic.all([present, logic.negate(repeated)]), body(item), 0))
             earlier.append(item)
         return logic.sum(parts)
 
-    def peak(self, items: Any, body: Body) -> Any:
+    def peak(self, items: Any, body: ItemFunction) -> Any:
         return self._greatest(items, body)[1]
 
-    def best(self, items: Any, body: Body) -> Any:
+    def best(self, items: Any, body: ItemFunction) -> Any:
         return self._greatest(items, body)[0]
 
     def extreme(self, items: Any, last: bool) -> Any:
@@ -217,16 +234,16 @@ class Symbolic(Scope, ABC):
         """A number that grows with a date-time."""
         return self.logic.term(moment)
 
-    def tabulate(self, keys: Any, body: Body, type: Type) -> Any:
+    def tabulate(self, keys: Any, body: ItemFunction, type: Type) -> Any:
         def at(key: Any) -> Any:
             if (present := as_set(keys).has(key)) is False:
                 return type.item.default
             return self.choose(present, body(key), type.item.default, type.item)
 
-        return Map(as_set(keys), remembered(at))
+        return SymbolicMap(as_set(keys), remembered(at))
 
     def lookup(self, table: Any, key: Any, type: Type) -> Any:
-        return table.at(key) if isinstance(table, Map) and key is not None else type.default
+        return table.at(key) if isinstance(table, SymbolicMap) and key is not None else type.default
 
     def keyed(self, table: Any, keys: Any, type: Type) -> Any:
         return self.equal(_keys(table), keys, Type("set", parts=(type.key,)))
@@ -235,28 +252,34 @@ class Symbolic(Scope, ABC):
         return silence(member, name, type) if member is None else table.cell(member, name, type)
 
     def _present(self, value: Any, type: Type, found: Any) -> Any:
+        """Whether a value that was found is in a set, as None never is."""
         return found if type == INT else self.all([found, self.negate(self.equal(value, None, type))])
 
-    def _either(self, one: Set, other: Set, type: Type, has: Body) -> Set:
+    def _either(self, one: SymbolicSet, other: SymbolicSet, type: Type, has: ItemFunction) -> SymbolicSet:
+        """A set with the test `has`, whose possible items are those of both."""
         listed = self.listed(type)
         if listed is None and one.items is not None and other.items is not None:
             listed = list({identity(item): item for item in (*one.items, *other.items)}.values())
-        return Set(type, has, listed)
+        return SymbolicSet(type, has, listed)
 
-    def _greatest(self, items: Any, body: Body) -> tuple[Any, Any]:
+    def _greatest(self, items: Any, body: ItemFunction) -> tuple[Any, Any]:
         """The first item with the greatest score, and that score. The items must be listed in order."""
-        best, top, found = None, 0, False
+        best = None
+        top = 0
+        found = False
         for item, present in self.each(items):
             score = body(item)
             better = self.all([present, self.any([self.negate(found), score > top])])
             best = self.choose(better, item, best, as_set(items).type)
-            top, found = self.logic.choose(better, score, top), self.any([found, present])
+            top = self.logic.choose(better, score, top)
+            found = self.any([found, present])
         return best, top
 
 
 def silence(member: Any, name: str, type: Type) -> Any:
+    """What a silent member's row holds."""
     return "silent" if name == "act" else type.default
 
 
-def _keys(table: Any) -> Set:
-    return table.keys if isinstance(table, Map) else EMPTY
+def _keys(table: Any) -> SymbolicSet:
+    return table.keys if isinstance(table, SymbolicMap) else EMPTY

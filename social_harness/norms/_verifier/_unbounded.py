@@ -14,12 +14,12 @@ from typing import Any
 
 import z3
 
-from social_harness.norms._language._scope import Body
+from social_harness.norms._language._scope import ItemFunction
 from social_harness.norms._language._types import ATOMS, DIGEST, MEMBER, Type
 from social_harness.norms._norm import Norm
 from social_harness.norms._verifier._counting import Combinations, Sum, lone, name_witnesses, ordered, signs
 from social_harness.norms._verifier._logic import Logic, identity, symbolic
-from social_harness.norms._verifier._symbolic import Arguments, Set, Symbolic, as_set
+from social_harness.norms._verifier._symbolic import Arguments, SymbolicScope, SymbolicSet, as_set
 
 RELATED_MAX = 12  # sums that are compared with one another in a proof: those nearest to the claim
 
@@ -30,7 +30,9 @@ METHODS = ("combined lone", "combined pairs")
 _DEFINED = re.compile(r"\b(?:sum|best|rank)!\d+")
 
 
-class Unbounded(Symbolic):
+class UnboundedScope(SymbolicScope):
+    """Any number of members in each role of many, and any number of values of each open type."""
+
     def __init__(self, logic: Logic, norm: Norm) -> None:
         super().__init__(logic)
         self._bound: list[Any] = []
@@ -49,12 +51,14 @@ class Unbounded(Symbolic):
             for role in norm.roles
         } | {"everyone": self._everyone_in(*norm.roles)}
 
-    def _everyone_in(self, *roles: str) -> Set:
+    def _everyone_in(self, *roles: str) -> SymbolicSet:
+        """The set of the members of these roles. It can be listed only if each is a role of one."""
         type_ = Type("member", labels=frozenset(roles))
         items = [self._first[role] for role in roles] if self._single.issuperset(roles) else None
-        return Set(type_, lambda member: self.belongs(member, type_), items)
+        return SymbolicSet(type_, lambda member: self.belongs(member, type_), items)
 
     def _once(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        """What `make` gave the first time that this key was asked for."""
         if key not in self._made:
             self._made[key] = make()
         return self._made[key]
@@ -93,12 +97,12 @@ class Unbounded(Symbolic):
 
     def rank(self, moment: Any, type: Type) -> Any:
         def define() -> Any:
-            sort, name = self._sort(type), self.logic.name("rank")
-            rank, back = (
-                z3.Function(name, sort, self.logic.int),
-                z3.Function(f"un{name}", self.logic.int, sort),
-            )
-            x, none = self._variable("item", sort), self.lift(None, type)
+            sort = self._sort(type)
+            name = self.logic.name("rank")
+            rank = z3.Function(name, sort, self.logic.int)
+            back = z3.Function(f"un{name}", self.logic.int, sort)
+            x = self._variable("item", sort)
+            none = self.lift(None, type)
             self._axioms[name] = z3.ForAll(
                 [x], z3.And(back(rank(x)) == x, rank(none) <= rank(x)), patterns=[rank(x)]
             )
@@ -108,7 +112,7 @@ class Unbounded(Symbolic):
 
     # Going through sets that cannot be listed.
 
-    def _under(self, items: Set, body: Body) -> tuple[Any, Any, Any]:
+    def _under(self, items: SymbolicSet, body: ItemFunction) -> tuple[Any, Any, Any]:
         """A new variable, the condition that it is in the set, and the body for it."""
         item = self._variable(f"x{len(self._bound)}", self._sort(items.type))
         self._bound.append(item)
@@ -130,13 +134,13 @@ class Unbounded(Symbolic):
         pairs = [(variable, item), *zip(used, outer, strict=True)]
         return used, item, outer, [z3.substitute(term, *pairs) for term in terms]
 
-    def every(self, items: Any, test: Body) -> Any:
+    def every(self, items: Any, test: ItemFunction) -> Any:
         if as_set(items).items is not None:
             return super().every(items, test)
         item, present, holds = self._under(items, test)
         return self.logic.forall([item], self.logic.implies(present, holds))
 
-    def total(self, items: Any, body: Body) -> Any:
+    def total(self, items: Any, body: ItemFunction) -> Any:
         if as_set(items).items is not None:
             return super().total(items, body)
         variable, present, number = self._under(items, body)
@@ -157,18 +161,19 @@ class Unbounded(Symbolic):
             self._axioms[size.decl().name()] = size == sum(many) + len(self._single)
         return size
 
-    def peak(self, items: Any, body: Body) -> Any:
+    def peak(self, items: Any, body: ItemFunction) -> Any:
         if as_set(items).items is not None:
             return super().peak(items, body)
         return self._winner(items, body)[1]
 
-    def best(self, items: Any, body: Body) -> Any:
+    def best(self, items: Any, body: ItemFunction) -> Any:
         # Terms in a list are not in the order that breaks ties, so only words can be gone through.
         return self._winner(items, body)[0] if _open(as_set(items).type) else super().best(items, body)
 
-    def _winner(self, items: Set, body: Body) -> tuple[Any, Any]:
+    def _winner(self, items: SymbolicSet, body: ItemFunction) -> tuple[Any, Any]:
         """An item with the greatest score, and that score. Only date-times break ties as the fold does."""
-        logic, type_ = self.logic, items.type
+        logic = self.logic
+        type_ = items.type
         variable, *parts = self._under(items, body)
         used, item, outer, (present, score) = self._closed(variable, *parts)
 
@@ -196,12 +201,13 @@ class Unbounded(Symbolic):
 
     # What the solver is told.
 
-    def question(self, goal: Any, facts: list[Any], method: str) -> list[Any]:
+    def formulas_for(self, goal: Any, facts: list[Any], method: str) -> list[Any]:
         """Formulas that can hold if `goal` and `facts` can, with the lemmas that `method` names."""
         witnesses: list[Any] = []
         if method != "signs" and symbolic(goal):
             goal = name_witnesses(self.logic, goal, witnesses)
-        formulas, names = [goal, *facts], dict[str, None]()
+        formulas = [goal, *facts]
+        names = dict[str, None]()
         for formula in formulas:
             self._mention(formula, names)
         sums = [name for name in names if name in self._sums]
@@ -224,11 +230,13 @@ class Unbounded(Symbolic):
         return formulas
 
     def _instances(self, name: str, witnesses: list[Any]) -> Iterator[Sum]:
+        """A sum with its outer variables replaced by witnesses, in every way that fits their sorts."""
         found = self._sums[name]
         choices = ([each for each in witnesses if each.sort() == outer.sort()] for outer in found.outer)
         return map(found.at, product(*choices))
 
     def _mention(self, formula: Any, names: dict[str, None]) -> None:
+        """Add to `names` the sums, winners and ranks that a formula uses, directly or through others."""
         if not symbolic(formula):
             return
         # Searching z3's own printout is far quicker than walking the term from Python.
@@ -242,6 +250,8 @@ class Unbounded(Symbolic):
                 self._mention(self._axioms.get(name), names)
 
     def _lemmas(self, lemma: Callable[..., Any], names: list[str], count: int) -> list[Any]:
+        """A lemma for each ordered choice of `count` of the named sums."""
+
         def state(chosen: tuple[str, ...]) -> Any:
             self.logic.spend()
             sums = [self._apart(name, place) for place, name in enumerate(chosen)]
@@ -263,4 +273,5 @@ class Unbounded(Symbolic):
 
 
 def _open(type: Type) -> bool:
+    """Whether a type has no fixed list of values, and so needs an uninterpreted sort."""
     return type.kind in ATOMS and type.kind != "word"
