@@ -25,7 +25,8 @@ from social_harness.runtime import _harness
 from social_harness.scheduling import CalendarAgent
 from tests.institutions.table import SLOTS, opening, pid
 from tests.runtime.society import NAMES
-from tests.simulator.members import Crash, Node, frail_journal
+from tests.simulator.hooks import frail_journal
+from tests.simulator.members import Crash, Node
 from tests.simulator.network import Network
 from tests.simulator.world import IN_MEMORY, START
 

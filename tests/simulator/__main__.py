@@ -1,19 +1,22 @@
-"""`python -m tests.simulator FIRST COUNT` runs that many seeds, and prints each violation with its seed."""
+"""`python -m tests.simulator FIRST COUNT` runs that many seeds on all cores, and prints each violation."""
 
 import sys
 from collections import Counter
+from multiprocessing import Pool
 
-from tests.simulator.world import simulate
+from tests.simulator.world import summarise
 
-first, count = map(int, sys.argv[1:])
-tally, failed = Counter(), 0
-for seed in range(first, first + count):
-    world = simulate(seed)
-    tally += world.tally()
-    failed += bool(world.violations)
-    for violation in world.violations:
-        print(violation, flush=True)
-for name, times in sorted(tally.items()):
-    print(f"{times:8,}  {name}")
-print(f"{failed} of {count:,} seeds had a violation")
-sys.exit(bool(failed))
+if __name__ == "__main__":
+    first, count = map(int, sys.argv[1:])
+    total = Counter()
+    failed = 0
+    with Pool() as pool:
+        for tally, violations in pool.imap(summarise, range(first, first + count)):
+            total += tally
+            failed += bool(violations)
+            for violation in violations:
+                print(violation, flush=True)
+    for name, times in sorted(total.items()):
+        print(f"{times:8,}  {name}")
+    print(f"{failed} of {count:,} seeds had a violation")
+    sys.exit(bool(failed))

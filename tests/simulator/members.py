@@ -1,42 +1,30 @@
 """The members of a simulation: real harnesses with scripted agents that crash, and a hostile one."""
 
+import errno
+import os
 import sqlite3
-from contextlib import suppress
+import traceback
+from contextlib import asynccontextmanager, suppress
 
 import anyio
 
-from social_harness import Error, Harness, Policy
+from social_harness import Error, Harness, Policy, Refused
+from social_harness._async import Signal
 from social_harness._clock import now
 from social_harness._conversation import Act, Commit, Endorse, Replica, Writer
+from social_harness.messaging import Disconnected
 from social_harness.messaging._internal import Log
-from social_harness.runtime._journal import Journal
 from social_harness.scheduling import Calendar
+from tests.recorded.record import any_move
 from tests.runtime.society import willing
+from tests.simulator.machines import MACHINE, Machine
 
 POLICY = Policy.of(disclosure={"share": 1}, trust={"floor": 0})
-STEPS = ("arrived", "extend", "sending", "settled", "finish")
+WANTED = "Wanted"  # the title of a meeting that agents try to book, where otherwise they move at random
 
 
 class Crash(BaseException):
     pass
-
-
-def any_value(shape, rng):
-    if "const" in shape:
-        return shape["const"]
-    if "enum" in shape:
-        return rng.choice(shape["enum"])
-    if shape["type"] == "array":
-        return [each for each in shape["items"].get("enum", ()) if rng.random() < 0.8]
-    if shape["type"] == "integer":
-        return rng.randint(shape["minimum"], min(shape["maximum"], shape["minimum"] + 50))
-    return ""
-
-
-def any_move(schema, rng):
-    options = schema["anyOf"]
-    option = options[0] if rng.random() < 0.5 else rng.choice(options)
-    return {name: any_value(shape, rng) for name, shape in option["properties"].items()}
 
 
 class Wallet:
@@ -50,20 +38,65 @@ class Node:
     """A process that is restarted on its journal after every crash. Its calendar and wallet outlive it."""
 
     def __init__(self, identity, team, network, journal, rng):
-        self.identity, self.team, self.network, self.journal, self.rng = identity, team, network, journal, rng
-        self.name, self.faulty = identity.card.name, True
-        self.skew = rng.choice([0, 0, rng.uniform(-50, 50)])
-        self.frailty = rng.choice([0, 0.02, 0.08])
-        self.harness, self.db, self.dead, self.scope = None, None, False, None
-        self.outcomes, self.moves, self.applied, self.crashes = [], [], {}, []
+        self.identity = identity
+        self.name = identity.card.name
+        self.team = team
+        self.network = network
+        self.journal = journal
+        self.rng = rng
+        self.machine = Machine()
         self.calendar = Calendar()
-        for handler in (self.calendar, wallet := Wallet()):
-            handler.apply = self.watched(handler.apply)
-        self.handlers = [self.calendar, wallet]
+        self.handlers = [self.calendar, Wallet()]
+        for handler in self.handlers:
+            handler.apply = self.watched(handler, handler.apply)
 
-    def watched(self, apply):
+        # Its faults.
+        self.faulty = True
+        self.skew = rng.choice([0, 0, rng.uniform(-50, 50)])
+        self.frailty = rng.choice([0, 0.01, 0.04])
+        self.thinking_s = rng.choice([0.1, 3])
+        self.effect_s = rng.choice([0.5, 5, 20])
+        self.behind_s = 0
+        """How far its time of day lags, just after it wakes."""
+        self.full = set()
+        """Which of "journal" and "calendar" cannot be written."""
+        self.powered = True
+        self.short_lived = identity.card.expires < now() + 86_400
+        """Whether its card will expire during the run."""
+        self.may_break_promises = False
+        """Whether it has lost its journal, or been unable to write for more than a day."""
+
+        # The process that is running, if any.
+        self.harness = None
+        self.errands = None
+        self.scope = anyio.CancelScope()
+        self.running = False
+        self.dead = False
+        self.changed = Signal()
+
+        # What it has done.
+        self.outcomes = []
+        self.moves = []
+        self.asked = Signal()
+        self.answered = Signal()
+        """Its agent has begun, or finished, a turn in a meeting that is wanted."""
+        self.applied = {}
+        self.crashes = []
+        self.failures = []
+
+    @property
+    def expired(self):
+        return now() >= self.identity.card.expires
+
+    def clock(self):
+        return now() + self.skew - self.behind_s
+
+    def watched(self, handler, apply):
         async def watched(effect):
             self.step("before an effect")
+            await anyio.sleep(self.rng.uniform(0, self.effect_s))
+            if handler is self.calendar and "calendar" in self.full:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             await apply(effect)
             self.applied[effect.key] = effect
             self.step("after an effect")
@@ -73,78 +106,116 @@ class Node:
     def step(self, where):
         """A place at which the process may die. Nothing that it does while unwinding takes effect."""
         if not self.dead and self.faulty and self.rng.random() < self.frailty:
-            self.dead = True
             self.crashes.append(where)
-            self.db.execute("PRAGMA query_only = ON")
-            self.scope.cancel()
+            self.kill()
         if self.dead:
             raise Crash
 
+    def kill(self):
+        """End the process with no warning. It starts again by itself."""
+        self.dead = True
+        self.scope.cancel()
+
+    @asynccontextmanager
+    async def powered_off(self):
+        """No process runs during the block, and the journal is closed."""
+        self.powered = False
+        self.kill()
+        await self.changed.until(lambda: not self.running)
+        yield
+        self.powered = True
+        self.changed.notify()
+
+    def set_full(self, *files):
+        self.full = set(files)
+        self.changed.notify()
+
+    def open(self, norm, roles, params):
+        """Have the process open a conversation, if it is running. It may well fail to."""
+
+        async def errand(harness):
+            MACHINE.set(self.machine)
+            with suppress(Error, sqlite3.Error), anyio.move_on_after(200):
+                await harness.start(norm, roles=roles, params=params)
+
+        if self.harness and not self.dead and not self.machine.asleep:
+            self.errands.start_soon(errand, self.harness)
+
     async def agent(self, turn):
         rng = self.rng
-        await anyio.sleep(rng.expovariate(1 / 3))
+        wanted = turn.params.get("title") == WANTED
+        if wanted:
+            self.asked.notify()
+        await anyio.sleep(rng.expovariate(1 / self.thinking_s))
         self.step("in a turn")
         if self.faulty and rng.random() < 0.1:
             await anyio.sleep(rng.choice([0, 50, 500]))
             return rng.choice([None, {"act": "nonsense"}])
         move = any_move(turn.schema, rng)
-        if not self.faulty and turn.norm == "group-meeting" and turn.params["title"] == "Afterwards":
+        if wanted:
+            self.answered.notify()
             move = await willing(turn)
             move = {"act": move.act, **move.fields}
         self.moves.append((turn.conversation, move))
         return move
 
     async def live(self):
+        """Keep a process running, as a service manager would."""
+        MACHINE.set(self.machine)
         while True:
-            self.dead = False
-            harness = Harness(
-                self.identity,
-                self.agent,
-                relay=self.network,
-                contacts=self.team,
-                policy=POLICY,
-                effects=self.handlers,
-                journal=self.journal,
-                on_outcome=lambda outcome: self.dead or self.outcomes.append(outcome),
-                clock=lambda: now() + self.skew,
-                random=self.rng.randbytes,
-            )
-            try:
-                with anyio.CancelScope() as self.scope:
-                    async with harness as self.harness:
-                        await anyio.sleep_forever()
-            except* (Crash, sqlite3.OperationalError):
-                if not self.dead:
-                    raise
-            self.harness = None
+            await self.changed.until(lambda: self.powered)
+            error = await self.run_process()
+            if isinstance(error, Refused) and self.expired:
+                return
+            if error:
+                # Stopping with a clear message is a fair answer to a full disk.
+                if not (isinstance(error, Error) and self.full):
+                    self.failures.append("".join(traceback.format_exception(error)))
+                await self.changed.until(lambda: not self.full)
             await anyio.sleep(self.rng.choice([0.1, 5, 100]))
 
-
-def frail_journal(nodes, base=Journal):
-    """A journal whose process may die just before or just after any of its writes."""
-
-    class Frail(base):
-        def __init__(self, path, *rest):
-            super().__init__(path, *rest)
-            self.node = next(node for node in nodes if node.journal == path)
-            self.node.db = self.db
-
-    def frail(name):
-        def write(self, *args, **options):
-            self.node.step(f"before {name}")
-            result = getattr(base, name)(self, *args, **options)
-            self.node.step(f"after {name}")
-            return result
-
-        return write
-
-    for name in STEPS:
-        setattr(Frail, name, frail(name))
-    return Frail
+    async def run_process(self):
+        """Run one harness until it dies. Returns the error, if it stopped by itself."""
+        harness = Harness(
+            self.identity,
+            self.agent,
+            relay=self.network,
+            contacts=self.team,
+            policy=POLICY,
+            effects=self.handlers,
+            journal=self.journal,
+            on_outcome=lambda outcome: self.dead or self.outcomes.append(outcome),
+            clock=self.clock,
+            random=self.rng.randbytes,
+        )
+        error = None
+        self.dead = False
+        self.running = True
+        try:
+            with anyio.CancelScope() as self.scope:
+                async with harness, anyio.create_task_group() as self.errands:
+                    self.harness = harness
+                    self.changed.notify()
+                    try:
+                        await anyio.sleep_forever()
+                    finally:
+                        self.harness = None
+        except* Crash:
+            pass
+        except* Exception as errors:
+            error = errors.exceptions[0]
+        self.running = False
+        self.changed.notify()
+        return error
 
 
 async def hostile(identity, network, rng):
     """Has a real seat and key, and no harness: it equivocates, speaks out of turn, rushes and sends noise."""
+    with suppress(Disconnected):  # it does not come back after trouble at the relay
+        await misbehave(identity, network, rng)
+
+
+async def misbehave(identity, network, rng):
     replicas = {}
     async with network.relay.connect(identity, 0, {}) as connection:
         for _ in range(40):

@@ -1,16 +1,18 @@
-import json
 from dataclasses import replace
 from itertools import count
-from pathlib import Path
 
 import anyio
 import pytest
-from social_harness.runtime._seat import Seat
 
+from social_harness._clock import now
 from social_harness.firewall import Effect
 from social_harness.firewall._gate import Gate
-from social_harness.runtime import _settle
-from social_harness.runtime._journal import Journal, Sent
+from social_harness.firewall._holds import Holds
+from social_harness.runtime import _driver, _member
+from social_harness.runtime._journal import Journal
+from social_harness.runtime._member import Member, State
+from social_harness.runtime._outbox import Outbox
+from tests.simulator.machines import MACHINE, Machine, SharedLoop
 from tests.simulator.world import simulate
 
 
@@ -33,34 +35,88 @@ def test_a_seed_repeats_its_run():
     assert [story(simulate(seed)) for seed in range(3)] == [story(simulate(seed)) for seed in range(3)]
 
 
-def skip_the_journal_write(plant):
-    def sending(journal, conversation, slot, entry, note=b""):
-        return vars(journal).setdefault((conversation, slot), Sent(entry, note))
+@pytest.mark.parametrize(("timers_stop", "rings_at", "counted_s"), [(True, 1060, 60), (False, 1010, 1010)])
+def test_a_sleeping_machine_runs_nothing(timers_stop, rings_at, counted_s):
+    machine = Machine()
+    seen = {}
 
-    plant(Journal, "sending", sending)
-    plant(Journal, "sent", lambda journal, *key: vars(journal).get(key))
+    async def alarm():
+        MACHINE.set(machine)
+        await anyio.sleep(60)
+        seen["alarm"] = now()
+        seen["counted"] = anyio.current_time()
+
+    async def listener(event):
+        MACHINE.set(machine)
+        await event.wait()
+        seen["event"] = now()
+
+    async def main():
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(alarm)
+            tasks.start_soon(listener, event := anyio.Event())
+            await anyio.sleep(10)
+            with machine.sleeping(timers_stop=timers_stop):
+                event.set()
+                await anyio.sleep(1000)
+
+    anyio.run(main, backend_options={"loop_factory": lambda: SharedLoop(0)})
+    assert seen == pytest.approx({"event": 1010, "alarm": rings_at, "counted": counted_s})
+
+
+def skip_the_journal_write(plant):
+    plant.setattr(Outbox, "_keep", lambda outbox, purpose, sent: outbox._sent.update({purpose: sent}))
 
 
 def make_a_new_key_for_each_try(plant):
     numbers = count()
-    plant(_settle, "Effect", lambda *fields: replace(Effect(*fields), key=str(next(numbers))))
+    plant.setattr(_driver, "Effect", lambda *fields: replace(Effect(*fields), key=str(next(numbers))))
 
 
 def wait_for_no_endorsement(plant):
-    plant(Gate, "reversible", lambda gate, do: True)
+    plant.setattr(Gate, "reversible", lambda gate, do: True)
 
 
 def send_no_timeout(plant):
-    plant(Seat, "sleep_until", lambda seat, moment: anyio.sleep_forever())
+    plant.setattr(Member, "_time_out", lambda member, counts_from, until: _member._Stay(None, until))
 
 
 def hold_nothing(plant):
-    plant(Gate, "commit", lambda gate, *move: None)
-    plant(Gate, "wait", lambda gate, *turn: anyio.sleep(0))
+    plant.setattr(Gate, "commit", lambda gate, *move: None)
+    plant.setattr(Gate, "wait", lambda gate, *turn: anyio.sleep(0))
 
 
 def resume_nothing(plant):
-    plant(Journal, "unfinished", lambda journal: [])
+    plant.setattr(Journal, "unfinished", lambda journal: [])
+
+
+def let_holds_lapse_during_a_sleep(plant):
+    """Holds and places in the queue go by the clock, settled or not."""
+    select = Holds._select
+
+    def select_unlapsed(holds, *condition):
+        holds._unsettled.clear()
+        return select(holds, *condition)
+
+    plant.setattr(Holds, "_select", select_unlapsed)
+    plant.setattr(Holds, "reconnected", lambda holds: None)
+
+
+def give_up_without_reading_the_log(plant):
+    plant.setitem(_member._STEPS, State.LEAVING, lambda member: member._close("abandoned", "time is up"))
+
+
+def stop_following_in_an_outage(plant):
+    plant.setattr(_member, "FOLLOW_S", 0)
+    plant.setattr(_member, "LAST_CHANCE_S", 0)
+
+
+def forget_what_a_restored_journal_lost(plant):
+    plant.setattr(Outbox, "adopt", lambda outbox: None)
+
+
+def never_retry_on_a_full_disk(plant):
+    plant.setattr(_driver, "may_pass", lambda error: False)
 
 
 @pytest.mark.slow
@@ -73,16 +129,13 @@ def resume_nothing(plant):
         (send_no_timeout, "abandoned"),
         (hold_nothing, "not kept"),
         (resume_nothing, "never finished"),
+        (let_holds_lapse_during_a_sleep, "conversations that booked it"),
+        (give_up_without_reading_the_log, "lost the booking"),
+        (stop_following_in_an_outage, "lost the booking"),
+        (forget_what_a_restored_journal_lost, "is blamed"),
+        (never_retry_on_a_full_disk, "never finished"),
     ],
 )
 def test_a_planted_bug_is_caught(bug, symptom, monkeypatch):
-    bug(monkeypatch.setattr)
+    bug(monkeypatch)
     assert any(symptom in violation for seed in range(300) for violation in simulate(seed).violations)
-
-
-def test_the_runs_are_those_that_were_recorded():
-    def story(world):
-        return [[node.crashes, [move for _, move in node.moves]] for node in world.nodes], world.tally()
-
-    runs = "".join(json.dumps(story(simulate(seed)), sort_keys=True) + "\n" for seed in range(20))
-    assert runs == Path(__file__).with_name("runs.jsonl").read_text()
