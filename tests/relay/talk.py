@@ -1,12 +1,13 @@
 """The least that a member needs in order to talk to a relay."""
 
 import itertools
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 
 import anyio
+import httpx
 
 from social_harness.identity import Identity
-from social_harness.messaging import Relay, Remote, serve
+from social_harness.messaging import Disconnected, Relay, Remote, serve
 from social_harness.messaging._internal import Entry, Log, Opening, Seat
 
 _serial = itertools.count()
@@ -50,6 +51,31 @@ async def silent(connection, seconds=0.05):
     with anyio.move_on_after(seconds) as waited:
         await connection.receive()
     return waited.cancelled_caught
+
+
+async def health(remote):
+    """The status and text of the server's `/health`."""
+    async with httpx.AsyncClient(trust_env=False) as client:
+        response = await client.get(remote.urls[0].replace("ws:", "http:") + "/health")
+    return response.status_code, response.text.strip()
+
+
+async def health_becomes(remote, status):
+    """Wait for that status, and return its text."""
+    with anyio.fail_after(40):
+        while (found := await health(remote))[0] != status:
+            await anyio.sleep(0.1)
+    return found[1]
+
+
+async def deliver(remote, author, entry):
+    """Append through as many connections as it takes."""
+    with anyio.fail_after(40):
+        while True:
+            with suppress(Disconnected):
+                async with remote.connect(author, 0, {}) as connection:
+                    return await connection.append(entry)
+            await anyio.sleep(0.1)
 
 
 @asynccontextmanager

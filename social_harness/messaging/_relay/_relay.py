@@ -248,7 +248,7 @@ class Relay:
         topics = {p.write.conversation: self._feed.topics.get(p.write.conversation) for p in group}
         try:
             await self._sweep()
-            pages, gone = await self._store.commit([p.write for p in group], int(self._clock() * 1000))
+            pages, gone = await self._store.commit([p.write for p in group], self._clock())
         except BaseException as error:  # it may have been written all the same, and nobody told
             why = str(error) if isinstance(error, Disconnected) else "a commit was interrupted"
             if self._served:

@@ -3,13 +3,15 @@
 A process has three connections: one writes, one reads, and one listens for the others' commits. They are
 opened and given up together, for as long as `watch` runs. So after any failure nothing is read or written
 until we listen again, to whichever server is then the primary.
+
+A connection can also hang, with no error. So a heartbeat goes through all three: the writer sends an empty
+notification, the listener must hear it, and the reader must answer a query.
 """
 
+import asyncio
 import os
-import socket
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AsyncExitStack, contextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 import anyio
@@ -18,8 +20,9 @@ from psycopg.conninfo import conninfo_to_dict
 
 from social_harness._clock import in_thread
 from social_harness._errors import InputError
+from social_harness._threads import Threads
+from social_harness.messaging._relay._stores._postgres_connection import CHANNEL, PostgresConnection
 from social_harness.messaging._relay._stores._sql import Sql, SqlStore, prepare
-from social_harness.messaging._relay._stores._store import Page
 from social_harness.messaging._wire._transport import Disconnected
 
 T = TypeVar("T")
@@ -33,79 +36,15 @@ _DEFAULTS = {  # the URL may say otherwise
     "keepalives_count": 3,
     "tcp_user_timeout": 10_000,
 }
-_SESSION = """
-    SET default_transaction_isolation = 'read committed';
-    SET idle_in_transaction_session_timeout = '10s';  -- a frozen relay must let go of its locks
-    SET lock_timeout = '15s';
-    SET enable_seqscan = off;  -- a plan made while the tables were empty would be kept as they grow
-    SET jit = off;
-    SELECT set_config('synchronous_commit', 'on', false)
-        WHERE current_setting('synchronous_commit') <> 'remote_apply'"""
 _PREPARING = 0x5348_5231  # an advisory lock, for relays that start at once on an empty database
-_NEWS_AT_ONCE = 90  # a notification holds 8,000 bytes
 _HEARTBEAT_S = 2
+_HEARTBEAT_ANSWER_S = 5  # for each step of a heartbeat
 _ANSWER_S = 20
 
 
-class _Connection:
-    for_update = " FOR UPDATE"
-
-    def __init__(self, settings: dict[str, Any]) -> None:
-        self.raw = psycopg.connect(**settings, autocommit=True)
-        self.raw.execute(_SESSION)
-        self.raw.add_notice_handler(self._notice)
-        self.pid, self.turn = self.raw.info.backend_pid, anyio.Lock(fast_acquire=True)
-        self.in_use = threading.Lock()
-        self._socket = socket.socket(fileno=socket.dup(self.raw.fileno()))
-        self._cursor = self.raw.cursor(binary=True)
-        self._warning: str | None = None
-
-    def run(self, query: str, *values: object) -> list[Any]:
-        self._cursor.execute(query.replace("?", "%s"), values)
-        return self._cursor.fetchall() if self._cursor.rownumber is not None else []
-
-    def among(self, query: str, values: Sequence[object], *first: object) -> list[Any]:
-        return self.run(query.format("= ANY(%b)"), *first, list(values)) if values else []
-
-    def insert(self, table: str, rows: Sequence[Sequence[object]]) -> None:
-        if rows:
-            with self.raw.cursor().copy(f"COPY {table} FROM STDIN") as copy:
-                for row in rows:
-                    copy.write_row(row)
-
-    def advance(self, tips: Sequence[Sequence[object]]) -> None:
-        self.run(
-            """UPDATE conversations c SET length = t.length, head = t.head, time = t.time, bytes = t.bytes
-            FROM unnest(%b::int8[], %b::int8[], %b::text[], %b::int8[], %b::int8[])
-                AS t (arrival, length, head, time, bytes) WHERE c.arrival = t.arrival""",
-            *map(list, zip(*tips, strict=True)),
-        )
-
-    def announce(self, pages: Iterable[Page], agents: Iterable[str]) -> None:
-        news = [*(f"{page.conversation}={page.end}" for page in pages), *agents]
-        payloads = [" ".join(news[at : at + _NEWS_AT_ONCE]) for at in range(0, len(news), _NEWS_AT_ONCE)]
-        self.run("SELECT pg_notify('social_harness', news) FROM unnest(%b::text[]) news", payloads)
-
-    def atomically(self, work: Callable[[Sql], T]) -> T:
-        with self.raw.transaction():
-            result = work(self)
-            self._warning = None
-        if self._warning:  # a cancelled wait for the standby is reported as a success with a warning
-            raise psycopg.OperationalError(self._warning)
-        return result
-
-    def _notice(self, notice: psycopg.errors.Diagnostic) -> None:
-        if notice.severity_nonlocalized == "WARNING":
-            self._warning = notice.message_primary
-
-    def close(self) -> None:
-        with suppress(OSError), self._socket:
-            self._socket.shutdown(socket.SHUT_RDWR)  # frees a thread that waits for a silent server
-        with self.in_use:
-            self.raw.close()
-
-
 class PostgresStore(SqlStore):
+    """The `Store` in a PostgreSQL database. It has connections only while `watch` runs."""
+
     shared = True
 
     def __init__(self, url: str, seed: bytes) -> None:
@@ -115,25 +54,26 @@ class PostgresStore(SqlStore):
             hint = "write it like postgresql://user@host:5432/database, with %-escapes in a password"
             raise InputError("this is no PostgreSQL URL", place="the store", hint=hint) from None
         self._settings: dict[str, Any] = _DEFAULTS | given
-        self._reader: _Connection | None = None
-        self._writer: _Connection | None = None
+        self._connections: list[PostgresConnection] = []
+        self._reader: PostgresConnection | None = None
+        self._writer: PostgresConnection | None = None
         self._failure = "it is not being watched"
         place = f"PostgreSQL at {given.get('host') or os.environ.get('PGHOST', 'the local socket')}"
 
-        def prepared(sql: Sql) -> bytes:
+        def prepared(sql: Sql) -> tuple[bytes, bool]:
             sql.run("SELECT 1 FROM pg_advisory_xact_lock(?)", _PREPARING)
             query = "SELECT 1 FROM pg_tables WHERE tablename = 'relay' AND schemaname = current_schema()"
-            return prepare(sql, seed, empty=not sql.run(query), place=place)
+            empty = not sql.run(query)
+            return prepare(sql, seed, empty=empty, place=place), empty
 
         try:
-            connection = _Connection(self._settings)
-            try:
-                self.seed = connection.atomically(prepared)
-            finally:
-                connection.close()
+            with closing(PostgresConnection(self._settings)) as connection:
+                connection.configure()
+                kept_seed, new = connection.atomically(prepared)
         except psycopg.Error as error:
             hint = "check that the server is up, and that the database exists and is the relay's own"
-            raise InputError(_gist(error), place=place, hint=hint) from None
+            raise InputError(_first_line(error), place=place, hint=hint) from None
+        super().__init__(kept_seed, new=new)
 
     async def _reading(self, work: Callable[[Sql], T]) -> T:
         return await self._run(self._reader, work)
@@ -141,9 +81,15 @@ class PostgresStore(SqlStore):
     async def _writing(self, work: Callable[[Sql], T]) -> T:
         return await self._run(self._writer, lambda sql: sql.atomically(work))
 
-    async def _run(self, connection: _Connection | None, work: Callable[[_Connection], T]) -> T:
+    async def _run(
+        self,
+        connection: PostgresConnection | None,
+        work: Callable[[PostgresConnection], T],
+        within_s: float | None = _ANSWER_S,
+    ) -> T:
+        """Run `work` in a thread. If it fails or takes too long, give up every connection."""
         if connection is None:
-            raise self._failed()
+            raise self._unavailable()
 
         def alone() -> T:
             with connection.in_use:
@@ -151,15 +97,20 @@ class PostgresStore(SqlStore):
 
         async with connection.turn:
             try:
-                with anyio.fail_after(_ANSWER_S):
-                    return await in_thread(alone, abandon=True)
-            except (psycopg.Error, TimeoutError) as error:
-                if connection in (self._reader, self._writer):
-                    self._failure = _gist(error)
-                    self.close()
-                raise self._failed() from None
+                with anyio.fail_after(within_s):
+                    return await Threads(1).run(alone)  # so it never waits for a place in the common pool
+            except psycopg.Error as error:
+                raise self._give_up(connection, _first_line(error)) from None
+            except TimeoutError:
+                raise self._give_up(connection, f"no answer in {within_s} s") from None
 
-    def _failed(self) -> Disconnected:
+    def _give_up(self, connection: PostgresConnection, why: str) -> Disconnected:
+        if connection in self._connections:  # otherwise it failed because we had closed it
+            self._failure = why
+            self.close()
+        return self._unavailable()
+
+    def _unavailable(self) -> Disconnected:
         error = Disconnected("the relay's store is unavailable")  # members need not learn its address
         error.add_note(self._failure)
         return error
@@ -167,42 +118,102 @@ class PostgresStore(SqlStore):
     async def watch(
         self, grew: Callable[[str, int], None], arrived: Callable[[str], None], ready: Callable[[], None]
     ) -> None:
-        async with AsyncExitStack() as stack:
-            stack.callback(self.close)
-            with self._failing():
-                listener = await psycopg.AsyncConnection.connect(**self._settings, autocommit=True)
-                stack.push_async_callback(listener.close)
-                await listener.execute("LISTEN social_harness")
-                self._writer = writer = await in_thread(_Connection, self._settings, abandon=True)
-                # A primary that restarts shows commits which its standby never got. Once a later commit
-                # has been confirmed, it has them all, and we may sign receipts for them.
-                await self._writing(self._claim)
-                self._reader = await in_thread(_Connection, self._settings, abandon=True)
-                ready()
-                while True:
-                    async for notice in listener.notifies(timeout=_HEARTBEAT_S):
-                        for news in notice.payload.split() if notice.pid != writer.pid else ():
-                            name, _, length = news.partition("=")
-                            grew(name, int(length)) if length.isdecimal() else arrived(name)
-                    await self.arrivals()
+        try:
+            listener = await self._connect()
+            await self._run(listener, lambda sql: sql.run(f"LISTEN {CHANNEL}"), _HEARTBEAT_ANSWER_S)
+            writer = await self._connect()
+            # A primary that restarts shows commits which its standby never got. Once a later commit
+            # has been confirmed, it has them all, and we may sign receipts for them.
+            await self._run(writer, lambda sql: sql.atomically(self._claim))
+            reader = await self._connect()
+            self._writer = writer
+            self._reader = reader
+            ready()
+            heard = asyncio.Event()
+            await _until_one_fails(
+                lambda: self._listen(listener, writer.pid, heard, grew, arrived),
+                lambda: self._beat(listener, heard),
+            )
+            raise self._unavailable()
+        finally:
+            self.close()
+            self._arrivals.use_clock()  # we may come back to a backup, or to a standby that lagged
+
+    async def _connect(self) -> PostgresConnection:
+        try:
+            connection = await in_thread(PostgresConnection, self._settings, abandon=True)
+        except psycopg.Error as error:
+            self._failure = _first_line(error)
+            raise self._unavailable() from None
+        self._connections.append(connection)
+        await self._run(connection, PostgresConnection.configure, _HEARTBEAT_ANSWER_S)
+        return connection
 
     def _claim(self, sql: Sql) -> None:
+        """Check that the database is still ours, and that it can take entries."""
         if sql.run("UPDATE relay SET arrivals = arrivals RETURNING seed") != [(self.seed,)]:
             raise psycopg.OperationalError("the database now holds another relay's key")
+        self._write_and_delete(sql)
 
-    @contextmanager
-    def _failing(self) -> Iterator[None]:
-        try:
-            yield
-        except psycopg.Error as error:
-            self._failure = _gist(error)
-            raise self._failed() from None
+    async def _listen(
+        self,
+        listener: PostgresConnection,
+        our_pid: int,
+        heard: asyncio.Event,
+        grew: Callable[[str, int], None],
+        arrived: Callable[[str], None],
+    ) -> None:
+        """Report the other processes' news, and set `heard` at each of our own heartbeats."""
+        loop = asyncio.get_running_loop()
+
+        def report(payload: str) -> None:
+            self._arrivals.use_clock()
+            for news in payload.split():
+                name, _, length = news.partition("=")
+                if length.isdecimal():
+                    grew(name, int(length))
+                else:
+                    arrived(name)
+
+        def pass_on(connection: PostgresConnection) -> None:
+            for notice in connection.raw.notifies():
+                if notice.pid != our_pid:
+                    loop.call_soon_threadsafe(report, notice.payload)
+                elif not notice.payload:
+                    loop.call_soon_threadsafe(heard.set)
+
+        await self._run(listener, pass_on, within_s=None)
+
+    async def _beat(self, listener: PostgresConnection, heard: asyncio.Event) -> None:
+        while True:
+            await anyio.sleep(_HEARTBEAT_S)
+            heard.clear()
+            await self._run(self._writer, lambda sql: sql.run(f"NOTIFY {CHANNEL}"), _HEARTBEAT_ANSWER_S)
+            with anyio.move_on_after(_HEARTBEAT_ANSWER_S):
+                await heard.wait()
+            if not heard.is_set():
+                raise self._give_up(listener, f"LISTEN heard nothing in {_HEARTBEAT_ANSWER_S} s")
+            await self._run(self._reader, lambda sql: sql.run("SELECT 1 FROM relay"), _HEARTBEAT_ANSWER_S)
 
     def close(self) -> None:
-        connections, self._reader, self._writer = (self._reader, self._writer), None, None
-        for connection in filter(None, connections):
-            connection.close()
+        self._reader = None
+        self._writer = None
+        while self._connections:
+            self._connections.pop().close()
 
 
-def _gist(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0] or f"no answer in {_ANSWER_S} s"
+async def _until_one_fails(*jobs: Callable[[], Awaitable[None]]) -> None:
+    """Run the jobs side by side, and return when one of them has raised `Disconnected`."""
+
+    async def run(job: Callable[[], Awaitable[None]]) -> None:
+        with suppress(Disconnected):
+            await job()
+        tasks.cancel_scope.cancel()
+
+    async with anyio.create_task_group() as tasks:
+        for job in jobs:
+            tasks.start_soon(run, job)
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

@@ -1,11 +1,13 @@
 """The tables and queries that the SQLite and PostgreSQL stores share."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from social_harness._errors import InputError
 from social_harness.identity import Signed
+from social_harness.messaging._relay._stores._arrivals import ArrivalCounter
 from social_harness.messaging._relay._stores._store import (
     PAGE_BYTES_MAX,
     PAGE_RECORDS_MAX,
@@ -14,6 +16,7 @@ from social_harness.messaging._relay._stores._store import (
     Write,
 )
 from social_harness.messaging._wire._entries import Record, next_head
+from social_harness.messaging._wire._transport import Disconnected
 
 T = TypeVar("T")
 
@@ -35,6 +38,12 @@ _TABLES = (
 )
 _PLACES = "SELECT id, arrival, length FROM seats JOIN conversations USING (arrival) WHERE agent = ?"
 _SWEEP_MAX = 100
+_SEED_BYTES = 32
+_INDEX_BYTES = 128 << 10  # more than a commit writes beside its entries
+_PROBE_BYTES_MAX = 2 << 20
+
+IF_LOST = "; it holds the relay's key, without which no open conversation or pinned member can go on"
+"""Ends every hint about a damaged store, so that nobody starts afresh unawares."""
 
 
 class Sql(Protocol):
@@ -42,9 +51,11 @@ class Sql(Protocol):
 
     for_update: str  # the clause that locks selected rows
 
-    def run(self, query: str, *values: object) -> list[Any]: ...
+    def run(self, query: str, *values: object) -> list[Any]:
+        """Run one statement, and return its rows."""
 
-    def insert(self, table: str, rows: Sequence[Sequence[object]]) -> None: ...
+    def insert(self, table: str, rows: Sequence[Sequence[object]]) -> None:
+        """Add rows that give every column in order."""
 
     def among(self, query: str, values: Sequence[object], *first: object) -> list[Any]:
         """Run a query in which `{}` tests for being one of `values`."""
@@ -62,23 +73,63 @@ def prepare(sql: Sql, seed: bytes, *, empty: bool, place: object) -> bytes:
         for table in _TABLES:
             sql.run(table)
         sql.insert("relay", [(VERSION, seed, 0)])
-    if (version := sql.run("SELECT version FROM relay")[0][0]) != VERSION:
-        raise InputError(f"schema version {version} is unknown", place=place, hint="upgrade social-harness")
-    return bytes(sql.run("SELECT seed FROM relay")[0][0])
+    versions = [row[0] for row in sql.run("SELECT version FROM relay")]
+    if versions and versions[0] != VERSION:
+        raise InputError(
+            f"schema version {versions[0]} is unknown", place=place, hint="upgrade social-harness"
+        )
+    seeds = [row[0] for row in sql.run("SELECT seed FROM relay")]
+    if not seeds or not isinstance(seeds[0], bytes) or len(seeds[0]) != _SEED_BYTES:
+        hint = f"keep this store, and put back a backup{IF_LOST}"
+        raise InputError("the relay's store is damaged: its key cannot be read", place=place, hint=hint)
+    return seeds[0]
+
+
+class _Tip(NamedTuple):
+    """Where a conversation's log ends."""
+
+    arrival: int
+    length: int = 0
+    head: str = ""
+    time: int = 0
+    bytes: int = 0
 
 
 class SqlStore(ABC):
-    """All of `Store` that does not depend on the database."""
+    """All of `Store` that does not depend on the database. It is `new` if this process made its tables."""
+
+    def __init__(self, seed: bytes, *, new: bool) -> None:
+        self.seed = seed
+        self._arrivals = ArrivalCounter(new_store=new)
+        self._probe_bytes = 0
 
     @abstractmethod
-    async def _reading(self, work: Callable[[Sql], T]) -> T: ...
+    async def _reading(self, work: Callable[[Sql], T]) -> T:
+        """Run `work`, which changes nothing."""
 
     @abstractmethod
     async def _writing(self, work: Callable[[Sql], T]) -> T:
         """Run `work` in one durable transaction."""
 
-    async def commit(self, writes: Sequence[Write], time: int) -> tuple[list[Page], set[str]]:
-        return await self._writing(lambda sql: _commit(sql, writes, time))
+    async def commit(self, writes: Sequence[Write], at: float) -> tuple[list[Page], set[str]]:
+        try:
+            return await self._writing(lambda sql: _commit(sql, writes, at, self._arrivals))
+        except Disconnected:
+            # A nearly full disk may still take a small write, which would prove nothing.
+            size = sum(len(write.entry.body) for write in writes)
+            self._probe_bytes = min(size + _INDEX_BYTES, _PROBE_BYTES_MAX)
+            raise
+
+    async def probe(self) -> None:
+        await self._writing(self._write_and_delete)
+        self._probe_bytes = 0
+
+    def _write_and_delete(self, sql: Sql) -> None:
+        """Add a record to no conversation, and delete it. It is random, so that it cannot be compressed."""
+        seq = int.from_bytes(os.urandom(6))  # so that processes do not wait for each other's
+        body = os.urandom(self._probe_bytes // 2).hex()
+        sql.insert("records", [(0, seq, 0, 0, "", "", os.urandom(16), body)])
+        sql.run("DELETE FROM records WHERE arrival = 0 AND seq = ?", seq)
 
     async def holds(self, entry: Signed) -> bool:
         query = "SELECT 1 FROM records WHERE signature = ?"
@@ -102,39 +153,45 @@ class SqlStore(ABC):
         return await self._writing(lambda sql: _expire(sql, before, time))
 
 
-def _commit(sql: Sql, writes: Sequence[Write], time: int) -> tuple[list[Page], set[str]]:
+def _commit(
+    sql: Sql, writes: Sequence[Write], at: float, counter: ArrivalCounter
+) -> tuple[list[Page], set[str]]:
+    """The transaction of `Store.commit`."""
     # Locks are taken in one order, the counter and then conversations by id, so there is no deadlock.
     # The counter stays locked until the commit, which is what makes arrivals visible in order.
     opened = [write.conversation for write in writes if write.agents]
     arrivals = sql.run("SELECT arrivals FROM relay" + sql.for_update)[0][0] if opened else 0
     ids = sorted({write.conversation for write in writes})
     query = "SELECT id, arrival, length, head, time, bytes FROM conversations WHERE id {} ORDER BY id"
-    tips = {row[0]: row[1:] for row in sql.among(query + sql.for_update, ids)}
+    tips = {row[0]: _Tip(*row[1:]) for row in sql.among(query + sql.for_update, ids)}
     gone = {row[0] for row in sql.among("SELECT id FROM expired WHERE id {}", opened)}
     query = "SELECT signature FROM records WHERE signature {}"
     held = {row[0] for row in sql.among(query, [write.entry.signature for write in writes])}
 
     pages: dict[str, Page] = {}
-    conversations, records = [], []
+    conversations = []
+    records = []
     seats: list[tuple[str, int]] = []
     for write in writes:
-        key, entry = write.conversation, write.entry
+        key = write.conversation
+        entry = write.entry
         if entry.signature in held:
             continue
         if key not in tips:
             if key in gone or not write.agents:
                 gone.add(key)
                 continue
-            arrivals += 1
-            tips[key] = arrivals, 0, "", 0, 0
+            arrivals = counter.after(arrivals, at)
+            tips[key] = _Tip(arrivals)
             conversations.append((key, arrivals, write.expires, *tips[key][1:]))
             seats += [(agent, arrivals) for agent in write.agents]
         held.add(entry.signature)
         arrival, seq, head, latest, size = tips[key]
         page = pages.setdefault(key, Page(key, arrival, seq, head, [], head))
-        record = Record(max(time, latest), entry)
-        head, size = next_head(head, seq, record), size + len(entry.body)
-        tips[key] = arrival, seq + 1, head, record.time, size
+        record = Record(max(int(at * 1000), latest), entry)
+        head = next_head(head, seq, record)
+        size += len(entry.body)
+        tips[key] = _Tip(arrival, seq + 1, head, record.time, size)
         records.append((arrival, seq, size, record.time, head, entry.signer, entry.signature, entry.body))
         page.records.append(record)
         page.head = head
@@ -151,6 +208,7 @@ def _commit(sql: Sql, writes: Sequence[Write], time: int) -> tuple[list[Page], s
 
 
 def _read(sql: Sql, conversation: str, seq: int) -> tuple[Page | None, int]:
+    """`Store.read` in one query, so that the page and the length agree."""
     rows = sql.run(
         """SELECT c.arrival, c.length, r.time, r.signer, r.body, r.signature, prior.head, r.head
         FROM conversations c
@@ -160,7 +218,9 @@ def _read(sql: Sql, conversation: str, seq: int) -> tuple[Page | None, int]:
         WHERE c.id = ? ORDER BY r.seq""",
         *(seq - 1, seq, seq + PAGE_RECORDS_MAX, PAGE_BYTES_MAX, conversation),
     )
-    arrival, length, *_, previous, head = rows[-1] if rows else (0, 0, None, None)
+    if not rows:
+        return None, 0
+    arrival, length, *_, previous, head = rows[-1]
     if head is None:
         return None, length
     records = [Record(row[2], Signed(*row[3:6])) for row in rows]
@@ -168,6 +228,7 @@ def _read(sql: Sql, conversation: str, seq: int) -> tuple[Page | None, int]:
 
 
 def _expire(sql: Sql, before: int, time: int) -> bool:
+    """The transaction of `Store.expire`."""
     sql.run("SELECT arrivals FROM relay" + sql.for_update)  # keeps out openings and other sweeps
     query = "SELECT id, expires, arrival FROM conversations WHERE time < ? ORDER BY id LIMIT ?"
     old = sql.run(query + sql.for_update, before, _SWEEP_MAX)

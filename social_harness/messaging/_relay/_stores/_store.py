@@ -46,19 +46,26 @@ class Page:
 
 
 class Store(Protocol):
-    """Every coroutine raises `Disconnected` if the storage fails. A commit may then have happened or not."""
+    """Keeps the relay's key and its logs.
+
+    Every coroutine raises `Disconnected` if the storage fails. A commit may then have happened or not.
+    """
 
     seed: bytes  # of the relay's key, kept from the first time that the store was opened
     shared: bool  # with other processes; such a store works only while `watch` runs
 
-    async def commit(self, writes: Sequence[Write], time: int) -> tuple[list[Page], set[str]]:
-        """Chain what is new, in order, durably and all or nothing.
+    async def commit(self, writes: Sequence[Write], at: float) -> tuple[list[Page], set[str]]:
+        """Chain what is new, in order, durably and all or nothing. `at` is in seconds since 1970.
 
         Returns what each conversation gained, and the conversations that are gone. Arrivals become
         visible in order, so whoever has seen one can never miss an earlier one.
         """
 
-    async def holds(self, entry: Signed) -> bool: ...
+    async def probe(self) -> None:
+        """Make a durable write that leaves no trace, and needs as much room as the last failed commit."""
+
+    async def holds(self, entry: Signed) -> bool:
+        """Whether this very entry has been committed."""
 
     async def read(self, conversation: str, seq: int) -> tuple[Page | None, int]:
         """A page from `seq`, if the log reaches that far, and the log's length."""
@@ -86,4 +93,10 @@ class Store(Protocol):
         Nothing is missed between the call of `ready` and the end, which is an error or a cancellation.
         """
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Let go of the file or the connections."""
+
+
+def for_operator(error: BaseException) -> str:
+    """A store's error with its notes, which may name files and hosts and so are not for members."""
+    return ": ".join([str(error), *getattr(error, "__notes__", ())])
