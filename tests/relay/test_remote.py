@@ -1,54 +1,26 @@
 """The client: addresses, failover, and relays that are not what they should be."""
 
-import json
 import ssl
-from contextlib import asynccontextmanager
 from http import HTTPStatus
-from typing import ClassVar
 
 import anyio
-import msgspec
 import pytest
 from anyio.abc import SocketAttribute
 from websockets.asyncio.server import serve as serve_sockets
 
 from social_harness import InputError, Refused
 from social_harness.identity import Signed
-from social_harness.identity._keys import Key, Statement
+from social_harness.identity._keys import Key
 from social_harness.messaging import Batch, Disconnected, Relay, Remote, serve
 from social_harness.messaging._internal import Metered
 from social_harness.messaging._wire._frames import FOLLOWING_MAX
 from tests.relay.services import certificate, free_port
 from tests.relay.talk import opening, people, read, served
-from tests.relay.wire import frame
+from tests.relay.wire import KEY, frame, impostor
 
 pytestmark = pytest.mark.realtime
 
 (ADA,) = people(1)
-KEY = Key()
-
-
-class Admission(Statement, frozen=True):
-    purpose: ClassVar[str] = "admission"
-    login: str
-
-
-@asynccontextmanager
-async def impostor(*then, version=1, key=KEY, **options):
-    """Logs a member in as the relay `KEY`, and then sends those frames."""
-
-    async def attend(socket):
-        await socket.send(frame("challenge", version=version, relay=KEY.id, challenge=bytes(16)))
-        login = msgspec.convert(json.loads(await socket.recv())["login"], Signed)
-        await socket.send(
-            frame("welcome", admission=key.sign(Admission(login.digest().hex())), bytes_per_second=1)
-        )
-        for data in then:
-            await socket.send(data)
-        await socket.wait_closed()
-
-    async with serve_sockets(attend, "127.0.0.1", 0, **options) as server:
-        yield Remote(f"ws://127.0.0.1:{server.sockets[0].getsockname()[1]}")
 
 
 async def visit(remote):

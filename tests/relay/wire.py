@@ -1,4 +1,4 @@
-"""A member written from docs/relay-protocol.md, which can also break its rules."""
+"""A member and a relay written from docs/relay-protocol.md, which can also break its rules."""
 
 import json
 from contextlib import asynccontextmanager
@@ -7,8 +7,13 @@ from typing import ClassVar
 import anyio
 import msgspec
 from websockets.asyncio.client import connect
+from websockets.asyncio.server import serve as serve_sockets
 
-from social_harness.identity._keys import Statement
+from social_harness.identity import Signed
+from social_harness.identity._internal import Key, Statement
+from social_harness.messaging import Remote
+
+KEY = Key()
 
 
 class Login(Statement, frozen=True):
@@ -47,3 +52,26 @@ async def next_of(socket, kind):
         while (said := json.loads(await socket.recv()))["type"] != kind:
             pass
     return said
+
+
+class Admission(Statement, frozen=True):
+    purpose: ClassVar[str] = "admission"
+    login: str
+
+
+@asynccontextmanager
+async def impostor(*then, version=1, key=KEY, rate=1, **options):
+    """Logs a member in as the relay `KEY`, and then sends those frames."""
+
+    async def attend(socket):
+        await socket.send(frame("challenge", version=version, relay=KEY.id, challenge=bytes(16)))
+        login = msgspec.convert(json.loads(await socket.recv())["login"], Signed)
+        await socket.send(
+            frame("welcome", admission=key.sign(Admission(login.digest().hex())), bytes_per_second=rate)
+        )
+        for data in then:
+            await socket.send(data)
+        await socket.wait_closed()
+
+    async with serve_sockets(attend, "127.0.0.1", 0, **options) as server:
+        yield Remote(f"ws://127.0.0.1:{server.sockets[0].getsockname()[1]}")

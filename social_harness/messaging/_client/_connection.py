@@ -4,17 +4,16 @@ import asyncio
 import os
 import ssl
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from itertools import count
 from urllib.parse import urlsplit
 
 import anyio
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.asyncio.server import broadcast
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
-from websockets.frames import CTRL_OPCODES, Frame
-from websockets.protocol import Event, State
+from websockets.frames import Frame, Opcode
+from websockets.protocol import Event
 
 from social_harness._errors import Error, Invalid, Refused
 from social_harness._json import decode, encode
@@ -23,9 +22,11 @@ from social_harness._text import printable
 from social_harness.identity import Identity, Signed
 from social_harness.messaging._wire import _frames as frames
 from social_harness.messaging._wire._entries import ENTRY_BYTES_MAX
+from social_harness.messaging._wire._keepalive import KeptAlive
 from social_harness.messaging._wire._transport import Batch, Disconnected
 
 _ANSWER_S = 60
+_AHEAD_OF_ANSWER_BYTES = frames.WINDOW_BYTES + frames.FRAME_BYTES_MAX  # the most that the window lets by
 
 
 class NoRelay(Refused):
@@ -33,22 +34,23 @@ class NoRelay(Refused):
 
 
 class _Connect(connect):
+    """Dials without following redirects."""
+
     def process_redirect(self, exc: Exception) -> Exception:
         return exc  # a member goes only where its principal sent it
 
 
-class _Socket(ClientConnection):
-    """Counts the bytes that arrive, apart from those of pings and pongs."""
+class _Socket(KeptAlive, ClientConnection):
+    """The member's end of a WebSocket, which also notes the relay's reports of progress."""
 
-    data_bytes = 0
-
-    def data_received(self, data: bytes) -> None:
-        self.data_bytes += len(data)
-        super().data_received(data)
+    delivered_bytes = 0
+    """How many of `sent_bytes` the relay has said that it has received."""
 
     def process_event(self, event: Event) -> None:
-        if isinstance(event, Frame) and event.opcode in CTRL_OPCODES:
-            self.data_bytes -= 2 + len(event.data)
+        report = frames.PROGRESS_REPORT
+        if isinstance(event, Frame) and event.opcode is Opcode.PONG and len(event.data) == report.size:
+            (claimed,) = report.unpack(event.data)
+            self.delivered_bytes = max(self.delivered_bytes, min(claimed, self.sent_bytes))
         super().process_event(event)
 
 
@@ -56,8 +58,10 @@ class _Socket(ClientConnection):
 async def dial(
     url: str, tls: ssl.SSLContext | None, key: str | None, identity: Identity, follow: frames.Follow
 ) -> AsyncIterator["WebSocketConnection"]:
+    """Connect to one address, log in and follow. `key` is the only relay to accept, if it is given."""
     host = urlsplit(url).hostname or ""
-    socket = reading = None
+    socket = None
+    reading = None
     try:
         try:
             with anyio.fail_after(frames.HANDSHAKE_S):
@@ -66,21 +70,21 @@ async def dial(
                     ssl=tls if url.startswith("wss:") else None,
                     proxy=None if is_loopback(host) else True,
                     create_connection=_Socket,
-                    subprotocols=[frames.MORE],
+                    subprotocols=[frames.PROGRESS],
+                    additional_headers={frames.RESUMING: str(len(follow.following))},
                     compression=None,  # bodies are ciphertext
                     open_timeout=None,
-                    ping_interval=frames.PING_S,
-                    ping_timeout=frames.PING_S,
+                    ping_interval=None,  # the socket does its own
                     close_timeout=frames.CLOSE_S,
                     max_size=frames.FRAME_BYTES_MAX,
                 )
+                assert isinstance(socket, _Socket)
                 connection = await _log_in(socket, host, key, identity)
         except (OSError, EOFError, WebSocketException, Invalid) as error:
             raise _explained(error) from None
         connection.send(follow)
-        reading = asyncio.create_task(
-            connection.read()
-        )  # a task group would wrap the block's errors in a group
+        # A task group would wrap the block's errors in a group.
+        reading = asyncio.create_task(connection.read())
         yield connection
     finally:
         if socket:
@@ -92,9 +96,8 @@ async def dial(
                 await reading
 
 
-async def _log_in(
-    socket: ClientConnection, host: str, key: str | None, identity: Identity
-) -> "WebSocketConnection":
+async def _log_in(socket: _Socket, host: str, key: str | None, identity: Identity) -> "WebSocketConnection":
+    """Prove that we hold our key, and have the relay prove that it holds its own."""
     greeting = decode(await socket.recv(), frames.GREETINGS)
     if isinstance(greeting, frames.Bye):
         raise _farewell(greeting)
@@ -104,7 +107,7 @@ async def _log_in(
     if key not in (None, relay):
         raise Refused(f"the relay's key is {relay!r:.70}, not {key}")
     login = identity.sign(frames.Login(relay, host, greeting.challenge, os.urandom(16)))
-    broadcast([socket], encode(frames.Hello(identity.card.chain, login)).decode())
+    socket.post(encode(frames.Hello(identity.card.chain, login)))
     verdict = decode(await socket.recv(), frames.VERDICTS)
     if isinstance(verdict, frames.Bye):
         raise _farewell(verdict)
@@ -115,10 +118,12 @@ async def _log_in(
 
 
 def _farewell(bye: frames.Bye) -> Error:
+    """The error that a relay's last word stands for."""
     return (Disconnected if bye.retry else Refused)(printable(bye.why))
 
 
 def _explained(error: Exception) -> Error:
+    """A failure of the network in a user's words. It is `Disconnected` if a later try may work."""
     match error:
         case ssl.SSLCertVerificationError():
             return NoRelay(f"its certificate is not trusted ({error.verify_message})")
@@ -143,31 +148,67 @@ def _explained(error: Exception) -> Error:
     return Disconnected(printable(str(error)) or "the connection was lost")
 
 
-class WebSocketConnection:
-    """A `Connection` over a socket. Answers never queue behind batches, since those have a window."""
+class _AnswerDeadline:
+    """Calls `on_missed` if the append that was just sent waits `_ANSWER_S` while nothing ahead of it moves.
 
-    def __init__(self, socket: ClientConnection, relay: str, bytes_per_second: int) -> None:
-        self.relay, self._socket = relay, socket
-        self._rate, self._paid_until = bytes_per_second, float("-inf")
+    Only what can be ahead of the answer counts, so a relay cannot put it off for ever with other traffic.
+    """
+
+    def __init__(self, socket: _Socket, on_missed: Callable[[], None]) -> None:
+        self._socket = socket
+        self._on_missed = on_missed
+        self._delivered_max = socket.sent_bytes
+        self._received_max = socket.received_bytes + _AHEAD_OF_ANSWER_BYTES
+        self._wait()
+
+    def cancel(self) -> None:
+        self._timer.cancel()
+
+    def _progress(self) -> int:
+        delivered = min(self._socket.delivered_bytes, self._delivered_max)
+        return delivered + min(self._socket.received_bytes, self._received_max)
+
+    def _wait(self) -> None:
+        self._timer = self._socket.loop.call_later(_ANSWER_S, self._check, self._progress())
+
+    def _check(self, before: int) -> None:
+        if self._progress() - before >= _ANSWER_S * frames.BYTES_PER_SECOND_MIN:
+            self._wait()
+        else:
+            self._on_missed()
+
+
+class WebSocketConnection:
+    """A `Connection` over a socket. Batches have a window, so answers never wait for us to read them."""
+
+    def __init__(self, socket: _Socket, relay: str, bytes_per_second: int) -> None:
+        self.relay = relay
+        self._socket = socket
+        self._rate = bytes_per_second
+        self._paid_until = float("-inf")
         self._ended = asyncio.Event()
-        self.broken: str | None = None
+        self.broken: str | None = None  # why
         self._ids = count()
-        self._places = asyncio.Semaphore(frames.APPENDS_AT_ONCE)
-        self._asked: dict[int, asyncio.Future[frames.Answer | None]] = {}
+        self._append_slots = asyncio.Semaphore(frames.APPENDS_AT_ONCE)
+        self._unanswered: dict[int, asyncio.Future[frames.Answer | None]] = {}
         self._batches: deque[tuple[Batch, int]] = deque()
         self._arrived = asyncio.Event()
-        self._held_bytes = self._used_bytes = 0
+        self._held_bytes = 0  # of batches for which we have given no credit yet
+        self._used_bytes = 0  # of those, the ones that have been received
 
     @property
     def bytes_moved(self) -> int:
-        assert isinstance(self._socket, _Socket)
-        return self._socket.data_bytes
+        """See `Metered`. What we send counts once the relay has reported or answered it."""
+        return self._socket.received_bytes + self._socket.delivered_bytes
 
     async def append(self, entry: Signed) -> None:
-        frame = encode(frames.Append(number := next(self._ids), entry))
+        number = next(self._ids)
+        frame = encode(frames.Append(number, entry))
         if len(entry.body) > ENTRY_BYTES_MAX or len(frame) > frames.FRAME_BYTES_MAX:
             raise Refused(f"an entry is ASCII, and at most {ENTRY_BYTES_MAX:,} bytes")
-        await self._places.acquire()  # given back with the answer, even if we have stopped waiting for it
+        await (
+            self._append_slots.acquire()
+        )  # given back with the answer, even if we have stopped waiting for it
         try:
             if (wait := self._pay(len(frame))) > 0:
                 with anyio.move_on_after(wait):
@@ -175,13 +216,14 @@ class WebSocketConnection:
             if self.broken:
                 raise Disconnected(self.broken)
         except BaseException:
-            self._places.release()
+            self._append_slots.release()
             raise
-        loop = asyncio.get_running_loop()
-        answered = self._asked[number] = loop.create_future()
-        timer = loop.call_later(_ANSWER_S, self._break, f"the relay did not answer in {_ANSWER_S} s")
-        answered.add_done_callback(lambda _: timer.cancel())
-        self._write(frame)
+        answered = self._unanswered[number] = asyncio.get_running_loop().create_future()
+        self._socket.post(frame)
+        deadline = _AnswerDeadline(
+            self._socket, lambda: self._break(f"the relay did not answer in {_ANSWER_S} s")
+        )
+        answered.add_done_callback(lambda _: deadline.cancel())
         if (answer := await asyncio.shield(answered)) is None:
             raise Disconnected(self.broken)
         if answer.refused is not None:
@@ -198,15 +240,18 @@ class WebSocketConnection:
         self._used_bytes += size
         if self._used_bytes >= frames.WINDOW_BYTES // 2:
             self.send(frames.Credit(self._used_bytes))
-            self._held_bytes, self._used_bytes = self._held_bytes - self._used_bytes, 0
+            self._held_bytes -= self._used_bytes
+            self._used_bytes = 0
         return batch
 
     def unfollow(self, conversation: str) -> None:
         self.send(frames.Unfollow(conversation))
 
     def send(self, frame: frames.Frame) -> None:
-        self._pay(len(data := encode(frame)))
-        self._write(data)
+        """Send a frame that needs no answer, at once."""
+        data = encode(frame)
+        self._pay(len(data))
+        self._socket.post(data)
 
     def _pay(self, size: int) -> float:
         """How long a frame must wait if we are to keep to the relay's rate, and to half of its burst."""
@@ -215,18 +260,15 @@ class WebSocketConnection:
         self._paid_until = start + (size + frames.FRAME_COST_BYTES) / self._rate
         return start - at
 
-    def _write(self, frame: bytes) -> None:
-        if self._socket.state is State.OPEN and not self._socket.transport.is_closing():
-            broadcast([self._socket], frame.decode())  # the library's way to send without waiting
-
     async def read(self) -> None:
+        """Take in the relay's frames until the connection ends."""
         why = "the connection is closed"
         try:
             while True:
                 data = await self._socket.recv(decode=False)
                 self._take(decode(data, frames.REPLIES), len(data))
         except ConnectionClosed as error:
-            why = str(_explained(error))
+            why = self._socket.gave_up or str(_explained(error))
         except Invalid as error:
             why = f"the relay broke the protocol: {printable(str(error))}"
         except Error as error:
@@ -235,13 +277,14 @@ class WebSocketConnection:
             self._break(why)
 
     def _take(self, frame: frames.Answer | frames.Records | frames.Bye, size: int) -> None:
+        """Hand a frame to whoever waits for it, or raise if it ends the connection."""
         if isinstance(frame, frames.Bye):
             raise _farewell(frame)
         if isinstance(frame, frames.Answer):
-            if frame.id not in self._asked:
+            if frame.id not in self._unanswered:
                 raise Invalid("it answered what we did not ask")
-            self._asked.pop(frame.id).set_result(frame)
-            self._places.release()
+            self._unanswered.pop(frame.id).set_result(frame)
+            self._append_slots.release()
         elif self._held_bytes >= frames.WINDOW_BYTES:
             raise Invalid("it sent more than the window allows")
         else:
@@ -250,10 +293,11 @@ class WebSocketConnection:
             self._arrived.set()
 
     def _break(self, why: str) -> None:
+        """End the connection, and wake everybody who waits on it."""
         self.broken = self.broken or why
         self._socket.transport.abort()
         self._ended.set()
         self._arrived.set()
-        while self._asked:
-            self._asked.popitem()[1].set_result(None)
-            self._places.release()
+        while self._unanswered:
+            self._unanswered.popitem()[1].set_result(None)
+            self._append_slots.release()

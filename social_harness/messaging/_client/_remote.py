@@ -35,8 +35,8 @@ class Remote:
             raise InputError("a ws:// address has no certificate to check", place=ca, hint="use wss://")
         self._tls = _trusting(ca) if any(secure) else None
         self.pinned = self.key is not None or all(map(_authentic, self.urls))
-        self._first = 0
-        self._reached = False
+        self._first = 0  # the address to try first
+        self._reached = False  # whether any connection has succeeded
 
     def __repr__(self) -> str:
         return f"<Remote {' '.join(self.urls)}>"
@@ -45,15 +45,18 @@ class Remote:
     async def connect(
         self, identity: Identity, since: int, following: Mapping[str, int]
     ) -> AsyncIterator[Connection]:
+        """Connect through the first address that works, as `Transport.connect` describes."""
         from social_harness.messaging._client._connection import NoRelay, dial
 
         if len(following) > FOLLOWING_MAX:
             raise Refused(f"a connection can resume at most {FOLLOWING_MAX:,} conversations")
-        follow, first, count = Follow(since, dict(following)), self._first, len(self.urls)
-        reasons, hopeful = [], False
+        follow = Follow(since, dict(following))
+        order = [(self._first + step) % len(self.urls) for step in range(len(self.urls))]
+        reasons = []
+        hopeful = False
         async with AsyncExitStack() as stack:
             stack.enter_context(VirtualClock.real_time())
-            for index in (step % count for step in range(first, first + count)):
+            for index in order:
                 url = self.urls[index]
                 try:
                     connection = await stack.enter_async_context(
@@ -68,14 +71,16 @@ class Remote:
                     )
             else:
                 raise (Disconnected if hopeful else Refused)("; ".join(reasons))
-            self.key, self._reached = connection.relay, True
+            self.key = connection.relay
+            self._reached = True
             try:
                 yield connection
             finally:
-                self._first = index + bool(connection.broken)
+                self._first = index + 1 if connection.broken else index
 
 
 def _checked(url: str) -> str:
+    """A relay's address in its usual form, or an `InputError`."""
     hint = "write it like ws://127.0.0.1:8470 or wss://relay.example.org"
     try:
         parts = urlsplit(url.strip())
@@ -90,10 +95,12 @@ def _checked(url: str) -> str:
 
 
 def _authentic(url: str) -> bool:
+    """Whether the address alone shows who answers there."""
     return url.startswith("wss:") or is_loopback(urlsplit(url).hostname or "")
 
 
 def _trusting(ca: FilePath | None) -> ssl.SSLContext:
+    """A TLS context that trusts the authorities in that file, or else the system's."""
     if ca is None:
         return ssl.create_default_context()
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -103,7 +103,7 @@ class Server:
             backlog=1024,
             create_connection=_Socket,
             process_request=self._screen,
-            select_subprotocol=lambda _, offered: frames.MORE if frames.MORE in offered else None,
+            select_subprotocol=lambda _, offered: frames.PROGRESS if frames.PROGRESS in offered else None,
             origins=[None],  # or any web page could reach a relay on its reader's loopback
             compression=None,
             server_header=None,
@@ -278,7 +278,7 @@ class _Member:
                 self._credited.clear()
                 await self._credited.wait()
             batch = await self._session.receive()
-            if batch.more and self._socket.subprotocol != frames.MORE:
+            if batch.more and self._socket.subprotocol != frames.PROGRESS:
                 batch = replace(batch, more=False)
             size = self._socket.post(frames.Records(batch))
             del batch  # an idle connection should not hold its last frame

@@ -72,6 +72,7 @@ class Record(Wire, frozen=True):
 
 
 def conversation_of(opening: Signed) -> str:
+    """The id of the conversation that this opens."""
     return opening.digest().hex()
 
 
@@ -81,6 +82,7 @@ def next_head(head: str, seq: int, record: Record) -> str:
 
 
 def chain(head: str, seq: int, time: int, digest: str) -> str:
+    """`next_head` for someone who has only the entry's digest."""
     return hashlib.sha256(f"social-harness/1/head\n{head}\n{seq}\n{time}\n{digest}".encode()).hexdigest()
 
 
@@ -98,6 +100,7 @@ def read_opening(
 
 
 def read_entry(signed: Signed) -> Entry:
+    """Verify the size and signature of an entry that is not an opening, or raise `Invalid`."""
     return _sized(signed).verify(Entry)
 
 

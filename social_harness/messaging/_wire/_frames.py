@@ -1,5 +1,6 @@
 """What a member and a relay server say over a WebSocket. docs/relay-protocol.md is the specification."""
 
+import struct
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -11,8 +12,14 @@ from social_harness.messaging._wire._entries import ENTRY_BYTES_MAX, Count, Hash
 from social_harness.messaging._wire._transport import Batch
 
 VERSION = 1
-# Unknown keys are errors, so `Batch.more` is sent only where both ends have agreed on this subprotocol.
-MORE: Any = "social-harness.more"
+
+# A later addition cannot be a key of a frame, since unknown keys are errors. These are in the HTTP handshake.
+PROGRESS: Any = "social-harness.progress"
+"""A subprotocol. Where it is agreed, the relay sends `Batch.more` and progress reports."""
+PROGRESS_REPORT = struct.Struct("!Q")
+"""The payload of an unasked pong: how many bytes of frames the relay has received on this connection."""
+RESUMING = "Social-Harness-Resuming"
+"""A request header: how many conversations `follow` will name. An expired card needs at least one."""
 
 LOGIN_BYTES_MAX = 64 << 10
 FRAME_BYTES_MAX = 2 * ENTRY_BYTES_MAX + (128 << 10)  # escaping can double an entry
@@ -24,6 +31,8 @@ BURST_S = 10
 
 HANDSHAKE_S = 10
 PING_S = 20
+SILENCE_S = 2 * PING_S
+BYTES_PER_SECOND_MIN = 1000  # a connection that moves a frame more slowly counts as dead
 CLOSE_S = 2
 
 Nonce = Annotated[bytes, Meta(min_length=16, max_length=16)]
@@ -51,40 +60,52 @@ class Frame(Wire, frozen=True):
     """One WebSocket message. Its tag travels as the key `type`."""
 
 
-class Challenge(
-    Frame, frozen=True, tag="challenge", forbid_unknown_fields=False
-):  # so that a later version is named as such
+class Challenge(Frame, frozen=True, tag="challenge", forbid_unknown_fields=False):
+    """The relay's first frame. Unknown keys are ignored, so that a later version can be named as such."""
+
     version: int
     relay: str = ""
     challenge: bytes = b""
 
 
 class Hello(Frame, frozen=True, tag="hello"):
+    """The member says who it is, and answers the challenge."""
+
     card: Chain
     login: Signed
 
 
 class Welcome(Frame, frozen=True, tag="welcome"):
+    """The relay accepts the login, and states the rate that the member must keep to."""
+
     admission: Signed
     bytes_per_second: Annotated[int, Meta(gt=0)]
 
 
 class Follow(Frame, frozen=True, tag="follow"):
+    """The member says what to send it. See `Transport.connect`."""
+
     since: Count
     following: Annotated[dict[Hash, Count], Meta(max_length=FOLLOWING_MAX)]
 
 
 class Append(Frame, frozen=True, tag="append"):
+    """The member asks for an entry to be kept."""
+
     id: Count
     entry: Signed
 
 
 class Answer(Frame, frozen=True, tag="answer"):
+    """The append with this `id` is durable, or was refused."""
+
     id: Count
     refused: Reason | None = None
 
 
 class Records(Frame, frozen=True, tag="records"):
+    """The relay delivers a batch."""
+
     batch: Batch
 
 
@@ -95,10 +116,14 @@ class Credit(Frame, frozen=True, tag="credit"):
 
 
 class Unfollow(Frame, frozen=True, tag="unfollow"):
+    """The member wants no more of this conversation."""
+
     conversation: Hash
 
 
 class Bye(Frame, frozen=True, tag="bye"):
+    """The relay is about to close. With `retry`, a later connection may work."""
+
     why: Reason
     retry: bool
 

@@ -1,4 +1,4 @@
-"""The door through which a relay's records become a log. Nothing past it sees unverified bytes."""
+"""Verifies a relay's records and chains them into a log. Nothing past it sees unverified bytes."""
 
 from collections.abc import Callable
 
