@@ -5,7 +5,7 @@ more, so a slow reader costs no memory and slows nobody. Those who keep up share
 """
 
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import anyio
@@ -30,6 +30,8 @@ class _Topic:
 
 @dataclass(slots=True)
 class _Cached:
+    """A page with the memory that it takes, and its receipt once somebody has needed one."""
+
     page: Page
     size: int
     receipt: Signed | None = None
@@ -39,30 +41,36 @@ class Feed:
     """All the readers of one relay process."""
 
     def __init__(self, store: Store, key: Key) -> None:
-        self.store, self._key = store, key
+        self.store = store
+        self._key = key
         self.readers: dict[str, list[Reader]] = {}  # by agent
         self.topics: dict[str, _Topic] = {}
         self._newest: OrderedDict[str, _Cached] = OrderedDict()
         self._cached_bytes = 0
 
     def committed(self, page: Page, before: _Topic | None) -> None:
-        """`before` is the topic as the commit began. A later one may have missed news of newer records."""
+        """Announce what this process has committed, and keep it at hand for those who follow it.
+
+        `before` is the topic as the commit began. A later one may have missed news of newer records.
+        """
         if before and before is self.topics.get(page.conversation):
             self._keep(page)
         self.grew(page.conversation, page.end)
 
     def grew(self, conversation: str, length: int) -> None:
+        """Tell those who follow a conversation that it has at least this many records."""
         if (topic := self.topics.get(conversation)) and length > topic.length:
             topic.length = length
             for reader in topic.readers:
                 reader.mark_unread(conversation)
 
     def arrived(self, agent: str) -> None:
+        """Tell an agent's readers that it has a seat in a new conversation."""
         for reader in self.readers.get(agent, ()):
             reader.notify_new_conversation()
 
     def drop_all(self, why: str) -> None:
-        """For when news may have been missed. Members reconnect, and catch up from the store."""
+        """Close every reader, when news may have been missed. Members reconnect, and catch up."""
         for reader in [reader for readers in self.readers.values() for reader in readers]:
             reader.close(why)
 
@@ -86,6 +94,7 @@ class Feed:
         return page, cached.receipt
 
     def leave(self, conversation: str, reader: "Reader") -> None:
+        """Stop telling a reader of a conversation, and forget it if that was the last reader."""
         readers = self.topics[conversation].readers
         del readers[reader]
         if not readers:
@@ -93,7 +102,9 @@ class Feed:
             self._forget(conversation)
 
     def _keep(self, page: Page) -> _Cached:
-        size, count = sum(len(record.entry.body) for record in page.records), len(page.records)
+        """Cache a conversation's newest page, unless it is too large to be one batch."""
+        size = sum(len(record.entry.body) for record in page.records)
+        count = len(page.records)
         cached = _Cached(page, size + (count + 1) * RECORD_OVERHEAD_BYTES)
         self._forget(page.conversation)
         if size <= PAGE_BYTES_MAX and count <= PAGE_RECORDS_MAX:
@@ -111,21 +122,32 @@ class Feed:
 class Reader:
     """One connection's cursors. `receive` changes them only after its last wait, so it can be cancelled."""
 
-    def __init__(self, feed: Feed, agent: str) -> None:
-        self._feed, self._agent = feed, agent
-        self.cursors: dict[str, int] = {}
-        self.closed: str | None = None
-        self._due: OrderedDict[str, None] = OrderedDict()
+    def __init__(self, feed: Feed, agent: str, takes_mail: Callable[[], bool]) -> None:
+        self._feed = feed
+        self._agent = agent
+        self._takes_mail = takes_mail  # whether it may begin to follow conversations that it did not name
+        self.cursors: dict[str, int] = {}  # the next sequence number of each followed conversation
+        self.closed: str | None = None  # why
+        self._unread: OrderedDict[str, None] = OrderedDict()  # conversations that may have more, in turn
         self._early: dict[str, int] = {}  # cursors that wait for their turn in the mailbox
-        self._since = self._number = 0
-        self._rings, self._rings_answered = 1, 0
+        self._since = 0
+        self._number = 0  # of the next batch
+        self._starting = True
+        self._notices = 1  # of new conversations; the first stands for those that were waiting
+        self._notices_read = 0
         self._before_mail = 0  # batches to go, so that a long mailbox is opened only as fast as it is read
         self._waiting: anyio.Event | None = None
         feed.readers.setdefault(agent, []).append(self)
 
+    @property
+    def following(self) -> bool:
+        """Whether it follows some conversation, or may still turn out to."""
+        return bool(self._starting or self.cursors or self._early)
+
     async def start(self, since: int, following: Mapping[str, int]) -> None:
+        """Set the cursors as `Transport.connect` describes."""
         store = self._feed.store
-        self._since = min(since, await store.arrivals())  # a store that was restored counts again
+        self._since = min(since, await store.arrivals())  # a restored store is behind its members
         for place in sorted(await store.places(self._agent, following), key=lambda place: place.arrival):
             if place.arrival > self._since:
                 self._early[place.conversation] = following[place.conversation]
@@ -135,41 +157,47 @@ class Reader:
         for conversation, _, length in await store.places(self._agent, list(self.cursors)):
             self._feed.grew(conversation, length)
             if not self.closed and self.cursors[conversation] == self._feed.topics[conversation].length:
-                self._due.pop(conversation, None)
-        self.check()
+                self._unread.pop(conversation, None)
+        self._starting = False
+        self.check_open()
 
     async def receive(self) -> Batch:
+        """Wait for the next batch. The conversations that have more take turns."""
         await anyio.lowlevel.checkpoint()
         while True:
-            self.check()
-            if self._rings_answered < self._rings and (self._before_mail <= 0 or not self._due):
-                await self._open_mail()
-            if self._due:
+            self.check_open()
+            if self._notices_read < self._notices and (self._before_mail <= 0 or not self._unread):
+                await self._read_mailbox()
+            if self._unread:
                 self._before_mail -= 1
-                if batch := await self._next(next(iter(self._due))):
+                if batch := await self._next(next(iter(self._unread))):
                     return batch
-            elif self._rings_answered == self._rings and not self.closed:
+            elif self._notices_read == self._notices and not self.closed:
                 self._waiting = anyio.Event()
                 await self._waiting.wait()
 
     def unfollow(self, conversation: str) -> None:
         if self.cursors.pop(conversation, None) is not None:
-            self._due.pop(conversation, None)
+            self._unread.pop(conversation, None)
             self._feed.leave(conversation, self)
 
     def mark_unread(self, conversation: str) -> None:
-        self._due[conversation] = None
+        """Note that a followed conversation has grown."""
+        self._unread[conversation] = None
         self._wake()
 
     def notify_new_conversation(self) -> None:
-        self._rings += 1
+        """Note that the agent's mailbox must be read again."""
+        self._notices += 1
         self._wake()
 
-    def check(self) -> None:
+    def check_open(self) -> None:
+        """Raises `Disconnected` once the reader is closed."""
         if self.closed:
             raise Disconnected(self.closed)
 
     def close(self, why: str) -> None:
+        """Follow nothing more, and have `receive` raise `Disconnected` with this reason."""
         if not self.closed:
             self.closed = why
             for conversation in list(self.cursors):
@@ -185,22 +213,28 @@ class Reader:
             self._waiting = None
 
     def _follow(self, conversation: str, seq: int) -> None:
-        self.check()
+        self.check_open()
         self.cursors[conversation] = seq
         self._feed.topics.setdefault(conversation, _Topic()).readers[self] = None
-        self._due[conversation] = None
+        self._unread[conversation] = None
 
-    async def _open_mail(self) -> None:
-        rings = self._rings
+    async def _read_mailbox(self) -> None:
+        """Follow the next few conversations that have arrived for the agent."""
+        notices = self._notices
         places = await self._feed.store.mailbox(self._agent, self._since, _MAIL_AT_ONCE)
-        for conversation, self._since, length in places:
+        takes_mail = self._takes_mail()
+        for conversation, arrival, length in places:
+            self._since = arrival
+            if not takes_mail and conversation not in self._early:
+                continue
             self._follow(conversation, self._early.pop(conversation, 0))
             self._feed.grew(conversation, length)  # another process's news of it may still be on its way
         self._before_mail = len(places)
         if len(places) < _MAIL_AT_ONCE:
-            self._rings_answered = rings
+            self._notices_read = notices
 
     async def _next(self, conversation: str) -> Batch | None:
+        """The batch at a conversation's cursor, if there is one, and the cursor moved past it."""
         topic = self._feed.topics[conversation]
         known = topic.length
         found = await self._feed.page(conversation, self.cursors[conversation])
@@ -208,14 +242,14 @@ class Reader:
             return None
         if not found:
             if topic.length == known:
-                del self._due[conversation]
+                del self._unread[conversation]
             return None
         page, receipt = found
         self.cursors[conversation] = page.end
-        del self._due[conversation]
+        del self._unread[conversation]
         more = page.end < topic.length
         if more:
-            self._due[conversation] = None  # at the back, so that a long log holds up no other
+            self._unread[conversation] = None  # at the back, so that a long log holds up no other
         number = self._number
         self._number += 1
         records = tuple(page.records)

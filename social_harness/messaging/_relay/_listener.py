@@ -1,11 +1,11 @@
 """The listening socket. It counts connections as they are accepted, before TLS has cost anything."""
 
+import asyncio
 import ipaddress
 import re
 import socket
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from social_harness._errors import InputError
@@ -15,6 +15,7 @@ _TOLD_AT_ONCE = 64  # connections beyond a limit that are kept just long enough 
 
 
 def split_address(listen: str) -> tuple[str, int]:
+    """The host and port in `HOST:PORT`. The host may be left out, and is then loopback."""
     match = re.fullmatch(r"(?:\[([^]]+)\]:|([^:/\s]*):)?([0-9]{1,5})", listen.strip())
     if not match or int(match[3]) > 65535:
         hint = "write it like 127.0.0.1:8470, 0.0.0.0:8470 or [::]:8470"
@@ -30,17 +31,21 @@ def origin(host: str) -> str:
     return str(address.ipv4_mapped or ipaddress.ip_network((address, 64), strict=False))
 
 
-class _Counted(socket.socket):
-    leave: Callable[[], None] | None = None
+class _CountedSocket(socket.socket):
+    """An accepted socket, which gives up its place in the count when it is closed."""
+
+    on_close: Callable[[], None] | None = None
 
     def close(self) -> None:
-        leave, self.leave = self.leave, None
-        if leave:
-            leave()
+        if self.on_close:
+            self.on_close()
+            self.on_close = None
         super().close()
 
 
 class LimitedListener(socket.socket):
+    """A listening socket that keeps to the limits on connections, in all and for each address."""
+
     def __init__(self, host: str, port: int, limits: Limits) -> None:
         try:
             family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
@@ -53,8 +58,10 @@ class LimitedListener(socket.socket):
         self._limits = limits
         self._open: Counter[str] = Counter()
         self._total = 0
+        self._accepted: set[int] = set()  # the descriptors that `accept` has counted
 
     def objection(self, source: str, slack: int = 0) -> str | None:
+        """The limit that an `origin`'s newest connection exceeds by more than `slack`, if any."""
         each = self._limits.connections_per_address
         if each and self._open[source] > each + slack:
             return f"an address may have {each:,} connections at once"
@@ -63,15 +70,40 @@ class LimitedListener(socket.socket):
         return None
 
     def accept(self) -> tuple[socket.socket, Any]:
+        """Called by the event loop for each new connection."""
         plain, address = super().accept()
-        counted, source = _Counted(fileno=plain.detach()), origin(address[0])
-        counted.leave = partial(self._count, source, -1)
+        counted = _CountedSocket(fileno=plain.detach())
+        descriptor = counted.fileno()
+        source = origin(address[0])
+
+        def uncount() -> None:
+            self._accepted.remove(descriptor)
+            self._count(source, -1)
+
+        self._accepted.add(descriptor)
         self._count(source, 1)
+        counted.on_close = uncount
         if self.objection(source, _TOLD_AT_ONCE):
             counted.close()
             raise ConnectionAbortedError  # which the event loop takes for a peer that gave up
         counted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return counted, address
+
+    def count_if_missed(self, transport: asyncio.Transport) -> Callable[[], None] | None:
+        """Count a connection that did not come through `accept`, and return what to call at its end.
+
+        Windows' proactor loop and uvloop accept connections by their own means. We first see those here,
+        which is after the TLS handshake.
+        """
+        accepted = transport.get_extra_info("socket")
+        address = transport.get_extra_info("peername")
+        if not accepted or not address or accepted.fileno() in self._accepted:
+            return None
+        source = origin(address[0])
+        self._count(source, 1)
+        if self.objection(source, _TOLD_AT_ONCE):
+            transport.abort()
+        return lambda: self._count(source, -1)
 
     def _count(self, source: str, change: int) -> None:
         self._total += change

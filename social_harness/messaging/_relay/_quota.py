@@ -43,14 +43,16 @@ class TokenBucket:
     """A token bucket for each key: `amount` at once, and that much again in every `period_s`."""
 
     def __init__(self, amount: float, period_s: float) -> None:
-        self._amount, self._rate = amount, amount / period_s
+        self._amount = amount
+        self._rate = amount / period_s
         self._spent: OrderedDict[str, tuple[float, float]] = OrderedDict()
 
     def take(self, key: str, cost: float, at: float) -> bool:
+        """Spend `cost` of a key's tokens at that time, if it has so many. Returns whether it had."""
         spent, then = self._spent.pop(key, (0, at))
         spent = max(0, spent - max(0, at - then) * self._rate)
         allowed = spent + cost <= self._amount
-        self._spent[key] = spent + cost * allowed, at
+        self._spent[key] = (spent + cost if allowed else spent), at
         if len(self._spent) > _KEYS_MAX:
             self._spent.popitem(last=False)
         return allowed

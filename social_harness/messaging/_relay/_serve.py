@@ -1,5 +1,8 @@
 """Puts a relay on the network."""
 
+import asyncio
+import logging
+import platform
 import ssl
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
@@ -13,9 +16,13 @@ from social_harness._errors import InputError
 from social_harness._net import is_loopback
 from social_harness.messaging._relay._listener import LimitedListener, split_address
 from social_harness.messaging._relay._quota import Limits
-from social_harness.messaging._relay._relay import Relay
+from social_harness.messaging._relay._relay import Relay, sequencer_of
 
 _PER_ADDRESS = 256
+# On Windows a selector loop fails beyond 512 sockets. The rest are for those who are being turned away.
+_WINDOWS_SELECTOR_CONNECTIONS_MAX = 400
+
+_log = logging.getLogger("social_harness.relay")
 
 
 @asynccontextmanager
@@ -41,16 +48,30 @@ async def serve(
             hint = "give a certificate (--tls-cert), or turn TLS off (--no-tls) if a proxy in front does it"
             raise InputError("a relay on a network needs TLS", place=listen, hint=hint)
         limits = replace(limits, connections_per_address=limits.connections_per_address or _PER_ADDRESS)
+    limits = _fitted_to_loop(limits, tls=bool(tls))
+    sequencer = sequencer_of(relay)
     with VirtualClock.real_time(), LimitedListener(host, port, limits) as listener:
         name = f"[{host}]" if ":" in host else host
         url = f"{'wss' if tls else 'ws'}://{name}:{listener.getsockname()[1]}"
         try:
             async with anyio.create_task_group() as tasks:
-                await tasks.start(relay._maintain)
-                async with Server(relay, listener, hosts, limits).running(tls or None):
+                await tasks.start(sequencer.maintain)
+                async with Server(sequencer, listener, hosts, limits).running(tls or None):
                     yield url
                 tasks.cancel_scope.cancel()
         except BaseExceptionGroup as group:
             if len(group.exceptions) > 1:
                 raise
             raise group.exceptions[0] from None  # the block's own error, as it was raised
+
+
+def _fitted_to_loop(limits: Limits, *, tls: bool) -> Limits:
+    """The limits that the running event loop can keep, with a warning where it falls short."""
+    most = _WINDOWS_SELECTOR_CONNECTIONS_MAX
+    if not isinstance(asyncio.get_running_loop(), asyncio.SelectorEventLoop):
+        if tls:
+            _log.warning("on this event loop the limits count a connection only after its TLS handshake")
+    elif platform.system() == "Windows" and limits.connections > most:
+        _log.warning("on Windows this event loop leaves room for only %d connections", most)
+        return replace(limits, connections=most)
+    return limits

@@ -10,110 +10,75 @@ import os
 import ssl
 import time
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 
 import anyio
 from msgspec.structs import replace
-from websockets.asyncio.server import ServerConnection, broadcast, serve
+from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
-from websockets.frames import CloseCode, Frame, Opcode
+from websockets.frames import CloseCode
 from websockets.http11 import Request, Response
-from websockets.protocol import Event, State
 
 from social_harness._errors import Invalid, Refused
-from social_harness._json import decode, encode
+from social_harness._json import decode
 from social_harness._text import printable
 from social_harness.identity import Card
 from social_harness.messaging._relay._listener import LimitedListener, origin
 from social_harness.messaging._relay._quota import Limits, TokenBucket
-from social_harness.messaging._relay._relay import Relay
+from social_harness.messaging._relay._sequencer import Sequencer
+from social_harness.messaging._relay._socket import UNSENT_BYTES_MAX, ServerSocket
 from social_harness.messaging._wire import _frames as frames
 from social_harness.messaging._wire._transport import Connection, Disconnected
 
 _REFUSALS_MAX = 200  # for a principal in a burst
-_UNSENT_BYTES_MAX = frames.WINDOW_BYTES + frames.FRAME_BYTES_MAX + (256 << 10)
-_EXTRAS_MAX = 1000  # pings, fragments and the like, on a connection in a burst
-_SLICE_BYTES = 4096
 _SHUTDOWN_S = 5
 
 _log = logging.getLogger("social_harness.relay")
 _library_log = logging.Logger("websockets", logging.CRITICAL)  # it would log a trace for each port scan
 
 
-class _Socket(ServerConnection):
-    """Bounds what the library would do without limit: answer pings, gather fragments, parse tiny frames."""
-
-    _logged_in = False
-    _extras = _counted_at = 0.0
-
-    def trust(self) -> None:
-        self._logged_in, self.protocol.max_message_size = True, frames.FRAME_BYTES_MAX
-
-    def data_received(self, data: bytes) -> None:
-        for start in range(0, len(data), _SLICE_BYTES):  # one read can hold tens of thousands of frames
-            if not self.transport.is_closing():
-                super().data_received(data[start : start + _SLICE_BYTES])
-
-    def process_event(self, event: Event) -> None:
-        if isinstance(event, Frame) and not (self._logged_in and _may_be_request(event)):
-            at = self.loop.time()
-            self._extras = max(0, self._extras - _EXTRAS_MAX * (at - self._counted_at) / frames.BURST_S) + 1
-            self._counted_at = at
-            if self._extras > _EXTRAS_MAX or self.transport.get_write_buffer_size() > _UNSENT_BYTES_MAX:
-                self.transport.abort()
-        super().process_event(event)
-
-    def post(self, frame: frames.Frame) -> int:
-        """Send without waiting, and return the size."""
-        data = encode(frame)
-        if self.transport.get_write_buffer_size() + len(data) > _UNSENT_BYTES_MAX:
-            self.transport.abort()  # it grants credit or appends, but does not read
-        elif self.state is State.OPEN and not self.transport.is_closing():
-            broadcast([self], data.decode())
-        return len(data)
-
-
-def _may_be_request(frame: Frame) -> bool:
-    return frame.fin and frame.opcode in (Opcode.TEXT, Opcode.BINARY) and len(frame.data) > 20
-
-
 class Server:
+    """Answers health checks, logs members in, and joins each of them to a session of the sequencer."""
+
     def __init__(
-        self, relay: Relay, listener: LimitedListener, hosts: Collection[str], limits: Limits
+        self, sequencer: Sequencer, listener: LimitedListener, hosts: Collection[str], limits: Limits
     ) -> None:
-        self._relay, self._listener, self._limits = relay, listener, limits
+        self._sequencer = sequencer
+        self._listener = listener
+        self._limits = limits
         self._hosts = {host.strip().strip("[]").lower() for host in hosts}
         each = limits.connections_per_address
         self._logins = TokenBucket(2 * each, frames.BURST_S) if each else None
         burst = limits.bytes_per_second * frames.BURST_S + frames.FRAME_BYTES_MAX
         self._bytes = TokenBucket(burst, burst / limits.bytes_per_second)
         self._refusals = TokenBucket(_REFUSALS_MAX, frames.BURST_S)
-        self._complaints = TokenBucket(50, frames.BURST_S)
-        self._members: set[_Member] = set()
+        self._log_lines = TokenBucket(50, frames.BURST_S)
+        self._members: set[_MemberHandler] = set()
         self._stopping = False
 
     @asynccontextmanager
     async def running(self, tls: ssl.SSLContext | None) -> AsyncIterator[None]:
+        """Accept connections while the block runs, and then finish the appends that are under way."""
         server = await serve(
-            self._attend,  # type: ignore[arg-type]
+            self._handle,  # type: ignore[arg-type]
             sock=self._listener,
             ssl=tls,
             backlog=1024,
-            create_connection=_Socket,
-            process_request=self._screen,
+            create_connection=partial(ServerSocket, self._listener),  # type: ignore[arg-type]
+            process_request=self._answer_http,
             select_subprotocol=lambda _, offered: frames.PROGRESS if frames.PROGRESS in offered else None,
             origins=[None],  # or any web page could reach a relay on its reader's loopback
             compression=None,
             server_header=None,
             open_timeout=frames.HANDSHAKE_S,
-            ping_interval=frames.PING_S,
-            ping_timeout=frames.PING_S,
+            ping_interval=None,  # the socket does its own
             close_timeout=frames.CLOSE_S,
             max_size=frames.LOGIN_BYTES_MAX,
             max_queue=1,
-            write_limit=2 * _UNSENT_BYTES_MAX,  # never reached, so a ping is never held up and can time out
+            write_limit=2 * UNSENT_BYTES_MAX,  # never reached, so closing is never held up and can time out
             logger=_library_log,
         )
         try:
@@ -126,25 +91,32 @@ class Server:
             with anyio.move_on_after(_SHUTDOWN_S, shield=True):
                 await server.wait_closed()
 
-    def _screen(self, socket: ServerConnection, request: Request) -> Response | None:
+    def _answer_http(self, socket: ServerConnection, request: Request) -> Response | None:
+        """The HTTP response to a request that is not to become a WebSocket."""
         source = origin(socket.remote_address[0]) if socket.remote_address else ""
-        if why := self._relay._down or self._listener.objection(source):
+        health = request.path.partition("?")[0] == "/health"
+        # Members may still read from a store that cannot be written.
+        trouble = self._sequencer.trouble() if health else self._sequencer.outage
+        if why := trouble or self._listener.objection(source):
             return socket.respond(HTTPStatus.SERVICE_UNAVAILABLE, why + "\n")
-        if request.path.partition("?")[0] == "/health":
+        if health:
             return socket.respond(HTTPStatus.OK, "ok\n")
         if self._logins and not self._logins.take(source, 1, time.monotonic()):
             return socket.respond(HTTPStatus.TOO_MANY_REQUESTS, "this address connects too often\n")
         return None
 
-    async def _attend(self, socket: _Socket) -> None:
+    async def _handle(self, socket: ServerSocket) -> None:
+        """Serve one WebSocket from its login to its end, and tell the member why it ended."""
         try:
             with anyio.fail_after(frames.HANDSHAKE_S):
-                card, follow = await self._log_in(socket)
-            async with self._relay._session(card, follow.since, follow.following) as session:
-                del follow
+                card = await self._log_in(socket)
+            follow = await self._read_follow(socket, card)
+            async with self._sequencer.session(card, follow.since, follow.following) as session:
+                del follow  # it can be large
                 if self._stopping:
                     raise Disconnected("the relay is shutting down")
-                self._members.add(member := _Member(self, socket, card.principal, session))
+                member = _MemberHandler(self, socket, card.principal, session)
+                self._members.add(member)
                 try:
                     await member.run()
                 finally:
@@ -158,61 +130,69 @@ class Server:
         except Exception:
             _log.exception("a connection failed")
             bye = frames.Bye("the relay failed", retry=True)
-        if not (self._stopping or self._relay._down) and self._complaints.take("", 1, time.monotonic()):
+        if not (self._stopping or self._sequencer.outage) and self._log_lines.take("", 1, time.monotonic()):
             _log.info("dropped %s: %s", (socket.remote_address or "?")[0], printable(bye.why))
-        socket.post(bye)
-        await _hang_up(socket, CloseCode.TRY_AGAIN_LATER if bye.retry else CloseCode.POLICY_VIOLATION)
+        socket.post_frame(bye)
+        await socket.hang_up(CloseCode.TRY_AGAIN_LATER if bye.retry else CloseCode.POLICY_VIOLATION)
 
-    async def _log_in(self, socket: _Socket) -> tuple[Card, frames.Follow]:
-        relay, challenge = self._relay, os.urandom(16)
-        socket.post(frames.Challenge(frames.VERSION, relay.key, challenge))
+    async def _log_in(self, socket: ServerSocket) -> Card:
+        """Have the member prove that it holds a card that may come in, and prove our key in return."""
+        key = self._sequencer.key
+        challenge = os.urandom(16)
+        socket.post_frame(frames.Challenge(frames.VERSION, key.id, challenge))
         hello = decode(await socket.recv(decode=False), frames.Hello)
         login = hello.login.verify(frames.Login)
-        if (login.relay, login.challenge) != (relay.key, challenge):
+        if (login.relay, login.challenge) != (key.id, challenge):
             raise Invalid("the login answers another challenge")
         if self._hosts and login.host not in self._hosts:
             raise Refused(f"this relay is {' or '.join(sorted(self._hosts))}, not {login.host!r:.80}")
-        card = relay._verify_card(hello.card)
+        card = self._sequencer.verify_card(hello.card)
         if card.agent != hello.login.signer:
             raise Invalid("the login is not signed by the card's agent")
-        relay._let_in(card)
+        resuming = socket.request.headers.get_all(frames.RESUMING) if socket.request else []
+        await self._sequencer.check_login(card, may_follow=resuming != ["0"])
         self.charge(card.principal, 0)
-        socket.trust()
-        admission = relay._key.sign(frames.Admission(hello.login.digest().hex()))
-        socket.post(frames.Welcome(admission, self._limits.bytes_per_second))
-        data = await socket.recv(decode=False)
+        socket.mark_logged_in()
+        admission = key.sign(frames.Admission(hello.login.digest().hex()))
+        socket.post_frame(frames.Welcome(admission, self._limits.bytes_per_second))
+        return card
+
+    async def _read_follow(self, socket: ServerSocket, card: Card) -> frames.Follow:
+        data = await socket.receive_within(frames.HANDSHAKE_S)
         self.charge(card.principal, len(data))
-        return card, decode(data, frames.Follow)
+        return decode(data, frames.Follow)
 
     def charge(self, principal: str, size: int) -> None:
+        """Count a frame against the principal's rate, and raise `Disconnected` if it is over."""
         if not self._bytes.take(principal, size + frames.FRAME_COST_BYTES, time.monotonic()):
             raise Disconnected(f"over the limit of {self._limits.bytes_per_second:,} bytes a second")
 
-    def tolerates(self, principal: str) -> bool:
+    def tolerates_refusal(self, principal: str) -> bool:
+        """Count a refused append, and say whether the principal may stay."""
         return self._refusals.take(principal, 1, time.monotonic())
 
 
-async def _hang_up(socket: _Socket, code: CloseCode) -> None:
-    """Go on reading for a moment: closing on unread data resets the connection, and the reason is lost."""
-    closing = asyncio.create_task(socket.close(code))
-    with suppress(ConnectionClosed), anyio.move_on_after(frames.CLOSE_S):
-        for _ in range(4 * frames.APPENDS_AT_ONCE):
-            await socket.recv(decode=False)
-    await closing
+class _MemberHandler:
+    """Carries frames between a member's socket and its session.
 
+    Its tasks are asyncio's own, which cost less for each append.
+    """
 
-class _Member:
-    """A connection once it has logged in. Tasks are asyncio's own, which cost less for each append."""
-
-    def __init__(self, server: Server, socket: _Socket, principal: str, session: Connection) -> None:
-        self._server, self._socket, self._principal, self._session = server, socket, principal, session
+    def __init__(self, server: Server, socket: ServerSocket, principal: str, session: Connection) -> None:
+        self._server = server
+        self._socket = socket
+        self._principal = principal
+        self._session = session
         self._appends: set[asyncio.Task[None]] = set()
-        self._unanswered = self._unanswered_bytes = 0
-        self._room = frames.WINDOW_BYTES
-        self._credited, self._answered = asyncio.Event(), asyncio.Event()
+        self._unanswered = 0
+        self._unanswered_bytes = 0
+        self._room = frames.WINDOW_BYTES  # what is left of the window
+        self._credited = asyncio.Event()
+        self._answered = asyncio.Event()
         self._ended: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
 
     async def run(self) -> None:
+        """Go on until the connection must end, and raise the reason."""
         loops = [asyncio.create_task(self._listen()), asyncio.create_task(self._deliver())]
         for task in loops:
             task.add_done_callback(self._finished)
@@ -225,6 +205,7 @@ class _Member:
         raise error
 
     def end(self, error: BaseException) -> None:
+        """Have `run` raise this, unless it has a reason already."""
         if not self._ended.done():
             self._ended.set_result(error)
 
@@ -234,16 +215,19 @@ class _Member:
             self.end(error)
 
     async def _listen(self) -> None:
+        """Act on the member's requests."""
         while True:
             data = await self._socket.recv(decode=False)
-            self._server.charge(self._principal, size := len(data))
+            size = len(data)
+            self._server.charge(self._principal, size)
             match decode(data, frames.REQUESTS):
                 case frames.Append() as append:
                     if self._unanswered >= frames.APPENDS_AT_ONCE:
                         raise Invalid(f"at most {frames.APPENDS_AT_ONCE} appends may wait for an answer")
                     self._unanswered += 1
                     self._unanswered_bytes += size
-                    self._appends.add(task := asyncio.create_task(self._append(append, size)))
+                    task = asyncio.create_task(self._append(append, size))
+                    self._appends.add(task)
                     task.add_done_callback(self._finished)
                     del append
                 case frames.Credit(credit):
@@ -268,18 +252,19 @@ class _Member:
         self._unanswered -= 1
         self._unanswered_bytes -= size
         self._answered.set()
-        self._socket.post(frames.Answer(append.id, refused))
-        if refused is not None and not self._server.tolerates(self._principal):
+        self._socket.post_frame(frames.Answer(append.id, refused))
+        if refused is not None and not self._server.tolerates_refusal(self._principal):
             raise Disconnected(f"too many appends were refused, the last because: {refused}")
 
     async def _deliver(self) -> None:
+        """Send the member its batches, as far as its window allows."""
         while True:
             while self._room <= 0:
                 self._credited.clear()
                 await self._credited.wait()
             batch = await self._session.receive()
-            if batch.more and self._socket.subprotocol != frames.PROGRESS:
+            if batch.more and not self._socket.shows_progress:
                 batch = replace(batch, more=False)
-            size = self._socket.post(frames.Records(batch))
+            size = self._socket.post_frame(frames.Records(batch))
             del batch  # an idle connection should not hold its last frame
             self._room -= size

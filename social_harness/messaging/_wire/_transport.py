@@ -19,7 +19,7 @@ class Batch(Wire, frozen=True):
 
     number: Count  # 0, 1, 2... on each connection, so that a lost frame shows
     conversation: Hash
-    arrival: Count  # the conversation's place among all of the relay's, from 1
+    arrival: Count  # the conversation's place among all of the relay's; it rises, but may skip
     seq: Count  # of the first record
     previous: str  # the head before that record, empty before entry 0; with it a fork can be proved
     records: tuple[Record, ...]
@@ -54,11 +54,19 @@ class Metered(Protocol):
 
 
 class Transport(Protocol):
+    """A way to reach a relay. `Relay` and `Remote` are the two that come with the library.
+
+    A harness takes any object with this method, such as a wrapper that logs or delays what passes.
+    """
+
     def connect(
         self, identity: Identity, since: int, following: Mapping[str, int]
     ) -> AbstractAsyncContextManager[Connection]:
-        """Follow each of the agent's conversations whose arrival is above `since`, from entry 0, and
-        each one in `following`, from the sequence number given there.
+        """Log in as `identity`, and stay connected while the block runs.
+
+        The connection follows each of the agent's conversations whose arrival is above `since`, from
+        entry 0, and each one in `following`, from the sequence number given there. A card that expired
+        in the last 30 days gets only the latter.
 
         Raises `Disconnected` if a later try may work, and `Refused` if it will not.
         """
