@@ -80,12 +80,16 @@ def serve_relay(
     with closing(Relay(store, admit=admitted, quota=quota, retention=retention)) as served:
         server = serve(served, listen, tls=False if no_tls else tls, hosts=host or (), limits=limits)
         with suppress(KeyboardInterrupt):
-            anyio.run(_run, server, served.key, reload, as_json)
+            # Windows' default loop would let connections in before the limits have seen them.
+            options = {"loop_factory": asyncio.SelectorEventLoop}
+            anyio.run(_run, server, served.key, reload, as_json, backend_options=options)
 
 
 async def _run(
     server: AbstractAsyncContextManager[str], key: str, reload: Callable[[], None], as_json: bool
 ) -> None:
+    """Serve until a signal says to stop."""
+
     def reread() -> None:
         try:
             reload()
@@ -93,7 +97,8 @@ async def _run(
         except InputError as error:
             _log.warning("not reloaded: %s", error)
 
-    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+    stop = asyncio.Event()
+    loop = asyncio.get_running_loop()
     async with server as url:
         if sys.platform != "win32":
             loop.add_signal_handler(signal.SIGHUP, reread)
@@ -108,13 +113,16 @@ async def _run(
 
 
 def _certify(context: ssl.SSLContext, cert: Path, key: Path | None) -> ssl.SSLContext:
+    """Load the certificate and its key into `context`, or say what is wrong with them."""
+
     def locked() -> str:
         raise InputError("the key needs a passphrase", place=key or cert, hint="give a copy that has none")
 
     pem = "\n".join(read_text(path) for path in (cert, key) if path)
     try:
         with tempfile.TemporaryDirectory() as private:  # OpenSSL reads only files, and only plain ones
-            (both := Path(private, "both.pem")).write_text(pem, "utf-8")
+            both = Path(private, "both.pem")
+            both.write_text(pem, "utf-8")
             context.load_cert_chain(both, password=locked)
     except ssl.SSLError as error:
         mismatch = error.reason in ("KEY_VALUES_MISMATCH", "NO_CERTIFICATE_ASSIGNED")
