@@ -20,7 +20,6 @@ from psycopg.conninfo import conninfo_to_dict
 
 from social_harness._clock import in_thread
 from social_harness._errors import InputError
-from social_harness._threads import Threads
 from social_harness.messaging._relay._stores._postgres_connection import CHANNEL, PostgresConnection
 from social_harness.messaging._relay._stores._sql import Sql, SqlStore, prepare
 from social_harness.messaging._wire._transport import Disconnected
@@ -98,7 +97,9 @@ class PostgresStore(SqlStore):
         async with connection.turn:
             try:
                 with anyio.fail_after(within_s):
-                    return await Threads(1).run(alone)  # so it never waits for a place in the common pool
+                    return await anyio.to_thread.run_sync(
+                        alone, abandon_on_cancel=True, limiter=connection.thread
+                    )
             except psycopg.Error as error:
                 raise self._give_up(connection, _first_line(error)) from None
             except TimeoutError:

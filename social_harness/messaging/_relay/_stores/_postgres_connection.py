@@ -37,6 +37,7 @@ class PostgresConnection:
         self.raw.add_notice_handler(self._note_warning)
         self.pid = self.raw.info.backend_pid
         self.turn = anyio.Lock(fast_acquire=True)  # so that waiting takes no thread
+        self.thread = anyio.CapacityLimiter(1)  # so that it never waits for a place in the common pool
         self.in_use = threading.Lock()  # a thread that was left behind may still be at work
         self._socket = socket.socket(fileno=socket.dup(self.raw.fileno()))
         self._cursor = self.raw.cursor(binary=True)
