@@ -34,7 +34,7 @@ class HastyLoop(asyncio.SelectorEventLoop):
         self._speed = speed
 
 
-class SelfAcceptingLoop(asyncio.SelectorEventLoop):
+class SelfAcceptingLoop(asyncio.selector_events.BaseSelectorEventLoop):
     """Like Windows' proactor loop, it neither calls a listener's `accept` nor lets others watch a socket."""
 
     async def create_server(self, factory, *args, sock, **options):

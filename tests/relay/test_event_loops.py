@@ -2,13 +2,18 @@
 
 import asyncio
 import platform
-from contextlib import AsyncExitStack
+import ssl
+import subprocess
+import sys
+from contextlib import AsyncExitStack, closing
+from subprocess import PIPE
 
 import anyio
 import pytest
 
-from social_harness.messaging import Disconnected, Limits
+from social_harness.messaging import Disconnected, Limits, Relay, serve
 from tests.relay.loops import SelfAcceptingLoop, run_on
+from tests.relay.services import ROOT, certificate
 from tests.relay.talk import deliver, health, health_becomes, opening, people, read, served
 
 ADA, BO = people(2)
@@ -39,6 +44,34 @@ def test_the_limits_hold_on_a_loop_that_accepts_by_itself(limits, why):
             await deliver(relay, ADA, opening(relay.key, ADA))
 
     run_on(SelfAcceptingLoop, main)
+
+
+@pytest.mark.parametrize(("loop", "warns"), [(SelfAcceptingLoop, True), (asyncio.SelectorEventLoop, False)])
+def test_it_says_at_the_start_if_handshakes_go_uncounted(loop, warns, caplog):
+    async def main():
+        with closing(Relay()) as relay:
+            async with serve(relay, "127.0.0.1:0", tls=ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)):
+                assert ("only after its TLS handshake" in caplog.text) == warns
+
+    run_on(loop, main)
+
+
+@pytest.mark.slow
+def test_the_command_does_not_use_the_default_loop(tmp_path):
+    program = """
+import asyncio, runpy
+from tests.relay.loops import SelfAcceptingLoop
+asyncio.events.new_event_loop = SelfAcceptingLoop
+runpy.run_module("social_harness", run_name="__main__")
+"""
+    cert, key = certificate(tmp_path)
+    options = ["--listen", "0", "--store", tmp_path / "relay.db", "--tls-cert", cert, "--tls-key", key]
+    command = [sys.executable, "-c", program, "relay", "serve", *options]
+    with subprocess.Popen(command, cwd=ROOT, stdout=PIPE, stderr=PIPE, text=True) as process:
+        started = process.stdout.readline()
+        process.terminate()
+        assert "TLS handshake" not in process.stderr.read()
+    assert "wss://" in started
 
 
 @pytest.mark.slow
