@@ -206,9 +206,8 @@ class WebSocketConnection:
         frame = encode(frames.Append(number, entry))
         if len(entry.body) > ENTRY_BYTES_MAX or len(frame) > frames.FRAME_BYTES_MAX:
             raise Refused(f"an entry is ASCII, and at most {ENTRY_BYTES_MAX:,} bytes")
-        await (
-            self._append_slots.acquire()
-        )  # given back with the answer, even if we have stopped waiting for it
+        # The slot is given back with the answer, even if we have stopped waiting for it.
+        await self._append_slots.acquire()
         try:
             if (wait := self._pay(len(frame))) > 0:
                 with anyio.move_on_after(wait):

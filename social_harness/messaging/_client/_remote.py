@@ -45,7 +45,10 @@ class Remote:
     async def connect(
         self, identity: Identity, since: int, following: Mapping[str, int]
     ) -> AsyncIterator[Connection]:
-        """Connect through the first address that works, as `Transport.connect` describes."""
+        """Log in as `identity` at the first address that works, and stay connected while the block runs.
+
+        A harness calls this for you. `Transport.connect` explains the arguments and the errors.
+        """
         from social_harness.messaging._client._connection import NoRelay, dial
 
         if len(following) > FOLLOWING_MAX:

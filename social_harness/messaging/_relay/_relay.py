@@ -53,7 +53,10 @@ class Relay:
     def connect(
         self, identity: Identity, since: int, following: Mapping[str, int]
     ) -> AbstractAsyncContextManager[Connection]:
-        """Connect a member in this process, as `Transport.connect` describes."""
+        """Connect a member in this process, with no socket between, while the block runs.
+
+        A harness calls this for you. `Transport.connect` explains the arguments and the errors.
+        """
         if self._store.shared and not self._sequencer.served:
             hint = "run `social-harness relay serve` on it, and give members its ws:// address"
             raise InputError("a relay on PostgreSQL must be served", hint=hint)

@@ -40,7 +40,7 @@ class Opening(Statement, frozen=True):
 
 
 class Entry(Statement, frozen=True):
-    """Any later entry.
+    """What a member adds to a conversation after its opening.
 
     It names the turn that it answers and the latest head that its author had seen, not the entry before
     it: members who speak at once would otherwise race for one place. Only `say` has a body, encrypted.

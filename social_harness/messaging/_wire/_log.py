@@ -56,7 +56,7 @@ class Log:
         return self.heads[seq] == next_head(self.heads[seq - 1] if seq else "", seq, record)
 
     def check(self, signed: Signed) -> Receipt:
-        """Raises `Invalid` unless the pinned relay signed this receipt for a prefix of our log."""
+        """Verify a receipt. Raises `Invalid` unless the pinned relay signed it for a prefix of our log."""
         if signed.signer != self.opening.relay:
             raise Invalid("the receipt is not from the relay that the opening names")
         receipt = signed.verify(Receipt)

@@ -16,15 +16,17 @@ _NONCE_BYTES = 12
 
 
 class ConversationKey:
-    """The opening pins `hash`, so a ciphertext means the same to every member.
+    """Encrypts the bodies of one conversation, so that its members can read them and the relay cannot.
 
-    The author's key is associated data, so nobody can pass off another's ciphertext as its own.
+    The opening pins `hash`, so a ciphertext means the same to every member. The author's key is associated
+    data, so nobody can pass off another's ciphertext as its own.
     """
 
     def __init__(self, secret: bytes) -> None:
         if len(secret) != 32:
             raise Invalid("a conversation key has 32 bytes")
-        self.secret, self.hash = secret, commitment("key", secret)
+        self.secret = secret
+        self.hash = commitment("key", secret)
         self._cipher = ChaCha20Poly1305(secret)
 
     def encrypt(self, plaintext: bytes, author: str, random: Random) -> bytes:
@@ -44,11 +46,13 @@ def commitment(context: str, plaintext: bytes) -> str:
 
 
 def seal(plaintext: bytes, reader: Card, context: str) -> bytes:
+    """Encrypt for one reader. The box opens only in the same `context`."""
     key = X25519PublicKey.from_public_bytes(reader.encryption_key)
     return _HPKE.encrypt(plaintext, key, info=_info(context))
 
 
 def unseal(box: bytes, reader: Identity, context: str) -> bytes:
+    """Open what `seal` made for this reader, or raise `Invalid`."""
     try:
         return _HPKE.decrypt(box, reader.decryption_key, info=_info(context))
     except (InvalidTag, ValueError):

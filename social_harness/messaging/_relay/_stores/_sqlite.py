@@ -12,7 +12,7 @@ import anyio
 from social_harness._clock import in_thread
 from social_harness._errors import InputError
 from social_harness._files import FilePath, file_errors
-from social_harness._sqlite import create_private, explained, may_pass
+from social_harness._sqlite import create_private, damaged, explained, may_pass
 from social_harness.messaging._relay._stores._sql import IF_LOST, Sql, SqlStore, prepare
 from social_harness.messaging._relay._stores._store import Page
 from social_harness.messaging._wire._transport import Disconnected
@@ -147,21 +147,21 @@ class SqliteStore(SqlStore):
 
 def _check_length(path: FilePath) -> None:
     """Refuse a file that was cut short where SQLite would not notice, and would write over the rest."""
-    if Path(path).is_dir():
-        raise InputError(f"this is no {_NAME}, but a folder", place=path, hint="name a file")
     with file_errors(path):
+        if Path(path).is_dir():
+            raise InputError(f"this is no {_NAME}, but a folder", place=path, hint="name a file")
         if not Path(path).is_file():
             return
         size = Path(path).stat().st_size
-    # SQLite mends a write that was cut off from the write-ahead log.
-    has_wal = _has_content(Path(f"{Path(path).resolve()}-wal"))
+        # SQLite mends a write that was cut off from the write-ahead log.
+        has_wal = _has_content(Path(f"{Path(path).resolve()}-wal"))
     if size == 0 and has_wal:
         cause = f"the {_NAME} is damaged: it is empty, though its -wal file is not"
         raise InputError(cause, place=path, hint=f"keep both files, and put back a backup{IF_LOST}")
     if size == 0:  # which is also how some people make a new store
         _log.warning("%s is empty, so the relay gets a new key; if it held a store, put back a backup", path)
     elif not has_wal and _ends_within_page(path, size):
-        raise InputError(f"the {_NAME} is damaged: it ends within a page", place=path, hint=_RESCUE)
+        raise damaged("it ends within a page", path, _NAME, IF_LOST)
 
 
 def _has_content(path: Path) -> bool:
@@ -191,7 +191,7 @@ def _refusal(error: BaseException, path: FilePath | None) -> InputError | None:
     if code in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):  # a lost header or table looks just the same
         hint = f"check the name; if it is the right one, {_RESCUE}"
         return InputError(f"this is no {_NAME}, or it is damaged: {error}", place=path, hint=hint)
-    return InputError(f"the {_NAME} is damaged: {error}", place=path, hint=_RESCUE)
+    return damaged(error, path, _NAME, IF_LOST)
 
 
 def _shows_damage(error: sqlite3.Error) -> bool:
