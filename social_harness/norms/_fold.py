@@ -5,7 +5,7 @@ and so all come to the same state: who has the floor, what has been said, and ho
 four things, and each has a method: `act`, `commit`, `timeout` and `withdraw`. An entry that is illegal raises
 `Illegal` and changes nothing. Nothing here reads a clock: time moves only when the log says `timeout`.
 
-A norm is a graph of *steps*, and each arrival at a step is a *visit*. A visit is expr of *turns*. In a turn
+A norm is a graph of *steps*, and each arrival at a step is a *visit*. A visit is made of *turns*. In a turn
 some members have the *floor*, and it ends when the last of them has spoken or withdrawn, or at a timeout.
 The step's mode says how many turns a visit has:
 

@@ -173,7 +173,7 @@ class Absence:
         self.victim.set_full()
 
     async def restore_journal(self):
-        """The copy is from before the conversation, or from when the victim was asked and had yet to answer."""
+        """The copy is from before the conversation, or from when the victim had yet to answer."""
         victim = self.victim
         backup = self.world.folder / "backup"
         copy_database(victim.journal, backup)
