@@ -3,9 +3,9 @@
 from social_harness._conversation import Transcript
 from social_harness.institutions._audit._auditor import Audit, audit
 from social_harness.institutions._audit._evidence import Evidence
+from social_harness.institutions._audit._findings import Finding
 from social_harness.institutions._audit._replay import Logged, Replay, Stage, replay
 from social_harness.institutions._audit._review import Review, review
-from social_harness.institutions._findings import Finding
 from social_harness.institutions._governance._charter import Charter
 from social_harness.institutions._governance._institution import Access, Institution
 from social_harness.institutions._governance._law import Sanction

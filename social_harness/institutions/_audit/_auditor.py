@@ -44,8 +44,8 @@ from social_harness._errors import InputError, Invalid
 from social_harness._json import decode
 from social_harness.identity import Card, Contacts
 from social_harness.identity._internal import public_key
-from social_harness.institutions._examiner import Examiner, Proof
-from social_harness.institutions._findings import Finding
+from social_harness.institutions._audit._examiner import Examiner, Proof
+from social_harness.institutions._audit._findings import Finding
 from social_harness.messaging import Record
 from social_harness.messaging._internal import Log
 

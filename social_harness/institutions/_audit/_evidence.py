@@ -16,8 +16,8 @@ from social_harness._json import Wire, decode, encode
 from social_harness.firewall._internal import Verified, plain
 from social_harness.firewall._internal import verify as verify_claim
 from social_harness.identity import Signed
-from social_harness.institutions._examiner import Examiner, Proof, answer_in
-from social_harness.institutions._findings import Finding
+from social_harness.institutions._audit._examiner import Examiner, Proof, answer_in
+from social_harness.institutions._audit._findings import Finding
 from social_harness.messaging import Fork, Record
 from social_harness.messaging._internal import Entry, Log
 from social_harness.norms._internal import place_of

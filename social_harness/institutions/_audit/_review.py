@@ -23,9 +23,9 @@ from social_harness.firewall._internal import verify as verify_claim
 from social_harness.identity import Contacts, Signed
 from social_harness.institutions._audit._auditor import Audit, Auditor
 from social_harness.institutions._audit._evidence import Evidence, TwoAnswers, TwoClaims, extract, occasion
+from social_harness.institutions._audit._examiner import Examiner, Proof, answer_in
+from social_harness.institutions._audit._findings import Finding
 from social_harness.institutions._audit._replay import Replay, ReplayBuilder
-from social_harness.institutions._examiner import Examiner, Proof, answer_in
-from social_harness.institutions._findings import Finding
 from social_harness.messaging import Batch, Fork, Record
 from social_harness.messaging._internal import Log
 

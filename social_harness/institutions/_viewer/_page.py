@@ -13,9 +13,9 @@ from xml.etree.ElementTree import Element
 
 from social_harness._text import printable
 from social_harness._times import stamp
+from social_harness.institutions._audit._findings import Finding
 from social_harness.institutions._audit._replay import Logged, Replay, Stage
 from social_harness.institutions._audit._review import Review, ReviewedTranscript
-from social_harness.institutions._findings import Finding
 from social_harness.institutions._monitors import Suspicion
 from social_harness.institutions._viewer._html import Child, document
 from social_harness.institutions._viewer._html import element as _el

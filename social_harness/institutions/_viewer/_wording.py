@@ -6,8 +6,8 @@ from typing import Any
 
 from social_harness._text import printable
 from social_harness.institutions._audit._auditor import Audit
+from social_harness.institutions._audit._findings import Finding
 from social_harness.institutions._audit._replay import Logged, Replay
-from social_harness.institutions._findings import Finding
 
 _KEY = re.compile(r"did:key:z\w{47}")
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d)(?::00|(:\d\d))Z")

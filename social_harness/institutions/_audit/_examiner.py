@@ -13,7 +13,7 @@ from social_harness._conversation import BODIES, Act, Commit, Event, Replica, Se
 from social_harness._errors import Invalid
 from social_harness._json import decode
 from social_harness.firewall._internal import PRIOR
-from social_harness.institutions._findings import Charge, Finding
+from social_harness.institutions._audit._findings import Charge, Finding
 from social_harness.messaging import Record
 from social_harness.messaging._internal import Entry
 from social_harness.norms._internal import AcceptedAct, DutyJudge, Step, has_duties
