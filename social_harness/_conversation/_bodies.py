@@ -86,12 +86,12 @@ class Endorse(Body, frozen=True, tag="endorse"):
     """The author has seen this end. The entry's `seen` says which one."""
 
 
-class Result(Wire, frozen=True):
+class ReportedEffect(Wire, frozen=True):
     do: Annotated[str, Meta(max_length=64)]
     status: Status
 
 
-class Report(Body, frozen=True, tag="report"):
+class EffectsReport(Body, frozen=True, tag="report"):
     """What became of the author's effects, in the norm's order. It endorses the end too."""
 
-    results: Annotated[tuple[Result, ...], Meta(max_length=64)]
+    results: Annotated[tuple[ReportedEffect, ...], Meta(max_length=64)]

@@ -15,7 +15,15 @@ from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self, cast
 
-from social_harness._conversation._bodies import Act, Commit, Endorse, Report, Result, Secret, Terms
+from social_harness._conversation._bodies import (
+    Act,
+    Commit,
+    EffectsReport,
+    Endorse,
+    ReportedEffect,
+    Secret,
+    Terms,
+)
 from social_harness._errors import Invalid
 from social_harness._json import decode
 from social_harness.identity import Card, Identity
@@ -25,7 +33,7 @@ from social_harness.messaging._internal import ConversationKey, Entry, Log, comm
 from social_harness.norms import Norm, NormError
 from social_harness.norms._internal import FOLD_VERSION, Fold
 
-BODIES = cast(type[Act], Act | Commit | Endorse | Report)
+BODIES = cast(type[Act], Act | Commit | Endorse | EffectsReport)
 
 
 class _Late(Invalid):
@@ -33,7 +41,7 @@ class _Late(Invalid):
 
 
 @dataclass(slots=True)
-class Event:
+class Judged:
     """What one entry after the opening meant."""
 
     seq: int
@@ -105,7 +113,7 @@ class Replica:
         self.spoke = {self.opener}
         self.declined: set[str] = set()
         self.endorsed: set[str] = set()
-        self.reports: dict[str, tuple[Result, ...]] = {}
+        self.reports: dict[str, tuple[ReportedEffect, ...]] = {}
         self.unread: set[tuple[str, str]] = set()  # private replies, by step and author, that did not open
         # By member and turn, the first answer's place and hash, packed since a log can be long.
         self._answers: dict[str, dict[int, bytes]] = {member: {} for member in self.cards}
@@ -132,12 +140,12 @@ class Replica:
         frozen.unread = set(self.unread)
         return frozen
 
-    def apply(self, record: Record, opened: Sequence[Secret] = (), *, ours: bool = False) -> Event:
+    def apply(self, record: Record, opened: Sequence[Secret] = (), *, ours: bool = False) -> Judged:
         """Take in the next record. An auditor also passes the private fields that were opened for it."""
         author, entry = self.log.extend(record, ours=ours)
         fold, member = self.fold, author.principal
         step = fold.step.name if fold.step else None
-        event = Event(len(self.log) - 1, record.time, member, entry.kind, entry.turn, step)
+        event = Judged(len(self.log) - 1, record.time, member, entry.kind, entry.turn, step)
         before = fold.turn, fold.end
         try:
             if entry.kind == "say":
@@ -180,15 +188,15 @@ class Replica:
             raise Invalid("the deadline had not passed")
         self.fold.timeout()
 
-    def _say(self, event: Event, entry: Entry, plaintext: bytes, opened: Sequence[Secret]) -> None:
-        body: Act | Commit | Endorse | Report = decode(plaintext, BODIES)
+    def _say(self, event: Judged, entry: Entry, plaintext: bytes, opened: Sequence[Secret]) -> None:
+        body: Act | Commit | Endorse | EffectsReport = decode(plaintext, BODIES)
         fold, member = self.fold, event.member
-        if isinstance(body, Endorse | Report):
-            event.kind = "report" if isinstance(body, Report) else "endorse"
+        if isinstance(body, Endorse | EffectsReport):
+            event.kind = "report" if isinstance(body, EffectsReport) else "endorse"
             if fold.end is None or entry.seen not in self._heads:
                 raise Invalid("it speaks of an end that this log has not reached")
             self.endorsed.add(member)
-            if isinstance(body, Report):
+            if isinstance(body, EffectsReport):
                 self.reports.setdefault(member, body.results)
             return
 
@@ -211,7 +219,7 @@ class Replica:
             self._act(event, body, plaintext, opened)
         self.spoke.add(member)
 
-    def _act(self, event: Event, act: Act, plaintext: bytes, opened: Sequence[Secret]) -> None:
+    def _act(self, event: Judged, act: Act, plaintext: bytes, opened: Sequence[Secret]) -> None:
         fold, member, step = self.fold, event.member, self.fold.step
         assert step
         context, revealing = self.context(member), fold.phase == "reveal"

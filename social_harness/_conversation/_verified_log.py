@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from social_harness._conversation._bodies import Secret
-from social_harness._conversation._replica import Event, Replica
+from social_harness._conversation._replica import Judged, Replica
 from social_harness._conversation._transcript import Transcript
 from social_harness._errors import Invalid
 from social_harness.identity import Identity, Signed
@@ -218,5 +218,5 @@ class VerifiedLog:
             raise Invalid("the receipt does not cover all that was sent")
 
 
-def _is_move(event: Event) -> bool:
+def _is_move(event: Judged) -> bool:
     return event.kind in ("act", "commit") and not event.ignored

@@ -34,7 +34,7 @@ class Spent(NamedTuple):
     money: float
 
 
-class Account(NamedTuple):
+class BudgetAccount(NamedTuple):
     kind: str
     name: str
     limits: tuple[int, int, int]
@@ -46,7 +46,7 @@ class Budgets:
         self._rules, self._store = policy.budgets, store
         self._running: Counter[str] = Counter()
         self._settled = Signal()
-        self._total = Account("total", "calls ever", _limits(self._rules.total), math.inf)
+        self._total = BudgetAccount("total", "calls ever", _limits(self._rules.total), math.inf)
 
     def spent(self, peer: str | None = None) -> Spent:
         return self._spent(self._daily(peer))
@@ -54,7 +54,7 @@ class Budgets:
     def spent_in_total(self) -> Spent:
         return self._spent(self._total)
 
-    def _spent(self, account: Account) -> Spent:
+    def _spent(self, account: BudgetAccount) -> Spent:
         calls, tokens, money = self._store.counter(account.name)
         return Spent(calls, tokens, money / _MILLION)
 
@@ -67,7 +67,9 @@ class Budgets:
         while True:
             accounts = [
                 self._total,
-                Account("conversation", f"calls {conversation}", _limits(self._rules.conversation), expires),
+                BudgetAccount(
+                    "conversation", f"calls {conversation}", _limits(self._rules.conversation), expires
+                ),
             ]
             accounts += [self._daily(each) for each in dict.fromkeys([peer, None])]
             tokens = min(self._rules.call.tokens, *(account.limits[1] for account in accounts))
@@ -95,34 +97,36 @@ class Budgets:
             self._settled.notify()
             allowance.settle(cut_off)
 
-    def short(self, accounts: list[Account], *more: int) -> Iterator[tuple[Account, str]]:
+    def short(self, accounts: list[BudgetAccount], *more: int) -> Iterator[tuple[BudgetAccount, str]]:
         for account in accounts:
             used = self._store.counter(account.name)
             for unit, old, extra, limit in zip(_UNITS, used, more, account.limits, strict=True):
                 if old + extra > limit:
                     yield account, unit
 
-    def charge(self, accounts: list[Account], calls: int, tokens: int, money: int) -> None:
+    def charge(self, accounts: list[BudgetAccount], calls: int, tokens: int, money: int) -> None:
         if calls or tokens or money:
             with self._store.together():
                 for account in accounts:
                     self._store.add(account.name, account.lapses, calls, tokens, money)
 
-    def exhausted(self, account: Account, unit: str, peer: str | None) -> Refused:
+    def exhausted(self, account: BudgetAccount, unit: str, peer: str | None) -> Refused:
         if peer and account.kind in ("conversation", "peer"):
             self._store.add(f"cooldown {peer}", self._store.clock() + seconds(self._rules.cooldown))
         return Refused(f"the budget `budgets.{account.kind}.{unit}` is used up")
 
-    def _daily(self, peer: str | None) -> Account:
+    def _daily(self, peer: str | None) -> BudgetAccount:
         day = int(self._store.clock() // DAY)
         kind, rules = ("peer", self._rules.peer) if peer else ("day", self._rules.day)
-        return Account(kind, f"calls {peer or 'all'} {day}", _limits(rules), (day + 1) * DAY)
+        return BudgetAccount(kind, f"calls {peer or 'all'} {day}", _limits(rules), (day + 1) * DAY)
 
 
 class Allowance:
     """What is set aside for one call."""
 
-    def __init__(self, budgets: Budgets, accounts: list[Account], peer: str | None, tokens: int, money: int):
+    def __init__(
+        self, budgets: Budgets, accounts: list[BudgetAccount], peer: str | None, tokens: int, money: int
+    ):
         self._budgets, self._accounts, self._peer = budgets, accounts, peer
         self._tokens, self._money, self._reported = tokens, money, False
         self._thread = threading.get_ident()

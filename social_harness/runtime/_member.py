@@ -30,7 +30,7 @@ from functools import cached_property
 from math import inf
 from typing import NamedTuple
 
-from social_harness._conversation import SKEW_S, Result, VerifiedLog, Writer
+from social_harness._conversation import SKEW_S, ReportedEffect, VerifiedLog, Writer
 from social_harness.identity import Card, Signed
 from social_harness.messaging import Batch
 from social_harness.norms._internal import Due
@@ -443,7 +443,8 @@ class Member:
             return None
         if self._dues:
             results = [
-                Result(due.do, each.status) for due, each in zip(self._dues, self._results, strict=True)
+                ReportedEffect(due.do, each.status)
+                for due, each in zip(self._dues, self._results, strict=True)
             ]
             return lambda now: self._outbox.report(results, now)
         return (

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from social_harness._conversation import Endorse, Report, Result, VerifiedLog, Writer
+from social_harness._conversation import EffectsReport, Endorse, ReportedEffect, VerifiedLog, Writer
 from social_harness.identity import Signed
 from social_harness.norms._internal import Due
 from social_harness.runtime._ready import ClearedMove, HoldAgain, Purpose, SaveEntry, Sent, Write
@@ -49,8 +49,8 @@ class Outbox:
     def endorsement(self, now: float) -> Signed:
         return self._once(Purpose.ENDORSE, lambda: self._writer.say(Endorse()), now)
 
-    def report(self, results: Sequence[Result], now: float) -> Signed:
-        return self._once(Purpose.REPORT, lambda: self._writer.say(Report(tuple(results))), now)
+    def report(self, results: Sequence[ReportedEffect], now: float) -> Signed:
+        return self._once(Purpose.REPORT, lambda: self._writer.say(EffectsReport(tuple(results))), now)
 
     def timeout(self, now: float) -> Signed:
         """A timeout of this turn that is not in the log yet. They commit us to nothing, so none is saved."""

@@ -5,7 +5,15 @@ from datetime import UTC, datetime, timedelta
 
 from social_harness import Norm
 from social_harness._clock import now
-from social_harness._conversation import Asker, Replica, Report, Result, Terms, Writer, write_opening
+from social_harness._conversation import (
+    Asker,
+    EffectsReport,
+    Replica,
+    ReportedEffect,
+    Terms,
+    Writer,
+    write_opening,
+)
 from social_harness._times import stamp
 from social_harness.identity._keys import Key
 from social_harness.institutions import Transcript
@@ -85,7 +93,10 @@ class Table:
         return self
 
     def report(self, member, status="applied"):
-        self.say(member, Report(tuple(Result(due.do, status) for due in self.fold.effects(pid(member)))))
+        self.say(
+            member,
+            EffectsReport(tuple(ReportedEffect(due.do, status) for due in self.fold.effects(pid(member)))),
+        )
 
     def branch(self):
         """The same history so far, to go on differently."""

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 import pytest
 
 from social_harness import Identity, Norm
-from social_harness._conversation import Act, Report, Result
+from social_harness._conversation import Act, EffectsReport, ReportedEffect
 from social_harness.institutions import monitor, review, to_html
 from tests.institutions.scenes import CHROMIUM, browser, meeting
 from tests.institutions.table import Table
@@ -23,7 +23,7 @@ def hostile(tmp_path_factory):
     table = Table(ada, Norm.parse(text), {"members": [bo]}, params)
     table.say(ada, Act(MARKUP + ESCAPES, {ESCAPES + MARKUP: "w" * 5000}))
     table.act(bo, "reply", value={MARKUP + ESCAPES: [MARKUP]})
-    table.say(bo, Report((Result(MARKUP[:38] + ESCAPES, "applied"),)))
+    table.say(bo, EffectsReport((ReportedEffect(MARKUP[:38] + ESCAPES, "applied"),)))
     table.transcript().save(path := tmp_path_factory.mktemp("viewer") / "<b>\x1b[2J.jsonl")
     return path
 

@@ -17,7 +17,7 @@ from unittest.mock import patch
 import anyio
 
 from social_harness import Error, Identity, VirtualClock
-from social_harness._conversation import Act, Replica, Report, Result, Writer
+from social_harness._conversation import Act, EffectsReport, Replica, ReportedEffect, Writer
 from social_harness.firewall._claim import Claim
 from social_harness.institutions import Evidence, review
 from social_harness.messaging._internal import Log
@@ -114,7 +114,7 @@ def unwanted_slot(fold, writer, me):
 
 def broken_promise(fold, writer, me):
     if fold.end:
-        return [Report((Result("book", "declined"),))]
+        return [EffectsReport((ReportedEffect("book", "declined"),))]
     return [Act("available", {"free": SLOTS[:3]})], False
 
 

@@ -28,10 +28,10 @@ from typing import Any
 from social_harness._conversation import (
     FORMAT,
     VERSION,
-    Event,
     Export,
     Footer,
     Header,
+    Judged,
     Line,
     Openings,
     Replica,
@@ -94,7 +94,7 @@ class Auditor:
         source: Source | TranscriptLines,
         contacts: Contacts | None = None,
         relays: Iterable[str] = (),
-        watch: Callable[[Replica, Line, Event | None], None] | None = None,
+        watch: Callable[[Replica, Line, Judged | None], None] | None = None,
     ) -> None:
         if not isinstance(source, Transcript | TranscriptLines | str | PathLike):
             hint = "give a path, or an outcome's `transcript`"

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from social_harness._conversation import BODIES, Act, Commit, Event, Replica, Secret
+from social_harness._conversation import BODIES, Act, Commit, Judged, Replica, Secret
 from social_harness._errors import Invalid
 from social_harness._json import decode
 from social_harness.firewall._internal import PRIOR
@@ -38,7 +38,7 @@ class Examiner:
         self.replica = replica
         self._duties = DutyJudge[Secret]() if has_duties(replica.norm) else None
 
-    def apply(self, record: Record, opened: Sequence[Secret] = ()) -> tuple[Event, Proof | None]:
+    def apply(self, record: Record, opened: Sequence[Secret] = ()) -> tuple[Judged, Proof | None]:
         """Like `Replica.apply`, and also gives what the entry proves, if anything."""
         replica = self.replica
         # An act is judged as things stood when it was made, and taking it in may end the visit.

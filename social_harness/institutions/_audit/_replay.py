@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from social_harness._conversation import Event, Line, Replica, Source, TranscriptLines
+from social_harness._conversation import Judged, Line, Replica, Source, TranscriptLines
 from social_harness._errors import Invalid
 from social_harness.identity import Card, Contacts, Signed
 from social_harness.institutions._audit._auditor import Audit, Auditor
@@ -101,7 +101,7 @@ class ReplayBuilder:
         self._visit: int | None = -1  # -1 before the opening, and None after the end
         self._floor: list[str] = []
 
-    def __call__(self, replica: Replica, line: Line, event: Event | None) -> None:
+    def __call__(self, replica: Replica, line: Line, event: Judged | None) -> None:
         """Add an entry to the current stage, and begin a new stage if the entry closed the step."""
         self.replica = replica
         fold = replica.fold
@@ -142,7 +142,7 @@ class ReplayBuilder:
         )
 
 
-def _logged(replica: Replica, event: Event) -> Logged:
+def _logged(replica: Replica, event: Judged) -> Logged:
     """An event of the replica's as plain data."""
     act = event.act
     fields = event.fields
