@@ -51,6 +51,7 @@ class Recollection:
 
     @property
     def disputed(self) -> bool:
+        """Whether more than one value has somebody behind it."""
         return sum(bool(account.origins) for account in self.accounts) > 1
 
     def __str__(self) -> str:
@@ -102,6 +103,7 @@ class ClaimMemory:
         self.close()
 
     def close(self) -> None:
+        """Close the database. A harness does this for its own memory."""
         self._store.close()
 
     def witness(self, subject: str, value: str) -> None:

@@ -21,6 +21,7 @@ class Cancellation(Statement, frozen=True):
 
     @classmethod
     def of(cls, event: str, start: datetime | str, *, lifetime: Duration = "7d") -> Self:
+        """The statement for an organiser to sign: `event`, which starts at `start`, is off."""
         return cls(event, int(moment(start).timestamp()), int(now() + seconds(lifetime)))
 
 
@@ -33,6 +34,7 @@ class Request(Wire, frozen=True):
     expires: int
 
     def grant(self, principal: Principal) -> Signed:
+        """Say yes: the principal's signature on exactly this request, for an approver to return."""
         return principal.sign(Approval(self.subject, self.expires))
 
 

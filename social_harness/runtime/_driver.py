@@ -238,7 +238,10 @@ class Driver:
                 raise
             if isinstance(error, Refused):
                 return EffectResult("declined", str(error))
-            log.exception("the handler of %s failed in %s", due.do, replica.id)
+            if may_pass(error):
+                log.error("cannot write after a day: %s is in doubt in %s (%s)", due.do, replica.id, error)
+            else:
+                log.exception("the handler of %s failed in %s", due.do, replica.id)
             return EffectResult("in doubt", f"its handler failed: {error!r}")
         return EffectResult("applied")
 

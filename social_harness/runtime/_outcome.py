@@ -56,7 +56,7 @@ class Outcome:
 
 
 class Conversation:
-    """One that we have opened. It goes on whether or not anyone waits for it."""
+    """A conversation that we have opened. It goes on whether or not anyone waits for it."""
 
     def __init__(self, id: str) -> None:
         self.id = id
@@ -64,6 +64,7 @@ class Conversation:
         self._done = anyio.Event()
 
     async def outcome(self) -> Outcome:
+        """Wait for the first outcome. If that is provisional, any second comes from `Harness.outcomes`."""
         await self._done.wait()
         if isinstance(self._result, Exception):
             raise self._result

@@ -50,6 +50,7 @@ class History(Sequence[Said]):
 
 
 async def _detached(*args: Any, **options: Any) -> Any:
+    """Stands in for the harness's functions in a turn that was made by hand, as in a test."""
     raise InputError("this turn was not made by a harness")
 
 
@@ -108,7 +109,9 @@ class Turn:
         if field not in self.acts[act]:
             raise InputError(f"the act {act!r} has no field {field!r}", hint=suggest(field, self.acts[act]))
         shape = self.acts[act][field]
-        if isinstance(shape := shape.get("items", shape), bool):
+        if isinstance(shape, Mapping):
+            shape = shape.get("items", shape)
+        if isinstance(shape, bool):  # the schemas `true` and `false` list no values
             return []
         return [shape["const"]] if "const" in shape else list(shape.get("enum", ()))
 

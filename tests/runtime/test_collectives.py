@@ -126,12 +126,13 @@ async def test_a_team_may_include_the_asker(method):
             assert (replies.values, replies.silent) == ({"Bo": "tea"}, [])
 
 
-async def test_a_schema_that_allows_any_item_lists_no_options():
+@pytest.mark.parametrize("schema", [{"type": "array", "items": True}, {}])
+async def test_a_schema_that_allows_any_item_lists_no_options(schema):
     async def agent(turn):
         return Move("reply", value=[turn.options("reply", "value")])
 
     async with society(agent, agent) as (ada, _):
-        replies = await ada.gather(["Bo"], "Anything?", reply={"type": "array", "items": True})
+        replies = await ada.gather(["Bo"], "Anything?", reply=schema)
     assert replies.values == {"Bo": [[]]}
 
 
