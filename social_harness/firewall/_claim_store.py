@@ -1,73 +1,69 @@
 """The SQLite file behind a claim memory: each agent's latest word on each subject, and our own notes."""
 
-import os
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from social_harness._errors import InputError, Refused
-from social_harness._files import FilePath, file_errors
+from social_harness._files import FilePath
 from social_harness._json import encode
+from social_harness._sqlite import Format, transaction
 from social_harness.firewall._claim import Verified, plain, verify
 from social_harness.identity import Card
 
-VERSION = 1
 CLAIMS_MAX = 100_000
 CLAIMS_PER_PRINCIPAL_MAX = 1000
 CLAIMS_PER_SUBJECT_MAX = 500
 AGENTS_PER_SUBJECT_MAX = 8  # of one principal, so that new agent keys cannot crowd other principals out
 
-_APPLICATION = 0x5348434D  # "SHCM"
 _DROP_AGENT = "DELETE FROM claims WHERE principal = ? AND agent = ?"
 # Rows are kept by agent, not by principal: once a stolen key is revoked, what it overrode counts again.
-_SCHEMA = (
+_TABLES = (
     "CREATE TABLE owner (principal TEXT)",
     "CREATE TABLE notes (subject TEXT PRIMARY KEY, value TEXT)",
     "CREATE TABLE claims (subject TEXT, principal TEXT, agent TEXT, expires INTEGER, signed BLOB,"
     " PRIMARY KEY (subject, principal, agent))",
     "CREATE INDEX by_principal ON claims (principal)",
-    f"PRAGMA application_id = {_APPLICATION}",
-    f"PRAGMA user_version = {VERSION}",
+)
+_FORMAT = Format(
+    "claim memory",
+    application_id=0x5348434D,  # "SHCM"
+    version=1,
+    tables=_TABLES,
+    if_lost="; or move it away, and the agent forgets the claims and notes in it",
 )
 
 
 class ClaimStore:
-    """Whatever a method writes is durable when it returns. Any thread may call."""
+    """Stores claims and notes. Whatever a method writes is durable when it returns. Any thread may call."""
 
     def __init__(self, path: FilePath | None, owner: str) -> None:
-        self._path, self._lock = path, threading.RLock()
-        if path is not None:
-            with file_errors(path, "open"):
-                Path(path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                if not Path(path).is_file():  # closing a second descriptor would drop SQLite's locks
-                    os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-        name = ":memory:" if path is None else Path(path).absolute()
-        try:
-            self._db = sqlite3.connect(name, isolation_level=None, check_same_thread=False)
-        except sqlite3.Error as error:
-            raise self._unusable(str(error)) from None
-        try:
-            self._prepare(owner)
-        except BaseException:
-            self.close()
-            raise
+        self._path = path
+        self._lock = threading.RLock()
+        self._db = _FORMAT.open(path, owner, any_thread=True)
 
     def close(self) -> None:
+        """Close the database."""
         with self._lock:
             self._db.close()
 
     def claims(self, subject: str) -> list[Verified]:
+        """Each agent's latest claim on a subject."""
         return [verify(data) for data in self._column("SELECT signed FROM claims WHERE subject = ?", subject)]
 
     def subjects(self) -> list[str]:
+        """Every subject that has a claim or a note."""
         return self._column("SELECT subject FROM claims UNION SELECT subject FROM notes")
 
     def add(self, new: Verified, at: float, revoked: Callable[[Card], bool]) -> bool:
-        """Whether it was news. Raises `Refused` at a limit, since evicting would let a flood erase things."""
-        subject, card = plain(new.claim.subject), new.card
+        """Keep a claim in place of its agent's earlier one, and return whether it was news.
+
+        Raises `Refused` at a limit, since evicting would let a flood erase things.
+        """
+        subject = plain(new.claim.subject)
+        card = new.card
         with self._transaction():
             siblings = [old for old in self.claims(subject) if old.card.principal == card.principal]
             replaced = next((old for old in siblings if old.card.agent == card.agent), None)
@@ -84,9 +80,11 @@ class ClaimStore:
         return True
 
     def note(self, subject: str) -> str | None:
+        """Our own note on a subject."""
         return next(iter(self._column("SELECT value FROM notes WHERE subject = ?", subject)), None)
 
     def set_note(self, subject: str, value: str | None) -> None:
+        """Replace our own note on a subject, or with None remove it."""
         if value is None:
             self._column("DELETE FROM notes WHERE subject = ?", subject)
             return
@@ -96,11 +94,13 @@ class ClaimStore:
                 raise Refused(f"the claim memory is at its limit of {CLAIMS_PER_PRINCIPAL_MAX:,} notes")
 
     def forget(self, subject: str) -> None:
+        """Remove the claims and the note on a subject."""
         with self._transaction():
             self._column("DELETE FROM claims WHERE subject = ?", subject)
             self.set_note(subject, None)
 
     def _make_room(self, subject: str, principal: str, at: float, revoked: Callable[[Card], bool]) -> None:
+        """At a limit, drop claims that are expired or revoked. Raises `Refused` if that is not enough."""
         if not self._full(subject, principal):
             return
         self._column("DELETE FROM claims WHERE expires <= ?", at)
@@ -111,6 +111,7 @@ class ClaimStore:
             raise Refused(f"the claim memory is at its limit of {limit}")
 
     def _full(self, subject: str, principal: str) -> str | None:
+        """The limit that one more claim would pass, if any."""
         for limit, what, where, *args in (
             (CLAIMS_PER_SUBJECT_MAX, "claims on one subject", "subject=?", subject),
             (CLAIMS_PER_PRINCIPAL_MAX, "claims from one principal", "principal=?", principal),
@@ -120,36 +121,21 @@ class ClaimStore:
                 return f"{limit:,} {what}"
         return None
 
-    def _prepare(self, owner: str) -> None:
-        with self._transaction():
-            if not self._column("SELECT 1 FROM sqlite_master"):
-                for statement in _SCHEMA:
-                    self._column(statement)
-                self._column("INSERT INTO owner VALUES (?)", owner)
-        if self._column("PRAGMA application_id") != [_APPLICATION]:
-            raise self._unusable("it is another kind of database")
-        if (version := self._column("PRAGMA user_version")[0]) != VERSION:
-            cause = f"claim memory version {version} is unknown"
-            raise InputError(cause, place=self._path, hint="upgrade social-harness")
-        if self._column("SELECT principal FROM owner") != [owner]:
-            raise self._unusable("it is another principal's")
-
     def _column(self, query: str, *args: object) -> list[Any]:
-        try:
-            with self._lock:
-                return [row[0] for row in self._db.execute(query, args)]
-        except sqlite3.Error as error:
-            raise self._unusable(str(error)) from None
+        """Run a statement, and return the first column of its rows."""
+        with self._using():
+            return [row[0] for row in self._db.execute(query, args)]
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
-        with self._lock:
-            self._column("BEGIN IMMEDIATE")
-            try:
-                yield
-                self._column("COMMIT")
-            finally:
-                self._db.rollback()
+        with self._using(), transaction(self._db):
+            yield
 
-    def _unusable(self, cause: str) -> InputError:
-        return InputError(f"cannot use the claim memory: {cause}", place=self._path)
+    @contextmanager
+    def _using(self) -> Iterator[None]:
+        """Have the database to ourselves, and turn its failures into errors that say what to do."""
+        try:
+            with self._lock, _FORMAT.explained(self._path):
+                yield
+        except sqlite3.ProgrammingError as error:  # such as a use after `close`
+            raise InputError(f"cannot use the claim memory: {error}", place=self._path) from None
