@@ -19,6 +19,7 @@ from social_harness import _telemetry
 from social_harness._clock import VirtualClock
 from social_harness._errors import Error, InputError, Invalid
 from social_harness._json import decode, encode, object_in
+from social_harness._net import is_loopback
 from social_harness._text import printable
 from social_harness._times import Duration, seconds
 from social_harness.models._strict import Schema, restore, strict
@@ -26,7 +27,6 @@ from social_harness.models._strict import Schema, restore, strict
 RESPONSE_BYTES_MAX = 1 << 20
 
 _TRANSIENT = {408, 409, 429, 500, 502, 503, 504, 529}  # statuses that a later try may not get
-_NEVER_PROXIED = {"localhost", "127.0.0.1", "::1"}  # other hosts follow the environment's proxy settings
 
 
 class ModelError(Error):
@@ -193,7 +193,7 @@ class Model:
         if self._key:
             headers["Authorization"] = f"Bearer {self._key}"
         timeout = httpx.Timeout(None, connect=10)
-        proxied = self._url.host not in _NEVER_PROXIED
+        proxied = not is_loopback(self._url.host)  # other hosts follow the environment's proxy settings
         async with (
             httpx.AsyncClient(verify=_tls(), timeout=timeout, trust_env=proxied) as client,
             client.stream("POST", self._url, content=encode(request), headers=headers) as response,

@@ -37,11 +37,11 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def endpoint(*script):
+def endpoint(*script, host="127.0.0.1"):
     """Gives the responses in order, and the last from then on. A function is called with the request."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+    with ThreadingHTTPServer((host, 0), _Handler) as server:
         server.script, server.requests = list(script), []
-        server.url = f"http://127.0.0.1:{server.server_port}/v1"
+        server.url = f"http://{host}:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         try:
             yield server

@@ -1,4 +1,5 @@
 import socket
+import sys
 import time
 import traceback
 
@@ -39,6 +40,15 @@ async def test_base_urls_as_people_write_them(suffix, query):
     with endpoint(OK) as server:
         await Model("tiny", f" {server.url}{suffix} ").ask("?", SCHEMA)
     assert server.requests[0]["path"] == f"/v1/chat/completions{query}"
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS has only one loopback address")
+async def test_a_key_for_any_loopback_address_is_kept_from_the_proxy(monkeypatch):
+    with endpoint(OK, host="127.0.1.1") as server, endpoint(OK) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
+        monkeypatch.setenv("no_proxy", "")
+        await Model("tiny", server.url, KEY).ask("?", SCHEMA)
+    assert (len(server.requests), proxy.requests) == (1, [])
 
 
 async def test_schemas_are_made_strict_and_replies_restored():
