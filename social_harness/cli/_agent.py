@@ -2,10 +2,9 @@
 
 import json
 import logging
-import signal
-import sys
 from collections import deque
 from datetime import datetime, timedelta, tzinfo
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,6 +18,7 @@ from social_harness._text import printable
 from social_harness._times import moment, seconds, stamp
 from social_harness.cli._approvals import localised
 from social_harness.cli._id import HomeOption
+from social_harness.cli._stopping import run_until_stopped
 from social_harness.daily import Home, open_harness
 from social_harness.daily._internal import Errand, Record, send_errand, wait_for_record
 
@@ -40,7 +40,7 @@ def run(home: HomeOption = None) -> None:
     logger.addHandler(handler := _Commentary(folder.zone()))
     logging.getLogger("social_harness.history").setLevel(logging.INFO)
     try:
-        anyio.run(_serve, folder)
+        run_until_stopped(partial(_serve, folder))
     finally:
         logger.removeHandler(handler)
 
@@ -49,10 +49,7 @@ async def _serve(home: Home) -> None:
     async with open_harness(home) as harness:
         name, relays = printable(harness.identity.card.name), ", ".join(home.relay().urls)
         err.out(f"The agent of {name} is running, with the relay {relays}. Ctrl-C stops it.")
-        if sys.platform == "win32":
-            await anyio.sleep_forever()
-        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-            await anext(signals)
+        await anyio.sleep_forever()
 
 
 @app.command()

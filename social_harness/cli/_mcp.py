@@ -1,15 +1,15 @@
 """`social-harness mcp`: an MCP host acts as the agent, over standard input and output."""
 
 import logging
-import signal
+from functools import partial
 from typing import Annotated
 
-import anyio
 import typer
 
 from social_harness._shell import new_app
 from social_harness.adapters import McpHost
 from social_harness.cli._id import HomeOption
+from social_harness.cli._stopping import run_until_stopped
 from social_harness.daily import Home, open_harness
 
 app = new_app()
@@ -25,12 +25,7 @@ def mcp(
         print(McpHost.skill(), end="")
         return
     logging.basicConfig(format="%(levelname)s: %(message)s")
-    # Reading standard input cannot be cancelled, so Ctrl-C would hang. The journal makes a dead stop safe.
-    before = signal.signal(signal.SIGINT, signal.SIG_DFL)
-    try:
-        anyio.run(_serve, Home(home))
-    finally:
-        signal.signal(signal.SIGINT, before)
+    run_until_stopped(partial(_serve, Home(home)))
 
 
 async def _serve(home: Home) -> None:
