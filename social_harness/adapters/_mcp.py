@@ -118,8 +118,9 @@ class _HostInbox:
             self.add_outcome(outcome.id, _describe_outcome(outcome))
 
     def add_outcome(self, conversation: str, outcome: ToolResult) -> None:
-        """Keep an outcome as unread. Beyond `OUTCOMES_MAX`, the oldest is forgotten."""
+        """Keep an outcome as unread, in place of a provisional one. Past `OUTCOMES_MAX` the oldest goes."""
         self.running.discard(conversation)
+        self.outcomes.pop(conversation, None)
         self.outcomes[conversation] = {"conversation": conversation, **outcome}
         self.unread[conversation] = None
         if len(self.outcomes) > OUTCOMES_MAX:
@@ -306,4 +307,5 @@ def _describe_turn(ticket: str, turn: Turn) -> ToolResult:
 
 def _describe_outcome(outcome: Outcome) -> ToolResult:
     shown = ("status", "norm", "end", "why", "opener", "roles", "params", "history", "effects", "reports")
-    return {name: getattr(outcome, name) for name in shown}
+    described = {name: getattr(outcome, name) for name in shown}
+    return described | {"provisional": True} if outcome.provisional else described

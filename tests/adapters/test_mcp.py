@@ -8,6 +8,7 @@ import pytest
 from social_harness import Move, Principal, adapters
 from tests.adapters.meetings import SLOTS, booked, busy_at, call, group, play, sensible
 from tests.adapters.runtimes import need
+from tests.recovery.town import BOUND, FOUR, MINUTE, THREE, Town
 
 pytestmark = pytest.mark.slow
 
@@ -183,3 +184,30 @@ async def test_bad_arguments_get_their_cause(tool, arguments, cause):
         await call(client, "open_conversation", **MEETING)
         turn = await call(client, "wait_for_turn")
         assert sensible(turn["schema"]["anyOf"])["act"] == "book"
+
+
+async def test_a_provisional_outcome_is_marked_and_the_end_that_turns_up_replaces_it(tmp_path):
+    need("mcp")
+    from mcp import Client
+
+    town, host = Town(tmp_path), adapters.McpHost()
+    ada, bo = town.person("Ada"), town.person("Bo")
+    async with (
+        ada.harness(ada.after(MINUTE)) as hers,
+        bo.harness(host) as his,
+        host.serve(his) as server,
+        Client(server) as client,
+    ):
+        await hers.start("group-meeting", roles={"invitees": ["Bo"]}, params={"slots": [THREE, FOUR]})
+        turn = await call(client, "wait_for_turn")
+        free = {"act": "available", "free": ["2030-03-05T15:00:00Z", "2030-03-05T16:00:00Z"]}
+        await call(client, "submit_move", turn=turn["turn"], move=free)
+        bo.network.cut()
+        await anyio.sleep(2 * BOUND)
+        first = await call(client, "wait_for_turn")
+        assert (first["status"], first["provisional"]) == ("abandoned", True)
+        bo.network.heal()
+        await anyio.sleep(5 * MINUTE)
+        second = await call(client, "wait_for_turn")
+        assert second["end"] == "booked" and "provisional" not in second
+        assert await call(client, "read_outcome", conversation=first["conversation"]) == second
