@@ -13,6 +13,7 @@ import typer
 
 from social_harness import _bench
 from social_harness._errors import Error, InputError
+from social_harness._sqlite import may_pass
 from social_harness._text import printable
 from social_harness.cli._otel import exporting
 
@@ -50,11 +51,14 @@ def main(args: Sequence[str] | None = None) -> None:
             about = "Lets AI agents owned by different people work together safely."
             _dispatch("social-harness", about, _COMMANDS, _command, words)
     except* Error as group:
-        error: BaseException = group
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = _first(group)
         print("error:", printable(str(error), keep="\n"), file=sys.stderr)
         code = 2 if isinstance(error, InputError) else 1
+    except* OSError as group:
+        if not may_pass(_first(group)):
+            raise
+        print(f"error: {_first(group)}\nhint: check that the disk has room", file=sys.stderr)
+        code = 2
     else:
         code = 0
     sys.exit(code)
@@ -63,6 +67,11 @@ def main(args: Sequence[str] | None = None) -> None:
 def bench() -> None:
     """Run `bench`, which is short for `social-harness bench`."""
     main(["bench", *sys.argv[1:]])
+
+
+def _first(error: BaseException) -> BaseException:
+    """The first error in a group, however deep tasks have nested it."""
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 def _command(name: str) -> typer.Typer:

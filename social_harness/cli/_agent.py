@@ -1,8 +1,9 @@
-"""`social-harness agent`: run a person's agent, give it errands, and read what it did."""
+"""`social-harness agent`: run a person's agent, ask it to open conversations, and read what it did."""
 
 import json
 import logging
 from collections import deque
+from contextlib import suppress
 from datetime import datetime, timedelta, tzinfo
 from functools import partial
 from pathlib import Path
@@ -20,7 +21,7 @@ from social_harness.cli._approvals import localised
 from social_harness.cli._id import HomeOption
 from social_harness.cli._stopping import run_until_stopped
 from social_harness.daily import Home, open_harness
-from social_harness.daily._internal import Errand, Record, send_errand, wait_for_record
+from social_harness.daily._internal import HistoryRecord, OpenRequest, request_opening, wait_for_record
 
 app = new_app("Run your agent, ask it for a meeting, and read what it did.")
 
@@ -36,8 +37,10 @@ Meeting = Annotated[str, typer.Argument(help="A meeting that you organised, by i
 @app.command()
 def run(home: HomeOption = None) -> None:
     """Take part in conversations until stopped. A later run goes on where this one left off."""
-    folder, logger = Home(home), logging.getLogger("social_harness")
-    logger.addHandler(handler := _Commentary(folder.zone()))
+    folder = Home(home)
+    logger = logging.getLogger("social_harness")
+    handler = _Commentary(folder.zone())
+    logger.addHandler(handler)
     logging.getLogger("social_harness.history").setLevel(logging.INFO)
     try:
         run_until_stopped(partial(_serve, folder))
@@ -47,7 +50,8 @@ def run(home: HomeOption = None) -> None:
 
 async def _serve(home: Home) -> None:
     async with open_harness(home) as harness:
-        name, relays = printable(harness.identity.card.name), ", ".join(home.relay().urls)
+        name = printable(harness.identity.card.name)
+        relays = ", ".join(home.relay().urls)
         err.out(f"The agent of {name} is running, with the relay {relays}. Ctrl-C stops it.")
         await anyio.sleep_forever()
 
@@ -71,8 +75,10 @@ def meet(
     folder = Home(home)
     params = {"title": title, "minutes": minutes, "within": int(seconds(within))}
     params |= {} if quorum is None else {"quorum": quorum}
-    errand = Errand("group-meeting", {"invitees": names}, params, brief, _window(folder, start, end), slots)
-    _do(folder, errand, "booked", wait, as_json)
+    request = OpenRequest(
+        "group-meeting", {"invitees": names}, params, brief, _window(folder, start, end), slots
+    )
+    _open_and_report(folder, request, "booked", wait, as_json)
 
 
 @app.command()
@@ -90,13 +96,8 @@ def move(
     folder = Home(home)
     roles, params, booked = _booking(folder, meeting, within)
     params |= {"old": booked["slot"], "title": booked["title"]}
-    _do(
-        folder,
-        Errand("reschedule", roles, params, "", _window(folder, start, end), slots),
-        "moved",
-        wait,
-        as_json,
-    )
+    request = OpenRequest("reschedule", roles, params, "", _window(folder, start, end), slots)
+    _open_and_report(folder, request, "moved", wait, as_json)
 
 
 @app.command()
@@ -110,7 +111,9 @@ def cancel(
     """Cancel a meeting for everyone. Your agent then asks for your approval."""
     folder = Home(home)
     roles, params, booked = _booking(folder, meeting, within)
-    _do(folder, Errand("cancel", roles, params | {"slot": booked["slot"]}), "cancelled", wait, as_json)
+    _open_and_report(
+        folder, OpenRequest("cancel", roles, params | {"slot": booked["slot"]}), "cancelled", wait, as_json
+    )
 
 
 @app.command("open")
@@ -131,7 +134,7 @@ def open_(
         roles.setdefault(name, []).append(member)
     params = {name: _value(text) for name, text in map(_pair, param or [])}
     source = str(Path(norm).absolute()) if norm.lower().endswith(".toml") else norm
-    _do(Home(home), Errand(source, roles, params, brief), None, wait, as_json)
+    _open_and_report(Home(home), OpenRequest(source, roles, params, brief), None, wait, as_json)
 
 
 @app.command()
@@ -142,16 +145,20 @@ def history(
 ) -> None:
     """Print what your agent did and refused, oldest first."""
     folder = Home(home)
-    zone, records = folder.zone(), list(deque(folder.history, last))
+    zone = folder.zone()
+    records = list(deque(folder.history, last))
     if as_json:
         print_json({"history": records})
     else:
         out.out("\n".join(_describe(record, zone) for record in records) or "Nothing has happened yet.")
 
 
-def _do(home: Home, errand: Errand, wanted: str | None, wait: bool, as_json: bool) -> None:
-    zone, conversation = home.zone(), anyio.run(send_errand, home, errand)
-    err.out(f"Opened {conversation[:8]}." + " Waiting; if you stop this command, your agent goes on." * wait)
+def _open_and_report(home: Home, request: OpenRequest, wanted: str | None, wait: bool, as_json: bool) -> None:
+    """Have the agent open a conversation, and print its outcome. Any end but a `wanted` one exits 1."""
+    zone = home.zone()
+    conversation = anyio.run(request_opening, home, request)
+    waiting = " Waiting; if you stop this command, your agent goes on." if wait else ""
+    err.out(f"Opened {conversation[:8]}.{waiting}")
     if not wait:
         if as_json:
             print_json({"conversation": conversation})
@@ -166,6 +173,7 @@ def _do(home: Home, errand: Errand, wanted: str | None, wait: bool, as_json: boo
 
 
 def _window(home: Home, start: str | None, end: str | None) -> tuple[str, str]:
+    """The window that --from and --to mean, without any part that is past."""
     zone = home.zone()
     present = datetime.fromtimestamp(now(), zone)
     try:
@@ -209,8 +217,11 @@ def _value(text: str) -> Any:
         return text
 
 
-def _describe(record: Record, zone: tzinfo) -> str:
+def _describe(record: HistoryRecord, zone: tzinfo) -> str:
+    """A record as the owner reads it, with times on their own clock."""
     lines = [f"{record.conversation[:8]} {record.text}".strip()]
+    if record.provisional:
+        lines.append("provisional: the relay was out of reach; if more turns up, the history will show it")
     if not record.effects:  # then what was said is the result, or explains why there is none
         lines += [f"{said.member} {said.act}{_details(said.fields)}" for said in record.acts]
     for change in record.effects:
@@ -241,8 +252,9 @@ class _Commentary(logging.Handler):
         self._zone = zone
 
     def emit(self, logged: logging.LogRecord) -> None:
-        if record := getattr(logged, "record", None):
-            out.out(_describe(record, self._zone))
-        else:
-            cause = f": {logged.exc_info[1]!r}" if logged.exc_info else ""
-            err.out(printable(f"{logged.levelname.lower()}: {logged.getMessage()}{cause}"))
+        with suppress(OSError):  # the output may go to a disk that is full
+            if record := getattr(logged, "record", None):
+                out.out(_describe(record, self._zone))
+            else:
+                cause = f": {logged.exc_info[1]!r}" if logged.exc_info else ""
+                err.out(printable(f"{logged.levelname.lower()}: {logged.getMessage()}{cause}"))

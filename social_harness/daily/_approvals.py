@@ -1,17 +1,20 @@
 """What the agent is waiting to be allowed."""
 
 import hashlib
+from functools import partial
 from pathlib import Path
 
 from social_harness._clock import now
 from social_harness._errors import InputError
 from social_harness._json import Wire
-from social_harness.daily._tray import Tray
+from social_harness.daily._file_queue import FileQueue, when_there_is_room
 from social_harness.firewall import Request
 from social_harness.identity import Principal, Signed
 
 
-class _Decision(Wire, frozen=True):
+class _ApprovalAnswer(Wire, frozen=True):
+    """The answer to a request. Without an approval it is a denial."""
+
     approval: Signed | None = None
 
 
@@ -22,37 +25,43 @@ class Approvals:
     """
 
     def __init__(self, folder: Path) -> None:
-        self._tray = Tray(folder, Request, _Decision)
+        self._queue = FileQueue(folder, Request, _ApprovalAnswer)
 
     async def __call__(self, request: Request) -> Signed | None:
+        """Put the request where `waiting` finds it, and return the grant, or None for a denial."""
         id = self.id(request)
-        self._tray.ask(id, request)
+        await when_there_is_room(partial(self._queue.ask, id, request))
         try:
-            return (await self._tray.wait(id)).approval
+            return (await self._queue.wait(id)).approval
         finally:
-            self._tray.clear(id)
+            self._queue.clear(id)
 
     @staticmethod
     def id(request: Request) -> str:
-        """It covers what the person reads, so an id that they type cannot come to mean something else."""
+        """The short name by which a person answers a request.
+
+        It covers what they read, so an id that they type cannot come to mean something else.
+        """
         return hashlib.sha256(repr((request.subject, request.summary)).encode()).hexdigest()[:10]
 
     def waiting(self) -> dict[str, Request]:
-        """By id, the most urgent first."""
-        requests = (self._tray.question(id) for id in self._tray.unanswered())
+        """The requests that can still be answered, by id, the most urgent first."""
+        requests = (self._queue.question(id) for id in self._queue.unanswered())
         current = [request for request in requests if request and request.expires > now()]
         return {self.id(request): request for request in sorted(current, key=lambda each: each.expires)}
 
     def grant(self, id: str, principal: Principal) -> Request:
+        """Sign a waiting request with the principal's key, and return it."""
         request = self._find(id)
         if request.principal != principal.id:
             raise InputError("this request is for another principal's key")
-        self._tray.answer(self.id(request), _Decision(request.grant(principal)))
+        self._queue.answer(self.id(request), _ApprovalAnswer(request.grant(principal)))
         return request
 
     def deny(self, id: str) -> Request:
+        """Say no to a waiting request, and return it."""
         request = self._find(id)
-        self._tray.answer(self.id(request), _Decision())
+        self._queue.answer(self.id(request), _ApprovalAnswer())
         return request
 
     def _find(self, id: str) -> Request:

@@ -18,6 +18,8 @@ commitments = true  # ask me before promising my time to a meeting that someone 
 
 
 class CalendarConfig(msgspec.Struct):
+    """The table `[calendar]`: a file or a CalDAV address, and its owner's zone and hours."""
+
     zone: str
     file: str = ""
     url: str = ""
@@ -32,6 +34,8 @@ class CalendarConfig(msgspec.Struct):
 
 
 class ModelConfig(msgspec.Struct):
+    """The table `[model]` or `[screen]`: a model at an OpenAI-compatible endpoint."""
+
     name: str
     base_url: str
     api_key_env: str = ""
@@ -41,6 +45,8 @@ class ModelConfig(msgspec.Struct):
 
 
 class Config(msgspec.Struct):
+    """The whole of `agent.toml`. `docs/daily-use.md` explains each key."""
+
     relay: list[str]
     relay_key: str | None = None
     relay_ca: str | None = None
@@ -58,6 +64,8 @@ class Config(msgspec.Struct):
 
 
 def first_config(relay: str, calendar: str, zone: str, hours: str, email: str) -> str:
+    """The text of a new user's `agent.toml`."""
+
     def quoted(text: str) -> str:
         return encode(text).decode()
 
@@ -79,7 +87,7 @@ email = {quoted(email)}  # invitations that this address declined take no time
 
 
 def secret(variable: str) -> str:
-    """Secrets stay out of the file, which only names the environment variable that holds each."""
+    """The value of the environment variable that a setting names, which keeps a secret out of the file."""
     if variable and not os.environ.get(variable):
         hint = "a key that ends in _env names an environment variable; set that variable"
         raise InputError(f"the variable that begins {variable[:6]!r} is not set", hint=hint)

@@ -12,9 +12,10 @@ from social_harness._clock import now
 from social_harness._errors import InputError
 from social_harness._files import file_errors
 from social_harness._json import Wire
+from social_harness._sqlite import may_pass
 from social_harness._text import printable
 from social_harness._times import stamp
-from social_harness.daily._tray import pack, unpack
+from social_harness.daily._file_queue import pack, unpack
 from social_harness.firewall import Verdict
 from social_harness.runtime import Outcome
 
@@ -23,20 +24,24 @@ Kind = Literal["conversation", "asked", "granted", "denied", "refused"]
 log = logging.getLogger("social_harness.history")
 
 
-class Change(Wire, frozen=True):
+class RecordedEffect(Wire, frozen=True):
+    """One of our effects, and what became of it."""
+
     do: str
     args: dict[str, Any]
     status: str
     why: str = ""
 
 
-class Act(Wire, frozen=True):
+class RecordedAct(Wire, frozen=True):
+    """One thing that a member said."""
+
     member: str
     act: str
     fields: dict[str, Any]
 
 
-class Record(Wire, frozen=True, omit_defaults=False):
+class HistoryRecord(Wire, frozen=True, omit_defaults=False):
     """One line of the history. All but the first three fields are for a finished conversation."""
 
     at: str
@@ -44,25 +49,35 @@ class Record(Wire, frozen=True, omit_defaults=False):
     text: str
     conversation: str = ""
     end: str | None = None
+    provisional: bool = False  # the relay was out of reach, so a later record may replace this one
     opener: str = ""
     ours: bool = False  # whether we opened it
-    acts: tuple[Act, ...] = ()
-    effects: tuple[Change, ...] = ()
+    acts: tuple[RecordedAct, ...] = ()
+    effects: tuple[RecordedEffect, ...] = ()
     verdicts: tuple[str, ...] = ()  # where the firewall did not simply allow
     reports: dict[str, list[tuple[str, str]]] = msgspec.field(default_factory=dict)
     transcript: str = ""  # stored relative to the folder, which may move
 
 
-class History:
-    """An append-only file of records, and a transcript for each conversation. The agent alone writes it."""
+class HistoryFile:
+    """An append-only file of records, and a transcript for each conversation. The agent alone writes it.
+
+    A conversation can be recorded again: after a crash, or when more turns up after a provisional
+    outcome. Its last record is the truth.
+    """
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._path = folder.absolute(), folder / "history.jsonl"
+        self._folder = folder.absolute()
+        self._path = folder / "history.jsonl"
 
-    def __iter__(self) -> Iterator[Record]:
-        return (record for record, _ in self.after(0))
+    def __iter__(self) -> Iterator[HistoryRecord]:
+        """The records in order, without those that a later one has replaced."""
+        last = {record.conversation: end for record, end in self.after(0)}
+        for record, end in self.after(0):
+            if not record.conversation or end >= last.get(record.conversation, 0):
+                yield record
 
-    def after(self, offset: int) -> Iterator[tuple[Record, int]]:
+    def after(self, offset: int) -> Iterator[tuple[HistoryRecord, int]]:
         """The records from that byte on, each with the offset of the next."""
         if not self._path.exists():
             return
@@ -70,44 +85,56 @@ class History:
             file.seek(offset)
             for line in file:
                 if line.rstrip().endswith(b"}}"):  # any other was cut off by a crash, or is being written
-                    record = unpack(line, Record, f"{self._path} at byte {offset}")
+                    record = unpack(line, HistoryRecord, f"{self._path} at byte {offset}")
                     yield self._located(record), offset + len(line)
                 offset += len(line)
 
-    def find(self, conversation: str) -> Record | None:
-        """The record of the conversation whose id begins so."""
+    def find(self, conversation: str) -> HistoryRecord | None:
+        """The last record of the conversation whose id begins so."""
         start = conversation.strip().lower()
-        found = {r.conversation: r for r in self if r.conversation and r.conversation.startswith(start)}
+        records = (record for record, _ in self.after(0) if record.conversation)
+        found = {record.conversation: record for record in records if record.conversation.startswith(start)}
         if len(found) > 1:
             raise InputError(f"{len(found)} conversations begin with {start!r}", hint="give more of the id")
         return next(iter(found.values()), None)
 
     def note(self, kind: Kind, text: str) -> None:
-        self._append(Record(stamp(now()), kind, text))
+        """Record something other than a conversation. On a full disk it is only logged."""
+        try:
+            self._append(HistoryRecord(stamp(now()), kind, text))
+        except InputError as error:
+            if not may_pass(error):
+                raise
+            log.warning("%s (not recorded: %s: %s)", printable(text), error.place, error.cause)
 
     def finished(self, outcome: Outcome, verdicts: Iterable[Verdict], me: str) -> None:
+        """Record a conversation and save its transcript. If this fails it can be repeated."""
         transcript = ""
         if outcome.status != "declined":  # or strangers could fill the disk
-            path = self._folder / (transcript := f"transcripts/{outcome.id}.jsonl")
+            transcript = f"transcripts/{outcome.id}.jsonl"
+            path = self._folder / transcript
             with file_errors(path.parent, "write"):
                 path.parent.mkdir(mode=0o700, exist_ok=True)
             outcome.transcript.save(path)
         title = f' "{outcome.params["title"]}"' if outcome.params.get("title") else ""
         result = f"{outcome.end or outcome.status}. {outcome.why}"
         text = f"{outcome.norm}{title}, opened by {outcome.opener}: {result}"
-        effects = (Change(e.do, msgspec.to_builtins(dict(e.args)), e.status, e.why) for e in outcome.effects)
+        effects = (
+            RecordedEffect(e.do, msgspec.to_builtins(dict(e.args)), e.status, e.why) for e in outcome.effects
+        )
         notable = (f"{v.gate} {v.decision}: {v.reason}" for v in verdicts if v.decision != "allowed")
         self._append(
-            Record(
+            HistoryRecord(
                 stamp(now()),
                 "conversation",
                 text.strip(),
                 conversation=outcome.id,
                 end=outcome.end,
+                provisional=outcome.provisional,
                 opener=outcome.opener,
                 ours=outcome.opener == me,
                 acts=tuple(
-                    Act(s.member, s.act, msgspec.to_builtins(dict(s.fields))) for s in outcome.history
+                    RecordedAct(s.member, s.act, msgspec.to_builtins(dict(s.fields))) for s in outcome.history
                 ),
                 effects=tuple(effects),
                 verdicts=tuple(notable),
@@ -118,15 +145,26 @@ class History:
             )
         )
 
-    def _append(self, record: Record) -> None:
+    def _append(self, record: HistoryRecord) -> None:
+        """Add a line, whole or not at all."""
+
         def private(path: str, flags: int) -> int:
             return os.open(path, flags, 0o600)
 
-        with file_errors(self._path, "write"), open(self._path, "a+b", opener=private) as file:
-            file.seek(max(file.tell() - 1, 0))
-            file.write((b"" if file.read() in (b"", b"\n") else b" (cut off)\n") + pack(record))
+        with file_errors(self._path, "write"), open(self._path, "a+b", buffering=0, opener=private) as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(size - 1, 0))
+            after_a_crash = file.read() not in (b"", b"\n")
+            unwritten = (b" (cut off)\n" if after_a_crash else b"") + pack(record)
+            try:
+                while unwritten:
+                    unwritten = unwritten[file.write(unwritten) :]
+            except OSError:
+                file.truncate(size)
+                raise
         log.info("%s", printable(record.text), extra={"record": self._located(record)})
 
-    def _located(self, record: Record) -> Record:
+    def _located(self, record: HistoryRecord) -> HistoryRecord:
+        """The record with the full path of its transcript."""
         path = record.transcript and str(self._folder / record.transcript)
         return msgspec.structs.replace(record, transcript=path)

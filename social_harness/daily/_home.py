@@ -17,7 +17,7 @@ from social_harness._settings import load_settings
 from social_harness._text import printable
 from social_harness.daily._approvals import Approvals
 from social_harness.daily._config import POLICY, Config, ModelConfig, first_config, secret
-from social_harness.daily._history import History
+from social_harness.daily._history import HistoryFile
 from social_harness.firewall import Policy, Screen
 from social_harness.identity import Card, Contacts, Identity, Principal, Signed
 from social_harness.institutions import Institution
@@ -33,12 +33,15 @@ LOCAL_RELAY = "ws://127.0.0.1:8470"
 
 
 class Home:
-    """By default the folder that `SOCIAL_HARNESS_HOME` names, or else `~/.social-harness`."""
+    """One person's folder: keys, contacts, settings, approvals and history.
+
+    By default it is the one that `SOCIAL_HARNESS_HOME` names, or else `~/.social-harness`.
+    """
 
     def __init__(self, path: FilePath | None = None) -> None:
         self.path = Path(path or os.environ.get("SOCIAL_HARNESS_HOME") or "~/.social-harness").expanduser()
         self.approvals = Approvals(self.path / "approvals")
-        self.history = History(self.path)
+        self.history = HistoryFile(self.path)
 
     def create(
         self,
@@ -58,9 +61,13 @@ class Home:
         for text in (name.strip(), str(calendar)):
             if not text or printable(text) != text:
                 raise InputError(f"{text!r:.70} will not do as a name", hint="use ordinary characters")
-        principal, zone = Principal.generate(name.strip()), zone or local_zone()
-        identity, file = principal.agent(), Path(calendar).expanduser().absolute() if calendar else None
-        Remote(relay), Calendar(zone=zone, hours=hours)  # checked before anything is written
+        principal = Principal.generate(name.strip())
+        zone = zone or local_zone()
+        identity = principal.agent()
+        file = Path(calendar).expanduser().absolute() if calendar else None
+        # These check their settings, before anything is written.
+        Remote(relay)
+        Calendar(zone=zone, hours=hours)
         # A misspelt path must not turn into an empty calendar, so only our own is made.
         CalendarFile(file or self.path / "calendar.ics", zone=zone, email=email, create=not file)
         config = first_config(relay, str(file or "calendar.ics"), zone, hours, email)
@@ -74,18 +81,22 @@ class Home:
     # Keys and contacts.
 
     def principal(self, passphrase: str | None = None) -> Principal:
+        """The person's own key, which signs cards, approvals and revocations."""
         return Principal.load(self._needed("principal.key"), passphrase=passphrase)
 
     def identity(self) -> Identity:
+        """The agent's keys and card."""
         return Identity.load(self._agent_key)
 
     def contacts(self) -> Contacts:
+        """The saved contacts, read afresh."""
         self._needed("agent.toml")
         path = self.path / "contacts.toml"
         return Contacts.load(path) if path.exists() else Contacts()
 
     @contextmanager
     def editing_contacts(self) -> Iterator[Contacts]:
+        """The contacts, which are saved if the block succeeds."""
         yield (contacts := self.contacts())
         contacts.save(self.path / "contacts.toml")
 
@@ -113,6 +124,7 @@ class Home:
     # What `agent.toml` describes. It is read once.
 
     def relay(self) -> Remote:
+        """The relay that the agent connects to."""
         config = self._config
         with self._setting("relay"):
             return Remote(
@@ -120,6 +132,7 @@ class Home:
             )
 
     def policy(self) -> Policy:
+        """The firewall's policy, read from its file."""
         return Policy.load(self._file(self._config.policy))
 
     def zone(self) -> tzinfo:
@@ -129,6 +142,7 @@ class Home:
             return Calendar(zone=config.zone).zone if config else UTC
 
     def calendar(self) -> Calendar | None:
+        """The person's calendar, if they have one. Every call gives the same object."""
         return self._calendar
 
     def agent(self) -> Agent:
@@ -147,6 +161,7 @@ class Home:
         raise InputError("the agent has nothing to act with", place=self.path / "agent.toml", hint=hint)
 
     def screen(self) -> Screen | None:
+        """The model that screens other people's text, if there is one."""
         if not self._config.screen:
             return None
         from social_harness.models import ModelScreen
@@ -154,10 +169,12 @@ class Home:
         return ModelScreen(self._model("screen", self._config.screen))
 
     def institutions(self) -> list[Institution]:
+        """The institutions in `institutions/`, whose sanctions the agent enforces."""
         folders = sorted(self.path.glob("institutions/[!.]*"))
         return [Institution.open(folder) for folder in folders if folder.is_dir()]
 
     def brief(self) -> str:
+        """The private instruction that the agent gets in every conversation."""
         return self._config.brief
 
     @cached_property
@@ -190,6 +207,7 @@ class Home:
             )
 
     def _adapter(self, target: str) -> Agent:
+        """Load the agent that the setting `adapter` names: in a file, in a module or at an A2A address."""
         if target.lower().startswith(("http://", "https://")):
             from social_harness.adapters import a2a
 
@@ -216,6 +234,7 @@ class Home:
         return self.path / os.path.expanduser(name)  # noqa: PTH111  (`Path` raises for an unknown user)
 
     def _needed(self, name: str) -> Path:
+        """The path of a file that every home has. Raises `InputError` if it is missing."""
         with file_errors(self.path):
             if not (self.path / name).exists():
                 hint = "run `social-harness id new NAME`, or name your folder with --home"

@@ -1,6 +1,6 @@
 """What the other packages may use of `daily`, beside its public names. It is no promise to users."""
 
-from social_harness.daily._errands import Errand, send_errand, wait_for_record
-from social_harness.daily._history import Record
+from social_harness.daily._history import HistoryRecord
+from social_harness.daily._opening import OpenRequest, request_opening, wait_for_record
 
-__all__ = ["Errand", "Record", "send_errand", "wait_for_record"]
+__all__ = ["HistoryRecord", "OpenRequest", "request_opening", "wait_for_record"]

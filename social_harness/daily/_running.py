@@ -1,21 +1,24 @@
 """A harness built from a person's folder."""
 
 import logging
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
 
 from social_harness._clock import now
-from social_harness._errors import InputError, Invalid
-from social_harness.daily._errands import run_errand, running, take_errands
+from social_harness._errors import InputError, Invalid, Refused
+from social_harness.daily._file_queue import POLL_S
 from social_harness.daily._home import Home
-from social_harness.daily._tray import POLL_S
+from social_harness.daily._lock import running
+from social_harness.daily._opening import carry_out, take_requests
 from social_harness.firewall import Request
 from social_harness.identity import Card, Contacts, Signed
+from social_harness.messaging._internal import GRACE_S
 from social_harness.runtime import Agent, Harness, Outcome
+from social_harness.runtime._internal import unfinished
 
 REFRESH_S = 30
 
@@ -26,10 +29,15 @@ log = logging.getLogger("social_harness")
 async def open_harness(home: Home, agent: Agent | None = None) -> AsyncIterator[Harness]:
     """The harness that `agent run` runs, with `agent` in place of the configured one if it is given.
 
-    It asks for approvals through the folder, keeps the history, runs errands and follows the contacts file.
+    It asks for approvals through the folder, keeps the history, opens what commands ask for and follows the
+    contacts file. It stops with an `InputError` if its key is revoked, or once its card has expired and no
+    conversation is unfinished.
     """
-    identity, contacts, calendar = home.identity(), home.contacts(), home.calendar()
-    _check_card(home, identity.card, contacts)
+    identity = home.identity()
+    contacts = home.contacts()
+    calendar = home.calendar()
+    journal = home.path / "journal.db"
+    _check_card(home, identity.card, contacts, busy=journal.exists())
 
     def record(outcome: Outcome) -> None:
         home.history.finished(outcome, harness.firewall.verdicts(outcome.id), identity.card.name)
@@ -43,13 +51,20 @@ async def open_harness(home: Home, agent: Agent | None = None) -> AsyncIterator[
         effects=[calendar] if calendar else [],
         approver=partial(_ask, home),
         screen=home.screen(),
-        journal=home.path / "journal.db",
+        journal=journal,
         brief=home.brief(),
         institutions=home.institutions(),
         on_outcome=record,
     )
-    with running(home):
-        async with harness, anyio.create_task_group() as tasks:
+    with running(home), _ungrouped():
+        async with AsyncExitStack() as stack:
+            try:
+                await stack.enter_async_context(harness)
+            except Refused:  # if the card is the relay's reason, our own message says what to do
+                _check_card(home, identity.card, contacts, busy=False)
+                raise
+            _check_card(home, identity.card, contacts, busy=unfinished(harness) > 0)
+            tasks = await stack.enter_async_context(anyio.create_task_group())
             tasks.start_soon(_watch, home, harness, tasks)
             if calendar:
                 tasks.start_soon(_keep_fresh, home)
@@ -57,7 +72,19 @@ async def open_harness(home: Home, agent: Agent | None = None) -> AsyncIterator[
             tasks.cancel_scope.cancel()
 
 
+@contextmanager
+def _ungrouped() -> Iterator[None]:
+    """Raise a lone error as itself, since callers do not expect our task group's wrapping."""
+    try:
+        yield
+    except BaseExceptionGroup as group:
+        if len(group.exceptions) == 1:
+            raise group.exceptions[0] from group.exceptions[0].__cause__
+        raise
+
+
 async def _ask(home: Home, request: Request) -> Signed | None:
+    """Ask the owner for an approval through the folder, and note the question and the answer."""
     id = home.approvals.id(request)
     home.history.note("asked", f"Waiting for approval {id}: {request.summary}")
     if approval := await home.approvals(request):
@@ -68,18 +95,27 @@ async def _ask(home: Home, request: Request) -> Signed | None:
 
 
 async def _watch(home: Home, harness: Harness, tasks: TaskGroup) -> None:
+    """Act on what commands do to the folder, and stop the agent when its card is of no more use."""
+    card = harness.identity.card
     seen = None
+    warned = False
     while True:
-        errands = list(take_errands(home))  # first, so that each finds the contacts that were added before it
+        requests = list(take_requests(home))  # first, so that each finds the contacts added before it
         if (version := _contacts_version(home)) != seen:
             seen = version
             try:
                 _update(harness.contacts, home.contacts())
             except InputError as error:
                 log.warning("keeping the earlier contacts: %s", error)
-        _check_card(home, harness.identity.card, harness.contacts)
-        for id, errand in errands:
-            tasks.start_soon(run_errand, home, harness, id, errand)
+        _check_card(home, card, harness.contacts, busy=unfinished(harness) > 0)
+        if now() >= card.expires and not warned:
+            log.warning(
+                "this agent's card has expired, so it will finish its open conversations and then stop; "
+                "wait for that before you run `social-harness id rotate`"
+            )
+            warned = True
+        for id, request in requests:
+            tasks.start_soon(carry_out, home, harness, id, request)
         await anyio.sleep(POLL_S)
 
 
@@ -101,6 +137,7 @@ def _contacts_version(home: Home) -> tuple[int, ...]:
 
 
 def _update(contacts: Contacts, saved: Contacts) -> None:
+    """Make the contacts that the harness holds equal to the saved ones."""
     for contact in contacts:
         contacts.remove(contact.principal)
     for contact in saved:
@@ -109,9 +146,10 @@ def _update(contacts: Contacts, saved: Contacts) -> None:
         contacts.revoke(revocation)
 
 
-def _check_card(home: Home, card: Card, contacts: Contacts) -> None:
+def _check_card(home: Home, card: Card, contacts: Contacts, *, busy: bool) -> None:
+    """Raises `InputError` if the agent has to stop. One that is `busy` may outlast its card for a time."""
     try:
-        card.check(now())
+        card.check(now() - GRACE_S if busy else now())
         if contacts.revoked(card, now()):
             raise Invalid("this agent's key is revoked")
     except Invalid as error:

@@ -1,5 +1,6 @@
 """What the other packages may use of `messaging`, beside its public names. It is no promise to users."""
 
+from social_harness.messaging._relay._access import GRACE_S
 from social_harness.messaging._relay._quota import TokenBucket
 from social_harness.messaging._wire._entries import (
     ENTRY_BYTES_MAX,
@@ -22,6 +23,7 @@ from social_harness.messaging._wire._transport import Metered
 
 __all__ = [
     "ENTRY_BYTES_MAX",
+    "GRACE_S",
     "MEMBERS_MAX",
     "RECORD_OVERHEAD_BYTES",
     "ConversationKey",

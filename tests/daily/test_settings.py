@@ -4,7 +4,7 @@ import pytest
 
 from social_harness import InputError, Policy
 from social_harness.daily import Home
-from social_harness.daily._errands import Errand, send_errand
+from social_harness.daily._opening import OpenRequest, request_opening
 
 WEEK = "2027-03-15", "2027-03-22"
 
@@ -57,9 +57,9 @@ def test_a_wrong_setting_is_named(people, tmp_path, old, new, cause):
     assert result.code == 2 and cause in result.err and "agent.toml" in result.err
 
 
-async def test_an_errand_is_not_left_behind_when_no_agent_runs(people, tmp_path):
+async def test_a_request_is_not_left_behind_when_no_agent_runs(people, tmp_path):
     with pytest.raises(InputError, match="not running"):
-        await send_errand(Home(tmp_path / "ada"), Errand("gather", {"members": ["Ben"]}, {}))
+        await request_opening(Home(tmp_path / "ada"), OpenRequest("gather", {"members": ["Ben"]}, {}))
     assert list((tmp_path / "ada/errands").iterdir()) == []
 
 

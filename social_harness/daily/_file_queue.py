@@ -3,6 +3,8 @@
 Files need no port and no password, and they outlive whichever process stops first.
 """
 
+import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -12,12 +14,15 @@ import msgspec
 from social_harness._errors import InputError, Invalid
 from social_harness._files import file_errors, write_atomically
 from social_harness._json import decode, encode
+from social_harness._sqlite import may_pass
 
 T = TypeVar("T")
 Question = TypeVar("Question")
 Answer = TypeVar("Answer")
 
 POLL_S = 0.2
+
+log = logging.getLogger("social_harness")
 
 
 class _Versioned(msgspec.Struct):
@@ -26,6 +31,7 @@ class _Versioned(msgspec.Struct):
 
 
 def pack(item: object) -> bytes:
+    """One line of JSON that holds the item and the version of its format."""
     try:
         return encode({"version": 1, "item": item}) + b"\n"
     except UnicodeError as error:
@@ -33,6 +39,7 @@ def pack(item: object) -> bytes:
 
 
 def unpack(data: bytes, kind: type[T], place: object) -> T:
+    """The item that `pack` stored. Raises `InputError` if it is damaged or of a later version."""
     try:
         stored = decode(data, _Versioned)
         if stored.version != 1:
@@ -44,39 +51,60 @@ def unpack(data: bytes, kind: type[T], place: object) -> T:
         raise InputError(f"this is damaged: {error}", place=place, hint="delete it") from None
 
 
-class Tray(Generic[Question, Answer]):
+async def when_there_is_room(write: Callable[[], None]) -> None:
+    """Write, and keep trying for as long as the disk is full."""
+    warned = False
+    while True:
+        try:
+            return write()
+        except InputError as error:
+            if not may_pass(error):
+                raise
+            if not warned:
+                log.warning("will keep trying: %s: %s", error.place, error.cause)
+                warned = True
+        await anyio.sleep(POLL_S)
+
+
+class FileQueue(Generic[Question, Answer]):
+    """A folder in which one process leaves `ID.question`, and another replies with `ID.answer`."""
+
     def __init__(self, folder: Path, question: type[Question], answer: type[Answer]) -> None:
-        self._folder, self._question, self._answer = folder, question, answer
+        self._folder = folder
+        self._question = question
+        self._answer = answer
 
     def ask(self, id: str, question: Question) -> None:
+        """Leave a question."""
         write_atomically(self._folder / f"{id}.question", pack(question), private=True)
 
     def answer(self, id: str, answer: Answer) -> None:
+        """Leave the answer to a question."""
         write_atomically(self._folder / f"{id}.answer", pack(answer), private=True)
 
     def unanswered(self) -> list[str]:
+        """The ids of the questions that have no answer yet."""
         asked = sorted(self._folder.glob("*.question"))
         return [path.stem for path in asked if not path.with_suffix(".answer").exists()]
 
     def question(self, id: str) -> Question | None:
+        """The question with that id, unless it has been taken."""
         return _read(self._folder / f"{id}.question", self._question)
 
     async def wait(self, id: str) -> Answer:
+        """The answer to a question, once there is one."""
         while (answer := _read(self._folder / f"{id}.answer", self._answer)) is None:
             await anyio.sleep(POLL_S)
         return answer
 
     def take(self, id: str) -> bool:
         """Remove a question. Of two processes that try, exactly one is told True."""
-        try:
-            (self._folder / f"{id}.question").unlink()
-        except FileNotFoundError:
-            return False
-        return True
+        return _remove(self._folder / f"{id}.question")
 
     def clear(self, id: str) -> None:
+        """Remove a question and its answer."""
         self.take(id)
-        (self._folder / f"{id}.answer").unlink(missing_ok=True)
+        _remove(self._folder / f"{id}.answer")
 
 
 def _read(path: Path, kind: type[T]) -> T | None:
@@ -85,3 +113,12 @@ def _read(path: Path, kind: type[T]) -> T | None:
             return unpack(path.read_bytes(), kind, path)
         except FileNotFoundError:
             return None
+
+
+def _remove(path: Path) -> bool:
+    with file_errors(path, "remove"):
+        try:
+            path.unlink()
+        except FileNotFoundError:
+            return False
+    return True
