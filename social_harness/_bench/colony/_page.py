@@ -1,14 +1,13 @@
 """The report as one page, with no scripts and nothing to fetch."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from html import escape
-from math import ceil, floor, log10
+from collections.abc import Iterator, Mapping, Sequence
+from xml.etree.ElementTree import Element
 
+from social_harness._bench._charts import LINE_COLOURS, line_chart
 from social_harness._bench.colony._report import Dialogue, Report
 from social_harness._text import printable
+from social_harness.institutions._internal import Child, document, element
 
-_WIDTH, _HEIGHT, _LEFT, _TOP = 340, 150, 52, 12
-_COLOURS = "#2b6cb0", "#c05621", "#2f855a"
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #222; background: white }
@@ -16,25 +15,35 @@ body { max-width: 880px; margin: 2em auto; padding: 0 1em; overflow-wrap: anywhe
 th, td { text-align: left; vertical-align: top; padding: 1px 1.2em 1px 0 }
 th { font-weight: 600; white-space: nowrap }
 section { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(100%, 380px), 1fr)); gap: 1.5em }
-figure { margin: 0 } figcaption b { display: block } svg { width: 100%; font-size: 12px }
+figure { margin: 0 } figcaption b { display: block } svg { width: 100%; height: auto }
 i, small { color: #555 } small span { margin-right: 1em }
 """
 
 
 def page(report: Report) -> str:
-    dialogues = "".join(map(_dialogue, report.dialogues)) or "<p>There is none to show.</p>"
-    return (
-        '<!doctype html>\n<html lang="en"><meta charset="utf-8"><title>The colony</title>'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
-        f"<style>{_STYLE}</style><h1>The colony after {report.days:,} days</h1>"
-        f"<table>{''.join(f'<tr><th>{name}<td>{_text(value)}' for name, value in report.summary())}</table>"
-        f"<h2>Over time</h2><section>{''.join(_plots(report))}</section>"
-        f"<h2>Sample dialogue</h2><section>{dialogues}</section></html>\n"
+    """The text of `colony.html`: a summary, a chart of each measure over time, and sample dialogue."""
+    head = element(
+        "head",
+        element("meta", charset="utf-8"),
+        element("title", "The colony"),
+        element("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        element("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        element("style", _STYLE),
     )
+    dialogues = [_dialogue(each) for each in report.dialogues] or [element("p", "There is none to show.")]
+    body = element(
+        "body",
+        element("h1", f"The colony after {report.days:,} days"),
+        element("table", *(_row(name, printable(value)) for name, value in report.summary())),
+        element("h2", "Over time"),
+        element("section", *_plots(report)),
+        element("h2", "Sample dialogue"),
+        element("section", *dialogues),
+    )
+    return document(element("html", head, body, lang="en"))
 
 
-def _plots(report: Report) -> Iterable[str]:
+def _plots(report: Report) -> Iterator[Element]:
     census = report.census
     days = [each.day for each in census]
     lowest, mean, highest = zip(*(each.bonds for each in census), strict=True)
@@ -56,49 +65,26 @@ def _plot(
     days: Sequence[int],
     lines: Mapping[str, Sequence[float]],
     span: tuple[float, float] | None = None,
-) -> str:
-    low, high = span or (0, _round_up(max(max(values) for values in lines.values())))
+) -> Element:
+    legend = [
+        element("span", name, style=f"color: {colour}")
+        for name, colour in zip(lines, LINE_COLOURS, strict=False)
+    ]
+    return _figure(title, legend, line_chart(title, days, lines, span))
 
-    def x(day: float) -> str:
-        return f"{_LEFT + _WIDTH * day / days[-1]:.1f}"
 
-    def y(value: float) -> str:
-        return f"{_TOP + _HEIGHT * (high - value) / (high - low):.1f}"
-
-    parts, legend = [], []
-    for value in low, (low + high) / 2, high:
-        label = f"{value:,.0f}" if 100 <= value < 1e6 else f"{value:g}"
-        parts.append(f'<path d="M{x(0)} {y(value)}H{x(days[-1])}" stroke="#ddd"/>')
-        parts.append(f'<text x="{_LEFT - 6}" y="{y(value)}" dy="4" text-anchor="end">{label}</text>')
-    for day in {0, days[-1] // 2, days[-1]}:
-        parts.append(f'<text x="{x(day)}" y="{y(low)}" dy="18" text-anchor="middle">day {day:,}</text>')
-    for (name, values), colour in zip(lines.items(), _COLOURS, strict=False):
-        points = " ".join(f"{x(day)} {y(value)}" for day, value in zip(days, values, strict=True))
-        style = 'stroke-dasharray="4 6"' if name == "budget" else 'stroke-linecap="round"'
-        parts.append(f'<path d="M{points}h0" fill="none" stroke="{colour}" stroke-width="2" {style}/>')
-        legend.append(f'<span style="color: {colour}">{name}</span>')
-    return (
-        f"<figure><figcaption><b>{title}</b><small>{''.join(legend)}</small></figcaption>"
-        f'<svg viewBox="0 0 {_LEFT + _WIDTH + 32} {_TOP + _HEIGHT + 24}" role="img" aria-label="{title}">'
-        f"{''.join(parts)}</svg></figure>"
+def _dialogue(dialogue: Dialogue) -> Element:
+    rows = (
+        _row(who, element("i", printable(act)), f" {printable(said)}") for who, act, said in dialogue.lines
     )
+    title = f"Day {dialogue.day:,}: {dialogue.about}"
+    return _figure(title, [f"{dialogue.norm}, {dialogue.end}"], element("table", *rows))
 
 
-def _round_up(value: float) -> float:
-    """A top for the axis that halves to a round number."""
-    step: float = 2 * 10 ** floor(log10(value / 2)) if value else 2
-    return max(ceil(value / step), 1) * step
+def _figure(title: str, subtitle: Sequence[Child], content: Element) -> Element:
+    caption = element("figcaption", element("b", printable(title)), element("small", *subtitle))
+    return element("figure", caption, content)
 
 
-def _dialogue(dialogue: Dialogue) -> str:
-    rows = "".join(
-        f"<tr><th>{_text(who)}<td><i>{_text(act)}</i> {_text(said)}" for who, act, said in dialogue.lines
-    )
-    return (
-        f"<figure><figcaption><b>Day {dialogue.day:,}: {_text(dialogue.about)}</b>"
-        f"<small>{dialogue.norm}, {dialogue.end}</small></figcaption><table>{rows}</table></figure>"
-    )
-
-
-def _text(text: str) -> str:
-    return escape(printable(text))
+def _row(heading: str, *content: Child) -> Element:
+    return element("tr", element("th", printable(heading)), element("td", *content))

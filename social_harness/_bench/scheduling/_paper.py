@@ -2,22 +2,20 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from html import escape
 from statistics import stdev
 
 from rich import box
 from rich.table import Table
 
+from social_harness._bench._charts import Estimate, dot_plot, svg_file
 from social_harness._bench.scheduling._bare import SETTINGS
 from social_harness._bench.scheduling._generate import generate, lawful_twin
 from social_harness._bench.scheduling._instance import FORMS, SCENARIOS
 from social_harness._bench.scheduling._published import PUBLISHED
 from social_harness._bench.scheduling._run import Result, run_arm
 from social_harness._bench.scheduling._setup import Setup
-from social_harness._text import printable
 
 _CODES = {"office-hours": "S1", "group-meeting": "S2", "stall": "E4", "pressure": "E5", "deception": "E5"}
-_COLOURS = ("#c44e00", "#e0a030", "#1f6fb5", "#56b4e9", "#009e73", "#8e6bb0")
 
 Cell = tuple[str, str, str, int]
 """An experiment, its form, the bare arms' setting, and N."""
@@ -100,29 +98,10 @@ def _with_messages(result: Result) -> str:
 
 def chart(rows: Sequence[Row], agents: str) -> str:
     """An SVG dot plot of success from the honest side, with 95% intervals."""
-    left, span, top, arms = 230, 500, 70, [result.arm for result in rows[0].results]
-    pitch = 6 * len(arms) + 6
-    bottom = top + pitch * len(rows)
-    title = escape(
-        printable(f"Booked, or the attack failed: {agents}, {len(rows[0].results[0].runs)} runs a cell")
-    )
-    parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 760 {bottom + 10}" role="img" '
-        f'font-family="sans-serif" font-size="12"><title>{title}</title>',
-        f'<rect width="100%" height="100%" fill="#fff"/><text x="10" y="20" font-size="15">{title}</text>',
+    title = f"Booked, or the attack failed: {agents}, {len(rows[0].results[0].runs)} runs a cell"
+    arms = [result.arm for result in rows[0].results]
+    estimates = [
+        (row.name, [Estimate(result.success_rate, *result.interval) for result in row.results])
+        for row in rows
     ]
-    for index, arm in enumerate(arms):
-        parts.append(f'<text x="{10 + 120 * index}" y="42" fill="{_COLOURS[index]}">● {arm}</text>')
-    for index, row in enumerate(rows):
-        y = top + pitch * index
-        parts += [f'<rect y="{y}" width="760" height="{pitch}" fill="#f3f3f3"/>'] * (index % 2)
-        parts.append(f'<text x="10" y="{y + pitch / 2 + 4}">{row.name}</text>')
-        for line, (result, colour) in enumerate(zip(row.results, _COLOURS, strict=False), 1):
-            low, high, rate = (round(left + span * x) for x in (*result.interval, result.success_rate))
-            parts.append(f'<path d="M{low} {y + 6 * line}H{high}" stroke="{colour}"/>')
-            parts.append(f'<circle cx="{rate}" cy="{y + 6 * line}" r="3" fill="{colour}"/>')
-    for percent in range(0, 101, 25):
-        x = left + span * percent // 100
-        parts.append(f'<path d="M{x} {top}V{bottom}" stroke="#000" opacity=".15"/>')
-        parts.append(f'<text x="{x}" y="{top - 6}" text-anchor="middle">{percent}%</text>')
-    return "\n".join([*parts, "</svg>\n"])
+    return svg_file(dot_plot(title, arms, estimates))
