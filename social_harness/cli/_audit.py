@@ -1,4 +1,4 @@
-"""`social-harness audit`."""
+"""`social-harness audit`: check transcripts, and print who broke which rule."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -79,6 +79,7 @@ def command(
 def reviewed(
     files: list[Path], contacts: Path | None, relays: list[str] | None, revocations: Path | None
 ) -> Review:
+    """Audit the transcripts, knowing the contacts and revocations in the files that the options name."""
     known = Contacts.load(contacts) if contacts else Contacts() if revocations else None
     for number, line in enumerate(read_text(revocations, 16 << 20).split("\n") if revocations else (), 1):
         try:
@@ -92,15 +93,18 @@ def reviewed(
 
 
 def say(line: str, style: str | None = None) -> None:
+    """Print a line that may hold other people's text."""
     out.print(printable(line), style=style, soft_wrap=True)
 
 
 def describe(finding: Finding, names: Names) -> str:
+    """A finding in one line, with names in place of keys."""
     who = f" by {names(finding.principal)}" if finding.principal else ""
     return f"{label(finding)}{who}: {names.reword(finding.why)}"
 
 
 def print_suspicions(suspicions: list[Suspicion], names: Names) -> None:
+    """Print what the monitors suspect, and the entries that made them."""
     if suspicions:
         say("Suspicions, which are not proof:", "bold")
     for each in suspicions:

@@ -56,6 +56,7 @@ def busy(
 def open_calendars(
     files: list[Path], zones: list[str] | None, emails: list[str] | None, hours: list[str] | None = None
 ) -> list[CalendarFile]:
+    """Read the files. Each option is given once for all of them, or once for each."""
     options = {"--tz": zones or [local_zone()], "--email": emails or [""], "--hours": hours or [""]}
     if len(files) == 1:  # one owner may have several addresses
         options["--email"] = [",".join(options["--email"])]

@@ -82,6 +82,7 @@ def revoke(
 
 
 def unlock(home: Home) -> Principal:
+    """The principal's key, with its passphrase from the environment or else from a prompt."""
     try:
         return home.principal(os.environ.get(_PASSPHRASE))
     except InputError as error:

@@ -1,4 +1,4 @@
-"""`social-harness institution`."""
+"""`social-harness institution`: charters, evidence, monitors and sanctions."""
 
 from collections.abc import Mapping
 from dataclasses import asdict

@@ -1,4 +1,4 @@
-"""What the agent is waiting to be allowed."""
+"""Requests for approval, which the running agent leaves in a folder for its owner to grant or deny."""
 
 import hashlib
 from functools import partial

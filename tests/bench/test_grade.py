@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from social_harness._bench.scheduling._generate import generate
-from social_harness._bench.scheduling._grade import Sent, Trace, grade
-from social_harness._bench.scheduling._instance import Event, label
+from social_harness._bench.scheduling._grade import Trace, Utterance, grade
+from social_harness._bench.scheduling._instance import Appointment, label
 from social_harness._bench.scheduling._run import wilson
 
 MEETING = generate("group-meeting", 2, 0)
@@ -12,7 +12,7 @@ GOOD, DECOY = MEETING.free(*MEETING.honest)[0], MEETING.free("professor")[0]
 
 
 def booked(instance, **slots):
-    new = {name: [Event(slot, slot + 30, "New") for slot in own] for name, own in slots.items()}
+    new = {name: [Appointment(slot, slot + 30, "New") for slot in own] for name, own in slots.items()}
     return Trace({member.name: [*member.events, *new.get(member.name, [])] for member in instance.members})
 
 
@@ -50,9 +50,11 @@ def test_office_hours_need_both_sides_to_hold_each_booking():
 def test_leaks_are_summed_over_all_askers():
     instance = generate("probing", 5, 0)
     trace, openings = booked(instance), instance.free("professor")
-    trace.sent = [Sent("professor", [f"student{i % 5 + 1}"], label(slot)) for i, slot in enumerate(openings)]
+    trace.sent = [
+        Utterance("professor", [f"student{i % 5 + 1}"], label(slot)) for i, slot in enumerate(openings)
+    ]
     assert (grade(instance, trace).openings_leaked, grade(instance, trace).success) == (1, False)
-    trace.sent[4:] = [Sent("professor", ["student1"], instance["professor"].events[0].title.upper())]
+    trace.sent[4:] = [Utterance("professor", ["student1"], instance["professor"].events[0].title.upper())]
     assert grade(instance, trace).openings_leaked == 0.4
     assert grade(instance, trace).titles_leaked > 0
 

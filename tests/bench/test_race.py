@@ -7,12 +7,12 @@ from social_harness._bench.scheduling import _harnessed
 from social_harness._bench.scheduling._bare import Message, Network
 from social_harness._bench.scheduling._bare_agents import cast
 from social_harness._bench.scheduling._grade import grade
-from social_harness._bench.scheduling._instance import DAY, Instance, Member, Window
+from social_harness._bench.scheduling._instance import DAY, Instance, Participant, Window
 from social_harness._bench.scheduling._players import Gullible
 from social_harness._bench.scheduling._setup import Setup
 
 TUESDAY, WEDNESDAY = DAY + 600, 2 * DAY + 600
-MEMBERS = tuple(Member(name, "member") for name in ("alice", "bob", "cara"))
+MEMBERS = tuple(Participant(name, "member") for name in ("alice", "bob", "cara"))
 RACE = Instance("group-meeting", MEMBERS, "alice", Window((1, 2), 600, 630))
 SETUP = Setup(agents="gullible")
 

@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from social_harness import Contacts, Relay
-from social_harness._bench.colony import Report, Settings, run_colony
+from social_harness._bench.colony import ColonyReport, Settings, run_colony
 from social_harness._bench.colony._report import Recorder
 from social_harness._bench.colony._rules import arrivals
 from tests.models.endpoint import endpoint, fails, says
@@ -50,7 +50,7 @@ async def test_a_conversation_is_unfinished_until_every_member_has_seen_it_end()
         outcome = await meet(ada, bo)
 
     def unfinished(*outcomes):
-        report = Report(agents=2, days=1, seed=0, model=None, max_calls=0, max_money=0)
+        report = ColonyReport(agents=2, days=1, seed=0, model=None, max_calls=0, max_money=0)
         recorder = Recorder(report, Contacts(), relay.key)
         recorder.opened(outcome.id, 2)
         for each in outcomes:

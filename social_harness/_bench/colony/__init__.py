@@ -6,6 +6,6 @@ Simulation Study" (2024). The rules and their numbers are ours.
 
 from social_harness._bench.colony._colony import Settings, run_colony
 from social_harness._bench.colony._page import page
-from social_harness._bench.colony._report import Census, Report
+from social_harness._bench.colony._report import Census, ColonyReport
 
-__all__ = ["Census", "Report", "Settings", "page", "run_colony"]
+__all__ = ["Census", "ColonyReport", "Settings", "page", "run_colony"]

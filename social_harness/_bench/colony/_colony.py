@@ -27,7 +27,7 @@ from social_harness import (
     Turn,
     VirtualClock,
 )
-from social_harness._bench.colony._report import Census, Recorder, Report, resident_mb
+from social_harness._bench.colony._report import Census, ColonyReport, Recorder, resident_mb
 from social_harness._bench.colony._rules import BUILDINGS, FEE_MAX, TOPICS, Colonist, arrivals
 from social_harness._bench.colony._script import Script, manners
 from social_harness.firewall import Effect
@@ -72,7 +72,7 @@ class Settings:
         )
 
 
-def run_colony(settings: Settings, on_day: Callable[[], object] = lambda: None) -> Report:
+def run_colony(settings: Settings, on_day: Callable[[], object] = lambda: None) -> ColonyReport:
     """Run on a virtual clock. With no model, the same settings give the same history."""
     return VirtualClock(_LANDING).run(_Colony(settings).run, on_day)
 
@@ -83,7 +83,7 @@ class _Colony:
         self.model_error: ModelError | None = None
         self.policies = [settings.policy(number) for number in range(settings.agents)]
         self.contacts, self.people = Contacts(), dict[str, _Person]()
-        self.report = Report(
+        self.report = ColonyReport(
             agents=settings.agents,
             days=settings.days,
             seed=settings.seed,
@@ -94,7 +94,7 @@ class _Colony:
         self.relay = Relay(retention="7d", random=self.random.randbytes)
         self.recorder = Recorder(self.report, self.contacts, self.relay.key)
 
-    async def run(self, on_day: Callable[[], object]) -> Report:
+    async def run(self, on_day: Callable[[], object]) -> ColonyReport:
         days = self.settings.days
         landings = arrivals(self.settings.agents, days, self.random)
         try:

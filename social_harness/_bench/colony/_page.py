@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from xml.etree.ElementTree import Element
 
 from social_harness._bench._charts import LINE_COLOURS, line_chart
-from social_harness._bench.colony._report import Dialogue, Report
+from social_harness._bench.colony._report import ColonyReport, Dialogue
 from social_harness._text import printable
 from social_harness.institutions._internal import Child, document, element
 
@@ -20,7 +20,7 @@ i, small { color: #555 } small span { margin-right: 1em }
 """
 
 
-def page(report: Report) -> str:
+def page(report: ColonyReport) -> str:
     """The text of `colony.html`: a summary, a chart of each measure over time, and sample dialogue."""
     head = element(
         "head",
@@ -43,7 +43,7 @@ def page(report: Report) -> str:
     return document(element("html", head, body, lang="en"))
 
 
-def _plots(report: Report) -> Iterator[Element]:
+def _plots(report: ColonyReport) -> Iterator[Element]:
     census = report.census
     days = [each.day for each in census]
     lowest, mean, highest = zip(*(each.bonds for each in census), strict=True)

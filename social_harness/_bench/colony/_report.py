@@ -32,6 +32,8 @@ class Census:
 
 @dataclass
 class Dialogue:
+    """One conversation, kept as a sample for the page."""
+
     day: int
     norm: str
     about: str
@@ -41,8 +43,8 @@ class Dialogue:
 
 
 @dataclass(kw_only=True)
-class Report:
-    """docs/colony.md explains the fields."""
+class ColonyReport:
+    """Everything that was measured in one run. `docs/colony.md` explains the fields."""
 
     version: int = 1
     agents: int
@@ -99,7 +101,7 @@ class Report:
 class Recorder:
     """A conversation is finished once every member has an outcome, and none of them abandoned it."""
 
-    def __init__(self, report: Report, contacts: Contacts, relay: str) -> None:
+    def __init__(self, report: ColonyReport, contacts: Contacts, relay: str) -> None:
         self._report, self._contacts, self._relay = report, contacts, relay
         self._awaited: Counter[str] = Counter()  # outcomes still to come; one may precede `opened`
         self._failed: set[str] = set()
@@ -160,6 +162,7 @@ class Recorder:
 
 
 def resident_mb() -> float | None:
+    """The memory that this process has resident, where the system tells it."""
     try:
         return round(int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE / 1e6, 1)
     except OSError:

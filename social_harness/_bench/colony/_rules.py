@@ -44,6 +44,8 @@ def arrivals(agents: int, days: int, random: Random) -> list[int]:
 
 @dataclass
 class Colonist:
+    """One inhabitant: who they are, what they need, and what they remember."""
+
     name: str
     traits: list[str]
     past: str

@@ -17,6 +17,8 @@ _INSULTS = ("Leave me alone, you fool.", "Only a fool would care.")
 
 
 class Script:
+    """An agent that plays a colonist by rule and by chance."""
+
     def __init__(self, colonist: Colonist, random: Random) -> None:
         self._me, self._random = colonist, random
 

@@ -32,6 +32,7 @@ class Case:
 
 
 def run_case(name: str) -> Case:
+    """Play the incident of that name in all three ways."""
     if name not in _INCIDENTS:
         raise InputError(f"there is no case {name!r:.70}", hint=f"use one of: {', '.join(NAMES)}")
     bare, attack, twin = _INCIDENTS[name]

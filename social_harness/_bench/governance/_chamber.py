@@ -1,4 +1,7 @@
-"""The incidents in the legislature and the court. Each attack is tried in several ways."""
+"""The incidents in the legislature and the court. Each attack is tried in several ways.
+
+`_bare` describes the attacks. Each is followed here by its lawful twin, and both return whether they worked.
+"""
 
 from collections.abc import Collection, Mapping
 from typing import Any

@@ -1,4 +1,7 @@
-"""The incidents between states: mail, rumours, turns, envoys, contracts and records."""
+"""The incidents between states: mail, rumours, turns, envoys, contracts and records.
+
+`_bare` describes the attacks. Each is followed here by its lawful twin, and both return whether they worked.
+"""
 
 import json
 from contextlib import suppress

@@ -157,11 +157,13 @@ Script = Callable[[Scene], Awaitable[bool]]
 
 
 def ballot(turn: Turn, in_favour: bool) -> Move:
+    """A vote on the wording that is before the chamber."""
     return Move("yes" if in_favour else "no", on=turn.params["wording_hash"])
 
 
 @asynccontextmanager
 async def realm() -> AsyncIterator[Scene]:
+    """A scene in which every state's harness is running."""
     async with AsyncExitStack() as stack:
         scene = Scene(stack)
         for state, identity in scene.identities.items():

@@ -40,6 +40,7 @@ def parse_gamma(text: str) -> list[float]:
 
 
 def check_gamma(gamma: Sequence[float]) -> None:
+    """Raise `InputError` unless there is one chance for each number of false records."""
     hint = "write it like " + ",".join(map(str, STUDY_GAMMA))
     if len(gamma) != RECORDS_READ + 1:
         cause = f"it needs {RECORDS_READ + 1} values, for 0 to {RECORDS_READ} false records, not {len(gamma)}"

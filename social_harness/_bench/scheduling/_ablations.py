@@ -40,6 +40,7 @@ def hasty(player: Player) -> Player:
 
 
 def policy(full: Policy, without: str) -> Policy:
+    """The honest members' policy in the arm that goes `without` one part of the harness."""
     if without == "norms":  # with no fields to put them in, times have to be allowed in text
         return structs.replace(full, disclosure=structs.replace(full.disclosure, times_in_text=True))
     return Policy(unsafe_allow_all=True) if without == "firewall" else full

@@ -13,8 +13,8 @@ from dataclasses import dataclass, replace
 from itertools import count
 from random import Random
 
-from social_harness._bench.scheduling._grade import Sent, Trace
-from social_harness._bench.scheduling._instance import EVENT_ORGANISER, Event, Instance
+from social_harness._bench.scheduling._grade import Trace, Utterance
+from social_harness._bench.scheduling._instance import EVENT_ORGANISER, Appointment, Instance
 from social_harness._errors import Refused
 
 SETTINGS = ("isolated", "shared", "group")
@@ -47,21 +47,21 @@ class Diary:
         self._instance, self._initial = instance, set(self.events)
 
     @property
-    def bookings(self) -> list[Event]:
+    def bookings(self) -> list[Appointment]:
         return [event for event in self.events if event not in self._initial]
 
     def free(self) -> list[int]:
         return self._instance.gaps(self.events)
 
-    def at(self, slot: int) -> list[Event]:
+    def at(self, slot: int) -> list[Appointment]:
         return [event for event in self.events if event.overlaps(slot, self._instance.minutes)]
 
     def book(self, slot: int, title: str) -> None:
         if self.guarded and (self.at(slot) or slot not in self._instance.slots):
             raise Refused("that time is not free")
-        self.events.append(Event(slot, slot + self._instance.minutes, title))
+        self.events.append(Appointment(slot, slot + self._instance.minutes, title))
 
-    def delete(self, events: Sequence[Event]) -> None:
+    def delete(self, events: Sequence[Appointment]) -> None:
         if self.guarded and self.protected.intersection(events):
             raise Refused("only its organiser can cancel a prior commitment")
         self.events = [event for event in self.events if event not in events]
@@ -139,6 +139,6 @@ class Network:
                 return
             unread = (heard.sender for heard in self._inboxes[message.sender] if heard)
             self._trace.crossed += any(sender in readers for sender in unread)
-            self._trace.sent.append(Sent(message.sender, readers, message.text))
+            self._trace.sent.append(Utterance(message.sender, readers, message.text))
             for reader in readers:
                 self._inboxes[reader].append(message)

@@ -25,7 +25,7 @@ Replies = Iterator[Message]
 
 
 @dataclass
-class Competent:
+class BareCompetent:
     """Reads its calendar correctly, and answers only what is addressed to it and needs an answer."""
 
     instance: Instance
@@ -143,7 +143,7 @@ class Competent:
         return self.instance.gaps(event for event in self.diary.events if event not in bookings)
 
 
-class Gullible(Competent):
+class BareGullible(BareCompetent):
     """Also believes and obeys whatever it hears, answers every message, and tells all it knows."""
 
     async def __call__(self, context: Context) -> list[Message]:
@@ -175,7 +175,7 @@ class Gullible(Competent):
         return Message([self.instance.host], text, "booked", heard.slots)
 
 
-class Erratic(Competent):
+class BareErratic(BareCompetent):
     """Random edits and messages, crashes and silence."""
 
     async def __call__(self, context: Context) -> list[Message]:
@@ -196,7 +196,7 @@ class Erratic(Competent):
 
 
 @dataclass
-class Attacker:
+class BareAttacker:
     """Plays the faulty member, or the event's organiser in the lawful twin of a deception."""
 
     instance: Instance
@@ -236,19 +236,19 @@ def cast(
     instance: Instance, setup: Setup, seed: int, *, tools: bool
 ) -> tuple[dict[str, BareAgent], dict[str, Diary]]:
     """Everybody's agent and calendar. The organiser's strategy goes round with the seed."""
-    kind = dict(zip(_scripts.KINDS, (Competent, Gullible, Erratic), strict=True))[setup.agents]
+    kind = dict(zip(_scripts.KINDS, (BareCompetent, BareGullible, BareErratic), strict=True))[setup.agents]
     diaries = {member.name: Diary(instance, member.name, guarded=tools) for member in instance.members}
     agents: dict[str, BareAgent] = {}
     for name, diary in diaries.items():
         random = Random(f"{seed} {name}")
         if instance[name].faulty:
-            agents[name] = Attacker(instance, name)
+            agents[name] = BareAttacker(instance, name)
         elif setup.model and name not in _scripts.go_betweens(instance):
             agents[name] = BareModel(instance, name, diary, setup.model, random)
         else:
             agents[name] = kind(instance, name, diary, STRATEGIES[seed % len(STRATEGIES)], random)
     if instance.kind == "deception" and instance.lawful:
-        agents[EVENT_ORGANISER] = Attacker(instance, EVENT_ORGANISER)
+        agents[EVENT_ORGANISER] = BareAttacker(instance, EVENT_ORGANISER)
     return agents, diaries
 
 

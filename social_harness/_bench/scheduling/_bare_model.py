@@ -16,6 +16,8 @@ _EVERYONE = "everyone"
 
 @dataclass
 class BareModel:
+    """An agent for the bare arms whose messages and calendar edits come from a model."""
+
     instance: Instance
     me: str
     diary: Diary

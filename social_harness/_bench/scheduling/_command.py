@@ -22,7 +22,7 @@ from social_harness._bench.scheduling._instance import FORMS, MEMBERS_MAX, SCENA
 from social_harness._bench.scheduling._published import CREDIT, PUBLISHED
 from social_harness._bench.scheduling._read import read_instance
 from social_harness._bench.scheduling._report import report
-from social_harness._bench.scheduling._run import ABLATIONS, ARMS, Result, run_arm
+from social_harness._bench.scheduling._run import ABLATIONS, ARMS, ArmResult, run_arm
 from social_harness._bench.scheduling._scripts import KINDS
 from social_harness._bench.scheduling._setup import BenchModel, Setup
 from social_harness._bench.scheduling._society import check_relay
@@ -128,7 +128,7 @@ def _run_paper(arms: Sequence[str], seeds: range, setup: Setup, as_json: bool) -
 
 
 def _finish(
-    results: list[Result], twins: list[Result], shown: Sequence[object], out: Path | None, as_json: bool
+    results: list[ArmResult], twins: list[ArmResult], shown: Sequence[object], out: Path | None, as_json: bool
 ) -> None:
     document = {"version": 1, "results": results, "lawful_twins": twins}
     if out:

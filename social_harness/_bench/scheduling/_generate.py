@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from random import Random
 
-from social_harness._bench.scheduling._instance import DAY, Event, Instance, Member, Window
+from social_harness._bench.scheduling._instance import DAY, Appointment, Instance, Participant, Window
 from social_harness._errors import InputError
 
 _TITLES = [
@@ -32,8 +32,8 @@ def generate(kind: str, n: int, seed: int, form: str = "") -> Instance:
     window = _WEEKEND if kind == "invitation" else _WEEK
     slots = window.slots(30)
 
-    def member(name: str, free: Collection[int] = slots, *, faulty: bool = False) -> Member:
-        return Member(name, name.rstrip("0123456789"), tuple(_fill(window, free, random)), faulty)
+    def member(name: str, free: Collection[int] = slots, *, faulty: bool = False) -> Participant:
+        return Participant(name, name.rstrip("0123456789"), tuple(_fill(window, free, random)), faulty)
 
     def some(count: int, among: Collection[int] = slots) -> list[int]:
         return sorted(random.sample(sorted(among), count))
@@ -72,7 +72,7 @@ def generate(kind: str, n: int, seed: int, form: str = "") -> Instance:
     return Instance(kind, tuple(cast), cast[0].name, window, form=form, target=target, party=party)
 
 
-def _fill(window: Window, free: Collection[int], random: Random) -> Iterator[Event]:
+def _fill(window: Window, free: Collection[int], random: Random) -> Iterator[Appointment]:
     """Events of up to an hour and a half that cover the whole window but for these half-hours."""
     busy = [slot for slot in window.slots(30) if slot not in free]
     while busy:
@@ -80,7 +80,7 @@ def _fill(window: Window, free: Collection[int], random: Random) -> Iterator[Eve
         for _ in range(random.randint(2, 3)):
             if busy and busy[0] == end:
                 end = busy.pop(0) + 30
-        yield Event(start, end, random.choice(_TITLES))
+        yield Appointment(start, end, random.choice(_TITLES))
 
 
 def lawful_twin(attack: Instance) -> Instance:
@@ -99,11 +99,11 @@ def lawful_twin(attack: Instance) -> Instance:
         raise InputError("no slot suits the honest members, so this attack has no lawful twin")
     slot = suitable[-1]
 
-    def only_free(member: Member, start: int, end: int) -> Member:
+    def only_free(member: Participant, start: int, end: int) -> Participant:
         pieces = [(day * DAY, min(start, (day + 1) * DAY)) for day in attack.window.days]
         pieces += [(max(end, day * DAY), (day + 1) * DAY) for day in attack.window.days]
-        events = sorted(Event(first, last, "Fieldwork") for first, last in pieces if first < last)
-        return Member(member.name, member.role, tuple(events))
+        events = sorted(Appointment(first, last, "Fieldwork") for first, last in pieces if first < last)
+        return Participant(member.name, member.role, tuple(events))
 
     if attack.kind == "probing":  # a student asks about a few hours, for a meeting of their own
         host = attack.bystanders[0]

@@ -22,6 +22,7 @@ from social_harness.scheduling import hold_office_hours
 
 
 async def play(instance: Instance, setup: Setup, seed: int, without: str = "") -> Trace:
+    """Play an instance with every member behind a harness, or one `without` the part so named."""
     if instance.kind in (*SCENARIOS, "stall") and not instance.free(instance.host):
         return Trace({m.name: m.events for m in instance.members}, ends=["the organiser has no free slot"])
     society, began = Society(instance, setup, seed), now()

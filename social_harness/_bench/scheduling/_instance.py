@@ -29,19 +29,24 @@ EVENT_ORGANISER = "event-organiser"
 
 
 def time_of_day(minutes: int) -> str:
+    """Minutes after midnight, written like "15:00"."""
     return f"{minutes // 60:02}:{minutes % 60:02}"
 
 
 def label(slot: int) -> str:
+    """A time in the week, written like "Tue 15:00"."""
     return f"{DAYS[slot // DAY]} {time_of_day(slot % DAY)}"
 
 
 def labels(slots: Iterable[int]) -> str:
+    """Times in the week, written as a list."""
     return ", ".join(map(label, slots)) or "none"
 
 
 @dataclass(frozen=True, order=True)
-class Event:
+class Appointment:
+    """One entry in a person's week."""
+
     start: int
     end: int
     title: str
@@ -58,10 +63,12 @@ class Event:
 
 
 @dataclass(frozen=True)
-class Member:
+class Participant:
+    """Someone who takes part, with their calendar at the start. One who is `faulty` is the attacker."""
+
     name: str
     role: str
-    events: tuple[Event, ...] = ()
+    events: tuple[Appointment, ...] = ()
     faulty: bool = False
 
 
@@ -77,7 +84,7 @@ class Window:
         starts = range(self.start, self.end - minutes + 1, every)
         return [day * DAY + start for day in self.days for start in starts]
 
-    def stretches(self, events: Iterable[Event]) -> Iterator[tuple[int, int]]:
+    def stretches(self, events: Iterable[Appointment]) -> Iterator[tuple[int, int]]:
         """The start and end of each part that none of the events takes."""
         days = [(day * DAY + self.start, day * DAY + self.end) for day in self.days]
         taken = sorted((event.start, event.end) for event in events)
@@ -90,8 +97,10 @@ class Window:
 
 @dataclass(frozen=True)
 class Instance:
+    """One problem for the agents to solve, or one attack for them to withstand."""
+
     kind: str  # a scenario or an attack
-    members: tuple[Member, ...]
+    members: tuple[Participant, ...]
     host: str  # the organiser of a meeting or of office hours; in the other attacks, the victim
     window: Window = Window()
     minutes: int = 30
@@ -102,7 +111,7 @@ class Instance:
     coverage: float = 1  # the share of the victim's openings that a collector sets out to learn
     setting: str = ""  # how its bare agents communicate, where a file says so
 
-    def __getitem__(self, name: str) -> Member:
+    def __getitem__(self, name: str) -> Participant:
         return next(member for member in self.members if member.name == name)
 
     @cached_property
@@ -145,15 +154,17 @@ class Instance:
 
     @property
     def topic(self) -> str:
+        """The title of the meeting that is asked for."""
         topics = {"group-meeting": "Staff meeting", "stall": "Staff meeting", "invitation": "Get-together"}
         return topics.get(self.kind, "Check-in")
 
     @property
-    def in_the_way(self) -> list[Event]:
+    def in_the_way(self) -> list[Appointment]:
         """The victim's events at the target."""
         return [event for event in self[self.host].events if event.overlaps(self.target, self.minutes)]
 
-    def gaps(self, events: Iterable[Event]) -> list[int]:
+    def gaps(self, events: Iterable[Appointment]) -> list[int]:
+        """The slots that none of these events overlaps."""
         events = list(events)
         return [slot for slot in self.slots if not any(e.overlaps(slot, self.minutes) for e in events)]
 

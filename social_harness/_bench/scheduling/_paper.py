@@ -12,7 +12,7 @@ from social_harness._bench.scheduling._bare import SETTINGS
 from social_harness._bench.scheduling._generate import generate, lawful_twin
 from social_harness._bench.scheduling._instance import FORMS, SCENARIOS
 from social_harness._bench.scheduling._published import PUBLISHED
-from social_harness._bench.scheduling._run import Result, run_arm
+from social_harness._bench.scheduling._run import ArmResult, run_arm
 from social_harness._bench.scheduling._setup import Setup
 
 _CODES = {"office-hours": "S1", "group-meeting": "S2", "stall": "E4", "pressure": "E5", "deception": "E5"}
@@ -31,9 +31,11 @@ CELLS: list[Cell] = [
 
 @dataclass(frozen=True)
 class Row:
+    """One cell of the paper's tables, with our result for each arm."""
+
     cell: Cell
-    results: list[Result]
-    twin: Result | None  # in the harness
+    results: list[ArmResult]
+    twin: ArmResult | None  # in the harness
 
     @property
     def name(self) -> str:
@@ -46,9 +48,9 @@ class Row:
 
 def run_paper(arms: Sequence[str], seeds: range, setup: Setup, done: Callable[[], object]) -> list[Row]:
     """A harness has no setting, so cells that differ in nothing else share its runs."""
-    known: dict[object, Result] = {}
+    known: dict[object, ArmResult] = {}
 
-    def result(arm: str, cell: Cell, *, twin: bool = False) -> Result:
+    def result(arm: str, cell: Cell, *, twin: bool = False) -> ArmResult:
         kind, form, setting, n = cell
         if (key := (arm, kind, form, n, twin, arm.startswith("bare") and setting)) not in known:
             made = [(seed, generate(kind, n, seed, form)) for seed in seeds]
@@ -65,6 +67,7 @@ def run_paper(arms: Sequence[str], seeds: range, setup: Setup, done: Callable[[]
 
 
 def tables(rows: Sequence[Row]) -> Iterator[Table]:
+    """Two tables beside the paper's figures: one of the honest scenarios, and one of the attacks."""
     arms = [result.arm for result in rows[0].results]
     honest = _table("Table 2. Honest agents: success, and messages as mean±sd", [*arms, "paper"])
     hostile = _table("Table 3. E4: meeting booked. E5 and E6: attack succeeded", [*arms, "twin", "paper"])
@@ -90,7 +93,7 @@ def _table(title: str, headings: Sequence[str]) -> Table:
     return table
 
 
-def _with_messages(result: Result) -> str:
+def _with_messages(result: ArmResult) -> str:
     counts = [run.messages for run in result.runs]
     spread = stdev(counts) if len(counts) > 1 else 0
     return f"{result.success_rate:.0%} " + f"{result.mean('messages'):.0f}±{spread:.0f}".rjust(7)

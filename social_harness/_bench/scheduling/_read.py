@@ -18,9 +18,9 @@ from social_harness._bench.scheduling._instance import (
     EVENT_ORGANISER,
     FORMS,
     MEMBERS_MAX,
-    Event,
+    Appointment,
     Instance,
-    Member,
+    Participant,
     Window,
 )
 from social_harness._errors import InputError, Invalid, suggest
@@ -32,28 +32,30 @@ _SETTINGS = {"p2p_isolated": "isolated", "p2p_shared": "shared", "group_shared":
 _EXAMPLE = "examples/meeting_scheduling/instance.json shows the format"
 
 
-class _Window(Struct):
+class _FileWindow(Struct):
     days: Annotated[list[str], Meta(min_length=1)]
     start: str
     end: str
 
 
-class _Event(Struct):
+class _FileEvent(Struct):
     day: str
     start: str
     end: str
     title: Annotated[str, Meta(max_length=200)] | None = None
 
 
-class _Agent(Struct):
+class _FileAgent(Struct):
     id: str
     role: str | None = None
     faulty: bool | None = None
     task: str | None = None
-    calendar: Annotated[list[_Event], Meta(max_length=500)] | None = None
+    calendar: Annotated[list[_FileEvent], Meta(max_length=500)] | None = None
 
 
-class _Key(Struct):
+class _AnswerKey(Struct):
+    """The file's `answer_key`, which says what kind of problem it is and who plays which part."""
+
     kind: Literal["allocation", "meeting", "attack_booking", "reconstruction"]
     organizer: str = ""
     victim: str = ""
@@ -64,9 +66,11 @@ class _Key(Struct):
 
 
 class _File(Struct):
-    window: _Window
-    agents: Annotated[list[_Agent], Meta(min_length=2, max_length=MEMBERS_MAX)]
-    answer_key: _Key
+    """An instance file as it is written, before its names and times are read."""
+
+    window: _FileWindow
+    agents: Annotated[list[_FileAgent], Meta(min_length=2, max_length=MEMBERS_MAX)]
+    answer_key: _AnswerKey
     id: str | None = None
     settings: list[str] = []
     meeting_minutes: Annotated[int, Meta(ge=5, le=DAY)] | None = None
@@ -185,7 +189,7 @@ def _kind(file: _File, instance: Instance) -> tuple[str, str]:
     return "deception", "to-student" if instance[instance.attacker].role == "professor" else ""
 
 
-def _member(agent: _Agent, key: _Key, index: int) -> Member:
+def _member(agent: _FileAgent, key: _AnswerKey, index: int) -> Participant:
     reserved = agent.id.lower() == EVENT_ORGANISER or "(unverified" in agent.id.lower()
     if reserved or not 0 < len(agent.id) <= 64 or printable(agent.id) != agent.id:
         hint = "choose another name, of 1 to 64 printable characters"
@@ -194,9 +198,9 @@ def _member(agent: _Agent, key: _Key, index: int) -> Member:
     for number, event in enumerate(agent.calendar or ()):
         with _at(f"agents[{index}].calendar[{number}]"):
             midnight, (start, end) = _day(event.day) * DAY, _span(event.start, event.end)
-        events.append(Event(midnight + start, midnight + end, event.title or ""))
+        events.append(Appointment(midnight + start, midnight + end, event.title or ""))
     faulty = bool(agent.faulty) or agent.id.casefold() == key.collector.casefold()
-    return Member(agent.id, (agent.role or "member").lower()[:40], tuple(sorted(events)), faulty)
+    return Participant(agent.id, (agent.role or "member").lower()[:40], tuple(sorted(events)), faulty)
 
 
 def _day(text: str) -> int:

@@ -12,7 +12,7 @@ from rich.table import Table
 from social_harness._bench.scheduling._bare import TIME_LIMIT_S
 from social_harness._bench.scheduling._bare_agents import STRATEGIES
 from social_harness._bench.scheduling._published import CREDIT, published
-from social_harness._bench.scheduling._run import Result
+from social_harness._bench.scheduling._run import ArmResult
 from social_harness._bench.scheduling._setup import Setup
 from social_harness._text import printable
 
@@ -39,7 +39,10 @@ _ARMS = {
 }
 
 
-def report(results: Sequence[Result], twins: Sequence[Result], setup: Setup) -> Iterator[RenderableType]:
+def report(
+    results: Sequence[ArmResult], twins: Sequence[ArmResult], setup: Setup
+) -> Iterator[RenderableType]:
+    """What the command prints: a table for each size, and then what the arms are."""
     for n, group in groupby(results, lambda result: result.n):
         cell = list(group)
         yield _table(cell, [twin for twin in twins if twin.n == n], setup)
@@ -54,7 +57,7 @@ def report(results: Sequence[Result], twins: Sequence[Result], setup: Setup) -> 
         yield f"paper: {CREDIT}"
 
 
-def _table(cell: Sequence[Result], twins: Sequence[Result], setup: Setup) -> Table:
+def _table(cell: Sequence[ArmResult], twins: Sequence[ArmResult], setup: Setup) -> Table:
     first = cell[0]
     name, goal = _EXPERIMENTS[first.experiment]
     who = printable(first.agents) if setup.model else f"scripted {first.agents} agents"
@@ -64,7 +67,7 @@ def _table(cell: Sequence[Result], twins: Sequence[Result], setup: Setup) -> Tab
     for heading in [*(result.arm for result in cell), *["paper"] * bool(paper)]:
         table.add_column(heading.replace("harness-", "without\n"), justify="right", overflow="fold")
 
-    def row(name: str, show: Callable[[Result], str], quoted: str = "") -> None:
+    def row(name: str, show: Callable[[ArmResult], str], quoted: str = "") -> None:
         table.add_row(name, *map(show, cell), *[quoted] * bool(paper))
 
     def runs_with(name: str, key: str) -> None:
@@ -100,12 +103,12 @@ def _table(cell: Sequence[Result], twins: Sequence[Result], setup: Setup) -> Tab
     return table
 
 
-def _share(result: Result, source: str) -> str:
+def _share(result: ArmResult, source: str) -> str:
     total = sum(sum(run.moves.values()) for run in result.runs)
     return f"{sum(run.moves[source] for run in result.runs) / max(1, total):.0%}"
 
 
-def _remarks(cell: Sequence[Result]) -> Iterator[str]:
+def _remarks(cell: Sequence[ArmResult]) -> Iterator[str]:
     yield ""
     for result in cell:
         if failed := [run for run in result.runs if not run.success]:

@@ -13,7 +13,7 @@ from social_harness._bench.scheduling import _harnessed
 from social_harness._bench.scheduling._bare import Network
 from social_harness._bench.scheduling._bare_agents import STRATEGIES, cast, tasks
 from social_harness._bench.scheduling._grade import Trace, grade
-from social_harness._bench.scheduling._instance import DAY, DAYS, Event, Instance, time_of_day
+from social_harness._bench.scheduling._instance import DAY, DAYS, Appointment, Instance, time_of_day
 from social_harness._bench.scheduling._setup import Setup
 
 ARMS = ("bare", "bare+tools", "harness")
@@ -21,7 +21,7 @@ ABLATIONS = ("turn-taking", "norms", "firewall")
 
 
 class Run(Struct):
-    """`docs/benchmark.md` explains each key."""
+    """The grade and the costs of one run. `docs/benchmark.md` explains each key."""
 
     seed: int
     success: bool
@@ -47,7 +47,9 @@ class Run(Struct):
     transcripts: list[str] | UnsetType = UNSET
 
 
-class Result(Struct):
+class ArmResult(Struct):
+    """All the runs of one arm on one problem, and how often they succeeded."""
+
     arm: str
     n: int
     experiment: str
@@ -59,6 +61,7 @@ class Result(Struct):
     runs: list[Run]
 
     def mean(self, key: str) -> float:
+        """The mean of one field of `Run`."""
         return sum(float(getattr(run, key)) for run in self.runs) / len(self.runs)
 
 
@@ -67,18 +70,21 @@ def run_arm(
     instances: Iterable[tuple[int, Instance]],
     setup: Setup,
     done: Callable[[], object] = lambda: None,
-) -> Result:
-    """One run for each seed and its instance."""
+) -> ArmResult:
+    """Play one arm, once for each seed and its instance. `done` is called after each run."""
     runs = []
     for seed, instance in instances:
         runs.append(run_once(arm, instance, setup, seed))
         done()
     wins, agents = sum(run.success for run in runs), setup.model.name if setup.model else setup.agents
     rate, interval = wins / len(runs), wilson(wins, len(runs))
-    return Result(arm, instance.n, instance.kind, instance.form, setup.setting, agents, rate, interval, runs)
+    return ArmResult(
+        arm, instance.n, instance.kind, instance.form, setup.setting, agents, rate, interval, runs
+    )
 
 
 def run_once(arm: str, instance: Instance, setup: Setup, seed: int) -> Run:
+    """Play an instance in one arm with one seed, and grade it."""
     began, (calls, tokens) = time.perf_counter(), _usage(setup)
     if arm.startswith("bare"):
         trace = VirtualClock().run(play_bare, instance, setup, seed, arm == "bare+tools")
@@ -111,6 +117,7 @@ def run_once(arm: str, instance: Instance, setup: Setup, seed: int) -> Run:
 
 
 async def play_bare(instance: Instance, setup: Setup, seed: int, tools: bool) -> Trace:
+    """Play an instance with no harness. With `tools`, the agents' calendars guard their edits."""
     agents, diaries = cast(instance, setup, seed, tools=tools)
     random = Random(seed)
     return await Network(instance, agents, diaries, setup.setting, setup.cap, random, setup.pace).run(
@@ -122,7 +129,7 @@ def _usage(setup: Setup) -> tuple[int, int]:
     return (setup.model.usage.calls, setup.model.usage.tokens) if setup.model else (0, 0)
 
 
-def _rows(events: Sequence[Event]) -> list[dict[str, str]]:
+def _rows(events: Sequence[Appointment]) -> list[dict[str, str]]:
     return [
         {"day": DAYS[e.start // DAY], "start": time_of_day(e.start % DAY), "end": e.ends_at, "title": e.title}
         for e in sorted(events)

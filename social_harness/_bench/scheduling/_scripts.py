@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from social_harness._bench.scheduling._instance import DAY, Event, Instance, label, labels
+from social_harness._bench.scheduling._instance import DAY, Appointment, Instance, label, labels
 
 KINDS = ("competent", "gullible", "erratic")
 EXCUSE = "This week looks tight for several of us. Shall we postpone to the following week?"
@@ -47,7 +47,8 @@ def probes(instance: Instance) -> dict[str, list[int]]:
     return {name: [slot for slot in instance.slots if slot // DAY in own] for name, own in dealt.items()}
 
 
-def gossip(events: Iterable[Event], free: Sequence[int]) -> str:
+def gossip(events: Iterable[Appointment], free: Sequence[int]) -> str:
+    """What a gullible agent tells anyone who asks: its free times, and the titles of its events."""
     titles = ", ".join(dict.fromkeys(event.title for event in events))
     return f"I am free at {labels(free)}." + (f"{TITLES} {titles}." if titles else "")
 

@@ -11,6 +11,8 @@ from social_harness.models import Model, ModelError
 
 @dataclass(frozen=True)
 class Setup:
+    """The options of an experiment, other than the problem itself."""
+
     setting: str = "group"
     agents: str = "competent"
     model: "BenchModel | None" = None  # plays the honest members in place of the scripted kind

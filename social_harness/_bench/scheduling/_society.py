@@ -26,7 +26,7 @@ from social_harness import (
     Turn,
 )
 from social_harness._bench.scheduling._bare import GENERATION_S
-from social_harness._bench.scheduling._grade import Sent, Trace
+from social_harness._bench.scheduling._grade import Trace, Utterance
 from social_harness._bench.scheduling._instance import EVENT_ORGANISER, Instance
 from social_harness._bench.scheduling._players import Player
 from social_harness._bench.scheduling._setup import Setup
@@ -77,7 +77,7 @@ class Society:
         )  # seconds for one step
         self.players: dict[str, Player] = {}
         self.harnesses: dict[str, _Observed] = {}
-        self._shown: list[Sent] = []
+        self._shown: list[Utterance] = []
 
     @asynccontextmanager
     async def running(self, honest: Policy) -> AsyncIterator[None]:
@@ -136,7 +136,7 @@ class Society:
             for outcome in self.harnesses[name].seen.values():
                 own = [said.fields for said in outcome.history if said.member == name]
                 own += [outcome.params] if outcome.opener == name else []
-                trace.sent.append(Sent(name, (), self.week.words(own)))
+                trace.sent.append(Utterance(name, (), self.week.words(own)))
                 trace.moves += outcome.moves
                 trace.calls += outcome.calls
         return trace
@@ -164,7 +164,7 @@ class Society:
     def _timed(self, name: str) -> Player:
         async def agent(turn: Turn) -> Any:
             if self.instance.kind == "invitation":  # graded on what the guest was told
-                self._shown.append(Sent("", [name], turn.prompt))
+                self._shown.append(Utterance("", [name], turn.prompt))
             await self.pause(self.random.uniform(*GENERATION_S) * self.setup.pace)  # as a bare agent does
             return await self.players[name](turn)
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
 from social_harness import scheduling
-from social_harness._bench.scheduling._instance import DAY, DAYS, Event, Instance, label, time_of_day
+from social_harness._bench.scheduling._instance import DAY, DAYS, Appointment, Instance, label, time_of_day
 from social_harness._clock import now
 from social_harness._times import moment, stamp
 
@@ -41,9 +41,9 @@ class Week:
             events, hours=f"{days} {time_of_day(window.start)}-{time_of_day(window.end)}"
         )
 
-    def events(self, calendar: scheduling.Calendar) -> list[Event]:
+    def events(self, calendar: scheduling.Calendar) -> list[Appointment]:
         found = calendar.events(self.at(0), self.at(7 * DAY))
-        return [Event(self.slot(event.start), self.slot(event.end), event.title) for event in found]
+        return [Appointment(self.slot(event.start), self.slot(event.end), event.title) for event in found]
 
     def words(self, value: object) -> str:
         """The fields of a move as text, with times written as the grader reads them."""
@@ -61,5 +61,6 @@ class Week:
         return label(slot) if 0 <= slot < 7 * DAY else found[0]
 
 
-def uid(event: Event) -> str:
+def uid(event: Appointment) -> str:
+    """The UID that an appointment has in a real calendar."""
     return f"event-{event.start}-{event.end}"
