@@ -104,8 +104,10 @@ def _threads_end(ignored: set[threading.Thread]) -> bool:
 
 
 def _cut_off(exit_code: int) -> None:
-    _say("Stopped without waiting for what was still busy.")
-    os._exit(exit_code)
+    try:
+        _say("Stopped without waiting for what was still busy.")
+    finally:  # some versions of Python start no thread once the main one has ended
+        os._exit(exit_code)
 
 
 def _say(message: str) -> None:

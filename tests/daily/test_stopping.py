@@ -48,8 +48,8 @@ def invite(harness):
     return harness.start("group-meeting", roles={"invitees": ["Ada"]}, params={"slots": SLOTS[1:]})
 
 
-@pytest.mark.parametrize("blocked", BLOCKED_AGENTS)
-async def test_ctrl_c_stops_a_blocked_agent(tmp_path, blocked):
+@asynccontextmanager
+async def blocked_agent(tmp_path, blocked):
     async with ada_at_home(tmp_path) as (home, bo, _):
         begun, config = tmp_path / "begun", tmp_path / "agent.toml"
         preamble = f"import anyio, hashlib, pathlib, time\nbegin = pathlib.Path({str(begun)!r}).touch\n"
@@ -58,7 +58,20 @@ async def test_ctrl_c_stops_a_blocked_agent(tmp_path, blocked):
         await invite(bo)
         async with started(home, "agent", "run") as process:
             await until(begun.exists)
-            await stop(process, signal.SIGINT)
+            yield home, process
+
+
+@pytest.mark.parametrize("blocked", BLOCKED_AGENTS)
+async def test_ctrl_c_stops_a_blocked_agent(tmp_path, blocked):
+    async with blocked_agent(tmp_path, blocked) as (_, process):
+        await stop(process, signal.SIGINT)
+
+
+async def test_an_error_ends_the_process_though_a_thread_hangs(tmp_path):
+    async with blocked_agent(tmp_path, "in a thread") as (home, process):
+        home.revoke(home.principal())
+        await until(lambda: process.poll() is not None)
+        assert process.returncode == 2 and b"key is revoked" in process.stderr.read()
 
 
 async def test_a_booking_that_sigterm_cuts_short_is_made_at_the_next_start(tmp_path):
