@@ -220,7 +220,7 @@ def _value(text: str) -> Any:
 def _describe(record: HistoryRecord, zone: tzinfo) -> str:
     """A record as the owner reads it, with times on their own clock."""
     lines = [f"{record.conversation[:8]} {record.text}".strip()]
-    if record.provisional:
+    if record.provisional is True:
         lines.append("provisional: the relay was out of reach; if more turns up, the history will show it")
     if not record.effects:  # then what was said is the result, or explains why there is none
         lines += [f"{said.member} {said.act}{_details(said.fields)}" for said in record.acts]

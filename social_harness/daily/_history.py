@@ -49,7 +49,8 @@ class HistoryRecord(Wire, frozen=True, omit_defaults=False):
     text: str
     conversation: str = ""
     end: str | None = None
-    provisional: bool = False  # the relay was out of reach, so a later record may replace this one
+    # True if a later record may replace this one. Otherwise left out, since the first release rejects it.
+    provisional: bool | msgspec.UnsetType = msgspec.UNSET
     opener: str = ""
     ours: bool = False  # whether we opened it
     acts: tuple[RecordedAct, ...] = ()
@@ -130,7 +131,7 @@ class HistoryFile:
                 text.strip(),
                 conversation=outcome.id,
                 end=outcome.end,
-                provisional=outcome.provisional,
+                provisional=outcome.provisional or msgspec.UNSET,
                 opener=outcome.opener,
                 ours=outcome.opener == me,
                 acts=tuple(

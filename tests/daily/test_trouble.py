@@ -67,7 +67,7 @@ async def test_a_provisional_record_is_marked_and_the_end_that_turns_up_replaces
         bo.relay().heal()
         await anyio.sleep(5 * MINUTE)
     [record] = cli("agent", "history", "--json", "--home", bo.path).json["history"]
-    assert (record["conversation"], record["end"], record["provisional"]) == (meeting.id, "booked", False)
+    assert (record["conversation"], record["end"]) == (meeting.id, "booked") and "provisional" not in record
     assert bo.history.find(meeting.id[:8]).end == "booked" and bookings(bo) == 1
 
 
