@@ -1,7 +1,6 @@
 """The structure of an iCalendar file (RFC 5545): its components, their properties, and where each lies.
 
-The `icalendar` package writes our events, but its reader keeps neither positions nor spellings. We need
-positions to name the line of a fault and to change one event only, and spellings to tell PT24H from P1D.
+The `icalendar` package writes our events. `docs/architecture.md` says why it does not read them.
 """
 
 import re
