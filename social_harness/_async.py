@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
-import anyio
-
 from social_harness._threads import current_share
 
 
@@ -16,7 +14,7 @@ class Signal:
     """An event that can happen again. Each `notify` wakes every task that is waiting at that moment."""
 
     def __init__(self) -> None:
-        self._event: anyio.Event | None = None
+        self._event: asyncio.Event | None = None  # anyio's would look for its backend each time
 
     def notify(self) -> None:
         if self._event:
@@ -24,7 +22,7 @@ class Signal:
             self._event = None
 
     async def wait(self) -> None:
-        self._event = self._event or anyio.Event()
+        self._event = self._event or asyncio.Event()
         await self._event.wait()
 
     async def until(self, done: Callable[[], object]) -> None:

@@ -120,11 +120,6 @@ class Replica:
         self._visit = -1
         self._begin_turn()
 
-    @property
-    def deadline(self) -> int:
-        """The relay's time, in milliseconds, from which a timeout of the current turn counts."""
-        return self._began + round(self.fold.within * 1000)
-
     def context(self, author: str) -> str:
         """Binds a commitment or an approval to one member's place in this visit to this step."""
         return f"{self.id}/{self.fold.visit}/{author}"
@@ -171,7 +166,9 @@ class Replica:
         return event
 
     def _begin_turn(self) -> None:
-        self._began, self._heads = self.log.time, {self.log.heads[-1]}
+        self.deadline = self.log.time + round(self.fold.within * 1000)
+        """The relay's time, in milliseconds, from which a timeout of the current turn counts."""
+        self._heads = {self.log.heads[-1]}
         if self._visit != self.fold.visit:
             self._visit, self._entered = self.fold.visit, self.log.time
 

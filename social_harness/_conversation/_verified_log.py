@@ -63,6 +63,8 @@ class VerifiedLog:
         self.caught_up = False
         """Whether we have read to the end of the relay's log, and have stayed in touch since."""
         self.ever_caught_up = False
+        self.time = first.records[0].time / 1000
+        """The relay's time for the last entry, in seconds."""
         self.overrun_s = 0.0
         """By how much the turns so far have outlasted their deadlines, as far as that is to be expected."""
 
@@ -82,16 +84,11 @@ class VerifiedLog:
         self._records += first.records[1:]
         self._latest = self._kept = self._confirmed = self._prefix(first.receipt)
         self._check_receipt(self._latest)
-        self._checked = len(self)
+        self._checked = self._latest
         self.caught_up = self.ever_caught_up = not first.more
 
     def __len__(self) -> int:
-        return len(self._chain)
-
-    @property
-    def time(self) -> float:
-        """The relay's time for the last entry, in seconds."""
-        return self._chain.time / 1000
+        return len(self._chain.heads)
 
     @property
     def size(self) -> int:
@@ -111,15 +108,16 @@ class VerifiedLog:
             self.caught_up = self.ever_caught_up = True
 
     def _compare_and_append(self, batch: Batch) -> None:
-        repeated = batch.records[: len(self) - batch.seq]
-        previous = self._chain.heads[batch.seq - 1] if batch.seq else ""
+        heads = self._chain.heads
+        repeated = batch.records[: len(heads) - batch.seq]
+        previous = heads[batch.seq - 1] if batch.seq else ""
         if batch.previous != previous or not all(
             self._chain.holds(seq, record) for seq, record in enumerate(repeated, batch.seq)
         ):
             ours = Batch(0, self.id, self.arrival, 0, "", tuple(self._records), self._kept.receipt)
             self.fork = Fork.between(ours, batch)
             self.distrust = "the relay has shown us two different histories"
-        elif batch.seq + len(batch.records) < len(self):  # we always ask from our last entry
+        elif batch.seq + len(batch.records) < len(heads):  # we always ask from our last entry
             self.distrust = "the relay has lost entries for which it signed a receipt"
         elif new := batch.records[len(repeated) :]:
             self._append(new, batch.receipt)
@@ -149,6 +147,7 @@ class VerifiedLog:
 
         event = replica.apply(record, ours=signed_at is not None)
 
+        self.time = record.time / 1000
         if fold.turn != turn:
             self.overrun_s += min(max(record.time - deadline, 0) / 1000, LATENESS_S)
         if event.fault:
@@ -185,7 +184,7 @@ class VerifiedLog:
     @property
     def unconfirmed(self) -> bool:
         """Whether there are records whose receipt is still to be checked."""
-        return self._checked < len(self) and not self.distrust
+        return self._checked is not self._latest and not self.distrust
 
     def confirm(self) -> None:
         """Check the relay's receipt for all that we hold. A bad one sets `distrust`."""
@@ -196,7 +195,7 @@ class VerifiedLog:
         except Invalid as error:
             self.distrust = f"the relay's receipt is bad: {error}"
         else:
-            self._checked = len(self)
+            self._checked = self._latest
             self._confirmed = self._kept
 
     def confirmed_from(self, seq: int) -> tuple[Sequence[Record], Signed]:

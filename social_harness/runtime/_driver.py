@@ -20,7 +20,7 @@ from math import inf
 import anyio
 
 from social_harness import _telemetry
-from social_harness._async import backoff
+from social_harness._async import Signal, backoff
 from social_harness._conversation import VerifiedLog, Writer
 from social_harness._errors import Refused
 from social_harness._json import decode
@@ -85,6 +85,7 @@ class Driver:
         self._gate: Gate | None = None  # until we are admitted
         self._doing = Ready((), None, inf)
         self._interruptible = anyio.CancelScope()
+        self._idling: Signal | None = None
         self._failure: Exception | None = None
         self._troubled_since = inf
         self._open_span = ExitStack()
@@ -150,16 +151,30 @@ class Driver:
         doing = self._doing
         if self._costly:
             if not isinstance(doing.request, io.AskForMove):
-                self._interruptible.cancel()
+                self._interrupt()
             return
         try:
             ready = self._feed(self._inbox.take())
         except Exception as error:  # we are in the connection's task, which other conversations need
             self._failure = error
-            self._interruptible.cancel()
+            self._interrupt()
             return
         if ready.writes or ready.request != doing.request or ready.wake_at < doing.wake_at:
+            self._interrupt()
+
+    def _interrupt(self) -> None:
+        if self._idling:  # the usual case, and much cheaper than a cancellation
+            self._idling.notify()
+        else:
             self._interruptible.cancel()
+
+    async def _idle(self) -> None:
+        """Wait to be interrupted."""
+        self._idling = Signal()
+        try:
+            await self._idling.wait()
+        finally:
+            self._idling = None
 
     async def _until_interrupted(self, ready: Ready) -> None:
         left_s = max(ready.wake_at - self._clock(), 0.001)
@@ -175,7 +190,7 @@ class Driver:
                     await self._send(entry, comes_back=False)
                     self._member.acknowledged()
                 case None:
-                    await anyio.sleep_forever()
+                    await self._idle()
         if anyio.current_time() > self._interruptible.deadline + ANSWER_S:  # the process was frozen
             self._client.reconnect()
 
@@ -218,7 +233,7 @@ class Driver:
         """An entry that `comes_back` changes what the member wants, and that interrupts this."""
         for tries, pause_s in enumerate(backoff(self._config.random, RESEND_S)):
             try:
-                await self._client.send(entry, anyio.sleep_forever if comes_back else None)
+                await self._client.send(entry, self._idle if comes_back else None)
                 return
             except Refused as error:  # a quota fills up again
                 if not tries:

@@ -51,6 +51,11 @@ RECHECK_S = 5  # for a clock to be set right, or for members to reconnect
 OUT_OF_TIME = "it had not ended within the norm's time bound"
 RELAY_AHEAD = f"the relay's clock is more than {SKEW_S} s ahead of ours"
 
+# These requests reach the principal's own code, and so are never called off halfway.
+_UNINTERRUPTED = io.Admit, io.RunEffect, io.Deliver
+# These have consequences outside, so the records that led to them are saved first.
+_SEEN_OUTSIDE = io.Send, io.RunEffect, io.Deliver
+
 
 class State(Enum):
     ADMITTING = auto()
@@ -92,10 +97,12 @@ class Member:
         self._fold = log.replica.fold
         self._card = card
         self._me = card.principal
-        self._slack_s = slack_s
         # Members send timeouts in doubling groups, the opener first, so one is the rule and a crowd is rare.
         rank = 0 if self._me == self._replica.opener else self._fold.members.index(self._me) + 1
         self._stagger_s = STAGGER_S * rank.bit_length() + 0.01
+        self._punctual_bound = (
+            log.replica.opened_at / 1000 + self._fold.seconds_max + self._stagger_s + slack_s
+        )
 
         # What the journal has, or will have once `_writes` are committed.
         self._outbox = Outbox(log, writer, saved.sent, self._save)
@@ -188,10 +195,9 @@ class Member:
         if now > self._stay.wake_at + PATIENCE_S:  # we slept, and nobody could have answered us meanwhile
             self._since = now
         self._now = now
-        # These reach the principal's own code, and so are never called off halfway.
-        if not isinstance(self._stay.request, io.Admit | io.RunEffect | io.Deliver):
+        if not isinstance(self._stay.request, _UNINTERRUPTED):
             self._stay = self._advance()
-            if isinstance(self._stay.request, io.Send | io.RunEffect | io.Deliver):
+            if isinstance(self._stay.request, _SEEN_OUTSIDE):
                 self._save_records()
         return Ready(tuple(self._writes), *self._stay)
 
@@ -396,8 +402,7 @@ class Member:
     @property
     def _bound(self) -> float:
         """By when the conversation ends, if the relay is honest and one member is there to send timeouts."""
-        allowed_s = self._fold.seconds_max + self._log.overrun_s + self._stagger_s + self._slack_s
-        return self._replica.opened_at / 1000 + allowed_s
+        return self._punctual_bound + self._log.overrun_s
 
     @property
     def _relay_ahead(self) -> bool:

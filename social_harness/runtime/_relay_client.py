@@ -61,6 +61,7 @@ class RelayClient:
         self._connected = Signal()
         self._scope = anyio.CancelScope()
         self._pauses = backoff(random)
+        self._loop = asyncio.get_running_loop()
         self._clock_lead = inf
 
     async def run(self, *, task_status: TaskStatus[None]) -> None:
@@ -117,7 +118,8 @@ class RelayClient:
 
         The old connection is then dead without knowing it, and what we last heard over it is stale.
         """
-        before, self._clock_lead = self._clock_lead, self._clock() - anyio.current_time()
+        before = self._clock_lead
+        self._clock_lead = self._clock() - self._loop.time()
         if self._clock_lead > before + JUMP_S:
             self._pauses = backoff(self._random)
             self.reconnect()

@@ -4,12 +4,12 @@ Readers pull. Each has a cursor for every conversation that it follows and a set
 more, so a slow reader costs no memory and slows nobody. Those who keep up share one page and one receipt.
 """
 
+import asyncio
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-import anyio
-
+from social_harness._async import Signal
 from social_harness.identity import Signed
 from social_harness.identity._internal import Key
 from social_harness.messaging._relay._stores._store import PAGE_BYTES_MAX, PAGE_RECORDS_MAX, Page, Store
@@ -136,7 +136,7 @@ class Reader:
         self._notices = 1  # of new conversations; the first stands for those that were waiting
         self._notices_read = 0
         self._before_mail = 0  # batches to go, so that a long mailbox is opened only as fast as it is read
-        self._waiting: anyio.Event | None = None
+        self._news = Signal()
         feed.readers.setdefault(agent, []).append(self)
 
     @property
@@ -163,7 +163,7 @@ class Reader:
 
     async def receive(self) -> Batch:
         """Wait for the next batch. The conversations that have more take turns."""
-        await anyio.lowlevel.checkpoint()
+        await asyncio.sleep(0)  # a long backlog must leave turns for other tasks
         while True:
             self.check_open()
             if self._notices_read < self._notices and (self._before_mail <= 0 or not self._unread):
@@ -173,8 +173,7 @@ class Reader:
                 if batch := await self._next(next(iter(self._unread))):
                     return batch
             elif self._notices_read == self._notices and not self.closed:
-                self._waiting = anyio.Event()
-                await self._waiting.wait()
+                await self._news.wait()
 
     def unfollow(self, conversation: str) -> None:
         if self.cursors.pop(conversation, None) is not None:
@@ -184,12 +183,12 @@ class Reader:
     def mark_unread(self, conversation: str) -> None:
         """Note that a followed conversation has grown."""
         self._unread[conversation] = None
-        self._wake()
+        self._news.notify()
 
     def notify_new_conversation(self) -> None:
         """Note that the agent's mailbox must be read again."""
         self._notices += 1
-        self._wake()
+        self._news.notify()
 
     def check_open(self) -> None:
         """Raises `Disconnected` once the reader is closed."""
@@ -205,12 +204,7 @@ class Reader:
             self._feed.readers[self._agent].remove(self)
             if not self._feed.readers[self._agent]:
                 del self._feed.readers[self._agent]
-            self._wake()
-
-    def _wake(self) -> None:
-        if self._waiting:
-            self._waiting.set()
-            self._waiting = None
+            self._news.notify()
 
     def _follow(self, conversation: str, seq: int) -> None:
         self.check_open()
