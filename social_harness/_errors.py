@@ -33,6 +33,10 @@ class Refused(Error):
     """A relay, firewall or effect handler understood the request and said no."""
 
 
+class Unavailable(Refused):
+    """A handler changed nothing, because what it keeps cannot be used just now. A later try may work."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A hint for a word that is not among the `known` ones: the closest of them, or else a list."""
     choices = sorted(known)

@@ -1,6 +1,7 @@
 """A member's own copy of one conversation's log, checked against everything that the relay said before."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import Any, NamedTuple
 
 from social_harness._conversation._bodies import Secret
@@ -37,7 +38,7 @@ class _Prefix(NamedTuple):
 
 
 class VerifiedLog:
-    """Feeds the relay's batches to a replica, and detects forks, lost entries and backdated ones.
+    """Feeds the relay's batches to a replica, and detects forks, lost entries and backdated moves.
 
     It only grows. Once something is wrong, `distrust` says what, and it takes nothing more. Receipts are
     checked lazily, by `confirm`, since the newest covers all before it. `replica` must stand at the opening
@@ -54,6 +55,8 @@ class VerifiedLog:
         self.replica = replica
         self.distrust: str | None = None
         self.fork: Fork | None = None
+        self.backdated = False
+        """Whether the relay dated a move of ours well before we signed it. Either clock may be at fault."""
         self.faulty: set[str] = set()
         """The members who have provably broken the norm."""
         self.our_moves: dict[int, Signed] = {}
@@ -74,7 +77,8 @@ class VerifiedLog:
         self._records = [first.records[0]]
         self._secrets: dict[int, Sequence[Secret]] = {}
         self._our_signatures: set[bytes] = set()
-        self._signed_at: dict[Signed, float] = {}
+        self._signed_at: dict[Signed, tuple[float, float]] = {}  # by our clock, and its lead then
+        self._lead_s = inf  # the most by which our clock can be ahead of the relay's
         self._noise_bytes = 0
         self._noise_entries = 0
         if first.records[0].entry.signer == identity.card.agent:
@@ -100,12 +104,22 @@ class VerifiedLog:
         """Whether noise has made us stop keeping records, so that the transcript stops early."""
         return self._kept.length < self._latest.length
 
-    def extend(self, batch: Batch) -> None:
+    def extend(self, batch: Batch, now: float) -> None:
         """Take in a batch that begins no later than just after our last entry."""
         if not self.distrust:
             self._compare_and_append(batch)
         if not batch.more:
             self.caught_up = self.ever_caught_up = True
+        self.note_time(now)
+
+    def note_time(self, now: float) -> None:
+        """The last entry was dated before this moment, which limits how fast our own clock can be."""
+        self._lead_s = min(self._lead_s, max(now - self.time, 0))
+
+    def lose_touch(self) -> None:
+        """The log may have grown unseen, and our clock may have jumped."""
+        self.caught_up = False
+        self._lead_s = inf
 
     def _compare_and_append(self, batch: Batch) -> None:
         heads = self._chain.heads
@@ -161,21 +175,28 @@ class VerifiedLog:
             return
         self.our_entries += 1
         self._our_signatures.add(record.entry.signature)
-        if signed_at is not None and self.time < signed_at - SKEW_S:
-            self.distrust = f"the relay's clock is more than {SKEW_S} s behind ours"
         if step and _is_move(event):
             self.our_moves.setdefault(visit, record.entry)
-            if signed_at is None:
+            if signed_at is not None:
+                self._check_date(*signed_at)
+            else:
                 held_field = step.acts[event.act.name].holds if event.act else None
                 self._find(FoundMove(visit, record.entry, event.fields.get(held_field or "")))
+
+    def _check_date(self, signed_at: float, lead_s: float) -> None:
+        """A move that is dated too early may show that our clock is fast, unless we knew that it is not."""
+        early_s = signed_at - self.time
+        self.backdated |= early_s > SKEW_S
+        if early_s > SKEW_S + lead_s:
+            self.distrust = f"the relay's clock has fallen more than {SKEW_S} s behind ours"
 
     def _find(self, move: FoundMove) -> None:
         if self.time < self._lost_until and not self.ever_caught_up:
             self.found.append(move)
 
     def note_signed(self, entry: Signed, now: float) -> None:
-        """Note a new entry of ours. The relay cannot honestly give it an earlier time than this."""
-        self._signed_at[entry] = now
+        """Note a new entry of ours, and when we signed it."""
+        self._signed_at[entry] = now, self._lead_s
 
     def holds(self, entry: Signed) -> bool:
         """Whether this entry of ours is in the log."""

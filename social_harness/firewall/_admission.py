@@ -2,11 +2,12 @@
 
 from collections.abc import Sized
 
-from social_harness._async import call_back
 from social_harness._errors import Invalid, Refused
 from social_harness._json import decode, encode
+from social_harness._sqlite import may_pass
 from social_harness._times import seconds, stamp
 from social_harness.firewall._context import Context
+from social_harness.firewall._effects import persist
 from social_harness.firewall._policy import lists
 from social_harness.firewall._state import State
 from social_harness.firewall._statements import Cancellation
@@ -83,6 +84,7 @@ async def admit(context: Context) -> str:
     if reason := unwanted_stranger(state, invitation.opener):
         raise context.refuse("admission", reason)
     if state.clock() >= context.over:
+        await honour_cancellations(context)  # they stand on their own signatures
         raise context.refuse("admission", "its time was over before we saw it")
     if state.budgets.cooling(peer):
         raise context.refuse("admission", f"{name} used up a budget, and `budgets.cooldown` has not passed")
@@ -132,6 +134,8 @@ async def honour_cancellations(context: Context) -> None:
         except (Invalid, Refused) as error:
             context.note("authority", "disregarded", str(error))
         except Exception as error:  # the event stays, which is the safe side
+            if may_pass(error):
+                raise
             context.note("authority", "failed", f"a cancellation could not be carried out: {error}")
 
 
@@ -154,5 +158,5 @@ async def _honour(context: Context, signed: Signed, cancellation: Cancellation) 
     if not owners:
         raise Refused(f"{name} has no authority to cancel {event}")
     for resource in owners:
-        await call_back(resource.cancel, cancellation.event, cancellation.start, abandon=False)
+        await persist(resource.cancel, cancellation.event, cancellation.start)
     context.note("authority", "allowed", f"{event} was cancelled by {name}, who has authority over it")

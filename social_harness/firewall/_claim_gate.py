@@ -8,6 +8,7 @@ from typing import TypeVar
 from social_harness._errors import Error, InputError, Invalid
 from social_harness._files import FilePath
 from social_harness._json import decode, encode
+from social_harness._sqlite import may_pass
 from social_harness.firewall._claim import SCOPE, Claim, verify
 from social_harness.firewall._claim_memory import ClaimMemory
 from social_harness.firewall._context import Context
@@ -60,6 +61,8 @@ async def hear_claims(context: Context, memory: ClaimMemory) -> None:
             elif memory.hear(signed):
                 context.note("memory", "allowed", f"a claim on {claim.subject!r} was taken in", origin)
         except Error as error:
+            if may_pass(error):
+                raise
             context.note("memory", "disregarded", str(error))
 
 

@@ -22,6 +22,10 @@ log = logging.getLogger("social_harness")
 CATCH_UP_S = 60  # for a conversation whose time was over when we came to it
 
 
+class _Lapsed(Refused):
+    """The principal has not said no, but there is no approval that is good now."""
+
+
 class Context:
     def __init__(self, state: State, invitation: Invitation) -> None:
         self.state, self.policy, self.invitation = state, state.policy, invitation
@@ -61,19 +65,29 @@ class Context:
                     self.note("outbound", "failed", f"a resource could not be read: {error}")
 
     async def approve(self, subject: str, summary: str, until: float | None = None) -> Signed:
-        """Ask the principal to sign `subject`, by `until` or within `approvals.within`. Raises `Refused`."""
-        state, rules = self.state, self.policy.approvals
-        summary = printable(summary)
+        """Ask the principal to sign `subject`, by `until` or within `approvals.within`. Raises `Refused`.
 
-        def refused(why: str) -> Refused:
+        With no `until`, a question that lapsed while the machine slept is put again.
+        """
+        while True:
+            deadline = self.state.clock() + seconds(self.policy.approvals.within) if until is None else until
+            try:
+                return await self._ask(subject, printable(summary), deadline)
+            except _Lapsed:
+                if until is not None or self.state.clock() < deadline + SENDING_S:
+                    raise
+
+    async def _ask(self, subject: str, summary: str, until: float) -> Signed:
+        state, rules = self.state, self.policy.approvals
+
+        def refused(why: str, kind: type[Refused] = Refused) -> Refused:
             self.note("approval", "refused", f"{why}: {summary}")
-            return Refused(f"that needs the principal's approval, and {why}")
+            return kind(f"that needs the principal's approval, and {why}")
 
         if state.approver is None:
             raise refused("there is no way to ask")
         if self.peer and not state.store.allow(f"approvals {self.peer}", rules.per_peer_daily, DAY):
             raise refused("this peer has caused too many questions today")
-        until = state.clock() + seconds(rules.within) if until is None else until
         request = Request(state.card.principal, subject, summary, int(until) + SENDING_S)
         with anyio.move_on_after(until - state.clock()):
             try:
@@ -91,7 +105,7 @@ class Context:
             try:
                 check_approval(approval, request.principal, subject, state.clock())
             except Invalid as error:
-                raise refused(str(error)) from None
+                raise refused(str(error), _Lapsed) from None
             self.note("approval", "allowed", summary)
             return approval
-        raise Refused("that needs the principal's approval, and no answer came in time")
+        raise _Lapsed("that needs the principal's approval, and no answer came in time")

@@ -1,18 +1,25 @@
 """The effect gate: the only way from a conversation to the principal's calendar, wallet or anything else."""
 
 import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+
+import anyio
 
 from social_harness._async import call_back
-from social_harness._errors import Refused
+from social_harness._errors import Refused, Unavailable
 from social_harness._intervals import Span
 from social_harness._json import canonical, leaves
 from social_harness._sqlite import may_pass
+from social_harness._times import seconds
 from social_harness.firewall._context import Context
+from social_harness.firewall._holds import SETTLING_S
 from social_harness.firewall._policy import lists
 from social_harness.firewall._protocols import Effect, Resource
 
 PRIOR = "booking"  # the argument by which an effect names an earlier commitment that it changes
 RELEASE = "release"  # the one effect on a resource that gives time back
+RETRY_PAUSES_S = 1, 2, 4, 8, 15, 30
 
 
 async def apply(context: Context, effect: Effect, consented: bool) -> None:
@@ -24,7 +31,7 @@ async def apply(context: Context, effect: Effect, consented: bool) -> None:
         ground = await _authorise(context, effect, consented) if context.enforced else "every gate is open"
         context.grounds[effect.key] = ground
     try:
-        await call_back(handler.apply, effect, abandon=False)
+        await persist(handler.apply, effect)
     except Exception as error:
         if not may_pass(error):
             del context.grounds[effect.key]
@@ -35,7 +42,18 @@ async def apply(context: Context, effect: Effect, consented: bool) -> None:
     context.note("effects", "allowed", f"{effect.do}: {context.grounds.pop(effect.key)}")
 
 
+async def persist(change: Callable[..., object], *args: object) -> None:
+    """Have a handler make a change, and give one that is `Unavailable` a minute to come back."""
+    for pause_s in RETRY_PAUSES_S:
+        with suppress(Unavailable):
+            await call_back(change, *args, abandon=False)
+            return
+        await anyio.sleep(pause_s)
+    await call_back(change, *args, abandon=False)
+
+
 async def _authorise(context: Context, effect: Effect, consented: bool) -> str:
+    await _await_predecessors(context, effect)
     await context.refresh()
     _check(context, effect)
     ground, doubt = _ground(context, effect, consented)
@@ -54,6 +72,21 @@ async def _authorise(context: Context, effect: Effect, consented: bool) -> str:
         raise context.refuse("effects", f"{effect.do}: {doubt}; {error}") from None
     _check(context, effect)  # the principal may have taken a while
     return "the principal approved it"
+
+
+async def _await_predecessors(context: Context, effect: Effect) -> None:
+    """A member that was away settles several conversations at once, and two kinds must go first.
+
+    One is the conversation whose booking this effect changes. The other holds the very time that we hold
+    here, which happens only if the journal was put back, and then one of the two holds is stale.
+    """
+    holds = context.state.holds
+    holders = holds.holding(_taken(context, effect))
+    earlier = holders - {context.id} if context.id in holders else set()
+    if (prior := effect.args.get(PRIOR)) and prior != context.id:
+        earlier.add(str(prior))
+    if earlier:
+        await holds.outwait(earlier, seconds(context.policy.approvals.within) + SETTLING_S)
 
 
 def _check(context: Context, effect: Effect) -> None:

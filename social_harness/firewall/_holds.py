@@ -74,6 +74,16 @@ class Holds:
                 await self._left.wait()
         return True
 
+    async def outwait(self, conversations: Collection[str], seconds: float) -> None:
+        """Wait until none of these is under way, for so long at most."""
+        with anyio.move_on_after(seconds):
+            await self._left.until(lambda: self._queue.keys().isdisjoint(conversations))
+
+    def holding(self, spans: Collection[Span]) -> set[str]:
+        """The conversations under way that hold any of this time."""
+        wanting = (id for id, place in self._queue.items() if place.wanted.meets(spans))
+        return {id for id in wanting if self.of(id).meets(spans)}
+
     def of(self, conversation: str) -> IntervalSet:
         return self._select("conversation = ?", conversation)
 

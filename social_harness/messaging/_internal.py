@@ -19,12 +19,13 @@ from social_harness.messaging._wire._entries import (
 from social_harness.messaging._wire._frames import Frame
 from social_harness.messaging._wire._log import Log
 from social_harness.messaging._wire._sealing import ConversationKey, commitment, seal, unseal
-from social_harness.messaging._wire._transport import Metered
+from social_harness.messaging._wire._transport import NO_SEAT, Metered
 
 __all__ = [
     "ENTRY_BYTES_MAX",
     "GRACE_S",
     "MEMBERS_MAX",
+    "NO_SEAT",
     "RECORD_OVERHEAD_BYTES",
     "ConversationKey",
     "Entry",

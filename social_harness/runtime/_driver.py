@@ -8,6 +8,7 @@ off in a thread, between requests.
 If storage fails, the driver pauses and asks the member again, which then repeats its writes and its request.
 """
 
+import asyncio
 import logging
 from collections import Counter
 from collections.abc import Sequence
@@ -31,6 +32,7 @@ from social_harness.firewall._internal import Gate
 from social_harness.identity import Signed
 from social_harness.institutions._internal import NOTICE
 from social_harness.messaging import Batch
+from social_harness.messaging._internal import NO_SEAT, Entry
 from social_harness.runtime import _ready as io
 from social_harness.runtime._agent_view import AgentView
 from social_harness.runtime._briefing import Withdraw, describe_outcome
@@ -44,7 +46,10 @@ from social_harness.runtime._reading import compute, is_costly
 from social_harness.runtime._ready import EffectResult, Purpose, Ready, Saved
 from social_harness.runtime._relay_client import ANSWER_S, RelayClient
 
-CLOCK_CHECK_S = 60  # between looks at the time of day, at least; it goes on while a sleep stops our timers
+# A long wait is cut into pieces of these lengths, since the time of day can jump while our timers do not.
+CLOCK_CHECK_S = 60
+CLOCK_CHECK_S_MAX = 3600
+SLOW_HANDLER_S = 60  # before we say that an outcome is waiting for one
 CALLBACK_RETRY_S = 86_400  # for a handler or `on_outcome` that keeps finding the disk full
 RESEND_S = 300  # the longest pause before we send again what the relay has refused
 
@@ -178,10 +183,12 @@ class Driver:
 
     async def _until_interrupted(self, ready: Ready) -> None:
         left_s = max(ready.wake_at - self._clock(), 0.001)
-        if ready.request is None:
-            left_s = min(left_s, max(CLOCK_CHECK_S, left_s / 10))
+        if isinstance(ready.request, io.CatchUp | None):
+            left_s = min(left_s, max(CLOCK_CHECK_S, left_s / 10), CLOCK_CHECK_S_MAX)
         with anyio.move_on_after(left_s) as self._interruptible:
             match ready.request:
+                case io.CatchUp():
+                    await self._catch_up()
                 case io.AskForMove():
                     await self._choose(ready.request)
                 case io.Send(entry):
@@ -221,7 +228,25 @@ class Driver:
         else:
             self._member.admitted({do for do in replica.norm.effects if not gate.reversible(do)})
 
+    async def _catch_up(self) -> None:
+        """A relay sends at least our last entry again, unless it has lost that. So silence calls for a probe.
+
+        The probe is a timeout that can never count. Either it comes back, and shows what the relay holds,
+        or the relay says that it has no such conversation.
+        """
+        chain = self._log.replica.log
+        while True:
+            await self._client.lull(ANSWER_S)
+            if self._client.relay == chain.opening.relay:
+                probe = self._config.identity.sign(Entry(chain.id, "timeout", 0, chain.heads[-1]))
+                await self._send(probe, comes_back=False)
+            if self._log.distrust:
+                return
+
     async def _choose(self, request: io.AskForMove) -> None:
+        if self._journal.path is not None and self._log.replica.norm.effects:
+            # The journal may be an earlier copy, and the mail may hold a promise that it lacks.
+            await self._client.first_mail((request.until - self._clock()) / 4)
         try:
             await self._chooser.choose(request, self._log.replica.snapshot(), self._member.submit)
         except Withdraw:
@@ -235,8 +260,11 @@ class Driver:
             try:
                 await self._client.send(entry, self._idle if comes_back else None)
                 return
-            except Refused as error:  # a quota fills up again
-                if not tries:
+            except Refused as error:
+                if str(error) == NO_SEAT and self._client.relay == self._log.replica.log.opening.relay:
+                    self._member.log_lost()
+                    return
+                if not tries:  # a quota fills up again
                     log.warning("the relay refused an entry of %s: %s", self._log.id, error)
                 await anyio.sleep(1 + pause_s)
 
@@ -246,6 +274,10 @@ class Driver:
         key = f"{replica.id}/{request.index}/{self._config.identity.card.principal}"
         args, names = deepcopy(due.args), dict(self._view.names)  # the handler may change its own
         effect = Effect(due.do, args, key, replica.id, replica.opener, tuple(due.counterparties), names)
+        warning = "the effect %s of %s is taking long, and the outcome waits for it"
+        alarm = asyncio.get_running_loop().call_later(
+            SLOW_HANDLER_S, log.warning, warning, due.do, replica.id
+        )
         try:
             await self._gate.apply(effect, request.consented)
         except Exception as error:
@@ -258,6 +290,8 @@ class Driver:
             else:
                 log.exception("the handler of %s failed in %s", due.do, replica.id)
             return EffectResult("in doubt", f"its handler failed: {error!r}")
+        finally:
+            alarm.cancel()
         return EffectResult("applied")
 
     async def _deliver(self, request: io.Deliver) -> None:

@@ -154,6 +154,13 @@ class Journal:
             batch = Batch(0, id, arrival, 0, "", records, decode(receipt, Signed), more=True)
             yield batch, Saved(len(records), self.sent(id), self._results(id), self._delivery(id))
 
+    def stranded(self, since: float) -> list[str]:
+        """The unfinished conversations of the principal's other agent keys that were opened `since`."""
+        query = """SELECT id, record FROM conversations JOIN records ON conversation = id AND seq = 0
+            WHERE NOT finished AND agent != ? ORDER BY arrival"""
+        rows = self.db.execute(query, [self._agent])
+        return [id for id, opening in rows if decode(opening, Record).time / 1000 >= since]
+
     def sent(self, conversation: str) -> dict[str, Sent]:
         """What we have signed in a conversation, by purpose."""
         rows = self.db.execute("SELECT slot, entry, note FROM sent WHERE conversation = ?", [conversation])

@@ -50,6 +50,7 @@ RECHECK_S = 5  # for a clock to be set right, or for members to reconnect
 
 OUT_OF_TIME = "it had not ended within the norm's time bound"
 RELAY_AHEAD = f"the relay's clock is more than {SKEW_S} s ahead of ours"
+RELAY_BEHIND = f"the relay's clock is more than {SKEW_S} s behind ours"
 
 # These requests reach the principal's own code, and so are never called off halfway.
 _UNINTERRUPTED = io.Admit, io.RunEffect, io.Deliver
@@ -117,10 +118,11 @@ class Member:
         self._turn = 0  # the latest that we have taken up
         self._move: ClearedMove | None = None
         self._ending: tuple[Ending, str] | None = None
-        self._acknowledged = False
+        self._silenced = False  # whether nothing more of ours need or can be sent
 
         self.state = State.ADMITTING
         self._stay = _Stay()
+        log.note_time(now)
         self._now = now
         self._since = now  # our latest progress, from which all waiting is counted
         if self._delivered_for_good:
@@ -133,7 +135,7 @@ class Member:
     def receive(self, batch: Batch, now: float) -> None:
         """The relay has sent more of the log, or some of it again."""
         our_entries = self._log.our_entries
-        self._log.extend(batch)
+        self._log.extend(batch, now)
         if self._log.our_entries > our_entries:
             self._since = now
         if self._admitted:
@@ -141,7 +143,12 @@ class Member:
 
     def lose_touch(self) -> None:
         """The connection broke, or the clock jumped. The log may have grown unseen."""
-        self._log.caught_up = False
+        self._log.lose_touch()
+
+    def log_lost(self) -> None:
+        """The relay says that it has no such conversation, so nothing more can be read or said in it."""
+        self._log.distrust = self._log.distrust or "the relay no longer has its log"
+        self._silenced = True
 
     def admitted(self, irreversible: Collection[str]) -> None:
         """We take part. The effects named cannot be undone, and so wait for endorsements."""
@@ -170,7 +177,7 @@ class Member:
 
     def acknowledged(self) -> None:
         """The relay has taken the entry of a `SendBlind`."""
-        self._acknowledged = True
+        self._silenced = True
 
     def effect_done(self, result: EffectResult, now: float) -> None:
         """What became of our next effect."""
@@ -199,7 +206,10 @@ class Member:
             self._stay = self._advance()
             if isinstance(self._stay.request, _SEEN_OUTSIDE):
                 self._save_records()
-        return Ready(tuple(self._writes), *self._stay)
+        request, wake_at = self._stay
+        if request is None and self._admitted and not (self._log.caught_up or self._log.distrust):
+            request = io.CatchUp()
+        return Ready(tuple(self._writes), request, wake_at)
 
     def _advance(self) -> _Stay:
         while True:
@@ -299,13 +309,14 @@ class Member:
             return State.LEAVING
         if self._fold.end is not None:
             return State.SETTLING
-        return State.LEAVING if max(self._now, self._log.time) >= self._bound else None
+        late = max(self._now, self._log.time) >= self._bound
+        return State.LEAVING if late or self._log.backdated else None
 
     def _leaving(self) -> State | _Stay:
         if self._interruption() is not State.LEAVING:
             return State.FOLLOWING
         ahead, declined = self._relay_ahead, self._me in self._replica.declined
-        why = RELAY_AHEAD if ahead else OUT_OF_TIME
+        why = RELAY_AHEAD if ahead else RELAY_BEHIND if self._log.backdated else OUT_OF_TIME
         if declined and self._log.time >= self._bound and self._log.caught_up and not ahead:
             return self._close("abandoned", why)
         until = self._patient_until
@@ -344,6 +355,9 @@ class Member:
         if due.do in self._irreversible:
             if self._log.distrust:
                 return EffectResult("in doubt", f"it cannot be undone, and {self._log.distrust}")
+            for other in due.counterparties:
+                if any(each.status == "in doubt" for each in self._replica.reports.get(other, ())):
+                    return EffectResult("in doubt", f"it cannot be undone, and {other}'s part is in doubt")
             if missing := sorted({self._me, *due.counterparties} - self._replica.endorsed):
                 return self._await_endorsements(missing)
         return _Stay(io.RunEffect(index, due, self._outbox.consented(due)))
@@ -440,7 +454,7 @@ class Member:
     def _last_word(self, status: Ending) -> Callable[[float], Signed] | None:
         """How to sign what the others are still owed: our decline, our report or our endorsement."""
         replica = self._replica
-        if self._acknowledged:
+        if self._silenced:
             return None
         if self._fold.end is None or (status != "ended" and self._log.distrust):
             return None if self._me in replica.declined else self._outbox.decline

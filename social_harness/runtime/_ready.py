@@ -130,6 +130,11 @@ class Admit:
 
 
 @dataclass(frozen=True)
+class CatchUp:
+    """Get the rest of the log. Answer with `receive`, or with `log_lost` if the relay has no such log."""
+
+
+@dataclass(frozen=True)
 class AskForMove:
     """Choose our move for this turn. Answer with `submit` or `withdraw`, from any task and at any time."""
 
@@ -171,7 +176,7 @@ class Deliver:
     effects: Sequence[tuple[Due, EffectResult]] = ()
 
 
-Request = Admit | AskForMove | Send | SendBlind | RunEffect | Deliver
+Request = Admit | CatchUp | AskForMove | Send | SendBlind | RunEffect | Deliver
 
 
 class Ready(NamedTuple):

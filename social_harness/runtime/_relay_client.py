@@ -20,6 +20,8 @@ from social_harness.messaging._internal import Metered
 
 ANSWER_S = 30  # for the relay to answer, before we take the connection for dead
 JUMP_S = 5  # by which the time of day may gain on our timers before we take it that the machine slept
+MAIL_GAP_S = 0.25  # a relay sends waiting mail with no pause as long as this
+FIRST_MAIL_S = 5  # for such a pause, which a busy harness may never see
 
 log = logging.getLogger("social_harness")
 
@@ -63,6 +65,8 @@ class RelayClient:
         self._pauses = backoff(random)
         self._loop = asyncio.get_running_loop()
         self._clock_lead = inf
+        self._batches = 0
+        self._had_first_mail = False
 
     async def run(self, *, task_status: TaskStatus[None]) -> None:
         """Counts as started after one try. Only a refusal of that first try is an error."""
@@ -109,6 +113,7 @@ class RelayClient:
                     raise Disconnected("a frame was lost")
                 if batch.number == number:
                     number += 1
+                    self._batches += 1
                     self._listener.receive(batch, connection.relay)
         finally:
             self.reconnect()
@@ -135,6 +140,26 @@ class RelayClient:
         while not self._connection:
             await self._connected.wait()
         return self._connection
+
+    async def lull(self, seconds: float) -> None:
+        """Wait until a connection has been up for so long with nothing coming over it."""
+        while True:
+            connection = await self.connected()
+            before = self._traffic(connection)
+            await anyio.sleep(seconds)
+            if connection is self._connection and self._traffic(connection) == before:
+                return
+
+    def _traffic(self, connection: Connection) -> int:
+        return connection.bytes_moved if isinstance(connection, Metered) else self._batches
+
+    async def first_mail(self, patience_s: float) -> None:
+        """Wait for the mail that was there at the start. Nothing marks its end, so a lull must do."""
+        if not self._had_first_mail:
+            await self.connected()
+            with anyio.move_on_after(min(patience_s, FIRST_MAIL_S)):
+                await self.lull(MAIL_GAP_S)
+            self._had_first_mail = True
 
     async def send(self, entry: Signed, arrival: Callable[[], Awaitable[object]] | None = None) -> None:
         """Append the same bytes until the relay has taken them, or raise `Refused`.

@@ -24,6 +24,7 @@ from social_harness.runtime._delivery import Deliveries
 from social_harness.runtime._driver import Driver
 from social_harness.runtime._inbox import Inbox, size_of
 from social_harness.runtime._journal import Journal
+from social_harness.runtime._member import FOLLOW_S
 from social_harness.runtime._reading import Envelope, read_envelope, read_log
 from social_harness.runtime._ready import Finish, Saved
 from social_harness.runtime._refusing import decline_unread, refuse
@@ -80,6 +81,8 @@ class ConversationRouter:
                 self._inboxes[first.conversation] = Inbox(first, self._client)
                 verified = await read_log(envelope, self._config, self._journal.lost_until)
                 drivers[first.conversation] = self._driver(verified, saved, self._party(envelope))
+            for id in self._journal.stranded(self._config.clock() - FOLLOW_S):
+                log.warning("cannot finish %s, which an earlier key took part in; ask how it ended", id)
         except Invalid as error:
             raise self._journal.damaged(error) from None
         self._config.firewall.resume(drivers)

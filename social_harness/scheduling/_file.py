@@ -10,7 +10,7 @@ from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import NamedTuple
 
-from social_harness._errors import InputError, Refused
+from social_harness._errors import InputError, Refused, Unavailable
 from social_harness._files import FilePath, file_errors, read_bytes, utf16_codec, write_atomically
 from social_harness.scheduling._events import Event, EventIndex
 from social_harness.scheduling._ical._agenda import Agenda, index_of
@@ -113,7 +113,7 @@ class CalendarFile(StoredCalendar):
         # Parsed here and now, or the next question would have to do it on the event loop.
         self._last_written = self._understand(data)
         if read_bytes(self.path, BYTES_MAX) != before:  # calendar programs do not take our lock
-            raise Refused(f"another program changed {self.path} at the same moment")
+            raise Unavailable(f"another program changed {self.path} at the same moment")
         write_atomically(self.path, data)
         self._last_read = None
 

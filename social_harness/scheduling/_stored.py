@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import tzinfo
 
-from social_harness._errors import InputError, Refused
+from social_harness._errors import InputError, Refused, Unavailable
 from social_harness._sqlite import may_pass
 from social_harness._threads import Threads
 from social_harness.scheduling._calendar import Args, Calendar
@@ -84,4 +84,4 @@ def _refusing() -> Iterator[None]:
     except InputError as error:
         if may_pass(error):
             raise
-        raise Refused(str(error)) from None
+        raise Unavailable(str(error)) from None

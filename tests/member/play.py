@@ -94,7 +94,7 @@ class Scene:
         elif what in ("timeout", "decline"):
             table.append(table.writer(author).sign(what))
         elif what == "report":
-            table.report(author)
+            table.report(author, *fields)
         elif what == "endorse":
             table.say(author, Endorse())
         else:
@@ -139,6 +139,10 @@ class Scene:
 
     def disconnect(self):
         self.member.lose_touch()
+        return self.ask()
+
+    def lost(self):
+        self.member.log_lost()
         return self.ask()
 
     def admit(self):
@@ -223,6 +227,8 @@ class Scene:
         match request:
             case io.Admit(took_part):
                 return "admit again" if took_part else "admit"
+            case io.CatchUp():
+                return "catch up"
             case io.AskForMove(turn, _):
                 self.asked = self.verified.replica.snapshot()
                 return f"ask the agent for turn {turn}"

@@ -196,6 +196,12 @@ class Network:
     def heal(self):
         self._up = True
 
+    def move_to(self, relay):
+        """From now on, this address leads to another relay."""
+        self._relay = relay
+        if self._line:
+            self._line.scope.cancel()
+
     def stall(self):
         """The present connection goes dead, and neither end is told. A new one works."""
         self._line.stalled = True

@@ -193,7 +193,7 @@ def promises_are_kept(world):
 
 def everything_ends(world):
     for node in world.nodes:
-        # A hostile relay can hide an end or lose a log. A member then has its outcome, and keeps trying.
+        # A hostile relay can hide an end or drop a report. A member then has its outcome, and keeps trying.
         waiting = {outcome.id for outcome in node.outcomes if world.hostile_relay}
         yield from (
             f"{node.name} never finished {id}" for id in unfinished(node.journal) if id not in waiting

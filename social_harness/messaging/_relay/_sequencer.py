@@ -29,14 +29,13 @@ from social_harness.messaging._wire._entries import (
     read_entry,
     read_opening,
 )
-from social_harness.messaging._wire._transport import Batch, Connection, Disconnected
+from social_harness.messaging._wire._transport import NO_SEAT, Batch, Connection, Disconnected
 
 _DAY_S = 86400
 _MAINTENANCE_S = 1
 _RETRY_S = 0.25
 _SLOW_TO_CHECK_BYTES = 32 << 10
 _CLOSED = "the relay is closed"
-_NO_SEAT = "this relay has no such conversation in which you have a seat"
 
 _log = logging.getLogger("social_harness.relay")
 
@@ -131,7 +130,7 @@ class Sequencer:
             raise Refused(str(error)) from None
         seated = write.agents or write.conversation in reader.cursors
         if not seated and not await self._store.places(card.agent, [write.conversation]):
-            raise Refused(_NO_SEAT)
+            raise Refused(NO_SEAT)
         objection = objection or self._charge(card.principal, write)
         if not objection:
             await self._committer.commit(write)

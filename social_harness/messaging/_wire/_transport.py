@@ -9,6 +9,9 @@ from social_harness._json import Wire
 from social_harness.identity import Identity, Signed
 from social_harness.messaging._wire._entries import Count, Hash, Record
 
+NO_SEAT = "this relay has no such conversation in which you have a seat"
+"""The one refusal whose words are part of the protocol: it tells a member that the relay has lost its log."""
+
 
 class Disconnected(Error):
     """The relay cannot be reached just now. Whether an append got through is unknown, so send it again."""
