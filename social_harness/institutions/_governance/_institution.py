@@ -7,7 +7,6 @@ refuse.
 
 import logging
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self, get_args
@@ -29,9 +28,11 @@ from social_harness.institutions._governance._notices import (
     PIECE_BYTES,
     PIECES_MAX,
     Assembler,
-    Piece,
+    lines_of,
     pack,
+    unpack,
 )
+from social_harness.institutions._governance._preview import Preview
 from social_harness.norms import Norm
 
 _EFFECTIVE_ENDS = ("upheld", "overturned", "affirmed", "lifted", "adopted")  # the other ends change nothing
@@ -202,28 +203,38 @@ class Institution:
     def _observe(self, norm: str, transcript: Transcript) -> None:
         """See `observe`."""
         if norm in PROCEDURES:
-            self._record_or_log(_in_memory(transcript))
+            self._record_or_log(transcript)
         elif norm == NOTICE:
-            notice = replay(transcript)
-            for signed in notice.attestations:
-                with suppress(Invalid):
-                    self._receive_piece(notice.opening.member, signed.verify(Piece))
+            for carried in self._carried_by(transcript):
+                self._record_or_log(carried)
 
-    def _receive_piece(self, sender: str, piece: Piece) -> None:
-        """Collect one piece of a transcript from a notice, and take in the decision once it is whole."""
-        news = piece.charter == self._founding.hash and piece.conversation not in self._decisions
-        bounded = piece.count == 1 or sender in self._law.charter.weights  # we buffer pieces only for members
-        if news and bounded and (data := self._assembler.add(sender, piece)):
-            self._record_or_log(
-                TranscriptLines("a notice", data.decode(errors="replace").splitlines(keepends=True))
-            )
-
-    def _record_or_log(self, transcript: TranscriptLines) -> None:
-        """Take in a decision that came unasked. If it has no force, that is only logged."""
+    def _carried_by(self, notice: Transcript) -> Iterator[TranscriptLines]:
+        """Collect a notice's pieces, and yield each transcript that they complete."""
         try:
-            self._record(transcript)
+            preview = Preview.of(notice)
+            pieces = unpack(preview.terms.attestations)
+        except Invalid as error:
+            log.info("%s passes over a notice: %s", self._founding.name, error)
+            return
+        sender = preview.opener
+        for piece in pieces:
+            news = piece.charter == self._founding.hash and piece.conversation not in self._decisions
+            bounded = piece.count == 1 or sender in self._law.charter.weights  # we buffer only for members
+            if news and bounded and (data := self._assembler.add(sender, piece)):
+                yield lines_of(data)
+
+    def _record_or_log(self, transcript: Transcript | TranscriptLines) -> None:
+        """Take in a decision that came unasked. If it has no force, that is only logged.
+
+        Anyone can send one, so it is replayed only if it is new and its opening fits the charter.
+        """
+        try:
+            preview = Preview.of(transcript)
+            self._refresh().check_preview(preview)
+            if preview.id not in self._decisions:
+                self._record(_in_memory(transcript))
         except Error as error:
-            if isinstance(error, InputError) and not (error.place or "").startswith(transcript.name):
+            if isinstance(error, InputError) and not (error.place or "").startswith(str(transcript)):
                 raise  # our own folder is at fault
             log.info("%s gives no force to a decision: %s", self._founding.name, error)
 
@@ -351,7 +362,7 @@ def _choose_office(charter: Charter, office: str | None, power: str) -> str:
     return empowered[0]
 
 
-def _in_memory(source: Source) -> TranscriptLines:
+def _in_memory(source: Source | TranscriptLines) -> TranscriptLines:
     """Read a transcript once, so that the lines that are checked are those that are kept or sent."""
     return TranscriptLines(str(source), [text.rstrip() + "\n" for _, text in read_lines(source)])
 

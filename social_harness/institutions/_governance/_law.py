@@ -23,6 +23,7 @@ from social_harness._errors import InputError, Refused
 from social_harness._times import stamp
 from social_harness.institutions._audit._replay import Replay
 from social_harness.institutions._governance._charter import Charter, Measure
+from social_harness.institutions._governance._preview import Preview
 
 PROCEDURES = ("case", "appeal", "lift", "amendment")
 
@@ -130,6 +131,24 @@ class Law:
     def charter(self) -> Charter:
         """The charter in force, after every amendment."""
         return self._versions[-1][1]
+
+    def check_preview(self, preview: Preview) -> None:
+        """Raise `Refused` if a transcript's opening already shows that it can have no force."""
+        terms = preview.terms
+        named = (charter for _, charter in self._versions if charter.hash == terms.params.get("charter"))
+        if (charter := next(named, None)) is None:
+            raise Refused("it is not under any version of the charter that we know")
+        if preview.relay not in charter.procedures.relays:
+            raise Refused("it was not held on a relay that the charter names")
+        allowed = set(charter.weights)
+        for sanction in self.sanctions.values():
+            if sanction.case == terms.params.get("case"):  # its parties need not be members by now
+                allowed |= {sanction.principal, sanction.complainant}
+        seated = (who for role, members in terms.roles.items() if role != "accused" for who in members)
+        if not allowed >= {preview.opener, *seated}:
+            raise Refused("somebody has a part in it whom the charter gives none")
+        if not any(map(preview.is_under, PROCEDURES)):
+            raise Refused(f"its norm is not one of the bundled {', '.join(PROCEDURES)}")
 
     def _check(self, decision: Decision) -> Charter:
         """Return the version of the charter that gives a decision force, or raise `Refused`.

@@ -4,10 +4,13 @@ A reader checks each transcript for itself, so a notice gains nothing from who s
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Annotated
 
 from msgspec import Meta
 
+from social_harness._conversation import TranscriptLines
+from social_harness._errors import Invalid
 from social_harness.identity import Identity, Signed
 from social_harness.identity._internal import Statement
 
@@ -17,6 +20,8 @@ NOTICE = "notice"
 PIECE_BYTES = 256 << 10  # twice in base64, and with 500 seats, it still fits in an opening
 PIECES_MAX = 128
 _ATTESTATIONS_MAX = 64
+_UNFINISHED_BYTES_MAX = 2 * PIECES_MAX * PIECE_BYTES  # of all senders together
+_LINES_MAX = PIECES_MAX * PIECE_BYTES // 256  # no entry has so short a line
 
 
 class Piece(Statement, frozen=True):
@@ -47,10 +52,28 @@ def pack(sender: Identity, charter: str, transcripts: Iterable[tuple[str, bytes]
         yield notice
 
 
+def unpack(attestations: Iterable[Signed]) -> list[Piece]:
+    """The pieces in one notice. Raises `Invalid` if they hold more than `pack` puts into one."""
+    pieces = []
+    for signed in attestations:
+        with suppress(Invalid):  # a notice may carry other things too
+            pieces.append(signed.verify(Piece))
+    if sum(len(piece.data) for piece in pieces) > PIECE_BYTES:
+        raise Invalid(f"a notice carries at most {PIECE_BYTES:,} bytes of transcripts")
+    return pieces
+
+
+def lines_of(data: bytes) -> TranscriptLines:
+    """A transcript that came in notices. Lines beyond any sound one's number stay joined, to save memory."""
+    lines = data.decode(errors="replace").split("\n", _LINES_MAX)
+    return TranscriptLines("a notice", [f"{line}\n" for line in lines if line])
+
+
 class Assembler:
     """Puts pieces back together into transcripts.
 
-    It keeps at most one unfinished transcript for each sender, so that no sender can spoil another's.
+    It keeps at most one unfinished transcript for each sender, so that no sender can spoil another's. When
+    there is no room, the largest gives way.
     """
 
     def __init__(self) -> None:
@@ -67,4 +90,11 @@ class Assembler:
         if all(index in parts for index in range(piece.count)):
             return b"".join(parts[index] for index in range(piece.count))
         self._unfinished[sender] = piece.conversation, parts
+        self._make_room()
         return None
+
+    def _make_room(self) -> None:
+        sizes = {sender: sum(map(len, parts.values())) for sender, (_, parts) in self._unfinished.items()}
+        while sum(sizes.values()) > _UNFINISHED_BYTES_MAX:
+            largest = max(sizes, key=sizes.__getitem__)
+            del sizes[largest], self._unfinished[largest]
