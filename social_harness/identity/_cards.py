@@ -11,8 +11,10 @@ agent speaks for. `Card.check` says whether the card is still valid, and `Contac
 and whether a key has been revoked.
 """
 
-from collections.abc import Collection
+import sys
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import pairwise
 from typing import Annotated, Self
 
@@ -26,6 +28,7 @@ from social_harness.identity._keys import Signed, Statement, from_line, public_k
 
 DELEGATIONS_MAX = 4
 _VOUCHERS_MAX = 4
+_CACHED_BYTES_MAX = 4096  # of one chain; a usual grant takes about 400
 
 Seconds = Annotated[int, Meta(ge=0, le=253402300799)]  # since 1970, up to the year 9999
 Name = Annotated[str, Meta(min_length=1, max_length=64)]
@@ -153,6 +156,20 @@ class Card:
     def vouched_by(self, at: float) -> set[str]:
         """The ids of the principals whose vouchers on this card have not expired `at` that time."""
         return {signer for signer, expires in self.vouchers if at < expires}
+
+
+def card_verifier(cards_max: int) -> Callable[[Chain], Card]:
+    """`Card.verify`, with a cache of the latest `cards_max` cards.
+
+    Anyone can pad a valid grant to a megabyte, so a large chain is verified each time and never kept.
+    """
+    cached = lru_cache(cards_max)(Card.verify)
+
+    def verify(chain: Chain) -> Card:
+        size = sum(sys.getsizeof(signed.body) for signed in (*chain.grants, *chain.vouchers))
+        return cached(chain) if size <= _CACHED_BYTES_MAX else Card.verify(chain)
+
+    return verify
 
 
 def _covers(wide: Collection[str], narrow: Collection[str]) -> bool:

@@ -1,7 +1,7 @@
 """What the other packages may use of `identity`, beside its public names. It is no promise to users."""
 
 from social_harness.identity._approval import Approval, check_approval
-from social_harness.identity._cards import Chain, Grant
+from social_harness.identity._cards import Chain, Grant, card_verifier
 from social_harness.identity._contacts import Known
 from social_harness.identity._keys import DID_KEY, Key, Random, Statement, fingerprint, public_key
 
@@ -14,6 +14,7 @@ __all__ = [
     "Known",
     "Random",
     "Statement",
+    "card_verifier",
     "check_approval",
     "fingerprint",
     "public_key",

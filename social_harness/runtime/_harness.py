@@ -3,7 +3,6 @@
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,8 +16,8 @@ from social_harness._json import encode
 from social_harness._moves import Move
 from social_harness.firewall import Approver, ClaimMemory, Firewall, Handler, Policy, Screen
 from social_harness.firewall._internal import Gatekeeper
-from social_harness.identity import Card, Contacts, Identity, Signed
-from social_harness.identity._internal import Known, Random
+from social_harness.identity import Contacts, Identity, Signed
+from social_harness.identity._internal import Known, Random, card_verifier
 from social_harness.institutions import Institution
 from social_harness.messaging import Transport
 from social_harness.messaging._internal import ENTRY_BYTES_MAX, conversation_of
@@ -154,7 +153,7 @@ class Harness(Collectives):
             run=self.run,
             clock=self._clock,
             random=self._random,
-            verify_card=lru_cache(maxsize=1024)(Card.verify),
+            verify_card=card_verifier(1024),
         )
 
     async def __aexit__(self, *raised: Any) -> bool | None:

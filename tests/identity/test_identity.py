@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from social_harness import Card, Contacts, Identity, InputError, Invalid, Principal
 from social_harness._clock import now
 from social_harness.identity import Signed
-from social_harness.identity._cards import Chain, Grant
-from social_harness.identity._keys import Key, Statement
+from social_harness.identity._cards import Chain, Grant, card_verifier
+from social_harness.identity._keys import Key, Statement, _tag
 
 
 class Note(Statement, frozen=True):
@@ -238,3 +238,12 @@ def test_a_card_or_key_pasted_under_the_wrong_contact_is_refused(tmp_path, liste
     path.write_text(f"{path.read_text()}[contacts.Bo]\n{listed.format(ada=ada, bo=bo)}\n")
     with pytest.raises(InputError, match=f"contact 'Bo': {cause}"):
         Contacts.load(path)
+
+
+def test_a_padded_card_is_verified_but_not_kept():
+    verify, key, chain = card_verifier(8), Key(), Identity.generate("Eve").card.chain
+    body = key.sign(replace(chain.grants[0].verify(Grant), principal=key.id)).body + " " * 5000
+    padded = Chain((Signed(key.id, body, key._key.sign(_tag(Grant) + body.encode())),))
+    assert verify(chain) is verify(chain)
+    assert verify(padded).principal == key.id
+    assert verify(padded) is not verify(padded)

@@ -8,7 +8,6 @@ quotas. The `Committer` then has the store give it a place and a time. Only once
 import logging
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
-from functools import lru_cache
 
 import anyio
 from anyio.abc import TaskStatus
@@ -17,7 +16,7 @@ from social_harness._clock import Clock, in_thread
 from social_harness._errors import Invalid, Refused
 from social_harness._times import stamp
 from social_harness.identity import Card, Contacts, Signed
-from social_harness.identity._internal import Key
+from social_harness.identity._internal import Key, card_verifier
 from social_harness.messaging._relay._access import expiry_of, objection_to
 from social_harness.messaging._relay._committer import Committer
 from social_harness.messaging._relay._feed import Feed, Reader
@@ -52,7 +51,7 @@ class Sequencer:
         clock: Clock,
     ) -> None:
         self.key = Key(store.seed)
-        self.verify_card = lru_cache(maxsize=2048)(Card.verify)
+        self.verify_card = card_verifier(2048)
         self.outage: str | None = None
         """Why nobody can connect just now: the store cannot be used at all, or the relay is closed."""
         self._store = store
