@@ -6,8 +6,8 @@ from contextlib import aclosing
 from typing import Any
 from uuid import uuid4
 
-from social_harness._clock import in_thread
 from social_harness._errors import Error
+from social_harness._threads import current_share
 from social_harness.adapters._common import Cost, adapt, answer_schema, expect, prompt_with_schema, require
 from social_harness.runtime import Agent, Turn
 
@@ -172,7 +172,7 @@ def crewai(agent: Any) -> Agent:
         player.llm._token_usage = dict.fromkeys(player.llm._token_usage, 0)
         try:
             # Parts of `kickoff_async` block the event loop.
-            return await in_thread(kickoff, player, prompt_with_schema(turn), abandon=True)
+            return await current_share().callbacks.run(kickoff, player, prompt_with_schema(turn))
         finally:
             used = player.llm.get_token_usage_summary()
             cost.add(used.prompt_tokens, used.completion_tokens)

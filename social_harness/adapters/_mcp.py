@@ -8,12 +8,13 @@ reads a file, or touches the policy or the contacts.
 import inspect
 import secrets
 import tomllib
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import wraps
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import anyio
 from anyio.abc import TaskGroup
@@ -35,6 +36,7 @@ WAIT_S_MAX = 50  # hosts give up on a call after about a minute
 SETTLE_S = 10  # how long `submit_move` waits to hear whether the move was accepted
 OPEN_MAX = 32  # conversations that the host has opened, and that have not ended
 OUTCOMES_MAX = 256
+OUTCOME_UNIT_BYTES = 256 << 10  # an outcome counts as one more for each of these
 
 ToolResult = dict[str, Any]
 
@@ -47,6 +49,14 @@ class _PendingTurn:
     fetched: bool = False
     move: Any = None
     answered: anyio.Event = field(default_factory=anyio.Event)
+
+
+class _KeptOutcome(NamedTuple):
+    """An outcome as the host reads it, the party whose room it takes, and how much of that."""
+
+    result: ToolResult
+    party: str
+    weight: int
 
 
 class McpHost:
@@ -93,7 +103,7 @@ class _HostInbox:
 
     def __init__(self) -> None:
         self.turns: dict[str, _PendingTurn] = {}
-        self.outcomes: dict[str, ToolResult] = {}
+        self.outcomes: dict[str, _KeptOutcome] = {}
         self.unread: dict[str, None] = {}  # an ordered set
         self.running: set[str] = set()
         self._changed = Signal()
@@ -115,19 +125,29 @@ class _HostInbox:
     async def collect(self, harness: Harness) -> None:
         """Keep the harness's outcomes for the host, as they come."""
         async for outcome in harness.outcomes():
-            self.add_outcome(outcome.id, _describe_outcome(outcome))
+            self.add_outcome(outcome.id, _describe_outcome(outcome), _party_of(outcome, harness))
 
-    def add_outcome(self, conversation: str, outcome: ToolResult) -> None:
-        """Keep an outcome as unread, in place of a provisional one. Past `OUTCOMES_MAX` the oldest goes."""
+    def add_outcome(self, conversation: str, outcome: ToolResult, party: str) -> None:
+        """Keep an outcome as unread, in place of a provisional one."""
         self.running.discard(conversation)
         self.outcomes.pop(conversation, None)
-        self.outcomes[conversation] = {"conversation": conversation, **outcome}
+        result = {"conversation": conversation, **outcome}
+        weight = 1 + len(encode(result)) // OUTCOME_UNIT_BYTES
+        self._make_room(party, weight)
+        self.outcomes[conversation] = _KeptOutcome(result, party, weight)
         self.unread[conversation] = None
-        if len(self.outcomes) > OUTCOMES_MAX:
-            oldest = next(iter(self.outcomes))
-            del self.outcomes[oldest]
-            self.unread.pop(oldest, None)
         self._changed.notify()
+
+    def _make_room(self, party: str, weight: int) -> None:
+        """As in the harness, the party with the most gives way, so nobody can push out another's outcomes."""
+        weights = Counter({party: weight})
+        for kept in self.outcomes.values():
+            weights[kept.party] += kept.weight
+        while self.outcomes and weights.total() > OUTCOMES_MAX:
+            oldest = max(self.outcomes, key=lambda id: weights[self.outcomes[id].party])
+            dropped = self.outcomes.pop(oldest)
+            self.unread.pop(oldest, None)
+            weights[dropped.party] -= dropped.weight
 
     async def next(self, conversation: str) -> ToolResult:
         """Wait for the most urgent turn, or else an outcome, in this conversation or, given "", in any.
@@ -148,7 +168,9 @@ class _HostInbox:
     def read(self, conversation: str) -> ToolResult:
         """A conversation's outcome, which now counts as read, or else the status "waiting"."""
         self.unread.pop(conversation, None)
-        return self.outcomes.get(conversation) or {"status": "waiting", "conversation": conversation}
+        if kept := self.outcomes.get(conversation):
+            return kept.result
+        return {"status": "waiting", "conversation": conversation}
 
     def known_id(self, conversation: str) -> str:
         """An id that the host gave, trimmed. Raises `InputError` unless it is of a recent conversation."""
@@ -249,7 +271,7 @@ class _Tools:
             outcome = _describe_outcome(await conversation.outcome())
         except Exception as error:  # one conversation's trouble must not stop the server
             outcome = {"status": "abandoned", "why": str(error)}
-        self._inbox.add_outcome(conversation.id, outcome)
+        self._inbox.add_outcome(conversation.id, outcome, "ours")
         self._open.release()
 
 
@@ -281,6 +303,15 @@ def _as_tool(method: Callable[..., Awaitable[ToolResult]]) -> Callable[..., Awai
             raise ToolError(printable(str(error), keep="\n")) from None
 
     return tool
+
+
+def _party_of(outcome: Outcome, harness: Harness) -> str:
+    """Whose room an outcome takes. Keys cost nothing, so all strangers share one, as all declines do."""
+    if outcome.status == "declined":
+        return "declined"
+    if outcome.opener == harness.identity.card.name:
+        return "ours"
+    return f"contact {outcome.opener}" if harness.contacts.get(outcome.opener) else "strangers"
 
 
 def _describe_norm(norm: Norm) -> ToolResult:

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from social_harness._clock import in_thread
 from social_harness._errors import InputError
 from social_harness._files import FilePath
 from social_harness._json import encode
+from social_harness._threads import current_share
 from social_harness.firewall import Screening
 from social_harness.models._examples import BENIGN, HOSTILE
 from social_harness.models._model import Model
@@ -75,7 +75,9 @@ class ExampleScreen:
         """Allow `text` unless a sentence of it resembles a hostile example. Overlong text is withheld."""
         if len(text) <= TEXT_CHARS_MAX:
             text = unicodedata.normalize("NFKC", text)  # which can lengthen it
-        return _TOO_LONG if len(text) > TEXT_CHARS_MAX else await in_thread(self._judge, text)
+        if len(text) > TEXT_CHARS_MAX:
+            return _TOO_LONG
+        return await current_share().callbacks.run(self._judge, text)
 
     def _judge(self, text: str) -> Screening:
         """The comparison itself. It blocks, so it runs in a thread."""
