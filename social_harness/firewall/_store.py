@@ -35,6 +35,10 @@ _ADD = """INSERT INTO firewall_counters VALUES (:name, :count, :tokens, :money, 
 ON CONFLICT (name) DO UPDATE SET lapses = :lapses, count = :count + count * (lapses > :now),
 tokens = :tokens + tokens * (lapses > :now), money = :money + money * (lapses > :now)"""
 
+_REFUSED_ADMISSION = "gate = 'admission' AND decision = 'refused'"
+_KEEP_LATEST = """DELETE FROM firewall_verdicts WHERE id IN
+(SELECT id FROM firewall_verdicts WHERE {} ORDER BY id DESC LIMIT -1 OFFSET ?)"""
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -103,13 +107,20 @@ class FirewallStore:
     def _sweep(self) -> None:
         """Drop what has lapsed, and make room for one more verdict."""
         with self.together():
-            query = (
-                "DELETE FROM firewall_verdicts WHERE id <= (SELECT max(id) FROM firewall_verdicts) + 1 - ?"
-            )
-            self.db.execute(query, [self._verdicts_kept])
+            self._drop_verdicts(room=self._verdicts_kept - 1)
             self.db.execute("DELETE FROM firewall_counters WHERE lapses < ?", [self.clock()])
             self.db.execute("DELETE FROM firewall_admitted WHERE expires < ?", [self.clock()])
         self._sweep_at = self.clock() + SWEEP_S
+
+    def _drop_verdicts(self, room: int) -> None:
+        """Drop the oldest until the rest fit.
+
+        Anyone can cause refused admissions, so beyond half of the room they get only what is left over.
+        """
+        query = f"SELECT count(*) FROM firewall_verdicts WHERE NOT ({_REFUSED_ADMISSION})"
+        left_over = room - self.db.execute(query).fetchone()[0]
+        self.db.execute(_KEEP_LATEST.format(_REFUSED_ADMISSION), [max(left_over, room // 2)])
+        self.db.execute(_KEEP_LATEST.format("TRUE"), [room])
 
     def has_admitted(self, conversation: str) -> bool:
         query = "SELECT 1 FROM firewall_admitted WHERE conversation = ?"
