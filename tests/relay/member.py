@@ -70,7 +70,9 @@ class _Watched:
     """A connection that says when an entry is about to be sent, and when it has been taken."""
 
     def __init__(self, connecting, reach):
-        self._connecting, self._reach = connecting, reach
+        self._connecting = connecting
+        self._reach = reach
+        self._sending = None
 
     async def __aenter__(self):
         self._connection = await self._connecting.__aenter__()
@@ -83,9 +85,17 @@ class _Watched:
         return getattr(self._connection, name)
 
     async def append(self, entry):
+        self._sending = entry
         self._reach("sending")
         await self._connection.append(entry)
         self._reach("sent")
+
+    async def receive(self):
+        """An entry can come back before its answer, for which the harness then stops waiting."""
+        batch = await self._connection.receive()
+        if any(record.entry == self._sending for record in batch.records):
+            self._reach("sent")
+        return batch
 
 
 if __name__ == "__main__":
