@@ -1,13 +1,15 @@
+import inspect
 import re
 import subprocess
 import sys
 import tomllib
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 
 from social_harness import Identity, Policy, VirtualClock
-from tests.public_api import PACKAGES, PINNED, PINNED_TYPES, listing, types_listing
+from tests.public_api import PACKAGES, PINNED, PINNED_TYPES, is_function, listing, python_names, types_listing
 
 ROOT = Path(__file__).parents[1]
 
@@ -24,6 +26,18 @@ def test_the_types_and_default_values_are_those_that_are_pinned():
 def test_the_reference_has_every_public_name():
     named = set(re.findall(r"`(\w+)", (ROOT / "docs/api.md").read_text()))
     assert {name for package in PACKAGES for name in import_module(package).__all__} - named == set()
+
+
+def lacks_docstring(value):
+    if inspect.isclass(value):  # a dataclass or named tuple that has none is given its signature as one
+        return not value.__doc__ or value.__doc__.startswith(f"{value.__name__}(")
+    return (is_function(value) or isinstance(value, property | cached_property)) and not inspect.getdoc(value)
+
+
+def test_every_public_class_function_method_and_property_has_a_docstring():
+    """A class's own docstring explains its `__init__`. `Turn.spend` is a field, and no method."""
+    names = [path for path, value, _ in python_names() if lacks_docstring(value)]
+    assert [name for name in names if not name.endswith((".__init__", ".Turn.spend"))] == []
 
 
 def test_using_the_library_loads_no_solver_framework_or_driver():
