@@ -200,7 +200,7 @@ class Run:
         for member, view in self.views.items():
             assert view.effects(member) == fold.effects(member)
             assert view.values() == fold.values()
-        (state,) = [state for state in runs.ends if state.place == self.place()]
+        (state,) = [state for state in runs.ends if state.location == self.place()]
         honesty = [logic.equal(runs.honest(member), member in self.honest) for member in self.members]
         answer, model = logic.solve(
             [*self.pins, *honesty, *runs.root.facts, *runs.world, *state.facts], EFFORT
