@@ -26,7 +26,7 @@ from social_harness._conversation._transcript import (
     TranscriptLines,
     read_lines,
 )
-from social_harness._conversation._verified_log import SKEW_S, VerifiedLog
+from social_harness._conversation._verified_log import SKEW_S, MayKeep, VerifiedLog
 from social_harness._conversation._writer import Writer, write_opening
 
 __all__ = [
@@ -45,6 +45,7 @@ __all__ = [
     "Header",
     "Judged",
     "Line",
+    "MayKeep",
     "Openings",
     "Replica",
     "ReportedEffect",

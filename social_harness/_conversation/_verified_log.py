@@ -1,6 +1,6 @@
 """A member's own copy of one conversation's log, checked against everything that the relay said before."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import inf
 from typing import Any, NamedTuple
 
@@ -8,16 +8,21 @@ from social_harness._conversation._bodies import Secret
 from social_harness._conversation._replica import Judged, Replica
 from social_harness._conversation._transcript import Transcript
 from social_harness._errors import Invalid
+from social_harness._json import encode
 from social_harness.identity import Identity, Signed
 from social_harness.messaging import Batch, Fork, Record
-from social_harness.messaging._internal import RECORD_OVERHEAD_BYTES
+from social_harness.messaging._internal import size_of
 
 SKEW_S = 120  # how far the relay's clock may be from ours
 LATENESS_S = SKEW_S + 15  # of a timeout, whose sender may have a slow clock and also waits its turn to send
 
-# Noise is whatever members append that counts for nothing.
+# Noise is whatever members append that counts for nothing: whole entries, or padding in those that count.
+NOISE_BYTES_FREE = 64 << 10  # ample for the late entries of honest members, and for one entry's envelope
 NOISE_BYTES_MAX = 8 << 20  # beyond this we follow the log, but no longer keep it
 NOISE_ENTRIES_MAX = 50_000  # beyond this we stop following, since even hashes take room
+
+MayKeep = Callable[[int, float], bool]
+"""Whether so many more bytes of noise may be kept at this time. Several logs can share one allowance."""
 
 
 class FoundMove(NamedTuple):
@@ -49,7 +54,14 @@ class VerifiedLog:
     not sign was made by somebody else who holds our key.
     """
 
-    def __init__(self, first: Batch, replica: Replica, identity: Identity, lost_until: float) -> None:
+    def __init__(
+        self,
+        first: Batch,
+        replica: Replica,
+        identity: Identity,
+        lost_until: float,
+        may_keep: MayKeep = lambda size, now: True,
+    ) -> None:
         self.id = replica.id
         self.arrival = first.arrival
         self.replica = replica
@@ -73,6 +85,7 @@ class VerifiedLog:
 
         self._identity = identity
         self._lost_until = lost_until
+        self._may_keep = may_keep
         self._chain = replica.log
         self._records = [first.records[0]]
         self._secrets: dict[int, Sequence[Secret]] = {}
@@ -96,8 +109,8 @@ class VerifiedLog:
 
     @property
     def size(self) -> int:
-        """The bytes of the entries that we keep."""
-        return sum(len(record.entry.body) for record in self._records)
+        """Roughly the memory that the records take."""
+        return size_of(self._records)
 
     @property
     def truncated(self) -> bool:
@@ -107,7 +120,7 @@ class VerifiedLog:
     def extend(self, batch: Batch, now: float) -> None:
         """Take in a batch that begins no later than just after our last entry."""
         if not self.distrust:
-            self._compare_and_append(batch)
+            self._compare_and_append(batch, now)
         if not batch.more:
             self.caught_up = self.ever_caught_up = True
         self.note_time(now)
@@ -121,7 +134,7 @@ class VerifiedLog:
         self.caught_up = False
         self._lead_s = inf
 
-    def _compare_and_append(self, batch: Batch) -> None:
+    def _compare_and_append(self, batch: Batch, now: float) -> None:
         heads = self._chain.heads
         repeated = batch.records[: len(heads) - batch.seq]
         previous = heads[batch.seq - 1] if batch.seq else ""
@@ -134,9 +147,10 @@ class VerifiedLog:
         elif batch.seq + len(batch.records) < len(heads):  # we always ask from our last entry
             self.distrust = "the relay has lost entries for which it signed a receipt"
         elif new := batch.records[len(repeated) :]:
-            self._append(new, batch.receipt)
+            self._append(new, batch.receipt, now)
 
-    def _append(self, records: Sequence[Record], receipt: Signed) -> None:
+    def _append(self, records: Sequence[Record], receipt: Signed, now: float) -> None:
+        whole, noise_before = not self.truncated, self._noise_bytes
         try:
             for record in records:
                 self._apply(record)
@@ -144,13 +158,18 @@ class VerifiedLog:
             self.distrust = f"the relay sent a bad entry {len(self)}: {error}"
             return
         self._latest = self._prefix(receipt)
-        if self._noise_bytes <= NOISE_BYTES_MAX:
+        if whole and self._has_room(self._noise_bytes - noise_before, now):
             self._records += records
             self._kept = self._latest
         elif self._noise_entries > NOISE_ENTRIES_MAX:
             self.distrust = (
                 f"members have sent more than {NOISE_ENTRIES_MAX:,} entries that count for nothing"
             )
+
+    def _has_room(self, noise: int, now: float) -> bool:
+        if not noise or self._noise_bytes <= NOISE_BYTES_FREE:
+            return True
+        return self._noise_bytes <= NOISE_BYTES_MAX and self._may_keep(noise, now)
 
     def _apply(self, record: Record) -> None:
         replica, fold = self.replica, self.replica.fold
@@ -170,7 +189,9 @@ class VerifiedLog:
             self._secrets[event.seq] = event.opened
         if event.ignored or (step is None and last_words == len(replica.endorsed) + len(replica.reports)):
             self._noise_entries += 1
-            self._noise_bytes += len(record.entry.body) + RECORD_OVERHEAD_BYTES
+            self._noise_bytes += size_of([record])
+        elif (excess := len(record.entry.body) - NOISE_BYTES_FREE) > 0:
+            self._noise_bytes += max(excess - len(encode(event.act)) * 4 // 3, 0)  # it travels as base64
         if not ours:
             return
         self.our_entries += 1

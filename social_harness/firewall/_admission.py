@@ -13,8 +13,8 @@ from social_harness.firewall._state import State
 from social_harness.firewall._statements import Cancellation
 from social_harness.identity import Card, Signed
 
-STRANGERS = "strangers"
 TOO_MANY_OPEN = "has more conversations open than `admission.per_peer_open`"
+TOO_MANY_HOURLY = "opened more than `admission.per_peer_hourly`"
 
 HOUR = 3600
 ATTESTATIONS_MAX = 64
@@ -81,6 +81,7 @@ async def admit(context: Context) -> str:
     """Why we take part in someone else's conversation. Raises `Refused` if we do not."""
     state, invitation, rules = context.state, context.invitation, context.policy.admission
     name, peer, trust = context.name(), invitation.opener.principal, state.trust(invitation.opener)
+    party = state.party(invitation.opener)
     if reason := unwanted_stranger(state, invitation.opener):
         raise context.refuse("admission", reason)
     if state.clock() >= context.over:
@@ -88,12 +89,10 @@ async def admit(context: Context) -> str:
         raise context.refuse("admission", "its time was over before we saw it")
     if state.budgets.cooling(peer):
         raise context.refuse("admission", f"{name} used up a budget, and `budgets.cooldown` has not passed")
-    if sum(each == peer for each in state.open.values()) > rules.per_peer_open:
+    if sum(each == party for each in state.open.values()) > rules.per_peer_open:
         raise context.refuse("admission", f"{name} {TOO_MANY_OPEN}")
-    # Keys are free, so all strangers share one count.
-    counted = STRANGERS if trust.level == "stranger" else peer
-    if not state.store.allow(f"openings {counted}", rules.per_peer_hourly, HOUR):
-        raise context.refuse("admission", f"{name} opened more than `admission.per_peer_hourly`")
+    if not state.store.allow(f"openings {party}", rules.per_peer_hourly, HOUR):
+        raise context.refuse("admission", f"{name} {TOO_MANY_HOURLY}")
 
     doubts = ["the opener is a stranger"] if trust.level == "stranger" and rules.strangers == "ask" else []
     if not _known(context):

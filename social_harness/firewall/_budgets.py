@@ -62,7 +62,9 @@ class Budgets:
         return bool(self._store.counter(f"cooldown {peer}")[0])
 
     @asynccontextmanager
-    async def call(self, conversation: str, peer: str | None, expires: float) -> AsyncIterator["Allowance"]:
+    async def call(
+        self, conversation: str, peer: str | None, party: str | None, expires: float
+    ) -> AsyncIterator["Allowance"]:
         """Reserve one call. While others' allowances are in the way, wait to see what they give back."""
         while True:
             accounts = [
@@ -71,7 +73,7 @@ class Budgets:
                     "conversation", f"calls {conversation}", _limits(self._rules.conversation), expires
                 ),
             ]
-            accounts += [self._daily(each) for each in dict.fromkeys([peer, None])]
+            accounts += [self._daily(each) for each in dict.fromkeys([peer, party, None])]
             tokens = min(self._rules.call.tokens, *(account.limits[1] for account in accounts))
             money = min(
                 round(self._rules.call.money * _MILLION), *(account.limits[2] for account in accounts)

@@ -37,6 +37,7 @@ class Context:
         self.asker = next((card for card in others if card.principal != state.card.principal), None)
         """Whose wish this conversation is, and so whom it is charged to. None if it is our principal's."""
         self.peer = self.asker.principal if self.asker else None
+        self.party = state.party(self.asker) if self.asker else None
         self.grounds: dict[str, str] = {}
         """By key, the ground on which each effect was authorised, until it has been carried out."""
         slack = seconds(state.policy.admission.clock_skew)
@@ -86,7 +87,7 @@ class Context:
 
         if state.approver is None:
             raise refused("there is no way to ask")
-        if self.peer and not state.store.allow(f"approvals {self.peer}", rules.per_peer_daily, DAY):
+        if self.party and not state.store.allow(f"approvals {self.party}", rules.per_peer_daily, DAY):
             raise refused("this peer has caused too many questions today")
         request = Request(state.card.principal, subject, summary, int(until) + SENDING_S)
         with anyio.move_on_after(until - state.clock()):

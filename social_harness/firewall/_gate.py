@@ -90,7 +90,7 @@ class Gate:
         async with AsyncExitStack() as stack:
             try:
                 lapses = max(context.expires, self._state.clock() + DAY)  # late timeouts can stretch it
-                reserving = self._state.budgets.call(context.id, context.peer, lapses)
+                reserving = self._state.budgets.call(context.id, context.peer, context.party, lapses)
                 allowance = await stack.enter_async_context(reserving)
             except Refused as error:
                 raise context.refuse("budgets", str(error)) from None

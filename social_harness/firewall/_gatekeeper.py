@@ -1,6 +1,7 @@
 """A firewall as the runtime meets it: it gives a gate to each conversation that it admits."""
 
 import sqlite3
+from collections import Counter
 from collections.abc import Collection, Iterable
 
 from social_harness._clock import Clock, now
@@ -39,6 +40,8 @@ class Gatekeeper(Firewall):
         policy = Policy() if policy is None else policy
         super().__init__(State(card, policy, contacts or Contacts(), handlers, approver, screen, db, clock))
         self._memory: ClaimMemory | None = None
+        self._hour = 0
+        self._read: Counter[str] = Counter()  # by party, the openings of this hour
 
     def open_memory(self, identity: Identity, path: FilePath | None) -> ClaimMemory:
         """The claim memory, which from now on hears the claims in admitted openings. The caller closes it."""
@@ -54,14 +57,8 @@ class Gatekeeper(Firewall):
         self._state.holds.reconnected()
 
     def party(self, opener: Card) -> str:
-        """Whose share of our threads and memory an opener's conversations take. Keys are free, so all
-        strangers have one share between them."""
-        state = self._state
-        known = state.contacts.knows(opener, state.clock()) or state.trust(opener).level in (
-            "known",
-            "trusted",
-        )
-        return opener.principal if known else _admission.STRANGERS
+        """Whose share of our threads and memory an opener's conversations take."""
+        return self._state.party(opener)
 
     def turn_away(self, opener: Card, waiting: int) -> str | None:
         """Why we refuse whatever this card opens, if we do. It costs little, and so comes before any reading.
@@ -73,7 +70,15 @@ class Gatekeeper(Firewall):
             return None
         if waiting > self.policy.admission.per_peer_open:
             return f"{state.contacts.label(opener)} {_admission.TOO_MANY_OPEN}"
-        return state.shunned(opener) or _admission.unwanted_stranger(state, opener)
+        if reason := state.shunned(opener) or _admission.unwanted_stranger(state, opener):
+            return reason
+        # `admit` counts too, and durably, but only the openings that get so far.
+        if (hour := int(state.clock() // _admission.HOUR)) != self._hour:
+            self._hour, self._read = hour, Counter()
+        self._read[party := state.party(opener)] += 1
+        if self._read[party] > self.policy.admission.per_peer_hourly:
+            return f"{state.contacts.label(opener)} {_admission.TOO_MANY_HOURLY}"
+        return None
 
     def note_refusal(self, conversation: str, opener: Card, why: str) -> None:
         """Record the verdict on an opening that was turned away."""
@@ -98,7 +103,7 @@ class Gatekeeper(Firewall):
         state.holds.join(
             context.id, invitation.arrival, (slot.span for slot in slots.values()), context.expires
         )
-        state.open[context.id] = context.peer
+        state.open[context.id] = context.party
         if invitation.resumed and state.store.has_admitted(context.id):
             return Gate(context)  # we may have promised something, so today's policy cannot take us out
         try:

@@ -22,6 +22,8 @@ from social_harness.identity import Card, Contacts
 Sanctions = Callable[[Card, str, float], str | None]
 """Given a card, a bundled norm's name or another's hash, and the time: why it is barred, or None."""
 
+STRANGERS = "strangers"
+
 
 class Slot(NamedTuple):
     """A value that stands for some of a resource's time."""
@@ -88,6 +90,11 @@ class State:
         if card.principal == self.card.principal:
             return Trust("trusted", 1.0, "it is our own principal")
         return self.reputations.of(card.principal, self.contacts.knows(card, self.clock()))
+
+    def party(self, card: Card) -> str:
+        """Whose share a card's wishes are charged to. Keys are free, so all strangers have only one."""
+        known = self.contacts.knows(card, self.clock()) or self.trust(card).level in ("known", "trusted")
+        return card.principal if known else STRANGERS
 
     def barred(self, card: Card, norm: str) -> str | None:
         """Why we have nothing to do with this card in this norm now, if so."""

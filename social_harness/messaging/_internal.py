@@ -5,7 +5,6 @@ from social_harness.messaging._relay._quota import TokenBucket
 from social_harness.messaging._wire._entries import (
     ENTRY_BYTES_MAX,
     MEMBERS_MAX,
-    RECORD_OVERHEAD_BYTES,
     Entry,
     Milliseconds,
     Opening,
@@ -15,6 +14,7 @@ from social_harness.messaging._wire._entries import (
     next_head,
     read_entry,
     read_opening,
+    size_of,
 )
 from social_harness.messaging._wire._frames import Frame
 from social_harness.messaging._wire._log import Log
@@ -26,7 +26,6 @@ __all__ = [
     "GRACE_S",
     "MEMBERS_MAX",
     "NO_SEAT",
-    "RECORD_OVERHEAD_BYTES",
     "ConversationKey",
     "Entry",
     "Frame",
@@ -43,5 +42,6 @@ __all__ = [
     "read_entry",
     "read_opening",
     "seal",
+    "size_of",
     "unseal",
 ]

@@ -37,6 +37,7 @@ from social_harness._errors import suggest
 from social_harness._moves import Menu
 from social_harness.norms._errors import Illegal, brief
 from social_harness.norms._graph import Position
+from social_harness.norms._language._jsonschema import breadth
 from social_harness.norms._language._parts import ActSpec, EffectSpec, Step
 from social_harness.norms._language._scope import SILENT, Row, Scope, Table
 from social_harness.norms._language._types import Universe, plain
@@ -95,6 +96,9 @@ class Fold:
         self._check_params()
         self.operations = self._universe.operations(work.visit_cost)
         """A bound on the work of one visit to a step, in elementary operations."""
+        schemas = (values[name] for name, type in norm.params.items() if type.kind == "schema")
+        self.schema_breadth = max([norm.compiled.schema_breadth, *map(breadth, schemas)])
+        """The work of checking an act against a schema is not among the operations. It grows with this."""
         self.seconds_max = norm.graph.longest(self._visit_seconds_max)
         """How long the conversation can last, if each timeout comes on its deadline."""
 

@@ -26,6 +26,7 @@ from social_harness.runtime._ready import AskForMove, ClearedMove
 from social_harness.runtime._turn import Agent, Turn
 
 AGENT_SHARE = 0.9  # of a turn, if a fallback agent needs the rest
+USUAL_MOVE_BYTES = 2000  # our own agent writes it, so only a peer's norm or schema can make it costly
 
 Source = Literal["own", "forced", "fallback", "silent"]
 Submit = Callable[[int, ClearedMove | None], None]
@@ -88,7 +89,7 @@ class _Attempts:
         self._me = chooser.config.identity.card.principal
         self._request = request
         self._replica = replica
-        self._costly = is_costly(replica.fold)
+        self._costly = is_costly(replica.fold, USUAL_MOVE_BYTES)
         self._submit = submit
         self._span = span
 

@@ -77,10 +77,10 @@ class Deliveries:
 
     # Outcomes.
 
-    def inform(self, norm: str, transcript: Transcript) -> None:
+    async def inform(self, norm: str, transcript: Transcript) -> None:
         """Let our institutions take in any decision of theirs."""
         for institution in self._institutions:
-            observe(institution, norm, transcript)
+            await observe(institution, norm, transcript)
 
     async def deliver(
         self,

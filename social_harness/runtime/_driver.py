@@ -2,8 +2,8 @@
 
 A conversation has one task, which does whatever the member asked for last. Batches reach the member at once,
 outside that task, and wake it only if the member then wants something else. So others' turns cost no wake-up.
-The exception is a conversation whose norm is costly: its batches wait in the inbox, and the task works them
-off in a thread, between requests.
+The exception is a conversation that is costly to read, because of its norm or of a large batch. From then on
+its batches wait in the inbox, and the task works them off in a thread, between requests.
 
 If storage fails, the driver pauses and asks the member again, which then repeats its writes and its request.
 """
@@ -79,7 +79,7 @@ class Driver:
         self._deliveries = deliveries
         self._clock = config.clock
         self._resumed = saved.records > 0
-        self._costly = is_costly(verified.replica.fold)
+        self._costly = False
         # If we opened it: our brief, and the conversation from within which we did.
         note = saved.sent[Purpose.OPENING].note if Purpose.OPENING in saved.sent else b""
         self._brief, self._parent = decode(note, tuple[str, str]) if note else ("", "")
@@ -99,7 +99,7 @@ class Driver:
         """Returns when the member is done."""
         replica = self._log.replica
         if replica.norm.name == NOTICE and replica.norm.bundled:  # first, so that it governs later arrivals
-            self._deliveries.inform(NOTICE, self._log.transcript())
+            await self._deliveries.inform(NOTICE, self._log.transcript())
         self._inbox.on_news = self._on_news
         with self._open_span:
             self._span = self._open_span.enter_context(_telemetry.conversation(replica.id, replica.norm.name))
@@ -121,7 +121,7 @@ class Driver:
         if self._failure:
             raise self._failure
         self._client.notice_sleep()
-        ready = await compute(self._costly, self._feed, self._inbox.take())
+        ready = await compute(self._is_costly(), self._feed, self._inbox.take(), self._clock())
         if self._inbox:  # more came meanwhile
             return False
         if ready.writes:
@@ -142,8 +142,13 @@ class Driver:
                 await self._until_interrupted(ready)
         return False
 
-    def _feed(self, events: Sequence[Batch | None]) -> Ready:
-        now = self._clock()
+    def _is_costly(self) -> bool:
+        """It stays so, since a thread may be at work on the member."""
+        self._costly = self._costly or is_costly(self._log.replica.fold, self._inbox.size)
+        return self._costly
+
+    def _feed(self, events: Sequence[Batch | None], now: float) -> Ready:
+        """This may run in a thread, where a virtual clock cannot be read."""
         for batch in events:
             if batch is None:
                 self._member.lose_touch()
@@ -154,12 +159,12 @@ class Driver:
     def _on_news(self) -> None:
         """Interrupt the task if what it is doing is no longer what the member wants."""
         doing = self._doing
-        if self._costly:
+        if self._is_costly():
             if not isinstance(doing.request, io.AskForMove):
                 self._interrupt()
             return
         try:
-            ready = self._feed(self._inbox.take())
+            ready = self._feed(self._inbox.take(), self._clock())
         except Exception as error:  # we are in the connection's task, which other conversations need
             self._failure = error
             self._interrupt()
@@ -300,7 +305,7 @@ class Driver:
         self._span.set(status=outcome.status, end=outcome.end)
         self._open_span.close()
         if outcome.norm != NOTICE and self._log.replica.norm.bundled:
-            self._deliveries.inform(outcome.norm, outcome.transcript)
+            await self._deliveries.inform(outcome.norm, outcome.transcript)
         await self._deliveries.deliver(outcome, self.party, self._log.size, self._worth_retrying)
 
     def _worth_retrying(self, error: Exception) -> bool:

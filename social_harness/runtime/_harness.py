@@ -277,7 +277,7 @@ class Harness(Collectives):
             self._journal.save_opening(id, Sent(opening, encode([brief, draft.parent])))
         conversation = self._deliveries.expect(id, first)
         try:
-            await self._router.post(opening)
+            await self._router.post(opening, draft.parent)
         except Refused as error:
             self._deliveries.fail(id, error)
             raise

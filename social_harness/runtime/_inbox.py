@@ -3,15 +3,10 @@
 from collections.abc import Callable
 
 from social_harness.messaging import Batch, Disconnected
-from social_harness.messaging._internal import RECORD_OVERHEAD_BYTES
+from social_harness.messaging._internal import size_of
 from social_harness.runtime._relay_client import RelayClient
 
 BACKLOG_BYTES_MAX = 4 << 20
-
-
-def size_of(batch: Batch) -> int:
-    """Roughly the memory that it takes."""
-    return sum(len(record.entry.body) + RECORD_OVERHEAD_BYTES for record in batch.records)
 
 
 class Inbox:
@@ -26,7 +21,8 @@ class Inbox:
         self.on_news: Callable[[], None] = lambda: None
         self._client = client
         self._backlog: list[Batch | None] = []
-        self._bytes = 0
+        self.size = 0
+        """The bytes that are waiting."""
         self._overflowed = False
 
     def put(self, batch: Batch) -> None:
@@ -34,13 +30,13 @@ class Inbox:
             return
         if batch.seq > self.received:
             raise Disconnected("some entries were skipped")
-        if self._bytes > BACKLOG_BYTES_MAX:
+        if self.size > BACKLOG_BYTES_MAX:
             self._client.unfollow(batch.conversation)
             self.lose_touch()
             self._overflowed = True
             return
         self.received = max(self.received, batch.seq + len(batch.records))
-        self._bytes += size_of(batch)
+        self.size += size_of(batch.records)
         self._backlog.append(batch)
         self.on_news()
 
@@ -54,8 +50,8 @@ class Inbox:
         """The backlog. None marks each place at which we lost touch with the relay."""
         if self._overflowed:
             self._overflowed = False
-            self._client.reconnect()
-        backlog, self._backlog, self._bytes = self._backlog, [], 0
+            self._client.reconnect(at_once=True)
+        backlog, self._backlog, self.size = self._backlog, [], 0
         return backlog
 
     def __bool__(self) -> bool:

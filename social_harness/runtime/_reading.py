@@ -8,14 +8,14 @@ then runs in a thread of that peer's share.
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar, TypeVarTuple
 
-from social_harness._conversation import Replica, Unsealed, VerifiedLog, unseal_opening
+from social_harness._conversation import MayKeep, Replica, Unsealed, VerifiedLog, unseal_opening
 from social_harness._errors import Invalid
 from social_harness._json import decode
 from social_harness._threads import current_share
 from social_harness.identity import Card
 from social_harness.identity._internal import Grant
 from social_harness.messaging import Batch
-from social_harness.messaging._internal import MEMBERS_MAX, Log, Opening
+from social_harness.messaging._internal import MEMBERS_MAX, Log, Opening, size_of
 from social_harness.norms._internal import Fold, bundled_norm
 from social_harness.runtime._config import MemberConfig
 
@@ -24,7 +24,7 @@ Args = TypeVarTuple("Args")
 
 # The most that is dealt with on the event loop.
 SEATS_MAX = 32
-OPERATIONS_MAX = 300_000  # in one visit to a step
+OPERATIONS_MAX = 300_000  # in one visit to a step, or in reading one batch
 
 
 class Envelope(NamedTuple):
@@ -61,19 +61,22 @@ async def unseal(envelope: Envelope, config: MemberConfig) -> tuple[Log, Unseale
     return await compute(envelope.seats > SEATS_MAX, work)
 
 
-async def read_log(envelope: Envelope, config: MemberConfig, lost_until: float) -> VerifiedLog:
+async def read_log(
+    envelope: Envelope, config: MemberConfig, lost_until: float, may_keep: MayKeep
+) -> VerifiedLog:
     """Evaluate the norm on the opening and on the rest of the batch. Raises `Invalid`."""
     identity = config.identity
     chain, unsealed = await unseal(envelope, config)
     # What a norm costs is known only once it is compiled, and that may be costly itself.
     unknown = chain.opener.agent != identity.card.agent and not bundled_norm(unsealed.terms.norm)
     replica = await compute(unknown, Replica, chain, identity, config.verify_card, unsealed)
-    return await compute(is_costly(replica.fold), VerifiedLog, envelope.first, replica, identity, lost_until)
+    costly = is_costly(replica.fold, size_of(envelope.first.records[1:]))
+    return await compute(costly, VerifiedLog, envelope.first, replica, identity, lost_until, may_keep)
 
 
-def is_costly(fold: Fold) -> bool:
-    """Whether judging one entry of this conversation could stall the event loop."""
-    return fold.operations > OPERATIONS_MAX
+def is_costly(fold: Fold, size: int) -> bool:
+    """Whether judging `size` bytes of this conversation's entries could stall the event loop."""
+    return max(fold.operations, size * max(fold.schema_breadth, 1)) > OPERATIONS_MAX
 
 
 async def compute(costly: bool, function: Callable[[*Args], T], *args: *Args) -> T:

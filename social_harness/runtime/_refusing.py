@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from math import inf
 
 import anyio
@@ -14,16 +15,17 @@ from social_harness._conversation import Replica, Transcript, Unsealed, Verified
 from social_harness._errors import Error, Invalid
 from social_harness.identity import Identity
 from social_harness.messaging import Batch
-from social_harness.messaging._internal import Entry, Log, conversation_of, next_head
+from social_harness.messaging._internal import Entry, Log, conversation_of, next_head, size_of
 from social_harness.norms._internal import bundled_norm, read_params
 from social_harness.runtime._agent_view import Presenter
 from social_harness.runtime._config import MemberConfig
 from social_harness.runtime._delivery import Deliveries
-from social_harness.runtime._inbox import size_of
 from social_harness.runtime._member import PATIENCE_S
 from social_harness.runtime._outcome import Outcome
 from social_harness.runtime._reading import Envelope, unseal
 from social_harness.runtime._relay_client import RelayClient
+
+ROLES_SHOWN_MAX = 16  # nothing has checked them against a norm
 
 _NORM_NAME = re.compile(r"""^norm *= *["']([a-z][a-z0-9-]{0,63})["']""", re.MULTILINE)
 _ROLE_NAME = re.compile(r"[a-z]\w{0,63}", re.ASCII)
@@ -50,9 +52,9 @@ async def refuse(
     outcome = await _describe(first, chain, unsealed, why, config)
     config.firewall.note_refusal(outcome.id, chain.opener, why)
     if bundled_norm(unsealed.terms.norm):  # an institution's decision proves itself, whoever brings it
-        deliveries.inform(outcome.norm, outcome.transcript)
+        await deliveries.inform(outcome.norm, outcome.transcript)
     await decline_unread(first, config.identity, client)
-    await deliveries.deliver(outcome, party, size_of(first))
+    await deliveries.deliver(outcome, party, size_of(first.records))
 
 
 async def decline_unread(first: Batch, identity: Identity, client: RelayClient) -> None:
@@ -71,8 +73,8 @@ async def _describe(first: Batch, chain: Log, unsealed: Unsealed, why: str, conf
     terms, opener = unsealed.terms, chain.opener.principal
     presenter = Presenter(chain.cards.values(), config.identity.card, config.contacts, gate=None)
     roles = {
-        role: presenter.label(member for member in sorted(members) if member in presenter.names)
-        for role, members in terms.roles.items()
+        role: presenter.label(sorted(presenter.names.keys() & members))
+        for role, members in islice(terms.roles.items(), ROLES_SHOWN_MAX)
         if _ROLE_NAME.fullmatch(role)
     }
     params: Mapping[str, object] = {}

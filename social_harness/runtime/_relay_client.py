@@ -126,11 +126,15 @@ class RelayClient:
         before = self._clock_lead
         self._clock_lead = self._clock() - self._loop.time()
         if self._clock_lead > before + JUMP_S:
-            self._pauses = backoff(self._random)
-            self.reconnect()
+            self.reconnect(at_once=True)
 
-    def reconnect(self) -> None:
-        """Give up the connection, if there is one. The next brings every conversation up to date."""
+    def reconnect(self, *, at_once: bool = False) -> None:
+        """Give up the connection, if there is one. The next brings every conversation up to date.
+
+        The pause before it grows with each failure, unless it is `at_once`, for a cause that is ours.
+        """
+        if at_once:
+            self._pauses = backoff(self._random)
         if self._connection:
             self._connection = None
             self._scope.cancel()

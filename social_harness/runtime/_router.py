@@ -18,11 +18,11 @@ from social_harness._threads import Share
 from social_harness.firewall._internal import STRANGERS
 from social_harness.identity import Signed
 from social_harness.messaging import Batch, Disconnected, Transport
-from social_harness.messaging._internal import TokenBucket, conversation_of
+from social_harness.messaging._internal import TokenBucket, conversation_of, size_of
 from social_harness.runtime._config import MemberConfig
 from social_harness.runtime._delivery import Deliveries
 from social_harness.runtime._driver import Driver
-from social_harness.runtime._inbox import Inbox, size_of
+from social_harness.runtime._inbox import Inbox
 from social_harness.runtime._journal import Journal
 from social_harness.runtime._member import FOLLOW_S
 from social_harness.runtime._reading import Envelope, read_envelope, read_log
@@ -36,6 +36,7 @@ OPENING_S = 120  # for the relay to answer, and again for it to take an opening
 # opening that we turn away gets no answer and no outcome.
 REFUSALS_HOURLY = 2000
 REFUSING_BYTES_MAX = 16 << 20  # at once
+NOISE_BYTES_DAILY = 16 << 20  # that we keep, over all of one party's conversations
 
 log = logging.getLogger("social_harness")
 
@@ -62,10 +63,12 @@ class ConversationRouter:
         self._client = RelayClient(transport, config.identity, self, config.clock, config.random)
         self._agent = config.identity.card.agent
         self._inboxes: dict[str, Inbox] = {}
+        self._parties: dict[str, str] = {}  # by conversation
         self._shares: defaultdict[str, Share] = defaultdict(Share)
         self._unread: Counter[str] = Counter()  # conversations that wait for a party's thread
         self._refusals = TokenBucket(REFUSALS_HOURLY, 3600)
         self._refusing_bytes: Counter[str] = Counter()
+        self._noise = TokenBucket(NOISE_BYTES_DAILY, 86_400)
         self._complaints = TokenBucket(1, 3600)
 
     def __len__(self) -> int:
@@ -79,8 +82,8 @@ class ConversationRouter:
             for first, saved in self._journal.unfinished():
                 envelope = read_envelope(first, self._config)
                 self._inboxes[first.conversation] = Inbox(first, self._client)
-                verified = await read_log(envelope, self._config, self._journal.lost_until)
-                drivers[first.conversation] = self._driver(verified, saved, self._party(envelope))
+                party = self._party(envelope)
+                drivers[first.conversation] = self._driver(await self._read(envelope, party), saved, party)
             for id in self._journal.stranded(self._config.clock() - FOLLOW_S):
                 log.warning("cannot finish %s, which an earlier key took part in; ask how it ended", id)
         except Invalid as error:
@@ -101,9 +104,22 @@ class ConversationRouter:
             raise Disconnected(f"cannot reach the relay: {self._client.trouble}")
         return self._client.relay
 
-    async def post(self, opening: Signed) -> None:
-        """Send an opening that the journal has. Returns once it has come back and is saved."""
-        journal, id = self._journal, conversation_of(opening)
+    async def post(self, opening: Signed, parent: str) -> None:
+        """Send an opening that the journal has. Returns once it has come back and is saved.
+
+        One that our agent makes during a turn of `parent` is charged to the same party.
+        """
+        id = conversation_of(opening)
+        if parent in self._parties:
+            self._parties[id] = self._parties[parent]
+        try:
+            await self._send_opening(id, opening)
+        finally:
+            if id not in self._inboxes:
+                self._parties.pop(id, None)
+
+    async def _send_opening(self, id: str, opening: Signed) -> None:
+        journal = self._journal
         with anyio.move_on_after(OPENING_S):
             try:
                 await self._client.send(opening, partial(journal.grew.until, partial(journal.knows, id)))
@@ -160,6 +176,8 @@ class ConversationRouter:
             self._spawn(first.conversation, party, partial(self._take_part, envelope, party, relay))
 
     def _party(self, envelope: Envelope) -> str:
+        if delegated := self._parties.get(envelope.first.conversation):
+            return delegated
         return self._config.firewall.party(envelope.opener) if envelope.opener else STRANGERS
 
     def _has_our_word(self, first: Batch) -> bool:
@@ -170,7 +188,7 @@ class ConversationRouter:
     async def _take_part(self, envelope: Envelope, party: str, relay: str) -> None:
         id = envelope.first.conversation
         try:
-            verified = await read_log(envelope, self._config, self._journal.lost_until)
+            verified = await self._read(envelope, party)
             if verified.replica.log.opening.relay != relay:
                 raise Invalid("it names another relay")
         except Invalid as error:
@@ -180,6 +198,10 @@ class ConversationRouter:
             self._unread[party] -= 1
         ours = envelope.first.records[0].entry.signer == self._agent
         await self._driver(verified, Saved(sent=self._journal.sent(id) if ours else {}), party).run()
+
+    async def _read(self, envelope: Envelope, party: str) -> VerifiedLog:
+        may_keep = partial(self._noise.take, party)
+        return await read_log(envelope, self._config, self._journal.lost_until, may_keep)
 
     def _driver(self, verified: VerifiedLog, saved: Saved, party: str) -> Driver:
         inbox = self._inboxes[verified.id]
@@ -196,7 +218,7 @@ class ConversationRouter:
         await decline_unread(first, self._config.identity, self._client)
 
     def _turn_away(self, envelope: Envelope, party: str, why: str) -> None:
-        id, size, now = envelope.first.conversation, size_of(envelope.first), self._config.clock()
+        id, size, now = envelope.first.conversation, size_of(envelope.first.records), self._config.clock()
         self._client.unfollow(id)
         if self._refusing_bytes[party] + size <= REFUSING_BYTES_MAX and self._refusals.take(party, 1, now):
             self._refusing_bytes[party] += size
@@ -211,13 +233,14 @@ class ConversationRouter:
         try:
             await refuse(envelope, why, party, self._config, self._client, self._deliveries)
         finally:
-            self._refusing_bytes[party] -= size_of(first)
+            self._refusing_bytes[party] -= size_of(first.records)
         with _unless_the_disk_is_full():
             self._journal.skipped(first.conversation, durably=True)
 
     # Tasks.
 
     def _spawn(self, conversation: str, party: str, work: Callable[[], Awaitable[None]]) -> None:
+        self._parties[conversation] = party
         self._tasks.start_soon(self._supervise, conversation, self._shares[party], work)
 
     async def _supervise(self, conversation: str, share: Share, work: Callable[[], Awaitable[None]]) -> None:
@@ -234,6 +257,7 @@ class ConversationRouter:
         self._stop_following(conversation)
 
     def _stop_following(self, conversation: str) -> None:
+        self._parties.pop(conversation, None)
         if self._inboxes.pop(conversation, None) is not None:
             self._client.unfollow(conversation)
 

@@ -16,6 +16,7 @@ from social_harness._conversation import Source, Transcript, TranscriptLines, re
 from social_harness._errors import Error, InputError, Invalid, Refused, suggest
 from social_harness._files import FilePath, file_errors, write_atomically
 from social_harness._json import encode
+from social_harness._threads import current_share
 from social_harness._times import Duration, seconds, stamp
 from social_harness.firewall._internal import plain
 from social_harness.identity import Card, Identity
@@ -198,15 +199,16 @@ class Institution:
 
         Raises `Invalid` if it is not sound, and `Refused` if the charter gives it no force.
         """
-        self._record(_in_memory(source))
+        transcript = _in_memory(source)
+        self._record(Decision.of(replay(transcript)), transcript)
 
-    def _observe(self, norm: str, transcript: Transcript) -> None:
+    async def _observe(self, norm: str, transcript: Transcript) -> None:
         """See `observe`."""
         if norm in PROCEDURES:
-            self._record_or_log(transcript)
+            await self._record_or_log(transcript)
         elif norm == NOTICE:
             for carried in self._carried_by(transcript):
-                self._record_or_log(carried)
+                await self._record_or_log(carried)
 
     def _carried_by(self, notice: Transcript) -> Iterator[TranscriptLines]:
         """Collect a notice's pieces, and yield each transcript that they complete."""
@@ -223,7 +225,7 @@ class Institution:
             if news and bounded and (data := self._assembler.add(sender, piece)):
                 yield lines_of(data)
 
-    def _record_or_log(self, transcript: Transcript | TranscriptLines) -> None:
+    async def _record_or_log(self, transcript: Transcript | TranscriptLines) -> None:
         """Take in a decision that came unasked. If it has no force, that is only logged.
 
         Anyone can send one, so it is replayed only if it is new and its opening fits the charter.
@@ -232,15 +234,18 @@ class Institution:
             preview = Preview.of(transcript)
             self._refresh().check_preview(preview)
             if preview.id not in self._decisions:
-                self._record(_in_memory(transcript))
+                lines = _in_memory(transcript)
+                # A short one is taken in without a pause, so that it governs whatever arrives next.
+                short = sum(map(len, lines.lines)) <= PIECE_BYTES
+                played = replay(lines) if short else await current_share().computing.run(replay, lines)
+                self._record(Decision.of(played), lines)
         except Error as error:
             if isinstance(error, InputError) and not (error.place or "").startswith(str(transcript)):
                 raise  # our own folder is at fault
             log.info("%s gives no force to a decision: %s", self._founding.name, error)
 
-    def _record(self, transcript: TranscriptLines) -> None:
+    def _record(self, decision: Decision, transcript: TranscriptLines) -> None:
         """Check a decision against the law, and keep it if it changes anything."""
-        decision = Decision.of(replay(transcript))
         self._refresh()
         if decision.id in self._decisions:
             return
@@ -329,13 +334,13 @@ class Institution:
             raise Refused("no case has given that reader a warrant for those records")
 
 
-def observe(institution: Institution, norm: str, transcript: Transcript) -> None:
+async def observe(institution: Institution, norm: str, transcript: Transcript) -> None:
     """Show an institution a conversation that a harness took part in, so that it learns of its decisions.
 
     Anything but one of its procedures, or a notice of some, is passed over. Show it a `NOTICE` as soon as
     that is admitted, so that the decisions in it govern whatever arrives next, and the rest when they end.
     """
-    institution._observe(norm, transcript)
+    await institution._observe(norm, transcript)
 
 
 def _covers(sanction: Sanction, norm: str, at: float) -> bool:

@@ -1,7 +1,7 @@
 """What members and relays sign, and how entries chain into a log. The relay can read all of this."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -69,6 +69,11 @@ class Record(Wire, frozen=True):
 
     time: Milliseconds
     entry: Signed
+
+
+def size_of(records: Iterable[Record]) -> int:
+    """Roughly the memory that they take."""
+    return sum(len(record.entry.body) + RECORD_OVERHEAD_BYTES for record in records)
 
 
 def conversation_of(opening: Signed) -> str:

@@ -98,6 +98,7 @@ class Compiler:
     settled: bool = False  # whether the types of parameters and fields are final
     compiled: dict[tuple[Any, ...], Expr] = field(default_factory=dict)  # definitions, by name and types
     shared_cost: Cost = field(default_factory=Counter)  # of what is worked out once in a step
+    schema_breadth: int = 0  # of the broadest schema that is not a parameter
     _expanding: list[str] = field(default_factory=list)
     _depth: int = 0
     _effort: int = 0

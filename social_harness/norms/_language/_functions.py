@@ -21,7 +21,7 @@ from social_harness.norms._language._expr import (
     image,
     negation,
 )
-from social_harness.norms._language._jsonschema import read_schema
+from social_harness.norms._language._jsonschema import SCHEMA_VALUES_MAX, breadth, read_schema
 from social_harness.norms._language._scope import Scope
 from social_harness.norms._language._types import (
     ATOMS,
@@ -287,11 +287,14 @@ def _text(compiler: Compiler, bound: Bindings, node: ast.expr) -> Expr:
 @function("json(schema)", 0, 1)
 def _json(compiler: Compiler, bound: Bindings, node: ast.expr | None = None) -> Expr:
     if isinstance(node, ast.Name):
+        if node.id in bound or node.id not in compiler.names:  # a speaker will give it
+            compiler.schema_breadth = SCHEMA_VALUES_MAX
         return _domain(JSON, domains.Json, compiler.expect(node, bound, "schema"))
     try:
         shape = read_schema(_literal(node) if node else {})
     except Illegal as error:
         raise NormError(str(error)) from None
+    compiler.schema_breadth = max(compiler.schema_breadth, breadth(shape))
     return _domain(JSON, domains.Json, Expr(SCHEMA, lambda s, e: shape))
 
 

@@ -17,6 +17,7 @@ DEPTH_MAX = 16
 VALUES_MAX = 20_000
 SCHEMA_VALUES_MAX = 2_000
 COMPARISONS_MAX = 200_000
+_DIVISION = 15  # an exact one takes as long as so many comparisons
 
 Schema = dict[str, Any]
 
@@ -128,6 +129,17 @@ def _keyword(key: str, value: Any, read: Callable[[Any], Any]) -> Any:
 
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
+
+
+def breadth(schema: Schema | bool) -> int:
+    """About how many comparisons one part of a value can need. A check's work is this times their number."""
+    if isinstance(schema, bool):
+        return 1
+    branches = (each for key in ("allOf", "anyOf", "oneOf") for each in schema.get(key, ()))
+    parts = [*schema.get("properties", {}).values(), *schema.get("prefixItems", ())]
+    parts += [schema[key] for key in ("items", "additionalProperties", "propertyNames") if key in schema]
+    own = 1 + len(schema.get("enum", ())) + _DIVISION * ("multipleOf" in schema)
+    return own + sum(map(breadth, branches)) + max(map(breadth, parts), default=0)
 
 
 def fault(schema: Schema, value: Any) -> str | None:

@@ -88,6 +88,7 @@ class _Loader:
             public=public,
             sorts=compiler.open_types,
             shared_cost=compiler.shared_cost,
+            schema_breadth=compiler.schema_breadth,
         )
 
     def _infer_types(self) -> None:

@@ -122,3 +122,5 @@ class CompiledNorm:
     """The norm's own types of date-times and names."""
     shared_cost: Cost
     """Of the definitions that are worked out at most once in a visit."""
+    schema_breadth: int
+    """The `breadth` of the broadest schema that a field must fit, apart from those that are parameters."""
