@@ -22,21 +22,24 @@ that decline, a time past the bound, and no end. Until then any end that turns u
 out of reach, the principal meanwhile gets a provisional outcome.
 
 *Admission comes before cost.* Nothing is written to the journal but the id, unless the firewall admits us.
+
+`Outbox` keeps what we have signed and `Settlement` our effects. `_ready` has the writes and the requests.
 """
 
 from collections.abc import Callable, Collection, Sequence
 from enum import Enum, auto
-from functools import cached_property
+from functools import partial
 from math import inf
 from typing import NamedTuple
 
-from social_harness._conversation import SKEW_S, ReportedEffect, VerifiedLog, Writer
+from social_harness._conversation import SKEW_S, VerifiedLog, Writer
 from social_harness.identity import Card, Signed
 from social_harness.messaging import Batch
 from social_harness.norms._internal import Due
 from social_harness.runtime import _ready as io
 from social_harness.runtime._outbox import Outbox
 from social_harness.runtime._ready import ClearedMove, Delivery, EffectResult, Ending, Ready, Saved
+from social_harness.runtime._settlement import Settlement, in_doubt
 
 MARGIN_S = 5  # of a turn, or a tenth if that is less, is kept for sending the move
 LATE_S = 30  # for a turn that is overdue, but that nobody has timed out yet
@@ -108,12 +111,11 @@ class Member:
         # What the journal has, or will have once `_writes` are committed.
         self._outbox = Outbox(log, writer, saved.sent, self._save)
         self._records_saved = saved.records
-        self._results = list(saved.results)
+        self._settlement = Settlement(log, self._me, saved.results)
         self._delivery = saved.delivery
         self._writes: list[io.Write] = []
 
         self._admitted = False
-        self._irreversible: Collection[str] = ()
         self._withdrawing = saved.delivery is not None
         self._turn = 0  # the latest that we have taken up
         self._move: ClearedMove | None = None
@@ -154,7 +156,7 @@ class Member:
         """We take part. The effects named cannot be undone, and so wait for endorsements."""
         self._stay = _Stay()
         self._admitted = True
-        self._irreversible = irreversible
+        self._settlement.irreversible = irreversible
         self._save_records()
         self._outbox.adopt()
 
@@ -183,8 +185,8 @@ class Member:
         """What became of our next effect."""
         self._stay = _Stay()
         self._since = now
-        self._save(io.SaveResult(len(self._results), result))
-        self._results.append(result)
+        self._save(io.SaveResult(len(self._settlement.results), result))
+        self._settlement.results.append(result)
 
     def delivered(self, now: float) -> None:
         """Our principal has the outcome. A crash before that is saved repeats it, and cannot lose it."""
@@ -335,37 +337,22 @@ class Member:
         return _Stay(None, until)
 
     def _settling(self) -> State | _Stay:
-        while len(self._results) < len(self._dues):
-            step = self._settle(len(self._results))
+        while due := self._settlement.next:
+            step = self._settlement.foregone(due) or self._settle(due)
             if isinstance(step, _Stay):
                 return step
             self.effect_done(step, self._now)
         return self._close("ended", self._fold.why)
 
-    def _settle(self, index: int) -> EffectResult | _Stay:
-        """The result of this effect if it needs no handler, or else the way to one."""
-        due, reported = self._dues[index], self._replica.reports.get(self._me, ())
-        if index < len(reported):
-            return EffectResult(reported[index].status, "we reported so earlier")
-        for earlier, result in zip(self._dues, self._results, strict=False):
-            if result.status != "applied":
-                return EffectResult("declined", f"it follows the effect {earlier.do}, which was not applied")
+    def _settle(self, due: Due) -> EffectResult | _Stay:
         if not self._log.ever_caught_up and self._now < self._since + PATIENCE_S:
             return _Stay(None, self._since + PATIENCE_S)  # the log may show that we have carried it out
-        if due.do in self._irreversible:
-            if self._log.distrust:
-                return EffectResult("in doubt", f"it cannot be undone, and {self._log.distrust}")
-            for other in due.counterparties:
-                if any(each.status == "in doubt" for each in self._replica.reports.get(other, ())):
-                    return EffectResult("in doubt", f"it cannot be undone, and {other}'s part is in doubt")
-            if missing := sorted({self._me, *due.counterparties} - self._replica.endorsed):
-                return self._await_endorsements(missing)
-        return _Stay(io.RunEffect(index, due, self._outbox.consented(due)))
+        if missing := self._settlement.unendorsed(due):
+            return self._await_endorsements(missing)
+        return _Stay(io.RunEffect(len(self._settlement.results), due, self._outbox.consented(due)))
 
     def _await_endorsements(self, missing: Sequence[str]) -> EffectResult | _Stay:
-        doubt = EffectResult(
-            "in doubt", f"it cannot be undone, and {', '.join(missing)} did not endorse the end"
-        )
+        doubt = in_doubt(f"{', '.join(missing)} did not endorse the end")
         until = self._since + max(ENDORSEMENT_S, *self._fold.deadlines)
         if self._log.caught_up and self._me not in missing:
             return doubt if self._now >= until else _Stay(None, until)
@@ -375,8 +362,7 @@ class Member:
             return _Stay(io.Send(self._outbox.endorsement(self._now)) if self._log.caught_up else None, until)
         if self._delivery:
             return doubt
-        so_far = self._results + [doubt] * (len(self._dues) - len(self._results))
-        return _Stay(io.Deliver("ended", self._fold.why, True, list(zip(self._dues, so_far, strict=True))))
+        return _Stay(io.Deliver("ended", self._fold.why, True, self._settlement.so_far(doubt)))
 
     def _closing(self) -> State | _Stay:
         assert self._ending
@@ -392,7 +378,7 @@ class Member:
             wait_s = PATIENCE_S if owed else LINGER_S if self._expects_reports(status) else 0
             until = self._since + wait_s
             if self._now >= until or self._log.distrust:
-                effects = list(zip(self._dues, self._results, strict=True)) if status == "ended" else []
+                effects = self._settlement.so_far() if status == "ended" else []
                 return _Stay(io.Deliver(status, why, False, effects))
         if not (owed and (self._log.caught_up or self._log.distrust)):
             return _Stay(None, until)
@@ -433,17 +419,6 @@ class Member:
     def _delivered_for_good(self) -> bool:
         return self._delivery is not None and not self._delivery.provisional
 
-    @cached_property
-    def _dues(self) -> list[Due]:
-        """Our effects. Ask only once there is an end."""
-        return self._fold.effects(self._me)
-
-    @cached_property
-    def _is_counterparty(self) -> bool:
-        """Only an effect's owner knows whether it is reversible, so whoever it names always endorses."""
-        fold = self._fold
-        return any(self._me in due.counterparties for owner in fold.owners for due in fold.effects(owner))
-
     def _time_out(self, counts_from: float, until: float) -> _Stay:
         """Send a timeout. If one came too early, the time that the relay gave it says when to try again."""
         again_at = self._since + max(counts_from - self._log.time, STAGGER_S)
@@ -460,21 +435,16 @@ class Member:
             return None if self._me in replica.declined else self._outbox.decline
         if status != "ended" or self._me in replica.reports:
             return None
-        if self._dues:
-            results = [
-                ReportedEffect(due.do, each.status)
-                for due, each in zip(self._dues, self._results, strict=True)
-            ]
-            return lambda now: self._outbox.report(results, now)
-        return (
-            self._outbox.endorsement if self._me not in replica.endorsed and self._is_counterparty else None
-        )
+        if self._settlement.dues:
+            return partial(self._outbox.report, self._settlement.report())
+        owed = self._me not in replica.endorsed and self._settlement.is_counterparty
+        return self._outbox.endorsement if owed else None
 
     def _expects_reports(self, status: Ending) -> bool:
         """Whether some report may be about to come. If the log has long been quiet, none is."""
         if status != "ended" or self._log.distrust or self._log.time + PATIENCE_S <= self._since:
             return False
-        return not self._fold.owners <= self._replica.reports.keys() | self._replica.declined
+        return not self._settlement.all_have_reported
 
     # The journal.
 

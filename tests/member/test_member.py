@@ -4,7 +4,7 @@ import inspect
 import pytest
 
 from social_harness._conversation import _replica, _verified_log, _writer
-from social_harness.runtime import _member, _outbox, _ready
+from social_harness.runtime import _member, _outbox, _ready, _settlement
 from tests.member.play import SCENARIOS, play
 
 
@@ -18,7 +18,7 @@ def test_the_scenarios_reach_every_state():
     assert [state.name for state in _member.State if f" {state.name}" not in text] == []
 
 
-@pytest.mark.parametrize("module", [_member, _outbox, _ready, _verified_log, _replica, _writer])
+@pytest.mark.parametrize("module", [_member, _outbox, _ready, _settlement, _verified_log, _replica, _writer])
 def test_the_member_imports_nothing_that_waits_stores_or_tells_the_time(module):
     nodes = list(ast.walk(ast.parse(inspect.getsource(module))))
     imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
