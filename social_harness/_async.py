@@ -51,6 +51,17 @@ def contained() -> Iterator[None]:
         raise CancelledError("it awaited something that was cancelled") from error
 
 
+@contextmanager
+def ungrouped() -> Iterator[None]:
+    """Raise a lone error as itself, since callers do not expect our task group's wrapping."""
+    try:
+        yield
+    except BaseExceptionGroup as group:
+        if len(group.exceptions) == 1:
+            raise group.exceptions[0] from group.exceptions[0].__cause__
+        raise
+
+
 async def call_back(function: Callable[..., Any], *args: Any, abandon: bool = True) -> Any:
     """Call an agent, handler, approver or screen, whether it is async or not.
 

@@ -48,14 +48,18 @@ class Format:
                 raise
         return db
 
-    def _prepare(self, db: sqlite3.Connection, path: FilePath | None, owner: str) -> None:
-        if not db.execute("SELECT 1 FROM sqlite_master").fetchall():
-            with transaction(db):
+    def _set_up(self, db: sqlite3.Connection, owner: str) -> None:
+        with transaction(db):
+            if _is_empty(db):  # another process may have got there first
                 for statement in self.tables:
                     db.execute(statement)
                 db.execute("INSERT INTO owner VALUES (?)", [owner])
                 db.execute(f"PRAGMA application_id = {self.application_id}")
                 db.execute(f"PRAGMA user_version = {self.version}")
+
+    def _prepare(self, db: sqlite3.Connection, path: FilePath | None, owner: str) -> None:
+        if _is_empty(db):
+            self._set_up(db, owner)
         if db.execute("PRAGMA application_id").fetchone() != (self.application_id,):
             raise _wrong_file(f"this database is not a {self.name}", path, self.name)
         if (version := db.execute("PRAGMA user_version").fetchone()[0]) != self.version:
@@ -144,6 +148,10 @@ def damaged(how: object, path: FilePath | None, name: str, if_lost: str) -> Inpu
     """The error for a file that is ours, but cannot be read whole."""
     hint = f"keep this file, and put back a backup or rescue it with `.recover` in sqlite3{if_lost}"
     return InputError(f"the {name} is damaged: {how}", place=path, hint=hint)
+
+
+def _is_empty(db: sqlite3.Connection) -> bool:
+    return not db.execute("SELECT 1 FROM sqlite_master").fetchall()
 
 
 def _code(error: sqlite3.Error) -> int | None:

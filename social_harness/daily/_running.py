@@ -1,13 +1,14 @@
 """A harness built from a person's folder."""
 
 import logging
-from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
 
+from social_harness._async import ungrouped
 from social_harness._clock import now
 from social_harness._errors import InputError, Invalid, Refused
 from social_harness.daily._file_queue import POLL_S
@@ -56,7 +57,7 @@ async def open_harness(home: Home, agent: Agent | None = None) -> AsyncIterator[
         institutions=home.institutions(),
         on_outcome=record,
     )
-    with running(home), _ungrouped():
+    with running(home), ungrouped():
         async with AsyncExitStack() as stack:
             try:
                 await stack.enter_async_context(harness)
@@ -70,17 +71,6 @@ async def open_harness(home: Home, agent: Agent | None = None) -> AsyncIterator[
                 tasks.start_soon(_keep_fresh, home)
             yield harness
             tasks.cancel_scope.cancel()
-
-
-@contextmanager
-def _ungrouped() -> Iterator[None]:
-    """Raise a lone error as itself, since callers do not expect our task group's wrapping."""
-    try:
-        yield
-    except BaseExceptionGroup as group:
-        if len(group.exceptions) == 1:
-            raise group.exceptions[0] from group.exceptions[0].__cause__
-        raise
 
 
 async def _ask(home: Home, request: Request) -> Signed | None:

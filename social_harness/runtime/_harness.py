@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import anyio
 
+from social_harness._async import ungrouped
 from social_harness._clock import Clock, now
 from social_harness._conversation import write_opening
 from social_harness._errors import InputError, Invalid, Refused
@@ -160,11 +161,8 @@ class Harness(Collectives):
         stack, self._stack = self._stack, None
         assert stack
         try:
-            return await stack.__aexit__(*raised)
-        except BaseExceptionGroup as group:  # callers expect their own error, not our task group's wrapping
-            if len(group.exceptions) == 1:
-                raise group.exceptions[0] from group.exceptions[0].__cause__
-            raise
+            with ungrouped():
+                return await stack.__aexit__(*raised)
         finally:
             self._deliveries.close()
 
