@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
+from math import inf
 from typing import Any
 
 from social_harness._threads import current_share
@@ -14,20 +15,56 @@ class Signal:
     """An event that can happen again. Each `notify` wakes every task that is waiting at that moment."""
 
     def __init__(self) -> None:
-        self._event: asyncio.Event | None = None  # anyio's would look for its backend each time
+        self._waiting: dict[asyncio.Future[None], None] = {}  # ordered, so that runs repeat
 
     def notify(self) -> None:
-        if self._event:
-            self._event.set()
-            self._event = None
+        for woken in self._waiting:
+            if not woken.done():
+                woken.set_result(None)
 
     async def wait(self) -> None:
-        self._event = self._event or asyncio.Event()
-        await self._event.wait()
+        woken = asyncio.get_running_loop().create_future()
+        self._waiting[woken] = None
+        try:
+            await woken
+        finally:
+            del self._waiting[woken]
 
     async def until(self, done: Callable[[], object]) -> None:
         while not done():
             await self.wait()
+
+
+class Alarm:
+    """Calls `ring` at a time that keeps changing. Putting it off costs no new timer."""
+
+    def __init__(self, ring: Callable[[], None]) -> None:
+        self._ring: Callable[[], None] | None = ring
+        self._loop = asyncio.get_running_loop()
+        self._due = self._timer_due = inf
+        self._timer: asyncio.TimerHandle | None = None
+
+    def set(self, due: float) -> None:
+        """Ring when the event loop's clock shows `due`, and not at any time that was set before."""
+        self._due = due
+        if due < self._timer_due:
+            if self._timer:
+                self._timer.cancel()
+            self._timer_due = due
+            self._timer = self._loop.call_at(due, self._go_off)
+
+    def close(self) -> None:
+        self._ring = None
+        if self._timer:
+            self._timer.cancel()
+
+    def _go_off(self) -> None:
+        put_off = self._due > self._timer_due
+        self._timer_due = inf
+        if put_off:
+            self.set(self._due)
+        elif self._ring:
+            self._ring()
 
 
 def backoff(random: Callable[[int], bytes], longest_s: float = 15) -> Iterator[float]:

@@ -94,7 +94,10 @@ class _JumpingSelector(selectors.DefaultSelector):
 class _VirtualLoop(asyncio.SelectorEventLoop):
     """An event loop whose time is what its selector has counted. `start` is the time of day at zero."""
 
+    ever_made = False  # until one is, `now` need not look for the running loop, which is a system call
+
     def __init__(self, start: float) -> None:
+        _VirtualLoop.ever_made = True
         self.start = start
         self.selector = _JumpingSelector()
         super().__init__(self.selector)
@@ -107,6 +110,8 @@ class _VirtualLoop(asyncio.SelectorEventLoop):
 
 def _virtual_loop() -> _VirtualLoop | None:
     """The running event loop, if it is a virtual one."""
+    if not _VirtualLoop.ever_made:
+        return None
     try:
         loop = asyncio.get_running_loop()
     except RuntimeError:

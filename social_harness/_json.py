@@ -5,7 +5,6 @@ disagree on the state of a conversation. So both are refused here, before anythi
 """
 
 import json
-import re
 from collections.abc import Iterator, Mapping
 from functools import cache
 from itertools import accumulate
@@ -19,7 +18,7 @@ T = TypeVar("T")
 
 DEPTH_MAX = 32
 
-_ESCAPE = re.compile(rb"\\.", re.DOTALL)
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
 class Wire(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -73,8 +72,9 @@ def _decoder(kind: type) -> msgspec.json.Decoder[Any]:
 
 def _depths(raw: bytes) -> Iterator[int]:
     """The depth of nesting after each bracket, found without parsing, so that no parser recurses first."""
-    outside_strings = b"".join(_ESCAPE.sub(b"", raw).split(b'"')[::2])
-    return accumulate(1 if byte in b"[{" else -1 for byte in outside_strings if byte in b"[]{}")
+    unescaped = raw.replace(b"\\\\", b"").replace(b'\\"', b"")
+    outside_strings = b"".join(unescaped.split(b'"')[::2])
+    return accumulate(1 if byte in b"[{" else -1 for byte in outside_strings.translate(None, _NOT_BRACKETS))
 
 
 def _refuse_duplicates(pairs: list[tuple[str, object]]) -> None:

@@ -4,6 +4,7 @@ import math
 import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, tzinfo
+from functools import lru_cache
 
 from social_harness._errors import InputError
 
@@ -33,11 +34,19 @@ def seconds(duration: Duration) -> float:
         total = duration.total_seconds()
     elif isinstance(duration, int | float) and not isinstance(duration, bool):
         total = duration
-    elif isinstance(duration, str) and re.fullmatch(f"(?:{_PART}){{1,5}}", text := duration.strip().lower()):
-        total = sum(float(count) * _UNITS.get(unit, math.nan) for count, unit in re.findall(_PART, text))
+    elif isinstance(duration, str):
+        total = _spelt_seconds(duration)
     if not 0 <= total < 1e10:
         raise InputError(f"{duration!r:.60} is not a duration", hint="write it like 90s, 10m, 1h30m or 7d")
     return total
+
+
+@lru_cache(maxsize=64)  # the policy's durations are read for every message
+def _spelt_seconds(duration: str) -> float:
+    text = duration.strip().lower()
+    if not re.fullmatch(f"(?:{_PART}){{1,5}}", text):
+        return math.nan
+    return sum(float(count) * _UNITS.get(unit, math.nan) for count, unit in re.findall(_PART, text))
 
 
 def moment(value: str | date, zone: tzinfo = UTC) -> datetime:

@@ -188,7 +188,7 @@ class Replica:
     def _say(self, event: Judged, entry: Entry, plaintext: bytes, opened: Sequence[Secret]) -> None:
         body: Act | Commit | Endorse | EffectsReport = decode(plaintext, BODIES)
         fold, member = self.fold, event.member
-        if isinstance(body, Endorse | EffectsReport):
+        if isinstance(body, (Endorse, EffectsReport)):
             event.kind = "report" if isinstance(body, EffectsReport) else "endorse"
             if fold.end is None or entry.seen not in self._heads:
                 raise Invalid("it speaks of an end that this log has not reached")

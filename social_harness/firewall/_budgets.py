@@ -6,7 +6,6 @@ afterwards. So neither concurrent calls nor a crash can take a total past its li
 
 import math
 import threading
-from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from typing import NamedTuple
@@ -44,9 +43,11 @@ class BudgetAccount(NamedTuple):
 class Budgets:
     def __init__(self, policy: Policy, store: FirewallStore) -> None:
         self._rules, self._store = policy.budgets, store
-        self._running: Counter[str] = Counter()
+        self._running: dict[Allowance, set[str]] = {}  # the accounts that each call is charged to
         self._settled = Signal()
-        self._total = BudgetAccount("total", "calls ever", _limits(self._rules.total), math.inf)
+        kinds = "conversation", "peer", "day", "total"
+        self._limits = {kind: _limits(getattr(self._rules, kind)) for kind in kinds}
+        self._total = BudgetAccount("total", "calls ever", self._limits["total"], math.inf)
 
     def spent(self, peer: str | None = None) -> Spent:
         return self._spent(self._daily(peer))
@@ -69,9 +70,7 @@ class Budgets:
         while True:
             accounts = [
                 self._total,
-                BudgetAccount(
-                    "conversation", f"calls {conversation}", _limits(self._rules.conversation), expires
-                ),
+                BudgetAccount("conversation", f"calls {conversation}", self._limits["conversation"], expires),
             ]
             accounts += [self._daily(each) for each in dict.fromkeys([peer, party, None])]
             tokens = min(self._rules.call.tokens, *(account.limits[1] for account in accounts))
@@ -81,13 +80,12 @@ class Budgets:
             if not (short := list(self.short(accounts, 1, tokens, money))):
                 break
             for account, unit in short:
-                if unit == "calls" or not self._running[account.name]:
+                if unit == "calls" or not any(account.name in each for each in self._running.values()):
                     raise self.exhausted(account, unit, peer)
             await self._settled.wait()
         self.charge(accounts, 1, tokens, money)
         allowance = Allowance(self, accounts, peer, tokens, money)
-        names = Counter(account.name for account in accounts)
-        self._running += names
+        self._running[allowance] = {account.name for account in accounts}
         cut_off = False
         try:
             yield allowance
@@ -95,32 +93,30 @@ class Budgets:
             cut_off = True
             raise
         finally:
-            self._running -= names
+            del self._running[allowance]
             self._settled.notify()
             allowance.settle(cut_off)
 
     def short(self, accounts: list[BudgetAccount], *more: int) -> Iterator[tuple[BudgetAccount, str]]:
-        for account in accounts:
-            used = self._store.counter(account.name)
+        counters = self._store.counters(*(account.name for account in accounts))
+        for account, used in zip(accounts, counters, strict=True):
             for unit, old, extra, limit in zip(_UNITS, used, more, account.limits, strict=True):
                 if old + extra > limit:
                     yield account, unit
 
     def charge(self, accounts: list[BudgetAccount], calls: int, tokens: int, money: int) -> None:
         if calls or tokens or money:
-            with self._store.together():
-                for account in accounts:
-                    self._store.add(account.name, account.lapses, calls, tokens, money)
+            self._store.add({account.name: account.lapses for account in accounts}, calls, tokens, money)
 
     def exhausted(self, account: BudgetAccount, unit: str, peer: str | None) -> Refused:
         if peer and account.kind in ("conversation", "peer"):
-            self._store.add(f"cooldown {peer}", self._store.clock() + seconds(self._rules.cooldown))
+            self._store.add({f"cooldown {peer}": self._store.clock() + seconds(self._rules.cooldown)})
         return Refused(f"the budget `budgets.{account.kind}.{unit}` is used up")
 
     def _daily(self, peer: str | None) -> BudgetAccount:
         day = int(self._store.clock() // DAY)
-        kind, rules = ("peer", self._rules.peer) if peer else ("day", self._rules.day)
-        return BudgetAccount(kind, f"calls {peer or 'all'} {day}", _limits(rules), (day + 1) * DAY)
+        kind = "peer" if peer else "day"
+        return BudgetAccount(kind, f"calls {peer or 'all'} {day}", self._limits[kind], (day + 1) * DAY)
 
 
 class Allowance:

@@ -110,7 +110,7 @@ class State:
         """Why we have nothing to do with this card in any norm, if so."""
         if self.contacts.revoked(card, self.clock()):
             return f"the key of {self.contacts.label(card)} is revoked"
-        if (trust := self.trust(card)).level == "blocked":
+        if self.reputations.may_block(card.principal) and (trust := self.trust(card)).level == "blocked":
             return f"{self.contacts.label(card)} is blocked: {trust.reason}"
         return None
 

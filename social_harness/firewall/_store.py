@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections import deque
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -31,9 +32,10 @@ _TABLES = (
 )
 
 # A counter that has lapsed starts again from nothing.
-_ADD = """INSERT INTO firewall_counters VALUES (:name, :count, :tokens, :money, :lapses)
-ON CONFLICT (name) DO UPDATE SET lapses = :lapses, count = :count + count * (lapses > :now),
-tokens = :tokens + tokens * (lapses > :now), money = :money + money * (lapses > :now)"""
+_ADD = """INSERT INTO firewall_counters VALUES {rows} ON CONFLICT (name)
+DO UPDATE SET lapses = excluded.lapses,
+count = excluded.count + count * (lapses > ?), tokens = excluded.tokens + tokens * (lapses > ?),
+money = excluded.money + money * (lapses > ?)"""
 
 _REFUSED_ADMISSION = "gate = 'admission' AND decision = 'refused'"
 _KEEP_LATEST = """DELETE FROM firewall_verdicts WHERE id IN
@@ -140,18 +142,26 @@ class FirewallStore:
         rows = self.db.execute(query, [conversation])
         return [Verdict(datetime.fromtimestamp(at, UTC), *rest) for _, at, *rest in rows]
 
-    def counter(self, name: str) -> tuple[int, int, int]:
-        """A count, and the tokens and millionths of money that go with it."""
-        query = "SELECT count, tokens, money FROM firewall_counters WHERE name = ? AND lapses > ?"
-        return self.db.execute(query, [name, self.clock()]).fetchone() or (0, 0, 0)
+    def counters(self, *names: str) -> list[tuple[int, int, int]]:
+        """For each name a count, and the tokens and millionths of money that go with it."""
+        marks = ", ".join("?" * len(names))
+        query = "SELECT name, count, tokens, money FROM firewall_counters"
+        query += f" WHERE name IN ({marks}) AND lapses > ?"
+        found = {row[0]: row[1:] for row in self.db.execute(query, [*names, self.clock()])}
+        return [found.get(name, (0, 0, 0)) for name in names]
 
-    def add(self, name: str, lapses: float, count: int = 1, tokens: int = 0, money: int = 0) -> None:
-        row = {"name": name, "count": count, "tokens": tokens, "money": money, "lapses": lapses}
-        self.db.execute(_ADD, row | {"now": self.clock()})
+    def counter(self, name: str) -> tuple[int, int, int]:
+        return self.counters(name)[0]
+
+    def add(self, lapses: Mapping[str, float], count: int = 1, tokens: int = 0, money: int = 0) -> None:
+        """Add to several counters in one statement. `lapses` says until when each of them counts."""
+        values = [value for name, at in lapses.items() for value in (name, count, tokens, money, at)]
+        rows = ", ".join(["(?, ?, ?, ?, ?)"] * len(lapses))
+        self.db.execute(_ADD.format(rows=rows), values + [self.clock()] * 3)
 
     def allow(self, name: str, limit: int, period: int) -> bool:
         """Count one more in this hour or day, unless that would pass the limit."""
         index = int(self.clock() // period)
         if allowed := self.counter(f"{name} {index}")[0] < limit:
-            self.add(f"{name} {index}", (index + 1) * period)
+            self.add({f"{name} {index}": (index + 1) * period})
         return allowed

@@ -52,6 +52,11 @@ class Reputations:
             return Trust("trusted", score, f"past conversations brought its score up to {score:.2f}")
         return Trust("known", score, "it is a contact, or vouched for")
 
+    def may_block(self, principal: str) -> bool:
+        """False for most principals, and much cheaper than `of`. It is asked for every text that is read."""
+        _, bad, _, revised = self._row(principal) or (0, 0, 0, None)
+        return bool(bad or revised or principal in self._listed or self._rules.floor > 0.5)
+
     def learn(self, principal: str, *, good: float = 0, bad: float = 0) -> None:
         was_good, was_bad, revised = self._read(principal)
         self._write(principal, min(was_good + good, GOOD_MAX), was_bad + bad, revised)

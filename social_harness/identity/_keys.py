@@ -28,6 +28,7 @@ DID_KEY = re.compile("did:key:z[1-9A-HJ-NP-Za-km-z]{47}")
 _DID = "did:key:z"
 _MULTICODEC = b"\xed\x01"  # an Ed25519 public key
 _FIELD = 2**255 - 19
+_Y_MASK = 2**255 - 1
 _ORDER = 2**252 + 27742317777372353535851937790883648493
 _Y_OF_ORDER_8 = 0x7A03AC9277FDC74EC6CC392CFA53202A0F67100D760B3CBA4FD84D3D706A17C7
 _SMALL_ORDER = {0, 1, _FIELD - 1, _Y_OF_ORDER_8, _FIELD - _Y_OF_ORDER_8}
@@ -157,5 +158,5 @@ def _weak(point: bytes) -> bool:
 
     Libraries disagree on these points, and with some of them one signature fits every message.
     """
-    y = _number(point) & (2**255 - 1)
+    y = _number(point) & _Y_MASK
     return y >= _FIELD or y in _SMALL_ORDER

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -78,7 +78,7 @@ class Norm:
         """The names of the bundled norms."""
         return sorted(library())
 
-    @property
+    @cached_property
     def bundled(self) -> bool:
         """Whether this is one of the norms that ship with the library, all of which are proved."""
         path = library().get(self.name)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from social_harness._clock import Clock
@@ -24,8 +25,8 @@ class Withdraw(Exception):
 
 async def describe_turn(
     replica: Replica, view: AgentView, menu: Menu, config: MemberConfig, brief: str, until: float
-) -> tuple[Turn, Origin]:
-    """The turn, and the origin of whatever the agent opens during it."""
+) -> tuple[partial[Turn], Origin]:
+    """The turn, but for what each call adds to it, and the origin of whatever the agent opens during it."""
     fold, norm, me = replica.fold, replica.norm, config.identity.card.principal
     assert fold.step
     screened_by = (config.clock() + until) / 2  # a slow screen leaves the agent half of the turn
@@ -47,7 +48,8 @@ async def describe_turn(
         with origin.current():
             return await config.run(*args, **options)
 
-    turn = Turn(
+    turn = partial(
+        Turn,
         conversation=replica.id,
         norm=norm.name,
         about=about,

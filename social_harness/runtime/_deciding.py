@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import anyio
@@ -21,7 +21,7 @@ from social_harness.runtime._approvals import MoveApprovals
 from social_harness.runtime._briefing import describe_turn
 from social_harness.runtime._config import MemberConfig
 from social_harness.runtime._opening import Origin
-from social_harness.runtime._reading import compute, is_costly
+from social_harness.runtime._reading import compute, inline_bytes_max
 from social_harness.runtime._ready import AskForMove, ClearedMove
 from social_harness.runtime._turn import Agent, Turn
 
@@ -89,7 +89,7 @@ class _Attempts:
         self._me = chooser.config.identity.card.principal
         self._request = request
         self._replica = replica
-        self._costly = is_costly(replica.fold, USUAL_MOVE_BYTES)
+        self._costly = inline_bytes_max(replica.fold) < USUAL_MOVE_BYTES
         self._submit = submit
         self._span = span
 
@@ -122,7 +122,7 @@ class _Attempts:
         """None if the agent gave nothing that we could send, and did not choose silence either."""
         gate, view, chooser = self._gate, self._view, self._chooser
         turn, origin = await self._describe(menu, until)
-        question = canonical([turn.prompt, menu.to_json_schema(view.names)]) if gate.caches else None
+        question = canonical([turn().prompt, menu.to_json_schema(view.names)]) if gate.caches else None
         if question and (known := gate.recall(question)) and await self._try(known, menu, until):
             return "own"
         for _ in range(1 + gate.retries):
@@ -130,7 +130,7 @@ class _Attempts:
             try:
                 async with gate.call() as spend:
                     chooser.calls += 1
-                    move = await _call(agent, replace(turn, spend=spend, settled=judgement.wait), origin)
+                    move = await _call(agent, turn(spend=spend, settled=judgement.wait), origin)
                 if move:
                     await self._clear_and_submit(move, menu, until)
                 judgement.refusal = None
@@ -143,7 +143,7 @@ class _Attempts:
                 if not (allowed := chooser.approvals.undenied(menu, self._replica.fold.visit)):
                     return None
                 schema = await view.choices(await view.schema(allowed, until), until)
-                turn = replace(turn, refused=reason, schema=schema)
+                turn = partial(turn, refused=reason, schema=schema)
                 continue
             finally:
                 judgement.given.set()
@@ -159,7 +159,7 @@ class _Attempts:
         judgement = _Judgement()
         try:
             turn, origin = await self._describe(allowed, until)
-            if move := await _call(fallback, replace(turn, settled=judgement.wait), origin):
+            if move := await _call(fallback, turn(settled=judgement.wait), origin):
                 await self._clear_and_submit(move, menu, until)
             judgement.refusal = None
             return move is not None
@@ -170,7 +170,7 @@ class _Attempts:
         finally:
             judgement.given.set()
 
-    async def _describe(self, menu: Menu, until: float) -> tuple[Turn, Origin]:
+    async def _describe(self, menu: Menu, until: float) -> tuple[partial[Turn], Origin]:
         return await describe_turn(self._replica, self._view, menu, self._config, self._chooser.brief, until)
 
     async def _try(self, move: Move, menu: Menu, until: float) -> bool:

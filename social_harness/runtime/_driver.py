@@ -12,7 +12,7 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
@@ -21,7 +21,7 @@ from math import inf
 import anyio
 
 from social_harness import _telemetry
-from social_harness._async import Signal, backoff
+from social_harness._async import Alarm, backoff
 from social_harness._conversation import VerifiedLog, Writer
 from social_harness._errors import Refused
 from social_harness._json import decode
@@ -42,7 +42,7 @@ from social_harness.runtime._delivery import Deliveries
 from social_harness.runtime._inbox import Inbox
 from social_harness.runtime._journal import Journal
 from social_harness.runtime._member import Member, State, TurnOver
-from social_harness.runtime._reading import compute, is_costly
+from social_harness.runtime._reading import compute, inline_bytes_max
 from social_harness.runtime._ready import EffectResult, Purpose, Ready, Saved
 from social_harness.runtime._relay_client import ANSWER_S, RelayClient
 
@@ -79,6 +79,7 @@ class Driver:
         self._deliveries = deliveries
         self._clock = config.clock
         self._resumed = saved.records > 0
+        self._inline_bytes_max = inline_bytes_max(verified.replica.fold)
         self._costly = False
         # If we opened it: our brief, and the conversation from within which we did.
         note = saved.sent[Purpose.OPENING].note if Purpose.OPENING in saved.sent else b""
@@ -89,8 +90,10 @@ class Driver:
         self._member = Member(verified, writer, config.identity.card, saved, slack_s, self._clock())
         self._gate: Gate | None = None  # until we are admitted
         self._doing = Ready((), None, inf)
-        self._interruptible = anyio.CancelScope()
-        self._idling: Signal | None = None
+        self._loop = asyncio.get_running_loop()
+        self._alarm = Alarm(self._interrupt)
+        self._interrupted = asyncio.Event()
+        self._interruptible: anyio.CancelScope | None = None
         self._failure: Exception | None = None
         self._troubled_since = inf
         self._open_span = ExitStack()
@@ -101,7 +104,7 @@ class Driver:
         if replica.norm.name == NOTICE and replica.norm.bundled:  # first, so that it governs later arrivals
             await self._deliveries.inform(NOTICE, self._log.transcript())
         self._inbox.on_news = self._on_news
-        with self._open_span:
+        with self._open_span, closing(self._alarm):
             self._span = self._open_span.enter_context(_telemetry.conversation(replica.id, replica.norm.name))
             pauses = backoff(self._config.random)
             while True:
@@ -144,7 +147,7 @@ class Driver:
 
     def _is_costly(self) -> bool:
         """It stays so, since a thread may be at work on the member."""
-        self._costly = self._costly or is_costly(self._log.replica.fold, self._inbox.size)
+        self._costly = self._costly or self._inbox.size > self._inline_bytes_max
         return self._costly
 
     def _feed(self, events: Sequence[Batch | None], now: float) -> Ready:
@@ -173,38 +176,40 @@ class Driver:
             self._interrupt()
 
     def _interrupt(self) -> None:
-        if self._idling:  # the usual case, and much cheaper than a cancellation
-            self._idling.notify()
-        else:
-            self._interruptible.cancel()
-
-    async def _idle(self) -> None:
-        """Wait to be interrupted."""
-        self._idling = Signal()
-        try:
-            await self._idling.wait()
-        finally:
-            self._idling = None
+        self._interrupted.set()
+        if self._interruptible:  # it may be about to finish by itself, which costs less than a cancellation
+            self._loop.call_soon(self._interruptible.cancel)
 
     async def _until_interrupted(self, ready: Ready) -> None:
+        """See to a request until it is done, the member wants something else, or it is time to ask again."""
         left_s = max(ready.wake_at - self._clock(), 0.001)
-        if isinstance(ready.request, io.CatchUp | None):
+        if ready.request is None or isinstance(ready.request, io.CatchUp):
             left_s = min(left_s, max(CLOCK_CHECK_S, left_s / 10), CLOCK_CHECK_S_MAX)
-        with anyio.move_on_after(left_s) as self._interruptible:
-            match ready.request:
-                case io.CatchUp():
-                    await self._catch_up()
-                case io.AskForMove():
-                    await self._choose(ready.request)
-                case io.Send(entry):
-                    await self._send(entry, comes_back=True)
-                case io.SendBlind(entry):
-                    await self._send(entry, comes_back=False)
-                    self._member.acknowledged()
-                case None:
-                    await self._idle()
-        if anyio.current_time() > self._interruptible.deadline + ANSWER_S:  # the process was frozen
+        self._interrupted.clear()
+        due = self._loop.time() + left_s
+        self._alarm.set(due)
+        try:
+            if ready.request is None:
+                await self._interrupted.wait()
+            else:
+                with anyio.CancelScope() as self._interruptible:
+                    await self._carry_out(ready.request)
+        finally:
+            self._interruptible = None
+        if self._loop.time() > due + ANSWER_S:  # the process was frozen
             self._client.reconnect()
+
+    async def _carry_out(self, request: io.Request) -> None:
+        match request:
+            case io.CatchUp():
+                await self._catch_up()
+            case io.AskForMove():
+                await self._choose(request)
+            case io.Send(entry):
+                await self._send(entry, comes_back=True)
+            case io.SendBlind(entry):
+                await self._send(entry, comes_back=False)
+                self._member.acknowledged()
 
     # The requests.
 
@@ -263,7 +268,7 @@ class Driver:
         """An entry that `comes_back` changes what the member wants, and that interrupts this."""
         for tries, pause_s in enumerate(backoff(self._config.random, RESEND_S)):
             try:
-                await self._client.send(entry, self._idle if comes_back else None)
+                await self._client.send(entry, self._interrupted.wait if comes_back else None)
                 return
             except Refused as error:
                 if str(error) == NO_SEAT and self._client.relay == self._log.replica.log.opening.relay:
@@ -280,9 +285,7 @@ class Driver:
         args, names = deepcopy(due.args), dict(self._view.names)  # the handler may change its own
         effect = Effect(due.do, args, key, replica.id, replica.opener, tuple(due.counterparties), names)
         warning = "the effect %s of %s is taking long, and the outcome waits for it"
-        alarm = asyncio.get_running_loop().call_later(
-            SLOW_HANDLER_S, log.warning, warning, due.do, replica.id
-        )
+        alarm = self._loop.call_later(SLOW_HANDLER_S, log.warning, warning, due.do, replica.id)
         try:
             await self._gate.apply(effect, request.consented)
         except Exception as error:

@@ -24,7 +24,6 @@ from social_harness._json import decode, encode
 from social_harness._sqlite import Format, create_private, damaged, transaction, try_lock
 from social_harness.identity import Card, Signed
 from social_harness.messaging import Batch, Record
-from social_harness.messaging._internal import Opening
 from social_harness.runtime import _ready as io
 from social_harness.runtime._ready import Delivery, EffectResult, Purpose, Saved, Sent
 
@@ -110,18 +109,18 @@ class Journal:
     def knows(self, conversation: str) -> bool:
         return bool(self.db.execute("SELECT 1 FROM conversations WHERE id = ?", [conversation]).fetchone())
 
-    def may_repeat(self, batch: Batch) -> bool:
-        """Whether we have met this opening before, or could have and would no longer know."""
-        if batch.conversation in self._undecided or self.knows(batch.conversation):
-            return True
-        expires = _expiry(batch) if self._forgotten >= 0 else None
+    def has_met(self, conversation: str) -> bool:
+        """Whether this opening has arrived before, as far as we remember."""
+        return conversation in self._undecided or self.knows(conversation)
+
+    def may_have_forgotten(self, expires: int | None) -> bool:
+        """Whether an opening that expires then could have arrived before, and we would no longer know."""
         return expires is not None and 0 <= expires <= self._forgotten
 
-    def arrived(self, batch: Batch, relay: str) -> None:
+    def arrived(self, batch: Batch, relay: str, expires: int | None) -> None:
         """Note a new conversation. Nothing is written until its first `commit`, or until it is `skipped`."""
         self._latest[relay] = batch.arrival
-        expires = _expiry(batch) if self.path is None else None
-        self._undecided[batch.conversation] = _Arrival(relay, batch.arrival, expires)
+        self._undecided[batch.conversation] = _Arrival(relay, batch.arrival, None if self.path else expires)
 
     def skipped(self, conversation: str, *, durably: bool) -> None:
         """Move past a conversation and keep nothing of it, not even its id."""
@@ -245,14 +244,6 @@ class Journal:
                 self._forgotten = max(self._forgotten, expires)
             else:
                 heapq.heappush(self._lapsing, (now + REMEMBERED_S, expires, id))
-
-
-def _expiry(batch: Batch) -> int | None:
-    """Unverified. A changed one breaks the opener's signature, and then we take no part anyway."""
-    try:
-        return decode(batch.records[0].entry.body, Opening).expires
-    except Invalid:
-        return -1  # there is nothing in it to repeat
 
 
 def _lock(path: FilePath) -> Callable[[], None]:

@@ -109,11 +109,11 @@ class Member:
         )
 
         # What the journal has, or will have once `_writes` are committed.
-        self._outbox = Outbox(log, writer, saved.sent, self._save)
+        self._writes: list[io.Write] = []
+        self._outbox = Outbox(log, writer, saved.sent, self._writes.append)
         self._records_saved = saved.records
         self._settlement = Settlement(log, self._me, saved.results)
         self._delivery = saved.delivery
-        self._writes: list[io.Write] = []
 
         self._admitted = False
         self._withdrawing = saved.delivery is not None
@@ -185,7 +185,7 @@ class Member:
         """What became of our next effect."""
         self._stay = _Stay()
         self._since = now
-        self._save(io.SaveResult(len(self._settlement.results), result))
+        self._writes.append(io.SaveResult(len(self._settlement.results), result))
         self._settlement.results.append(result)
 
     def delivered(self, now: float) -> None:
@@ -211,7 +211,8 @@ class Member:
         request, wake_at = self._stay
         if request is None and self._admitted and not (self._log.caught_up or self._log.distrust):
             request = io.CatchUp()
-        return Ready(tuple(self._writes), request, wake_at)
+        writes = self._writes if self._admitted else [each for each in self._writes if each == io.Finish()]
+        return Ready(tuple(writes), request, wake_at)
 
     def _advance(self) -> _Stay:
         while True:
@@ -448,21 +449,17 @@ class Member:
 
     # The journal.
 
-    def _save(self, write: io.Write) -> None:
-        if self._admitted:
-            self._writes.append(write)
-
     def _save_records(self) -> None:
         records, receipt = self._log.confirmed_from(self._records_saved)
         if records:
-            self._save(io.SaveRecords(self._records_saved, records, receipt))
+            self._writes.append(io.SaveRecords(self._records_saved, records, receipt))
             self._records_saved += len(records)
 
     def _note_delivery(self, delivery: Delivery) -> None:
         self._delivery = delivery
-        self._save(io.SaveDelivery(delivery))
+        self._writes.append(io.SaveDelivery(delivery))
         if not delivery.provisional:
-            self._save(io.Release(ended=delivery.status == "ended"))
+            self._writes.append(io.Release(ended=delivery.status == "ended"))
 
 
 _STEPS: dict[State, Callable[[Member], State | _Stay]] = {

@@ -34,19 +34,21 @@ class Envelope(NamedTuple):
     opener: Card | None
     """Its card is verified, but not yet its signature. None if even that much is malformed."""
     seats: int
+    expires: int | None
+    """A changed one breaks the opener's signature, and then we take no part anyway."""
 
 
 def read_envelope(first: Batch, config: MemberConfig) -> Envelope:
     """Find the opener's card, and verify no other."""
     signed = first.records[0].entry
     try:
-        seats = decode(signed.body, Opening).seats
-        for seat in seats:
+        opening = decode(signed.body, Opening)
+        for seat in opening.seats:
             if any(decode(grant.body, Grant).agent == signed.signer for grant in seat.card.grants[-1:]):
-                return Envelope(first, config.verify_card(seat.card), len(seats))
+                return Envelope(first, config.verify_card(seat.card), len(opening.seats), opening.expires)
     except Invalid:
         pass  # `unseal` will say why
-    return Envelope(first, None, MEMBERS_MAX)
+    return Envelope(first, None, MEMBERS_MAX, -1)  # there is nothing in it to repeat
 
 
 async def unseal(envelope: Envelope, config: MemberConfig) -> tuple[Log, Unsealed]:
@@ -70,13 +72,13 @@ async def read_log(
     # What a norm costs is known only once it is compiled, and that may be costly itself.
     unknown = chain.opener.agent != identity.card.agent and not bundled_norm(unsealed.terms.norm)
     replica = await compute(unknown, Replica, chain, identity, config.verify_card, unsealed)
-    costly = is_costly(replica.fold, size_of(envelope.first.records[1:]))
+    costly = size_of(envelope.first.records[1:]) > inline_bytes_max(replica.fold)
     return await compute(costly, VerifiedLog, envelope.first, replica, identity, lost_until, may_keep)
 
 
-def is_costly(fold: Fold, size: int) -> bool:
-    """Whether judging `size` bytes of this conversation's entries could stall the event loop."""
-    return max(fold.operations, size * max(fold.schema_breadth, 1)) > OPERATIONS_MAX
+def inline_bytes_max(fold: Fold) -> int:
+    """How many bytes of a conversation's entries can be judged on the event loop. Perhaps not even 0."""
+    return -1 if fold.operations > OPERATIONS_MAX else OPERATIONS_MAX // max(fold.schema_breadth, 1)
 
 
 async def compute(costly: bool, function: Callable[[*Args], T], *args: *Args) -> T:

@@ -154,7 +154,7 @@ class ConversationRouter:
             self._inboxes[batch.conversation].put(batch)
             return
         with self._journal.explained():
-            if batch.seq or not batch.records or self._journal.may_repeat(batch):
+            if batch.seq or not batch.records or self._journal.has_met(batch.conversation):
                 self._client.unfollow(batch.conversation)
             else:
                 self._arrive(read_envelope(batch, self._config), relay)
@@ -163,11 +163,14 @@ class ConversationRouter:
 
     def _arrive(self, envelope: Envelope, relay: str) -> None:
         first, party = envelope.first, self._party(envelope)
+        if self._journal.may_have_forgotten(envelope.expires):
+            self._client.unfollow(first.conversation)
+            return
         if envelope.opener:
             objection = self._config.firewall.turn_away(envelope.opener, waiting=self._unread[party])
         else:
             objection = "its opening is malformed"
-        self._journal.arrived(first, relay)
+        self._journal.arrived(first, relay, envelope.expires)
         if objection and not self._has_our_word(first):
             self._turn_away(envelope, party, objection)
         else:
@@ -258,7 +261,8 @@ class ConversationRouter:
 
     def _stop_following(self, conversation: str) -> None:
         self._parties.pop(conversation, None)
-        if self._inboxes.pop(conversation, None) is not None:
+        if (inbox := self._inboxes.pop(conversation, None)) is not None:
+            inbox.on_news = lambda: None  # or its driver would wait for the garbage collector
             self._client.unfollow(conversation)
 
 

@@ -229,7 +229,8 @@ class WebSocketConnection:
             raise Refused(printable(answer.refused))
 
     async def receive(self) -> Batch:
-        await anyio.lowlevel.checkpoint()
+        if self._batches:  # a backlog must leave turns for other tasks
+            await asyncio.sleep(0)
         while not self._batches:
             if self.broken:
                 raise Disconnected(self.broken)
@@ -254,7 +255,7 @@ class WebSocketConnection:
 
     def _pay(self, size: int) -> float:
         """How long a frame must wait if we are to keep to the relay's rate, and to half of its burst."""
-        at = anyio.current_time()
+        at = self._socket.loop.time()
         start = max(self._paid_until, at - frames.BURST_S / 2)
         self._paid_until = start + (size + frames.FRAME_COST_BYTES) / self._rate
         return start - at

@@ -1,5 +1,6 @@
 """All that a relay writes to its store, and its knowledge of whether writing works."""
 
+import asyncio
 import logging
 from dataclasses import dataclass
 from itertools import islice
@@ -40,7 +41,7 @@ class Committer:
         self._retention_s = retention_s
         self._clock = clock
         self._queue: dict[_Pending, None] = {}
-        self._committing: anyio.Event | None = None
+        self._committing: asyncio.Event | None = None
         self._busy = False
         self._sweep_at = 0.0
         self._failure: str | None = None  # of the latest write
@@ -55,9 +56,9 @@ class Committer:
                 if self._committing:
                     await self._committing.wait()
                     continue
-                self._committing = finished = anyio.Event()
+                self._committing = finished = asyncio.Event()
                 try:
-                    await anyio.sleep(_GATHER_S if self._busy else 0)  # lets others join
+                    await asyncio.sleep(_GATHER_S if self._busy else 0)  # lets others join
                     with anyio.CancelScope(shield=True):
                         await self._commit_group()
                 finally:

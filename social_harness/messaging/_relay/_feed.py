@@ -163,7 +163,8 @@ class Reader:
 
     async def receive(self) -> Batch:
         """Wait for the next batch. The conversations that have more take turns."""
-        await asyncio.sleep(0)  # a long backlog must leave turns for other tasks
+        if self._unread:  # a long backlog must leave turns for other tasks
+            await asyncio.sleep(0)
         while True:
             self.check_open()
             if self._notices_read < self._notices and (self._before_mail <= 0 or not self._unread):
