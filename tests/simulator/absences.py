@@ -189,7 +189,7 @@ class Absence:
             await self.stay_away(self.rng.choice([self.rng.uniform(1, 20), self.any_time(MINUTE)]))
             copy_database(backup, victim.journal)
             self.network.forget_undelivered(victim.identity.card.agent)
-            victim.may_break_promises = True
+            victim.restored = True
 
 
 async def restore_store(world):

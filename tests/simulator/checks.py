@@ -102,7 +102,12 @@ def acts(outcome):
 def had_cause(world, node, conversation):
     """Whether this member may go back on its consent there, provided that it says so."""
     replica = world.replicas.get(conversation)
-    return node.may_break_promises or (replica and node.identity.card.principal in replica.declined)
+    if node.may_break_promises or (replica and node.identity.card.principal in replica.declined):
+        return True
+    # Until it has read its own moves in the log, a restored member can promise the same time again.
+    made = list(promises(world, node)) if node.restored else []
+    slots = {promise.slot for promise in made if promise.conversation == conversation}
+    return any(other.kept and other.slot in slots for other in made if other.conversation != conversation)
 
 
 def records_are_sound_and_convict_no_honest_member(world):
@@ -184,10 +189,10 @@ def promises_are_kept(world):
         for promise in (promise for promise in made if not promise.kept):
             if not promise.disowned:
                 yield f"{node.name} lost the booking of {promise.conversation}, and told nobody"
-            elif not node.may_break_promises:
+            elif not had_cause(world, node, promise.conversation):
                 yield f"{node.name} had no cause, yet the booking of {promise.conversation} was not kept"
         for slot, count in Counter(promise.slot for promise in made).items():
-            if count > 1 and not node.may_break_promises:
+            if count > 1 and not (node.may_break_promises or node.restored):
                 yield f"{node.name} promised {slot} to {count} conversations that booked it"
 
 

@@ -64,7 +64,9 @@ class Node:
         self.short_lived = identity.card.expires < now() + 86_400
         """Whether its card will expire during the run."""
         self.may_break_promises = False
-        """Whether it has lost its journal, or been unable to write for more than a day."""
+        """Whether it has been unable to write for more than a day."""
+        self.restored = False
+        """Whether its journal has been put back from a backup."""
 
         # The process that is running, if any.
         self.harness = None
