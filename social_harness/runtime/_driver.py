@@ -16,6 +16,7 @@ from contextlib import ExitStack, closing
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
+from itertools import count
 from math import inf
 
 import anyio
@@ -266,7 +267,8 @@ class Driver:
 
     async def _send(self, entry: Signed, *, comes_back: bool) -> None:
         """An entry that `comes_back` changes what the member wants, and that interrupts this."""
-        for tries, pause_s in enumerate(backoff(self._config.random, RESEND_S)):
+        pauses = backoff(self._config.random, RESEND_S)
+        for tries in count():
             try:
                 await self._client.send(entry, self._interrupted.wait if comes_back else None)
                 return
@@ -276,7 +278,7 @@ class Driver:
                     return
                 if not tries:  # a quota fills up again
                     log.warning("the relay refused an entry of %s: %s", self._log.id, error)
-                await anyio.sleep(1 + pause_s)
+                await anyio.sleep(1 + next(pauses))
 
     async def _run_effect(self, request: io.RunEffect) -> EffectResult:
         assert self._gate
