@@ -94,7 +94,8 @@ async def talk(
 ) -> tuple[list[float], Outcome]:
     """A round robin. Returns the CPU seconds from each call of an agent to the next, and the last outcome.
 
-    Each speaker calls `think`, whose time is left out.
+    Each speaker calls `think`, whose time is left out. So is the first turn, during which the other members
+    are still reading the opening.
     """
     marks: list[tuple[float, float]] = []
     costs: list[float] = []
@@ -113,7 +114,7 @@ async def talk(
             _expect([said.act for said in outcome.history] == ["say"] * len(marks), outcome)
             for other in others:
                 await anext(other.outcomes())
-            costs += [called - answered for (_, answered), (called, _) in pairwise(marks)]
+            costs += [called - answered for (_, answered), (called, _) in pairwise(marks[1:])]
             marks.clear()
     return costs, outcome
 
