@@ -13,9 +13,14 @@ from social_harness.messaging._internal import Entry, Log, conversation_of
 from tests.simulator.hooks import unfinished
 
 
-def said(world, node):
-    """Every `say` entry that this member ever sent, whether or not it arrived, with its plaintext."""
+def said(world, node, among=None):
+    """Every `say` entry that this member ever sent, whether or not it arrived, with its plaintext.
+
+    `among` narrows them to those with one of these signatures.
+    """
     for signed in world.network.sent[node.identity.card.agent].values():
+        if among is not None and signed.signature not in among:
+            continue
         if '"seats"' not in signed.body and (entry := decode(signed.body, Entry)).kind == "say":
             key = world.key(entry.conversation, node)
             yield entry, decode(key.decrypt(entry.body, signed.signer), dict)
@@ -85,9 +90,8 @@ def what_cannot_be_undone_was_endorsed(world):
             outcomes = [o for o in node.outcomes if o.id == effect.conversation]
             heads = {head for outcome in outcomes for head in outcome.transcript._heads}
             for other in (n for n in world.nodes if n.identity.card.principal in effect.counterparties):
-                seen = {
-                    entry.seen for entry, body in said(world, other) if body["type"] in ("endorse", "report")
-                }
+                before = said(world, other, among=node.sent_before[effect.key])
+                seen = {entry.seen for entry, body in before if body["type"] in ("endorse", "report")}
                 if not seen & heads and not world.hostile_relay:
                     yield f"{node.name} carried out {effect.do}, which {other.name} had not endorsed"
                 theirs = [o for o in other.outcomes if o.id == effect.conversation and o.status == "ended"]

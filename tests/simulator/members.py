@@ -83,6 +83,8 @@ class Node:
         self.answered = Signal()
         """Its agent has begun, or finished, a turn in a meeting that is wanted."""
         self.applied = {}
+        self.sent_before = {}
+        """For each effect, the signatures of all that anybody had sent when it was first tried."""
         self.crashes = []
         self.failures = []
 
@@ -95,6 +97,7 @@ class Node:
 
     def watched(self, handler, apply):
         async def watched(effect):
+            self.sent_before.setdefault(effect.key, set().union(*self.network.sent.values()))
             self.step("before an effect")
             await anyio.sleep(self.rng.uniform(0, self.effect_s))
             if handler is self.calendar and "calendar" in self.full:
