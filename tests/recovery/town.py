@@ -24,6 +24,7 @@ DAY = 86_400
 THREE = "2030-03-05 15:00"
 FOUR = "2030-03-05 16:00"
 BOUND = 4 * 10 * MINUTE  # of a group meeting: four steps at most, of ten minutes each
+SEVERAL_PAGES = 600  # a relay sends at most 256 records at a time
 
 
 class Town:
@@ -240,6 +241,12 @@ class _Line:
         batch = await self._connection.receive()
         await anyio.sleep(math.inf if self.stalled else 0.01)
         return batch
+
+
+async def tries_to_book(cy, bo):
+    """How a short poll of Bo for the same slot ends."""
+    async with cy.harness() as harness:
+        return (await (await poll(harness, bo, within=60)).outcome()).end
 
 
 @contextmanager
