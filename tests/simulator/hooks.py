@@ -3,6 +3,7 @@
 import sqlite3
 from collections import defaultdict
 from contextlib import closing
+from copy import copy
 from functools import partial
 from unittest.mock import patch
 
@@ -43,6 +44,12 @@ def unfinished(journal):
 def store_of(relay):
     """The SQLite connection that holds a relay's store."""
     return relay._store._sql
+
+
+def copy_store(original, relay):
+    """Give `relay` the other's store, and with it what that knows about whether it may have been restored."""
+    store_of(original).backup(store_of(relay))
+    relay._store._arrivals = copy(original._store._arrivals)
 
 
 def failing_commits(relay):

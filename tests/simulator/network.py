@@ -12,7 +12,7 @@ from social_harness import Error, Relay
 from social_harness._async import Signal
 from social_harness._clock import now
 from social_harness.messaging import Disconnected
-from tests.simulator.hooks import store_of, stored_logs
+from tests.simulator.hooks import copy_store, store_of, stored_logs
 from tests.simulator.machines import MACHINE
 
 
@@ -39,7 +39,7 @@ class Network:
         """A relay with the same key, and a copy of the other's store as it now stands."""
         relay = self.new_relay()
         if original:
-            store_of(original).backup(store_of(relay))
+            copy_store(original, relay)
         return relay
 
     def back_up(self, path):
