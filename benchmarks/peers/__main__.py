@@ -26,7 +26,8 @@ PACKAGES = ("a2a-sdk", "autogen-ext", "agent-governance-toolkit-core", "cryptogr
 
 async def harness(*, socket: bool) -> Costs:
     turns, outcome = await talk(SIZE, "bounded-chat", CHATS, socket=socket)
-    if len(turns) != CHATS * (CHAT_ROUNDS * SIZE - 1):  # a chat goes on without a member who drops out
+    timed = CHAT_ROUNDS * SIZE - 2  # the first turn is left out, and no call follows the last
+    if len(turns) != CHATS * timed:  # a chat goes on without a member who drops out
         sys.exit(f"not every member of the harness took every turn: {outcome.why}")
     return mean(turns), await gather(SIZE, GATHERS, socket=socket)
 
