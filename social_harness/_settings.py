@@ -21,7 +21,7 @@ def load_settings(path: FilePath, kind: type[T], *, version: int = 1) -> T:
     """Read a TOML file as the struct `kind`, or raise `InputError`.
 
     `version` is the latest version of the file that we can read. A file with no `version` key is of version
-    1.
+    1. A struct that has a field `version` is told which it is.
     """
     text = read_text(path, _BYTES_MAX)
     document = parse_toml(text, path)
@@ -31,6 +31,8 @@ def load_settings(path: FilePath, kind: type[T], *, version: int = 1) -> T:
         found = document.pop(key)
         if str(found).strip() not in map(str, range(1, version + 1)):
             raise InputError(f"version {found!r} is unknown", place=path, hint="upgrade social-harness")
+        if "version" in getattr(kind, "__struct_fields__", ()):
+            document[key] = int(found)
     return convert_settings(document, kind, path)
 
 
