@@ -3,6 +3,7 @@
 from social_harness.norms._duties import AcceptedAct, DutyJudge, has_duties, place_of
 from social_harness.norms._errors import Illegal
 from social_harness.norms._fold import FOLD_VERSION, Due, Fold
+from social_harness.norms._foresight._prospects import exposure, in_return
 from social_harness.norms._isolated import check_isolated
 from social_harness.norms._language._parts import Step
 from social_harness.norms._language._types import Type
@@ -22,7 +23,9 @@ __all__ = [
     "bundled_norm",
     "check_isolated",
     "complete_params",
+    "exposure",
     "has_duties",
+    "in_return",
     "place_of",
     "read_params",
 ]
