@@ -29,6 +29,7 @@ __all__ = [
     "Turn",
     "VirtualClock",
     "audit",
+    "guarded",
 ]
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
     from social_harness.institutions import Transcript, audit
     from social_harness.messaging import Relay
     from social_harness.norms import Norm
-    from social_harness.runtime import Agent, Harness, Move, Outcome, Said, Turn
+    from social_harness.runtime import Agent, Harness, Move, Outcome, Said, Turn, guarded
 else:
     _HOMES = {
         "_clock": ["VirtualClock"],
@@ -47,7 +48,7 @@ else:
         "institutions": ["Transcript", "audit"],
         "messaging": ["Relay"],
         "norms": ["Norm"],
-        "runtime": ["Agent", "Harness", "Move", "Outcome", "Said", "Turn"],
+        "runtime": ["Agent", "Harness", "Move", "Outcome", "Said", "Turn", "guarded"],
     }
 
     def __getattr__(name: str) -> object:

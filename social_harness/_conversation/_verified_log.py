@@ -9,6 +9,7 @@ from social_harness._conversation._replica import Judged, Replica
 from social_harness._conversation._transcript import Transcript
 from social_harness._errors import Invalid
 from social_harness._json import encode
+from social_harness._text import quote
 from social_harness.identity import Identity, Signed
 from social_harness.messaging import Batch, Fork, Record
 from social_harness.messaging._internal import size_of
@@ -155,7 +156,7 @@ class VerifiedLog:
             for record in records:
                 self._apply(record)
         except Invalid as error:
-            self.distrust = f"the relay sent a bad entry {len(self)}: {error}"
+            self.distrust = f"the relay sent a bad entry {len(self)}: {quote(str(error))}"
             return
         self._latest = self._prefix(receipt)
         if whole and self._has_room(self._noise_bytes - noise_before, now):
@@ -235,7 +236,7 @@ class VerifiedLog:
             if self.truncated and self._confirmed is not self._kept:
                 self._check_receipt(self._kept)
         except Invalid as error:
-            self.distrust = f"the relay's receipt is bad: {error}"
+            self.distrust = f"the relay's receipt is bad: {quote(str(error))}"
         else:
             self._checked = self._latest
             self._confirmed = self._kept

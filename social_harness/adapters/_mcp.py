@@ -28,6 +28,7 @@ from social_harness._times import stamp
 from social_harness.adapters._common import ANSWER_CHARS_MAX, read_move, require
 from social_harness.norms import Norm
 from social_harness.runtime import Conversation, Harness, Outcome, Turn
+from social_harness.runtime._internal import for_a_model, shows_facts
 
 if TYPE_CHECKING:
     from social_harness.scheduling import Calendar
@@ -62,6 +63,9 @@ class _KeptOutcome(NamedTuple):
 class McpHost:
     """An agent whose moves come from an MCP host. Give it to a harness, then `serve` that harness."""
 
+    remembers = True
+    """A host has one memory for all conversations, so it is never shown a private fact."""
+
     def __init__(self) -> None:
         require("mcp", "mcp")
         self._inbox = _HostInbox()
@@ -87,6 +91,11 @@ class McpHost:
         except ImportError:
             raise InputError("the package mcp is too old", hint='run: pip install "mcp>=2.4"') from None
 
+        if shows_facts(harness):
+            hint = "give the McpHost itself as the agent, or set `remembers = True` on what wraps it"
+            raise InputError(
+                "a host would carry the policy's facts from one conversation to the next", hint=hint
+            )
         instructions = self.skill().split("---\n", 2)[2].strip()
         server = MCPServer("social-harness", instructions=instructions, log_level=None)
         async with anyio.create_task_group() as tasks:
@@ -228,7 +237,8 @@ class _Tools:
         except anyio.WouldBlock:
             raise Refused(f"{OPEN_MAX} of your conversations are still open; wait for one to end") from None
         try:
-            conversation = await start(name, roles=members, params=params)
+            with for_a_model():  # even with no turn open, the host may be doing what a peer asked of it
+                conversation = await start(name, roles=members, params=params)
         except BaseException:
             self._open.release()
             raise

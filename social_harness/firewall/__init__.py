@@ -6,7 +6,7 @@ from social_harness.firewall._claim_memory import Account, ClaimMemory, Recollec
 from social_harness.firewall._firewall import Firewall
 from social_harness.firewall._inbound import WITHHELD
 from social_harness.firewall._policy import Policy
-from social_harness.firewall._protocols import Effect, Handler, Resource, Screen, Screening
+from social_harness.firewall._protocols import Effect, Handler, Resource, Screen, Screening, Stock
 from social_harness.firewall._statements import Approver, Cancellation, Request
 from social_harness.firewall._store import Verdict
 from social_harness.firewall._trust import Trust
@@ -28,6 +28,7 @@ __all__ = [
     "Screening",
     "Span",
     "Spent",
+    "Stock",
     "Trust",
     "Verdict",
 ]

@@ -3,13 +3,15 @@
 from collections.abc import Sized
 
 from social_harness._errors import Invalid, Refused
-from social_harness._json import decode, encode
+from social_harness._json import decode
 from social_harness._sqlite import may_pass
+from social_harness._text import Prose, listing, quote, say
 from social_harness._times import seconds, stamp
+from social_harness.firewall import _questions
 from social_harness.firewall._context import Context
 from social_harness.firewall._effects import persist
 from social_harness.firewall._policy import lists
-from social_harness.firewall._state import State
+from social_harness.firewall._state import FirewallState
 from social_harness.firewall._statements import Cancellation
 from social_harness.identity import Card, Signed
 
@@ -18,15 +20,16 @@ TOO_MANY_HOURLY = "opened more than `admission.per_peer_hourly`"
 
 HOUR = 3600
 ATTESTATIONS_MAX = 64
+CANCELLING = "*", "cancel"  # the scopes that let a key sign a cancellation
 NORMS_REMEMBERED = 256
 REMEMBERED = 365 * 86_400  # how long a harness can be down, and still know what it had admitted
 
 
-def unwanted_stranger(state: State, opener: Card) -> str | None:
+def unwanted_stranger(state: FirewallState, opener: Card) -> str | None:
     """Why we refuse this opener, if it is a stranger and the policy keeps those out."""
     trust = state.trust(opener)
     if trust.level == "stranger" and state.policy.admission.strangers == "refuse":
-        return f"{state.contacts.label(opener)} is a stranger: {trust.reason}"
+        return f"{state.mention(opener)} is a stranger: {trust.reason}"
     return None
 
 
@@ -63,13 +66,9 @@ def _unwelcome(context: Context) -> str | None:
     return None
 
 
-def _known(context: Context) -> bool:
-    return context.invitation.bundled or lists(context.policy.admission.norms, context.invitation.norm_hash)
-
-
 def overreach(context: Context) -> str | None:
-    """What speaks against an opening that our agent makes during a turn, and not our principal."""
-    if context.invitation.effects and not _known(context):
+    """What speaks against an opening that our agent makes, and not our principal."""
+    if context.invitation.effects and not context.is_listed:
         return "an agent cannot open a norm that has effects unless it is in `admission.norms`"
     limit = context.policy.admission.per_peer_hourly
     if not context.state.store.allow(f"openings for {context.peer}", limit, HOUR):
@@ -80,7 +79,8 @@ def overreach(context: Context) -> str | None:
 async def admit(context: Context) -> str:
     """Why we take part in someone else's conversation. Raises `Refused` if we do not."""
     state, invitation, rules = context.state, context.invitation, context.policy.admission
-    name, peer, trust = context.name(), invitation.opener.principal, state.trust(invitation.opener)
+    name = state.mention(context.asker or invitation.opener)
+    peer, trust = invitation.opener.principal, state.trust(invitation.opener)
     party = state.party(invitation.opener)
     if reason := unwanted_stranger(state, invitation.opener):
         raise context.refuse("admission", reason)
@@ -89,20 +89,23 @@ async def admit(context: Context) -> str:
         raise context.refuse("admission", "its time was over before we saw it")
     if state.budgets.cooling(peer):
         raise context.refuse("admission", f"{name} used up a budget, and `budgets.cooldown` has not passed")
-    if sum(each == party for each in state.open.values()) > rules.per_peer_open:
+    if sum(each == party for each in state.underway.parties.values()) > rules.per_peer_open:
         raise context.refuse("admission", f"{name} {TOO_MANY_OPEN}")
     if not state.store.allow(f"openings {party}", rules.per_peer_hourly, HOUR):
         raise context.refuse("admission", f"{name} {TOO_MANY_HOURLY}")
 
-    doubts = ["the opener is a stranger"] if trust.level == "stranger" and rules.strangers == "ask" else []
-    if not _known(context):
+    doubts = []
+    if trust.level == "stranger" and rules.strangers == "ask":
+        doubts.append(Prose("the opener is a stranger"))
+    if not context.is_listed:
         await _verify(context)
         if invitation.effects:
-            effects = ", ".join(sorted(invitation.effects))
-            doubts.append(f"the norm {invitation.norm_hash} is unknown and has the effects {effects}")
+            effects = listing(sorted(invitation.effects))
+            doubts.append(
+                say("the norm {} is unknown and has the effects {}", Prose(invitation.norm_hash), effects)
+            )
     if doubts:
-        summary = f"Take part as {invitation.role} in a {invitation.norm} opened by {name}, though "
-        summary += f"{' and '.join(doubts)}? Parameters: {encode(invitation.params).decode():.1000}"
+        summary = _questions.about_admission(context, doubts)
         until = min(context.expires, state.clock() + seconds(context.policy.approvals.within))
         await context.approve(f"admit {context.id} {invitation.norm_hash}", summary, until)
     asked = "".join(f", asked by {context.name(card)}" for card in reversed(invitation.asked_by))
@@ -118,7 +121,11 @@ async def _verify(context: Context) -> None:
         if len(known) > NORMS_REMEMBERED:
             del known[next(iter(known))]
     if problems:
-        raise context.refuse("admission", f"the norm {invitation.norm} does not verify: {problems[0]}")
+        # The problem is told in the norm's own words, which nothing has screened. Only a verdict has them.
+        context.note(
+            "admission", "refused", f"the norm {quote(invitation.norm)} does not verify: {quote(problems[0])}"
+        )
+        raise Refused("the norm does not verify; the firewall's verdict says why")
 
 
 async def honour_cancellations(context: Context) -> None:
@@ -139,12 +146,14 @@ async def honour_cancellations(context: Context) -> None:
 
 
 async def _honour(context: Context, signed: Signed, cancellation: Cancellation) -> None:
-    state, event = context.state, f"the event {cancellation.event!r:.80}"
+    state, event = context.state, f"the event {quote(cancellation.event[:80])}"
     card = next((card for card in context.invitation.members if card.agent == signed.signer), None)
     signer = card.principal if card else signed.signer
     name = contact.name if (contact := state.contacts.get(signer)) else signer
     if state.contacts.revoked(card, state.clock()) if card else state.retired(signer):
         raise Refused(f"the key that cancelled {event} is revoked")
+    if card and card.scopes.isdisjoint(CANCELLING):
+        raise Refused(f"the card of the key that cancelled {event} does not cover `cancel`")
     if cancellation.expires < state.clock():
         raise Refused(f"the cancellation of {event} has expired")
     await context.refresh()

@@ -13,7 +13,7 @@ from social_harness.firewall._claim import SCOPE, Claim, verify
 from social_harness.firewall._claim_memory import ClaimMemory
 from social_harness.firewall._context import Context
 from social_harness.firewall._inbound import Inbound
-from social_harness.firewall._state import State
+from social_harness.firewall._state import FirewallState
 from social_harness.identity import Card, Identity
 
 A = TypeVar("A")
@@ -21,7 +21,7 @@ R = TypeVar("R")
 
 
 def open_memory(
-    state: State, identity: Identity, path: FilePath | None, check: Callable[[str], None]
+    state: FirewallState, identity: Identity, path: FilePath | None, check: Callable[[str], None]
 ) -> ClaimMemory:
     def weight(card: Card) -> float:
         trust = state.trust(card)

@@ -8,6 +8,7 @@ it. Only `witness` signs. What the agent concludes goes through `remember`, and 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from math import fsum, isclose
@@ -17,7 +18,7 @@ from social_harness._clock import Clock, now
 from social_harness._errors import InputError, Invalid, Refused
 from social_harness._files import FilePath
 from social_harness._json import encode
-from social_harness._text import printable
+from social_harness._text import quote
 from social_harness.firewall._claim import SUBJECT_CHARS_MAX, VALUE_CHARS_MAX, Claim, Verified, plain, verify
 from social_harness.firewall._claim_store import ClaimStore
 from social_harness.identity import Card, Contacts, Identity, Signed
@@ -57,11 +58,11 @@ class Recollection:
     def __str__(self) -> str:
         def line(account: Account) -> str:
             if not account.origins:
-                return f"{_quote(account.value)} is your own note, which nobody backs"
-            who = ", ".join(account.origins) + " (with authority)" * account.authoritative
-            return f"{_quote(account.value)} according to {who}, weight {account.weight:.2f}"
+                return f"{quote(account.value)} is your own note, which nobody backs"
+            who = ", ".join(map(_name, account.origins)) + " (with authority)" * account.authoritative
+            return f"{quote(account.value)} according to {who}, weight {account.weight:.2f}"
 
-        head = _quote(self.subject) + " is disputed" * self.disputed
+        head = f"{quote(self.subject)}{' is disputed' * self.disputed}"
         return f"{head}: {'; '.join(map(line, self.accounts)) or 'nothing is known'}"
 
 
@@ -95,6 +96,7 @@ class ClaimMemory:
             for text, names in (authorities or {}).items()
         ]
         self._store = ClaimStore(path, self._me)
+        self._sealed: Callable[[], bool] = lambda: False
 
     def __enter__(self) -> Self:
         return self
@@ -119,6 +121,7 @@ class ClaimMemory:
 
         Raises `Invalid` if it is not a genuine claim, and `Refused` if its origin does not count with us.
         """
+        self._check_unsealed()
         heard, at = verify(encode(claim)), self._clock()
         if heard.claim.at_ms / 1000 > at + SKEW_S_MAX:
             raise Invalid("the claim is dated in the future")
@@ -133,6 +136,7 @@ class ClaimMemory:
         If it restates an account, it has that account's origins and falls with them. Otherwise it is kept
         as the subject's one note, with no origin and no weight.
         """
+        self._check_unsealed()
         key, value = _key(subject), _text(value, "value", VALUE_CHARS_MAX)
         restated = plain(value) in {plain(each.claim.value or "") for each in self._standing(key)}
         self._store.set_note(key, None if restated else value)
@@ -184,7 +188,12 @@ class ClaimMemory:
 
     def forget(self, subject: str) -> None:
         """Make room by dropping all on a subject. Its retractions go too, so an old claim can come back."""
+        self._check_unsealed()
         self._store.forget(_key(subject))
+
+    def _check_unsealed(self) -> None:
+        if self._sealed():
+            raise Refused("this turn has seen a private fact, so it cannot change what other turns recall")
 
     def _standing(self, key: str) -> list[Verified]:
         """Each principal's latest word."""
@@ -216,6 +225,13 @@ class ClaimMemory:
         return self._me if ours and not self._contacts.get(name) else self._contacts[name].principal
 
 
+def sealed(memory: ClaimMemory, when: Callable[[], bool]) -> ClaimMemory:
+    """The same memory, which cannot be changed through this object while `when` holds."""
+    view = copy(memory)
+    view._sealed = when
+    return view
+
+
 def _key(subject: str) -> str:
     return plain(_text(subject, "subject", SUBJECT_CHARS_MAX))
 
@@ -235,5 +251,6 @@ def _many(names: Iterable[str]) -> Iterable[str]:
     return [names] if isinstance(names, str) else names
 
 
-def _quote(text: str) -> str:
-    return printable(encode(text).decode())
+def _name(label: str) -> str:
+    """A name that someone who is no contact has claimed is that person's text."""
+    return str(quote(label)) if "(unverified " in label else label

@@ -1,16 +1,18 @@
 """What the gates of one conversation share: whom it is for, its verdicts, and the way to the principal."""
 
 import logging
+from typing import Any
 
 import anyio
 
 from social_harness._async import call_back
 from social_harness._errors import Invalid, Refused
-from social_harness._text import printable
+from social_harness._text import Prose, printable, quote
 from social_harness._times import seconds
 from social_harness.firewall._budgets import DAY
 from social_harness.firewall._invitation import Invitation
-from social_harness.firewall._state import State
+from social_harness.firewall._policy import lists
+from social_harness.firewall._state import FirewallState
 from social_harness.firewall._statements import Request
 from social_harness.identity import Card, Signed
 from social_harness.identity._internal import check_approval
@@ -27,27 +29,85 @@ class _Lapsed(Refused):
 
 
 class Context:
-    def __init__(self, state: State, invitation: Invitation) -> None:
-        self.state, self.policy, self.invitation = state, state.policy, invitation
-        self.id, self.params = invitation.conversation, invitation.params
+    """One conversation as the firewall sees it."""
+
+    def __init__(self, state: FirewallState, invitation: Invitation) -> None:
+        self.state = state
+        self.policy = state.policy
+        self.invitation = invitation
+        self.id = invitation.conversation
+        self.params = invitation.params
         self.enforced = not state.policy.unsafe_allow_all
+        self.withheld: set[str] = set()
+        """Others' texts that the inbound gate has kept from the agent."""
+
+        me = state.card.principal
         self.cards = {card.principal: card for card in invitation.members}
-        self.opened_by_us = invitation.opener.principal == state.card.principal
+        self.others = [principal for principal in self.cards if principal != me]
+        self.audience = {card.principal: card for card in (*invitation.asked_by, *invitation.members)}
+        """All others who may hear what we say: the members, and whoever asked for the conversation."""
+        self.audience.pop(me, None)
+
+        self.opened_by_us = invitation.opener.principal == me
         others = invitation.opener, *reversed(invitation.asked_by)
-        self.asker = next((card for card in others if card.principal != state.card.principal), None)
-        """Whose wish this conversation is, and so whom it is charged to. None if it is our principal's."""
+        self.asker = next((card for card in others if card.principal != me), None)
+        """Whose wish this conversation is, and so whom it is charged to. None if it is our own side's."""
         self.peer = self.asker.principal if self.asker else None
         self.party = state.party(self.asker) if self.asker else None
-        self.grounds: dict[str, str] = {}
-        """By key, the ground on which each effect was authorised, until it has been carried out."""
+        self.by_agent = self.opened_by_us and bool(
+            invitation.mandate.by_agent or invitation.parent or self.asker
+        )
+        self.is_principals_own = self.opened_by_us and not self.by_agent
+        self.holder = self.peer or (me if self.by_agent else None)
+        """Whose cap on holds applies. None for the principal, who has none."""
+
+        self.is_listed = invitation.bundled or lists(state.policy.admission.norms, invitation.norm_hash)
+        self.is_chosen = self.is_listed or self.is_principals_own
+        """Whether the principal has chosen the norm. Anyone can give any other norm any name."""
+        self.norm_names = (
+            [invitation.norm_hash, invitation.norm] if self.is_chosen else [invitation.norm_hash]
+        )
+        self.opener_has_scope = self.is_chosen or "*" in invitation.opener.scopes
+        """A card's scopes are names of norms, so a narrow card has no authority in a norm that it wrote."""
+
+        concerned = [timeline for timeline in state.timelines if timeline.handles(invitation.effects)]
+        self.is_about_time = bool(concerned)
+        self.timelines = concerned or state.timelines
+
         slack = seconds(state.policy.admission.clock_skew)
         self.over = invitation.opened + invitation.seconds_max + invitation.overrun + slack
         self.expires = max(self.over, state.clock() + CATCH_UP_S)
         """By when it should have ended. What we promise is held until it is settled, however late that is."""
 
+    def is_guarded_against(self) -> bool:
+        """Whether what we give away here counts. It does not if only those whom we trust wanted it.
+
+        What our agent opens may be anybody's wish, so there it counts unless we trust all who hear it.
+        """
+        askers = (
+            self.audience.values() if self.by_agent else (self.invitation.opener, *self.invitation.asked_by)
+        )
+        return any(self.state.trust(card).level != "trusted" for card in askers)
+
+    def is_time(self, value: Any) -> bool:
+        """Whether a value stands for some of a resource's time."""
+        plain = not isinstance(value, list | dict)
+        return plain and any(timeline.slots([value], self.params) for timeline in self.timelines)
+
     def name(self, card: Card | None = None) -> str:
         card = card or self.asker or self.state.card
         return card.name if card.principal == self.state.card.principal else self.state.contacts.label(card)
+
+    def mention(self, principal: str) -> Prose:
+        """Someone's name, for a sentence."""
+        if card := self.cards.get(principal) or self.audience.get(principal):
+            return self.state.mention(card)
+        contact = self.state.contacts.get(principal)
+        return Prose(contact.name) if contact else quote(principal[:80])
+
+    def word(self, name: str) -> Prose:
+        """A name from the norm, for a sentence. In a peer's own norm, it is that peer's text."""
+        return Prose(printable(name)) if self.invitation.bundled or self.is_principals_own else quote(name)
 
     def note(self, gate: str, decision: str, reason: str, about: Card | None = None) -> None:
         self.state.store.note(self.id, gate, decision, self.name(about), reason)
@@ -65,7 +125,7 @@ class Context:
                 except Exception as error:
                     self.note("outbound", "failed", f"a resource could not be read: {error}")
 
-    async def approve(self, subject: str, summary: str, until: float | None = None) -> Signed:
+    async def approve(self, subject: str, summary: Prose, until: float | None = None) -> Signed:
         """Ask the principal to sign `subject`, by `until` or within `approvals.within`. Raises `Refused`.
 
         With no `until`, a question that lapsed while the machine slept is put again.
@@ -73,7 +133,7 @@ class Context:
         while True:
             deadline = self.state.clock() + seconds(self.policy.approvals.within) if until is None else until
             try:
-                return await self._ask(subject, printable(summary), deadline)
+                return await self._ask(subject, str(summary), deadline)
             except _Lapsed:
                 if until is not None or self.state.clock() < deadline + SENDING_S:
                     raise
@@ -87,7 +147,8 @@ class Context:
 
         if state.approver is None:
             raise refused("there is no way to ask")
-        if self.party and not state.store.allow(f"approvals {self.party}", rules.per_peer_daily, DAY):
+        cause = self.party or self.holder
+        if cause and not state.store.allow(f"approvals {cause}", rules.per_peer_daily, DAY):
             raise refused("this peer has caused too many questions today")
         request = Request(state.card.principal, subject, summary, int(until) + SENDING_S)
         with anyio.move_on_after(until - state.clock()):

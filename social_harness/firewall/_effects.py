@@ -1,45 +1,257 @@
-"""The effect gate: the only way from a conversation to the principal's calendar, wallet or anything else."""
+"""The effect gate: the only way from a conversation to the principal's calendar, wallet or tools.
+
+It also knows when the principal must be asked, since the same rule holds for consenting to an effect, for
+carrying it out and for calling a guarded tool.
+"""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
 
 import anyio
+import msgspec
 
 from social_harness._async import call_back
 from social_harness._errors import Refused, Unavailable
-from social_harness._intervals import Span
-from social_harness._json import canonical, leaves
+from social_harness._exposure import Exactly, Prospect
+from social_harness._json import canonical
 from social_harness._sqlite import may_pass
 from social_harness._times import seconds
+from social_harness.firewall import _facts, _questions
+from social_harness.firewall._clearance import Clearance
 from social_harness.firewall._context import Context
-from social_harness.firewall._holds import SETTLING_S
+from social_harness.firewall._guards._guard import OPENING, Guard, Place
+from social_harness.firewall._guards._limits import LimitGuard
+from social_harness.firewall._guards._time._guard import PRIOR
+from social_harness.firewall._inbound import WITHHELD
 from social_harness.firewall._policy import lists
 from social_harness.firewall._protocols import Effect, Resource
+from social_harness.firewall._underway import SETTLING_S
 
-PRIOR = "booking"  # the argument by which an effect names an earlier commitment that it changes
-RELEASE = "release"  # the one effect on a resource that gives time back
+RECIPIENT = "to"  # the argument that says whom an effect is towards
+ANYBODY = "anybody"
 RETRY_PAUSES_S = 1, 2, 4, 8, 15, 30
 
+_LISTED = "`approvals.effects` lists it"
+_UNGUARDED = "no limit, resource or standing authority covers it"
+_STANDING = "the policy gives the opener a standing authority"
 
-async def apply(context: Context, effect: Effect, consented: bool) -> None:
-    handler = context.state.handlers.get(effect.do)
-    if handler is None:
-        raise context.refuse("effects", f"nothing here carries out {effect.do}")
-    # An effect is tried again if the disk is full, and the principal should not be asked each time.
-    if effect.key not in context.grounds:
-        ground = await _authorise(context, effect, consented) if context.enforced else "every gate is open"
-        context.grounds[effect.key] = ground
-    try:
-        await persist(handler.apply, effect)
-    except Exception as error:
-        if not may_pass(error):
-            del context.grounds[effect.key]
-            refused = isinstance(error, Refused)
-            why = str(error) if refused else f"{type(error).__name__}: {error}"
-            context.note("effects", "refused" if refused else "failed", f"{effect.do}: {why}")
-        raise
-    context.note("effects", "allowed", f"{effect.do}: {context.grounds.pop(effect.key)}")
+
+class EffectPlace(NamedTuple):
+    """Where an effect stands in its norm, and the move by which we consented to it, if we did."""
+
+    end: str
+    number: int
+    consent: Place | None
+
+
+class EffectGate:
+    """Authorises one conversation's effects and tool calls, and has the handlers carry them out."""
+
+    def __init__(self, context: Context, guards: Sequence[Guard], limits: LimitGuard) -> None:
+        self._context = context
+        self._state = context.state
+        self._guards = guards
+        self._limits = limits
+        self._grounds: dict[str, str] = {}  # by key, until the effect has been carried out
+
+    def towards(self, prospect: Prospect) -> Prospect:
+        """A prospect with all of its counterparties as `named`.
+
+        They are whoever its arguments name, with its `to` even if that is no member. If they name nobody,
+        the effect is a dealing with all the other members.
+        """
+        parties = set(prospect.named)
+        for name, bound in prospect.args.items():
+            if name.casefold() == RECIPIENT:
+                known = isinstance(bound, Exactly) or bound.listed()
+                parties.update(map(self._principal, bound.listed()) if known else [ANYBODY])
+        parties.discard(self._state.card.principal)
+        return msgspec.structs.replace(prospect, named=tuple(sorted(parties or self._context.others)))
+
+    def doubt(self, prospects: Iterable[Prospect], *, principals_own: bool = False) -> str | None:
+        """Why version 2 would not take an agent's consent to these effects without the principal's."""
+        for prospect in prospects:
+            if lists(self._context.policy.approvals.effects, prospect.do):
+                return _LISTED
+            guarded = any(guard.permits(prospect) for guard in self._guards)
+            if not (principals_own or guarded or self._has_standing(prospect.do)):
+                return _UNGUARDED
+        return None
+
+    # An effect of the norm's.
+
+    async def apply(self, effect: Effect, place: EffectPlace) -> None:
+        context = self._context
+        handler = self._state.handlers.get(effect.do)
+        if handler is None:
+            raise context.refuse("effects", f"nothing here carries out {effect.do}")
+        # An effect is tried again if the disk is full, and the principal should not be asked each time.
+        if effect.key not in self._grounds:
+            ground = await self._authorise(effect, place) if context.enforced else "every gate is open"
+            self._grounds[effect.key] = ground
+        if isinstance(handler, Resource):  # a title is read again later, by people and by their agents
+            withheld = (
+                name for name, arg in effect.args.items() if isinstance(arg, str) and arg in context.withheld
+            )
+            effect = replace(effect, args={**effect.args, **dict.fromkeys(withheld, WITHHELD)})
+        try:
+            await persist(handler.apply, effect)
+        except Exception as error:
+            if not may_pass(error):
+                del self._grounds[effect.key]
+                self.failed(effect, error)
+            raise
+        self._state.accounts.settle(context.id, place.end, place.number)
+        context.note("effects", "allowed", f"{effect.do}: {self._grounds.pop(effect.key)}")
+
+    def failed(self, effect: Effect, error: BaseException) -> None:
+        """Only a refusal says that nothing was changed. After any other error the amount stays spent."""
+        if refused := isinstance(error, Refused):
+            self._state.accounts.refund(effect.key)
+        why = str(error) if refused else f"{type(error).__name__}: {error}"
+        self._context.note("effects", "refused" if refused else "failed", f"{effect.do}: {why}")
+
+    async def _authorise(self, effect: Effect, place: EffectPlace) -> str:
+        context = self._context
+        prospect = self.towards(Prospect.certain(effect.do, effect.args, effect.counterparties))
+
+        # 1. It must lie within what was cleared when we consented.
+        clearance = place.consent and Clearance.find(self._state.store, context.id, place.consent)
+        if clearance and not any(
+            each.consented and each.covers(effect.do, effect.args) for each in clearance.exposure
+        ):
+            raise context.refuse("effects", f"{effect.do}: it goes beyond what was cleared when we consented")
+
+        # 2. What no consent or approval makes up for.
+        await self._await_predecessors(effect)
+        await context.refresh()
+        guards_doubt = self._check(effect, prospect, reserved=bool(clearance))
+
+        # 3. Our consent or a standing authority, or else the principal's approval.
+        ground, doubt = self._ground(effect, prospect, place.consent, clearance or None, guards_doubt)
+        if doubt:
+            await self._ask(effect, prospect, doubt)
+            self._check(effect, prospect, reserved=bool(clearance))  # the principal may have taken a while
+        self._limits.spend(effect, prospect)
+        return "the principal approved it" if doubt else ground
+
+    async def _await_predecessors(self, effect: Effect) -> None:
+        """One who was away settles several conversations at once, and a booking must precede its change."""
+        context = self._context
+        earlier = set[str]().union(*(guard.predecessors(effect) for guard in self._guards))
+        if (prior := effect.args.get(PRIOR)) and prior != context.id:
+            earlier.add(str(prior))
+        if earlier:
+            await self._state.underway.outwait(earlier, seconds(context.policy.approvals.within) + SETTLING_S)
+
+    def _check(self, effect: Effect, prospect: Prospect, reserved: bool) -> str | None:
+        """Raises `Refused`, or gives any doubt that a guard has."""
+        self._check_keys(effect)
+        doubts = [guard.authorise(effect, prospect, reserved) for guard in self._guards]
+        return next(filter(None, doubts), None)
+
+    def _check_keys(self, effect: Effect) -> None:
+        context, state = self._context, self._state
+        parties = [context.cards[each] for each in effect.counterparties if each in context.cards]
+        for card in (state.card, context.invitation.opener, *parties):
+            if state.contacts.revoked(card, state.clock()):
+                raise context.refuse("effects", f"{effect.do}: the key of {state.mention(card)} is revoked")
+
+    def _ground(
+        self,
+        effect: Effect,
+        prospect: Prospect,
+        consent: Place | None,
+        clearance: Clearance | None,
+        guards_doubt: str | None,
+    ) -> tuple[str, str | None]:
+        """What entitles the conversation to this effect, and why the principal must be asked all the same."""
+        context = self._context
+        listed = _LISTED if lists(context.policy.approvals.effects, effect.do) else None
+        if not self._may_move(effect):
+            return "", "it changes a prior commitment, over which the opener has no authority"
+        if not consent:
+            return _STANDING, listed if self._has_standing(effect.do) else "no act of ours consented to it"
+        if context.policy.version == 1:
+            return "our agent consented to it", guards_doubt or listed
+        if clearance and clearance.approved:
+            return "the principal approved the move that consented to it", guards_doubt
+        own = context.is_principals_own and consent.step == OPENING
+        return "our agent consented to it", guards_doubt or self.doubt([prospect], principals_own=own)
+
+    def _may_move(self, effect: Effect) -> bool:
+        """An agent's consent never moves a prior commitment, nor does an opener who acts for another."""
+        context, handler, prior = self._context, self._state.handlers[effect.do], effect.args.get(PRIOR)
+        if (
+            not (isinstance(handler, Resource) and prior)
+            or (authority := handler.authority(str(prior))) is None
+        ):
+            return True
+        if context.invitation.asked_by or context.by_agent or not context.opener_has_scope:
+            return False
+        return context.opened_by_us or context.invitation.opener.principal in authority
+
+    def _has_standing(self, do: str) -> bool:
+        context, invitation = self._context, self._context.invitation
+        names = {invitation.norm_hash, invitation.known_as}
+        return context.opener_has_scope and any(
+            lists([rule.do], do)
+            and invitation.opener.principal in openers
+            and (not rule.norms or lists(rule.norms, *names))
+            for rule, openers in self._state.standing
+        )
+
+    async def _ask(self, effect: Effect, prospect: Prospect, doubt: str, until: float | None = None) -> None:
+        context = self._context
+        subject = f"effect {effect.key} {effect.do} {hashlib.sha256(canonical(effect.args)).hexdigest()}"
+        try:
+            await context.approve(subject, _questions.about_effect(context, prospect, doubt), until)
+        except Refused as error:
+            raise context.refuse("effects", f"{effect.do}: {doubt}; {error}") from None
+
+    def _principal(self, who: object) -> str:
+        contact = self._state.contacts.get(str(who))
+        return contact.principal if contact else str(who)
+
+    # A call of a guarded tool.
+
+    def check_tool(self, effect: Effect) -> str | None:
+        """Raises `Refused`, or gives the reason for which the principal must be asked."""
+        context = self._context
+        if not context.enforced:
+            return None
+        prospect = self._tool_prospect(effect)
+        self._check_keys(effect)
+        if _facts.seen(context) and not context.audience.keys() >= set(prospect.named):
+            raise self.refuse_tool(effect, "this turn has seen facts that its recipient may not learn")
+        self._limits.authorise_tool(effect, prospect)
+        asked = context.policy.approvals.commitments and not context.is_principals_own
+        return self.doubt([prospect]) or ("`approvals.commitments` is on" if asked else None)
+
+    async def approve_tool(self, effect: Effect, doubt: str, until: float) -> None:
+        await self._ask(effect, self._tool_prospect(effect), doubt, until)
+        self.check_tool(effect)  # the principal may have taken a while
+
+    def refuse_tool(self, effect: Effect, why: str) -> Refused:
+        return self._context.refuse("effects", f"{effect.do}: {why}")
+
+    def record_tool(self, effect: Effect) -> None:
+        """Count and record a call that is about to be made."""
+        context, prospect = self._context, self._tool_prospect(effect)
+        with self._state.store.together():
+            self._limits.spend(effect, prospect)
+            context.note("effects", "allowed", f"the tool {effect.do} {canonical(effect.args).decode()}")
+
+    def _tool_prospect(self, effect: Effect) -> Prospect:
+        """Any argument may name the recipient, but only `to` can rule the members out."""
+        prospect = self.towards(Prospect.certain(effect.do, effect.args))
+        texts = (each for bound in prospect.args.values() for each in bound.listed() if isinstance(each, str))
+        contacts = {contact.principal for text in texts if (contact := self._state.contacts.get(text))}
+        named = contacts.union(prospect.named) - {self._state.card.principal}
+        return msgspec.structs.replace(prospect, named=tuple(sorted(named)))
 
 
 async def persist(change: Callable[..., object], *args: object) -> None:
@@ -50,86 +262,3 @@ async def persist(change: Callable[..., object], *args: object) -> None:
             return
         await anyio.sleep(pause_s)
     await call_back(change, *args, abandon=False)
-
-
-async def _authorise(context: Context, effect: Effect, consented: bool) -> str:
-    await _await_predecessors(context, effect)
-    await context.refresh()
-    _check(context, effect)
-    ground, doubt = _ground(context, effect, consented)
-    if ground and not lists(context.policy.approvals.effects, effect.do):
-        return ground
-    args = canonical(effect.args)
-    shown = args.decode()
-    for principal, card in context.cards.items():
-        shown = shown.replace(principal, context.name(card))
-    summary = (
-        f"Carry out {effect.do} {shown} for the {context.invitation.norm} of {context.name()}? ({doubt})"
-    )
-    try:
-        await context.approve(f"effect {effect.key} {effect.do} {hashlib.sha256(args).hexdigest()}", summary)
-    except Refused as error:
-        raise context.refuse("effects", f"{effect.do}: {doubt}; {error}") from None
-    _check(context, effect)  # the principal may have taken a while
-    return "the principal approved it"
-
-
-async def _await_predecessors(context: Context, effect: Effect) -> None:
-    """A member that was away settles several conversations at once, and two kinds must go first.
-
-    One is the conversation whose booking this effect changes. The other holds the very time that we hold
-    here, which happens only if the journal was put back, and then one of the two holds is stale.
-    """
-    holds = context.state.holds
-    holders = holds.holding(_taken(context, effect))
-    earlier = holders - {context.id} if context.id in holders else set()
-    if (prior := effect.args.get(PRIOR)) and prior != context.id:
-        earlier.add(str(prior))
-    if earlier:
-        await holds.outwait(earlier, seconds(context.policy.approvals.within) + SETTLING_S)
-
-
-def _check(context: Context, effect: Effect) -> None:
-    """What no consent or approval makes up for."""
-    state = context.state
-    parties = [context.cards[each] for each in effect.counterparties if each in context.cards]
-    for card in (state.card, context.invitation.opener, *parties):
-        if state.contacts.revoked(card, state.clock()):
-            raise context.refuse("effects", f"{effect.do}: the key of {context.name(card)} is revoked")
-    if state.holds.of_others(context.id).meets(_taken(context, effect)):
-        raise context.refuse("effects", f"{effect.do}: that time is held for another conversation")
-
-
-def _ground(context: Context, effect: Effect, consented: bool) -> tuple[str | None, str]:
-    """What entitles the conversation to this effect, and what to tell the principal if it is asked."""
-    state, invitation, listed = context.state, context.invitation, "`approvals.effects` lists it"
-    if not _may_move(context, effect):
-        return None, "it changes a prior commitment, over which the opener has no authority"
-    if consented:
-        held = state.holds.of(context.id)
-        if held and any(map(held.missing, _taken(context, effect))):
-            return None, "it takes other time than we offered"
-        return "our agent consented to it", listed
-    for rule, openers in state.standing:
-        # Anyone can give a norm any name, so only a bundled one is known by its name.
-        names = invitation.norm_hash, *[invitation.norm] * invitation.bundled
-        covered = lists([rule.do], effect.do) and (not rule.norms or lists(rule.norms, *names))
-        if covered and invitation.opener.principal in openers:
-            return "the policy gives the opener a standing authority", listed
-    return None, "no act of ours consented to it"
-
-
-def _may_move(context: Context, effect: Effect) -> bool:
-    """An agent's consent never moves a prior commitment, nor does an opener who acts on another's request."""
-    invitation, handler, prior = context.invitation, context.state.handlers[effect.do], effect.args.get(PRIOR)
-    if not (isinstance(handler, Resource) and prior) or (authority := handler.authority(str(prior))) is None:
-        return True
-    direct = not invitation.asked_by and not invitation.parent
-    return direct and (context.opened_by_us or invitation.opener.principal in authority)
-
-
-def _taken(context: Context, effect: Effect) -> list[Span]:
-    handler = context.state.handlers[effect.do]
-    if not isinstance(handler, Resource) or effect.do == RELEASE:
-        return []
-    return [span for value in leaves(effect.args) if (span := handler.span(value, effect.args))]

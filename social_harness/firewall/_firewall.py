@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 from social_harness._errors import InputError, Refused
 from social_harness.firewall._budgets import Spent
+from social_harness.firewall._guards._text import diary_in, secret_in
 from social_harness.firewall._policy import Level
-from social_harness.firewall._secrets import find_secret
-from social_harness.firewall._state import Sanctions, State
+from social_harness.firewall._state import FirewallState, Sanctions
 from social_harness.firewall._store import Verdict
 from social_harness.firewall._trust import Trust
 from social_harness.identity import Card
@@ -27,7 +27,7 @@ def _while_open() -> Iterator[None]:
 class Firewall:
     """Enforces a policy over all of a principal's conversations. A harness has one, as `harness.firewall`."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: FirewallState) -> None:
         self.policy, self._state = state.policy, state
 
     @_while_open()
@@ -66,10 +66,8 @@ class Firewall:
         """Raises `Refused` if this text names a secret or one of our commitments."""
         if self.policy.unsafe_allow_all:
             return
-        if find_secret(text, self.policy.disclosure.secrets):
-            raise Refused("the text contains one of `disclosure.secrets`")
-        if problem := self._state.commitment_in(text):
-            raise Refused(f"the text {problem}")
+        if leak := secret_in(self.policy, text) or diary_in(self._state, text):
+            raise Refused(f"the text {leak.problem}")
 
     def subscribe(self, sanctions: Sanctions) -> None:
         """Refuse the conversations, and withhold the text, of whoever `sanctions` bars."""

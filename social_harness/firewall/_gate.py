@@ -1,84 +1,223 @@
-"""The firewall as one conversation meets it."""
+"""The firewall as one conversation meets it.
+
+A few rules cover everything that a conversation can cost our principal.
+
+*Work out the worst first.* Before we sign a move or an opening, its exposure is worked out: the effects that
+it can bring upon us, with bounds on their arguments. Refusing only at the end would be too late, since the
+other side has delivered by then.
+
+*Guards set it aside.* Each guard protects one kind of thing: time, amounts under a limit, stock, or words. It
+narrows the agent's menu, checks the move, and reserves in the journal what the move promises.
+
+*What no guard bounds, the principal decides,* from a sentence that states the exposure.
+
+*The end cannot exceed it.* The exposure is stored, and the effect gate refuses anything beyond it.
+
+A turn goes `wait`, `narrow`, `call` the agent, `clear` and `propose` its move, `approve` it if need be, and
+then `commit` and send it. Unless the principal was asked, nothing may wait between `propose` and sending.
+"""
 
 import hashlib
-from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from copy import deepcopy
+from functools import cached_property, partial
 from typing import Any
 
 from social_harness._errors import Refused
-from social_harness._json import leaves
-from social_harness._moves import Menu, Option
+from social_harness._exposure import Exposure
+from social_harness._moves import Menu, Opaque, Option
+from social_harness._text import Prose
 from social_harness._times import seconds
-from social_harness.firewall import _effects
+from social_harness.firewall import _facts, _questions
 from social_harness.firewall._budgets import DAY
+from social_harness.firewall._clearance import Clearance
 from social_harness.firewall._context import Context
+from social_harness.firewall._effects import EffectGate
+from social_harness.firewall._guards._guard import OPENING, Guard, Objection, Place, Proposal
+from social_harness.firewall._guards._limits import LimitGuard
+from social_harness.firewall._guards._stock import NameGuard, StockGuard
+from social_harness.firewall._guards._text import TextGuard
+from social_harness.firewall._guards._time._guard import TimeGuard
 from social_harness.firewall._inbound import Inbound
-from social_harness.firewall._outbound import Outbound
+from social_harness.firewall._invitation import Mandate
+from social_harness.firewall._narrowing import affordable
 from social_harness.firewall._policy import lists
-from social_harness.firewall._protocols import Effect
 from social_harness.firewall._trust import FAULT, FRUITLESS
 from social_harness.identity import Signed
 
 ANSWERS_MAX = 1024
 
+Foresee = Callable[[str, Mapping[str, Any]], Awaitable[Exposure]]
+"""Works out the exposure of an act with these fields. The firewall itself knows nothing of norms."""
+
 
 class Gate:
-    """One conversation's way through the firewall, which `Gatekeeper.admit` gives.
-
-    Values are plain JSON, members are principal ids, and times are seconds.
-
-    A turn goes: `wait`, `narrow`, `read` each text, `call` the agent, `clear` its move, `approve` it if
-    need be, then `commit` and send it with no pause between the two.
-    """
+    """Values are plain JSON, members are principal ids, and times are seconds."""
 
     def __init__(self, context: Context) -> None:
-        self._context, self._state = context, context.state
-        self._inbound, self._outbound = Inbound(context), Outbound(context)
-        self._applied = False
+        self._context = context
+        self._state = state = context.state
+        self.inbound = Inbound(context)
+        self.text = TextGuard(context)
+        self.times = [TimeGuard(context, timeline) for timeline in context.timelines]
+        limits = LimitGuard(context)
+        stocks = [
+            each for each in state.stocks if not set(each.handles).isdisjoint(context.invitation.effects)
+        ]
+        things: list[Guard] = (
+            [StockGuard(context, stock) for stock in stocks] if stocks else [NameGuard(context)]
+        )
+        self._guards: list[Guard] = [self.text, limits, *things, *self.times] if context.enforced else []
+        self.effects = EffectGate(context, self._guards, limits)
         self.retries = context.policy.budgets.retries
 
-    async def read(self, author: str, text: str, *, until: float | None = None) -> str:
-        """The text, or `WITHHELD`. Raises `Refused` if the policy is to withdraw over it."""
-        return await self._inbound.read(author, text, until)
+    # What a turn is shown.
+
+    @property
+    def norm_is_ours(self) -> bool:
+        """Whether the norm's names and remarks are the library's or our principal's, and not a peer's."""
+        return self._context.invitation.bundled or self._context.is_principals_own
+
+    @property
+    def is_principals_own(self) -> bool:
+        return self._context.is_principals_own
+
+    def facts(self) -> dict[str, Any]:
+        return _facts.shown(self._context)
+
+    @cached_property
+    def mandate(self) -> Mandate:
+        """What holds for any conversation that our agent opens from within this one."""
+        seen = tuple(sorted(_facts.seen(self._context))) if self._context.enforced else ()
+        return Mandate(True, self._context.invitation.mandate.limits, seen)
 
     async def wait(self, menu: Menu, deadline: float) -> None:
-        """Let earlier conversations that want the same time finish, for part of what is left of the turn."""
-        if self._context.enforced:
-            await self._outbound.wait(menu, deadline)
+        """Let earlier conversations that want the same things finish, for part of the turn."""
+        if self._guards:
+            for guard in self._guards:
+                await guard.wait(menu, deadline)
             await self._context.refresh()
 
-    def narrow(self, menu: Menu) -> Menu:
-        """The turn's menu without the times that we may not promise or name."""
-        return self._outbound.narrow(menu) if self._context.enforced else menu
+    async def narrow(self, menu: Menu, step: str, foresee: Foresee) -> Menu:
+        """The turn's menu without what we could not afford, promise or name."""
+        objections = self._objections(step)
 
-    def clear(self, act: str, fields: Mapping[str, Any], menu: Menu) -> dict[str, Any]:
+        async def fits(act: str, fields: Mapping[str, Any]) -> bool:
+            exposure = await self._expose(foresee, act, fields)
+            return not any(objection(exposure) for objection in objections)
+
+        options = []
+        for whole in menu.options.values():
+            option: Option | None = whole
+            for guard in self._guards:
+                option = option and guard.narrow(option)
+            if (
+                option
+                and objections
+                and (left := await affordable(option, partial(fits, option.act))) != option
+            ):
+                self.note("limits", "narrowed", f"{option.act} leaves out what we could not afford")
+                option = left
+            options.append(option)
+        return Menu.of(options)
+
+    # A move, or an opening.
+
+    async def clear(
+        self, menu: Menu, act: str, fields: Mapping[str, Any], place: Place, until: float
+    ) -> Mapping[str, Any]:
         """The fields to send, with any optional text that gives too much away emptied; or `Refused`."""
-        return self._outbound.check(act, fields, menu) if self._context.enforced else dict(fields)
+        if act not in menu.options:
+            raise self._context.refuse("outbound", f"the act {act} is not open to us now")
+        return (
+            await self.text.clear(menu.options[act], fields, place.visit, until) if self._guards else fields
+        )
 
-    def commit(self, act: str, fields: Mapping[str, Any], holds: str | None) -> None:
-        """Take a cleared move's holds and enter it in the ledger, or raise `Refused` having done neither."""
-        if self._context.enforced:
-            self._outbound.commit(act, fields, holds)
+    async def propose(
+        self, option: Option, fields: Mapping[str, Any], place: Place, foresee: Foresee
+    ) -> Proposal:
+        """Work out a move's exposure, and put it to every guard. Raises `Refused`."""
+        exposure = (
+            await self._expose(foresee, option.act, fields) if self._needs_exposure(option, place) else None
+        )
+        proposal = Proposal(option, fields, place, exposure)
+        for guard in self._guards:
+            guard.check(proposal)
+        return proposal
+
+    def needs_approval(self, proposal: Proposal) -> bool:
+        """Whether the policy asks for an approval, whatever the norm says."""
+        context = self._context
+        if not context.enforced:
+            return False
+        effects = [each for each in proposal.exposure or () if each.consented]
+        if (
+            context.policy.approvals.commitments
+            and not context.is_principals_own
+            and (effects or proposal.held)
+        ):
+            return True
+        if proposal.place.step != OPENING and self._is_listed(proposal.option.act):
+            return True
+        own = context.is_principals_own and proposal.place.step == OPENING
+        return context.policy.version > 1 and bool(self.effects.doubt(effects, principals_own=own))
+
+    def question(self, proposal: Proposal, returns: Exposure) -> Prose:
+        return _questions.about_proposal(self._context, proposal, returns)
+
+    async def approve(self, subject: str, question: Prose, until: float | None = None) -> Signed:
+        """The principal's signature on exactly this subject, or `Refused`."""
+        return await self._context.approve(subject, question, until)
+
+    def commit(self, proposal: Proposal, *, approved: bool) -> None:
+        """Set aside all that a move promises, or raise `Refused` having set aside nothing."""
+        context, store = self._context, self._state.store
+        if approved:  # another turn may have taken something while the principal was asked
+            for guard in self._guards:
+                guard.check(proposal)
+        may_promise = proposal.exposure is not None or proposal.option.holds
+        if not self._guards or not (may_promise or self.times or self.text.counts):
+            return  # most moves cost nothing, and so need no transaction
+        step, visit = proposal.place
+        with store.together():
+            if may_promise:
+                self._state.accounts.withdraw(context.id, step)
+            for guard in self._guards:
+                guard.reserve(proposal)
+            if proposal.exposure is not None:
+                clearance = Clearance(visit, tuple(proposal.exposure), approved)
+                clearance.save(store, context.id, step, context.expires)
 
     def hold_again(self, promised: Any) -> None:
         """Hold, and enter in the ledger, what a move of ours promised before the journal lost it."""
-        context, state = self._context, self._state
-        if context.enforced:
-            spans = [slot.span for slot in state.slots(leaves(promised), context.params).values()]
-            state.holds.take(context.id, context.peer, spans)
-            if context.peer:
-                state.ledger.record(context.peer, [(span, True) for span in spans])
+        for guard in self.times if self._context.enforced else ():
+            guard.hold_again(promised)
 
-    def needs_approval(self, act: str, commits: bool = False) -> bool:
-        """Whether the policy asks for an approval of this act, whatever the norm says."""
-        context, rules = self._context, self._context.policy.approvals
-        listed = lists(rules.acts, act, f"{context.invitation.norm}.{act}")
-        return context.enforced and (listed or (rules.commitments and commits and context.peer is not None))
+    def _needs_exposure(self, option: Option, place: Place) -> bool:
+        policy = self._context.policy
+        if not self._context.invitation.effects:
+            return False
+        asks = policy.version > 1 or policy.approvals.commitments or self._is_listed(option.act)
+        return (
+            option.needs_approval
+            or bool(self._guards and option.consents and asks)
+            or bool(self._objections(place.step))
+        )
 
-    async def approve(self, subject: str, summary: str, until: float | None = None) -> Signed:
-        """The principal's signature on exactly this subject, or `Refused`."""
-        return await self._context.approve(subject, summary, until)
+    async def _expose(self, foresee: Foresee, act: str, fields: Mapping[str, Any]) -> Exposure:
+        return [self.effects.towards(prospect) for prospect in await foresee(act, fields)]
+
+    def _objections(self, step: str) -> list[Objection]:
+        return [objection for guard in self._guards if (objection := guard.objection(step))]
+
+    def _is_listed(self, act: str) -> bool:
+        context = self._context
+        return context.enforced and lists(
+            context.policy.approvals.acts, act, f"{context.invitation.norm}.{act}"
+        )
+
+    # Calling the agent.
 
     @asynccontextmanager
     async def call(self) -> AsyncIterator[Callable[..., None]]:
@@ -126,14 +265,26 @@ class Gate:
             f"{self._context.peer} {self._context.invitation.norm_hash} ".encode() + question
         ).digest()
 
-    def binds(self, option: Option) -> bool:
-        """Whether an act commits the principal, so that it is never made without asking an agent."""
-        return option.consents or option.needs_approval or self.needs_approval(option.act)
+    # Moves that the harness makes by itself.
+
+    def may_make(self, option: Option) -> bool:
+        """Whether we may make an act without asking an agent. Silence is always a second choice.
+
+        It must commit us to nothing, and its meaning must not be a peer's: neither by a norm that the
+        principal has not chosen, nor by a schema that leaves one thing to say.
+        """
+        context = self._context
+        dictated = any(isinstance(field.domain, Opaque) for field in option.fields.values())
+        if context.enforced and not (context.is_principals_own or (context.is_listed and not dictated)):
+            return False
+        return not (option.consents or option.needs_approval or self._is_listed(option.act))
 
     def fallback(self, menu: Menu) -> str | None:
-        """The act to make when the agent gives none. It takes no fields, and never binds the principal."""
-        safe = {act for act, option in menu.options.items() if option.bare and not self.binds(option)}
+        """The act to make when the agent gives none. It takes no fields."""
+        safe = {act for act, option in menu.options.items() if option.bare and self.may_make(option)}
         return next((act for act in self._context.policy.budgets.fallback if act in safe), None)
+
+    # The end.
 
     def note(self, gate: str, decision: str, reason: str) -> None:
         """Record a verdict that the caller reached."""
@@ -144,29 +295,38 @@ class Gate:
         handler = self._state.handlers.get(do)
         return handler is None or handler.reversible
 
-    async def apply(self, effect: Effect, consented: bool) -> None:
-        """Carry out an effect, or raise `Refused`. After any other error the effect is in doubt."""
-        await _effects.apply(self._context, effect, consented)
-        self._applied = True
+    def cancellations(self) -> list[str]:
+        """What was cancelled on the strength of the opening's attestations, each in a sentence."""
+        verdicts = (
+            self._state.store.verdicts(self._context.id) if self._context.invitation.attestations else ()
+        )
+        return [each.reason for each in verdicts if (each.gate, each.decision) == ("authority", "allowed")]
 
-    def close(self, *, ended: bool, faulty: Iterable[str] = ()) -> None:
-        """Release the holds, and learn from how it went. `faulty` is whoever provably broke the norm."""
+    def close(
+        self, *, ended: bool, faulty: Iterable[str] = (), fruitless: Collection[str] | None = None
+    ) -> None:
+        """Release what is set aside, and learn from how it went.
+
+        `faulty` is whoever provably broke the norm. If the end asked nothing of us, `fruitless` has those
+        who let a turn pass in silence.
+        """
         context, state = self._context, self._state
         with state.store.together():
             if state.store.forget_admission(context.id):  # so that closing again teaches nothing twice
-                self._learn(ended, set(faulty) - {state.card.principal})
-            state.holds.release(context.id)
-        state.open.pop(context.id, None)
+                self._learn(ended, set(faulty) - {state.card.principal}, fruitless)
+            state.store.release(context.id)
+        state.leave(context.id)
 
-    def _learn(self, ended: bool, faulty: Collection[str]) -> None:
+    def _learn(self, ended: bool, faulty: Collection[str], fruitless: Collection[str] | None) -> None:
         context, state = self._context, self._state
         for principal in faulty:
             state.reputations.learn(principal, bad=FAULT)
             context.note("trust", "lowered", "it broke the norm", context.cards.get(principal))
         # A silent member and a censoring relay look alike, so a conversation with no end teaches nothing.
-        if ended and context.peer and context.peer not in faulty:
-            if self._applied or not state.holds.of(context.id):
-                state.reputations.learn(context.peer, good=1)
-            else:
-                state.reputations.learn(context.peer, bad=FRUITLESS)
-                context.note("trust", "lowered", "we held time for it, and nothing came of that")
+        if not (ended and context.peer) or context.peer in faulty:
+            return
+        if fruitless is None or not any(guard.holds_time() for guard in self.times):
+            state.reputations.learn(context.peer, good=1)
+        elif context.peer in fruitless or context.others == [context.peer]:  # no third party can be the cause
+            state.reputations.learn(context.peer, bad=FRUITLESS)
+            context.note("trust", "lowered", "we held time for it, and nothing came of that")

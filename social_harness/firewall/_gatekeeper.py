@@ -2,24 +2,28 @@
 
 import sqlite3
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 
 from social_harness._clock import Clock, now
+from social_harness._exposure import Exposure
 from social_harness._files import FilePath
-from social_harness._json import leaves
-from social_harness.firewall import _admission
+from social_harness._moves import Option
+from social_harness._times import seconds
+from social_harness.firewall import _admission, _facts, _startup
 from social_harness.firewall._claim_gate import hear_claims, open_memory
 from social_harness.firewall._claim_memory import ClaimMemory
 from social_harness.firewall._context import Context
 from social_harness.firewall._firewall import Firewall
 from social_harness.firewall._gate import Gate
+from social_harness.firewall._guards._guard import OPENING, Place
 from social_harness.firewall._invitation import Invitation
-from social_harness.firewall._outbound import Outbound
-from social_harness.firewall._policy import Policy
+from social_harness.firewall._policy import Limit, Policy
 from social_harness.firewall._protocols import Handler, Screen
-from social_harness.firewall._state import State
+from social_harness.firewall._state import FirewallState
 from social_harness.firewall._statements import Approver
 from social_harness.identity import Card, Contacts, Identity
+
+Outlook = Callable[[], Awaitable[Exposure]]
 
 
 class Gatekeeper(Firewall):
@@ -38,10 +42,20 @@ class Gatekeeper(Firewall):
         clock: Clock = now,
     ) -> None:
         policy = Policy() if policy is None else policy
-        super().__init__(State(card, policy, contacts or Contacts(), handlers, approver, screen, db, clock))
+        contacts = Contacts() if contacts is None else contacts
+        super().__init__(FirewallState(card, policy, contacts, handlers, approver, screen, db, clock))
         self._memory: ClaimMemory | None = None
         self._hour = 0
         self._read: Counter[str] = Counter()  # by party, the openings of this hour
+
+    def inspect(self, around: _startup.Surroundings) -> None:
+        """Report what is misspelt in the policy, or cannot work in this harness. May raise `InputError`."""
+        self._state.agent_remembers = around.agent_remembers
+        _startup.report(self.policy, around)
+
+    def resolve(self, limits: Iterable[Limit]) -> tuple[Limit, ...]:
+        """A conversation's limits as its mandate has them. Raises `InputError` if one names no contact."""
+        return self._state.resolve(limits, "limits.to")
 
     def open_memory(self, identity: Identity, path: FilePath | None) -> ClaimMemory:
         """The claim memory, which from now on hears the claims in admitted openings. The caller closes it."""
@@ -50,11 +64,12 @@ class Gatekeeper(Firewall):
 
     def resume(self, conversations: Collection[str]) -> None:
         """Call this at the start, with the conversations that are to go on. Their holds stay, however old."""
-        self._state.holds.resume(conversations)
+        self._state.underway.resume(conversations)
 
     def reconnected(self) -> None:
         """Call this on reaching the relay, so that old conversations can settle before new ones answer."""
-        self._state.holds.reconnected()
+        for timeline in self._state.timelines:
+            timeline.holds.reconnected()
 
     def party(self, opener: Card) -> str:
         """Whose share of our threads and memory an opener's conversations take."""
@@ -69,7 +84,7 @@ class Gatekeeper(Firewall):
         if self.policy.unsafe_allow_all or opener.agent == state.card.agent:
             return None
         if waiting > self.policy.admission.per_peer_open:
-            return f"{state.contacts.label(opener)} {_admission.TOO_MANY_OPEN}"
+            return f"{state.mention(opener)} {_admission.TOO_MANY_OPEN}"
         if reason := state.shunned(opener) or _admission.unwanted_stranger(state, opener):
             return reason
         # `admit` counts too, and durably, but only the openings that get so far.
@@ -77,50 +92,65 @@ class Gatekeeper(Firewall):
             self._hour, self._read = hour, Counter()
         self._read[party := state.party(opener)] += 1
         if self._read[party] > self.policy.admission.per_peer_hourly:
-            return f"{state.contacts.label(opener)} {_admission.TOO_MANY_HOURLY}"
+            return f"{state.mention(opener)} {_admission.TOO_MANY_HOURLY}"
         return None
 
     def note_refusal(self, conversation: str, opener: Card, why: str) -> None:
         """Record the verdict on an opening that was turned away."""
         self._state.store.note(conversation, "admission", "refused", self._state.contacts.label(opener), why)
 
-    def propose(self, invitation: Invitation) -> None:
-        """Check an opening of ours before it is sent. Raises `Refused`."""
+    async def propose(self, invitation: Invitation, exposure: Outlook, returns: Outlook) -> None:
+        """Clear an opening of ours before it is sent, and reserve what it promises. Raises `Refused`.
+
+        `exposure` works out what it can cost us, and `returns` what the others may have to do for us.
+        """
         context = Context(self._state, invitation)
-        if context.enforced:
-            if reason := _admission.objection(context) or (
-                invitation.parent and _admission.overreach(context)
-            ):
-                raise context.refuse("outbound", reason)
-            Outbound(context).open()
+        if not context.enforced:
+            return
+        if reason := _admission.objection(context) or (context.by_agent and _admission.overreach(context)):
+            raise context.refuse("outbound", reason)
+        if carried := set(invitation.mandate.facts or ()) - _facts.allowed(context):
+            raise context.refuse(
+                "facts", f"this turn has seen the fact {min(carried)!r}, which may not go there"
+            )
+        gate = Gate(context)
+        gate.text.clear_opening()
+        option = Option("the opening", consents=invitation.consents)
+        proposal = await gate.propose(option, invitation.params, Place(OPENING, 0), lambda *move: exposure())
+        if approved := gate.needs_approval(proposal):
+            until = self._state.clock() + seconds(self.policy.approvals.within)
+            await gate.approve(f"open {context.id}", gate.question(proposal, await returns()), until)
+        gate.commit(proposal, approved=approved)
+
+    def abandon(self, conversation: str) -> None:
+        """Release what an opening reserved, now that the relay has refused it."""
+        self._state.store.release(conversation)
 
     async def admit(self, invitation: Invitation) -> Gate:
         """Decide whether to take part, or raise `Refused`. Call it in order of arrival, for our own too."""
         state, context = self._state, Context(self._state, invitation)
-        handled = any(name in resource.handles for resource in state.resources for name in invitation.effects)
-        slots = state.slots(leaves(invitation.params) if handled else (), invitation.params)
+        gate = Gate(context)
         # The place in the queue is taken before anything waits, so that no later conversation slips ahead.
-        state.holds.join(
-            context.id, invitation.arrival, (slot.span for slot in slots.values()), context.expires
-        )
-        state.open[context.id] = context.party
+        for guard in gate.times:
+            guard.join()
+        state.underway.parties[context.id] = context.party
         if invitation.resumed and state.store.has_admitted(context.id):
-            return Gate(context)  # we may have promised something, so today's policy cannot take us out
+            return gate  # we may have promised something, so today's policy cannot take us out
         try:
             reason = await self._judge(context)
             await _admission.honour_cancellations(context)
             if self._memory:
                 await hear_claims(context, self._memory)
         except BaseException:
-            state.holds.leave(context.id)
-            del state.open[context.id]
+            state.leave(context.id)
             raise
         with state.store.together():
             if context.opened_by_us and invitation.consents and context.enforced:
-                Outbound(context).hold_opening(slots)
+                for guard in gate.times:
+                    guard.hold_opening()
             state.store.remember_admission(context.id, context.expires + _admission.REMEMBERED)
             context.note("admission", "allowed", reason)
-        return Gate(context)
+        return gate
 
     async def _judge(self, context: Context) -> str:
         if not context.enforced:

@@ -1,6 +1,7 @@
 """Other people's free text: shown as it is, or withheld."""
 
 import logging
+from collections.abc import Mapping
 
 import anyio
 
@@ -24,16 +25,33 @@ class Inbound:
         self._shown: dict[tuple[str, str], bool] = {}  # so that each text is judged, and counted, once
         self._screenings = 0
 
-    async def read(self, author: str, text: str, until: float | None) -> str:
+    async def read(self, author: str, text: str, until: float | None, *, blame: bool = True) -> str:
+        """Without `blame`, the text only repeats its author's words, and an objection is not reported."""
         context = self._context
         if not text or author == context.state.card.principal or not context.enforced:
             return text
         if (author, text) not in self._shown:
             card = context.cards[author]
-            if reason := self._unread(card, text) or await self._screen(card, text, until):
+            if reason := self._unread(card, text) or await self._screen(card, text, until, blame):
                 context.note("inbound", "withheld", reason, card)
+                context.withheld.add(text)
             self._shown[author, text] = not reason
         return text if self._shown[author, text] else WITHHELD
+
+    async def withheld_names(self, claimed: Mapping[str, str], until: float | None) -> set[str]:
+        """Of the principals whom we know only by the names that they claim, those whose names are not shown.
+
+        The names are screened as one text, since a crowd of keys can spell out a message between them.
+        """
+        context = self._context
+        if not context.enforced:
+            return set()
+        unread = {each for each, name in claimed.items() if self._unread(context.audience[each], name)}
+        text = "\n".join(name for each, name in claimed.items() if each not in unread)
+        if text and (reason := await self._screen(context.invitation.opener, text, until, blame=False)):
+            context.note("inbound", "withheld", f"the names of members who are no contacts: {reason}")
+            return set(claimed)
+        return unread
 
     def _unread(self, card: Card, text: str) -> str | None:
         state = self._context.state
@@ -46,7 +64,7 @@ class Inbound:
             return f"it has {len(text):,} characters, more than `inbound.characters`"
         return None
 
-    async def _screen(self, card: Card, text: str, until: float | None) -> str | None:
+    async def _screen(self, card: Card, text: str, until: float | None, blame: bool) -> str | None:
         context, rules, state = self._context, self._rules, self._context.state
         if state.screen is None:
             return None
@@ -63,9 +81,9 @@ class Inbound:
             log.warning("the screen failed in %s: %r", context.id, error)
             return f"the screen failed with {type(error).__name__}"
         reason = f"the screen objects ({screening.reason:.200}) to {text!r:.300}"
-        if rules.flagged != "disregard":
+        if blame and rules.flagged != "disregard":
             state.reputations.learn(card.principal, bad=REPORTED)
             context.note("inbound", "reported", reason, card)
-        if rules.flagged == "withdraw":
-            raise Refused(f"we withdrew over what {context.name(card)} wrote")
+        if blame and rules.flagged == "withdraw":
+            raise Refused(f"we withdrew over what {state.mention(card)} wrote")
         return reason

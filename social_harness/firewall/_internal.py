@@ -1,10 +1,34 @@
 """What the other packages may use of `firewall`, beside its public names. It is no promise to users."""
 
 from social_harness.firewall._claim import Verified, plain, verify
-from social_harness.firewall._effects import PRIOR
+from social_harness.firewall._claim_memory import sealed
+from social_harness.firewall._effects import EffectPlace
 from social_harness.firewall._gate import Gate
 from social_harness.firewall._gatekeeper import Gatekeeper
-from social_harness.firewall._invitation import Invitation
+from social_harness.firewall._guards._guard import OPENING, Place, Proposal
+from social_harness.firewall._guards._time._guard import PRIOR
+from social_harness.firewall._invitation import Invitation, Mandate
+from social_harness.firewall._policy import Limit
+from social_harness.firewall._startup import Surroundings, Vocabulary, check_limits
 from social_harness.firewall._state import STRANGERS
 
-__all__ = ["PRIOR", "STRANGERS", "Gate", "Gatekeeper", "Invitation", "Verified", "plain", "verify"]
+__all__ = [
+    "OPENING",
+    "PRIOR",
+    "STRANGERS",
+    "EffectPlace",
+    "Gate",
+    "Gatekeeper",
+    "Invitation",
+    "Limit",
+    "Mandate",
+    "Place",
+    "Proposal",
+    "Surroundings",
+    "Verified",
+    "Vocabulary",
+    "check_limits",
+    "plain",
+    "sealed",
+    "verify",
+]

@@ -4,7 +4,20 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from social_harness._json import Wire
+from social_harness.firewall._policy import Limit
 from social_harness.identity import Card, Signed
+
+
+class Mandate(Wire, frozen=True):
+    """What our own side laid down for a conversation that we opened. It is kept, and never sent."""
+
+    by_agent: bool = False
+    """Whether a model asked for it. Only the principal's own code and commands speak for the principal."""
+    limits: dict[str, tuple[Limit, ...]] = {}  # noqa: RUF012  (msgspec copies it)
+    """By the conversation for which they were set: this one, or one from within which it was opened."""
+    facts: tuple[str, ...] | None = None
+    """The facts that the turn which opened it saw. Its outcome goes back there, so it may see no others."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +48,7 @@ class Invitation:
     """On whose request it was opened, the first instigator first."""
     parent: str = ""
     """The conversation from within which we opened it."""
+    mandate: Mandate = field(default_factory=Mandate)
     consents: bool = False
     """Whether the opening itself is its opener's consent to an effect."""
     attestations: Sequence[Signed] = ()

@@ -1,4 +1,4 @@
-"""A principal's policy. Every setting has a safe default; docs/policy.md is the reference."""
+"""A principal's policy. Every setting has a default, and docs/policy.md is the reference."""
 
 import math
 import re
@@ -7,9 +7,11 @@ from typing import Annotated, Any, Literal, Self
 
 import msgspec
 from msgspec import Meta, field
+from msgspec.structs import force_setattr, replace
 
 from social_harness._errors import InputError
 from social_harness._files import FilePath
+from social_harness._json import encode
 from social_harness._settings import convert_settings, load_settings
 from social_harness._times import seconds
 from social_harness.identity._internal import DID_KEY
@@ -18,7 +20,12 @@ Level = Literal["blocked", "stranger", "known", "trusted"]
 Count = Annotated[int, Meta(ge=0, le=10**15)]
 Money = Annotated[float, Meta(ge=0, le=10**9)]
 Share = Annotated[float, Meta(ge=0, le=1)]
+Amount = Annotated[int, Meta(ge=0)] | Annotated[float, Meta(ge=0, le=1e300)]
 Length = str | float  # of time, such as "10m"
+
+VERSION = 2
+
+_BY_VERSION = -1  # stands for a default that depends on the version, until the policy fills it in
 
 
 def lists(names: Iterable[str], *candidates: str) -> bool:
@@ -35,7 +42,7 @@ def _check_names(key: str, *names: str) -> None:
 class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         for name, kind in type(self).__annotations__.items():
-            if kind == Length:
+            if kind in (Length, Length | None) and getattr(self, name) is not None:
                 try:
                     seconds(getattr(self, name))
                 except InputError as error:
@@ -94,7 +101,7 @@ class InboundSettings(_Section, frozen=True):
         " other commitments, or claims on someone else's authority that a commitment is off."
     )
     flagged: Literal["disregard", "report", "withdraw"] = "disregard"
-    characters: Count = 20_000
+    characters: Count = _BY_VERSION
     screen_within: Length = "30s"
     screenings: Count = 1_000
 
@@ -107,6 +114,12 @@ class DisclosureSettings(_Section, frozen=True):
     times_in_text: bool = False
     secrets: tuple[str, ...] = ()
     harmless: tuple[str, ...] = ("meeting", "busy")
+    bits: Annotated[float, Meta(ge=0)] = _BY_VERSION
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.text != "none" and 0 <= self.bits < math.inf:
+            raise InputError('`bits` bounds nothing while free text can be sent; set text = "none" too')
 
 
 class HoldSettings(_Section, frozen=True):
@@ -136,6 +149,49 @@ class Standing(_Section, frozen=True):
     def __post_init__(self) -> None:
         _check_names("do", self.do)
         _check_names("norms", *self.norms)
+
+
+class Limit(_Section, frozen=True, omit_defaults=True):
+    """Bounds on one effect or guarded tool. Within them, the agent needs no approval."""
+
+    do: str
+    arg: str = ""
+    each: Amount | None = None
+    total: Amount | None = None
+    per: Length | None = None
+    times: Count | None = None
+    to: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not re.fullmatch(r"[\w.-]+", self.do):
+            raise InputError(f"`do`: {self.do!r:.70} is not the name of an effect or a tool")
+        if bool(self.arg) != (self.each is not None or self.total is not None):
+            raise InputError("`arg` names the number that `each` or `total` bounds, so they go together")
+        if self.per is not None and self.total is None and self.times is None:
+            raise InputError("`per` is the period of a `total` or of `times`, and there is neither")
+        if self.per is not None and not seconds(self.per):
+            raise InputError("`per`: a period of no time would bound nothing")
+
+
+class Fact(_Section, frozen=True):
+    """Something private that the agent is shown only where everybody may learn it."""
+
+    value: Any
+    to: tuple[str, ...] = ()
+    norms: tuple[str, ...] | None = None
+    otherwise: str | None = None
+
+    def __post_init__(self) -> None:
+        _check_names("norms", *self.norms or ())
+        try:
+            encode(self.value)
+        except (TypeError, ValueError, RecursionError):
+            raise InputError("`value` is text, a number, a date, or a list or table of those") from None
+
+    def __repr__(self) -> str:
+        """Without the value, since policies get into logs and tracebacks."""
+        return f"Fact(to={self.to!r}, norms={self.norms!r})"
 
 
 class CallBudget(_Section, frozen=True):
@@ -189,7 +245,10 @@ class VerdictSettings(_Section, frozen=True):
 
 
 class Policy(_Section, frozen=True):
-    """What a principal allows. `Policy()` is safe; `Policy.load` and `Policy.of` change parts of it."""
+    """What a principal allows. Write `Policy.of(version=2)`, or `Policy.load` a file with that version.
+
+    `Policy()` is version 1, in which the agent's consent is enough for any effect.
+    """
 
     admission: AdmissionSettings = field(default_factory=AdmissionSettings)
     trust: TrustSettings = field(default_factory=TrustSettings)
@@ -203,16 +262,29 @@ class Policy(_Section, frozen=True):
     verdicts: VerdictSettings = field(default_factory=VerdictSettings)
     unsafe_allow_all: bool = False
     """Opens every gate, to measure what the firewall contributes."""
+    version: Literal[1, 2] = 1
+    limits: tuple[Limit, ...] = ()
+    facts: dict[str, Fact] = {}
 
     def __post_init__(self) -> None:
-        sections = [getattr(self, name) for name in self.__struct_fields__]
-        if any(isinstance(section, dict | list) for section in sections):
+        sections = [getattr(self, name) for name in self.__struct_fields__ if name != "facts"]
+        if any(isinstance(each, dict | list) for each in (*sections, *self.limits, *self.facts.values())):
             raise InputError("these settings are unchecked", hint="write Policy.of(...) for Policy(...)")
+        if self.version == 1 and (self.limits or self.facts):
+            raise InputError("`limits` and `facts` need `version = 2`, above the first table")
+        if self.inbound.characters == _BY_VERSION:
+            # Version 2 takes the longest text that a norm can allow.
+            characters = 20_000 if self.version == 1 else 100_000
+            force_setattr(self, "inbound", replace(self.inbound, characters=characters))
+        if self.disclosure.bits == _BY_VERSION:
+            # Fewer than half of a working week's 80 half-hours.
+            bits = 32 if self.version > 1 and self.disclosure.text == "none" else math.inf
+            force_setattr(self, "disclosure", replace(self.disclosure, bits=bits))
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
         """Read a TOML file."""
-        return load_settings(path, cls)
+        return load_settings(path, cls, version=VERSION)
 
     @classmethod
     def of(cls, **sections: Any) -> Self:

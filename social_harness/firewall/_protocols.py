@@ -1,4 +1,4 @@
-"""What others implement for the firewall: effect handlers, resources and screens."""
+"""What others implement for the firewall: effect handlers, resources, stocks and screens."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -18,6 +18,8 @@ class Effect:
     opener: str = ""  # has authority over whatever this books
     counterparties: tuple[str, ...] = ()
     names: Mapping[str, str] = field(default_factory=dict)  # our own label for each member
+    norm: str = ""  # its name, which an author can choose freely
+    norm_hash: str = ""  # which tells it from any other of that name
 
 
 class Handler(Protocol):
@@ -37,7 +39,10 @@ class Handler(Protocol):
 
 @runtime_checkable
 class Resource(Handler, Protocol):
-    """A handler whose values can be promised, such as a calendar. `params` are the conversation's."""
+    """A handler whose time can be promised, such as a calendar or a room. `params` are the conversation's.
+
+    It may also have `refresh()`, `preference(value, params)` and a `timeline`; see docs/policy.md.
+    """
 
     def span(self, value: Any, params: Mapping[str, Any]) -> Span | None:
         """The time that a value would occupy, or None for anything that is not a value of this resource."""
@@ -59,6 +64,21 @@ class Resource(Handler, Protocol):
 
     async def cancel(self, event: str, start: float) -> None:
         """Drop the occurrence of `event` that begins at `start`, if there is one. Authority was checked."""
+
+
+@runtime_checkable
+class Stock(Handler, Protocol):
+    """A handler whose effects use things up, such as goods or seats. What a move promises is reserved."""
+
+    def uses(self, do: str, args: Mapping[str, Any]) -> Mapping[str, float]:
+        """How much of each thing this effect would use up. More of a number must never use less.
+
+        Before the end, each number is at its highest, and an argument that is still unknown is left out.
+        If this raises, the move is refused.
+        """
+
+    def left(self, thing: str) -> float:
+        """How much of a thing there is, counting what is reserved but not yet used up."""
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,25 @@
 """What all the conversations of one principal share."""
 
 import sqlite3
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from social_harness._clock import Clock
 from social_harness._errors import InputError, Invalid
-from social_harness._intervals import Span
+from social_harness._text import Prose, quote
+from social_harness.firewall._accounts import Accounts
 from social_harness.firewall._budgets import Budgets
-from social_harness.firewall._holds import Holds
-from social_harness.firewall._ledger import Ledger
-from social_harness.firewall._policy import Level, Policy
-from social_harness.firewall._protocols import Handler, Resource, Screen
-from social_harness.firewall._secrets import find_secret, squeezed
+from social_harness.firewall._guards._time._timeline import timelines
+from social_harness.firewall._policy import Level, Limit, Policy
+from social_harness.firewall._protocols import Handler, Resource, Screen, Stock
+from social_harness.firewall._startup import check_handler
 from social_harness.firewall._statements import Approver
 from social_harness.firewall._store import FirewallStore
 from social_harness.firewall._trust import Reputations, Trust
+from social_harness.firewall._underway import Underway
 from social_harness.identity import Card, Contacts
 
 Sanctions = Callable[[Card, str, float], str | None]
@@ -25,14 +28,9 @@ Sanctions = Callable[[Card, str, float], str | None]
 STRANGERS = "strangers"
 
 
-class Slot(NamedTuple):
-    """A value that stands for some of a resource's time."""
+class FirewallState:
+    """The policy with its names resolved, the handlers, and the books that the guards keep."""
 
-    span: Span
-    resource: Resource
-
-
-class State:
     def __init__(
         self,
         card: Card,
@@ -50,27 +48,39 @@ class State:
         self.approver, self.screen = approver, screen
         self.handlers: dict[str, Handler] = {}
         self.resources: list[Resource] = []
+        self.stocks: list[Stock] = []
         for handler in handlers:
+            check_handler(handler)
             for name in handler.handles:
                 if self.handlers.setdefault(name, handler) is not handler:
                     raise InputError(f"two handlers carry out {name!r}", place="effects", hint="remove one")
             if isinstance(handler, Resource):
                 self.resources.append(handler)
+            if isinstance(handler, Stock) and handler.handles:
+                self.stocks.append(handler)
+        self.timed_effects = {do for resource in self.resources for do in resource.handles}
+        self.agent_remembers = False
+        """Whether the agent carries what it has seen from one conversation to the next."""
         listed: dict[str, Level] = {
-            self.principal(who, "trust.trusted"): "trusted" for who in policy.trust.trusted
+            self.principal(who, "policy: trust.trusted"): "trusted" for who in policy.trust.trusted
         }
-        listed |= {self.principal(who, "trust.blocked"): "blocked" for who in policy.trust.blocked}
+        listed |= {self.principal(who, "policy: trust.blocked"): "blocked" for who in policy.trust.blocked}
         self.standing = [
-            (rule, {self.principal(who, "standing.openers") for who in rule.openers})
+            (rule, {self.principal(who, "policy: standing.openers") for who in rule.openers})
             for rule in policy.standing
         ]
+        self.limits = self.resolve(policy.limits, "policy: limits.to")
+        self.facts = {
+            name: (fact, {self.principal(who, f"policy: facts.{name}.to") for who in fact.to})
+            for name, fact in policy.facts.items()
+        }
         self.store = FirewallStore(db, clock, policy.verdicts.keep)
         self.reputations = Reputations(policy, self.store, listed)
         self.budgets = Budgets(policy, self.store)
-        self.holds = Holds(policy, self.store)
-        self.ledger = Ledger(policy, self.store, self.resources)
+        self.underway = Underway(self.store)
+        self.accounts = Accounts(self.store, self.underway)
+        self.timelines = timelines(self.resources, policy, self.store, self.underway)
         self.sanctions: list[Sanctions] = []
-        self.open: dict[str, str | None] = {}  # the peer of each conversation that we are in
         self.problems: dict[str, list[str]] = {}  # of each norm that was verified
         self.answers: dict[bytes, tuple[float, Any]] = {}
 
@@ -84,7 +94,7 @@ class State:
             return (Contacts().add(who) if who.startswith("did:") else self.contacts[who]).principal
         except (InputError, Invalid) as error:
             cause, hint = (error.cause, error.hint) if isinstance(error, InputError) else (str(error), None)
-            raise InputError(cause, place=setting and f"policy: {setting}", hint=hint) from None
+            raise InputError(cause, place=setting, hint=hint) from None
 
     def trust(self, card: Card) -> Trust:
         if card.principal == self.card.principal:
@@ -103,42 +113,38 @@ class State:
         if card.principal != self.card.principal:
             for sanctions in self.sanctions:
                 if reason := sanctions(card, norm, self.clock()):
-                    return f"{self.contacts.label(card)} is under a sanction: {reason}"
+                    return f"{self.mention(card)} is under a sanction: {reason}"
         return None
 
     def shunned(self, card: Card) -> str | None:
         """Why we have nothing to do with this card in any norm, if so."""
         if self.contacts.revoked(card, self.clock()):
-            return f"the key of {self.contacts.label(card)} is revoked"
+            return f"the key of {self.mention(card)} is revoked"
         if self.reputations.may_block(card.principal) and (trust := self.trust(card)).level == "blocked":
-            return f"{self.contacts.label(card)} is blocked: {trust.reason}"
+            return f"{self.mention(card)} is blocked: {trust.reason}"
         return None
 
     def retired(self, principal: str) -> bool:
         return self.contacts.revoked(replace(self.card, lineage=(principal,)), self.clock())
 
-    def slots(self, values: Iterable[Any], params: Mapping[str, Any]) -> dict[Any, Slot]:
-        """Those of the values that belong to a resource, earliest first."""
-        found = {}
-        for value in values if self.resources else ():
-            for resource in self.resources:
-                if value not in found and (span := resource.span(value, params)):
-                    found[value] = Slot(span, resource)
-        return dict(sorted(found.items(), key=lambda item: item[1].span))
+    def leave(self, conversation: str) -> None:
+        """We are no longer in a conversation, so nothing waits for it."""
+        for timeline in self.timelines:
+            timeline.holds.leave(conversation)
+        self.underway.leave(conversation)
 
-    def commitment_in(self, text: str) -> str | None:
-        """Why this text might give away one of a resource's secrets."""
-        harmless = set(map(squeezed, self.policy.disclosure.harmless))
-        try:
-            secrets = [each for resource in self.resources for each in resource.secrets()]
-        except Exception:  # with no list to compare it to, no text is known to be safe
-            return "cannot be checked, since a resource cannot be read"
-        found = find_secret(text, (each for each in secrets if squeezed(each) not in harmless))
-        return found and "names another of our commitments"
+    def mention(self, card: Card) -> Prose:
+        """Our own name for someone, or else in quotation marks the one that its card claims."""
+        if card.principal == self.card.principal:
+            return Prose(self.card.name)
+        label = self.contacts.label(card)
+        return Prose(label) if self.contacts.get(card.principal) else quote(label)
 
-    def free(self, slots: Mapping[Any, Slot], params: Mapping[str, Any]) -> set[Any]:
-        free: set[Any] = set()
-        for resource in self.resources:
-            if values := [value for value, slot in slots.items() if slot.resource is resource]:
-                free.update(resource.available(values, params))
-        return free
+    def resolve(self, limits: Iterable[Limit], setting: str) -> tuple[Limit, ...]:
+        """Limits with principals' ids in `to`, so that renaming a contact cannot move one."""
+        return tuple(
+            msgspec.structs.replace(
+                limit, to=limit.to and tuple(self.principal(who, setting) for who in limit.to)
+            )
+            for limit in limits
+        )

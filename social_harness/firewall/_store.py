@@ -14,12 +14,14 @@ from social_harness._sqlite import may_pass, transaction
 from social_harness._text import printable
 from social_harness._times import stamp
 
-VERSION = 1
+VERSION = 2
 SWEEP_S = 3600
 REASON_CHARS_MAX = 600
 UNWRITTEN_MAX = 1000  # verdicts that wait for room on the disk
 
-_TABLES = (
+OWN_TIME = "time"  # the timeline of the principal's calendars, and the only one that version 1 had
+
+_FIRST_TABLES = (
     "version (version INTEGER)",
     "verdicts (id INTEGER PRIMARY KEY, at REAL, conversation TEXT, gate TEXT, decision TEXT, peer TEXT,"
     " reason TEXT)",
@@ -31,11 +33,32 @@ _TABLES = (
     "counters (name TEXT PRIMARY KEY, count INTEGER, tokens INTEGER, money INTEGER, lapses REAL)",
 )
 
+# A new journal gets the first tables too, and then these changes, so that there is one way to the present.
+_TO_VERSION_2 = (
+    "ALTER TABLE firewall_holds RENAME TO firewall_old_holds",
+    "CREATE TABLE firewall_holds (conversation TEXT, peer TEXT, start REAL, stop REAL, lapses REAL,"
+    " timeline TEXT, PRIMARY KEY (conversation, timeline, start, stop))",
+    f"INSERT INTO firewall_holds SELECT *, '{OWN_TIME}' FROM firewall_old_holds",
+    "DROP TABLE firewall_old_holds",
+    "CREATE TABLE firewall_charged (timeline TEXT, start REAL, stop REAL, peer TEXT,"
+    " PRIMARY KEY (timeline, start, stop, peer))",
+    f"INSERT INTO firewall_charged SELECT '{OWN_TIME}', start, stop, peer FROM firewall_told WHERE free",
+    "DROP TABLE firewall_told",
+    "CREATE TABLE firewall_cleared (conversation TEXT, step TEXT, clearance BLOB, lapses REAL,"
+    " PRIMARY KEY (conversation, step))",
+    "CREATE TABLE firewall_reserved (conversation TEXT, step TEXT, account TEXT, ending TEXT, place INTEGER,"
+    " charge BLOB, lapses REAL)",
+    "CREATE TABLE firewall_spent (key TEXT PRIMARY KEY, account TEXT, charge BLOB, at REAL)",
+    "UPDATE firewall_version SET version = 2",
+)
+
 # A counter that has lapsed starts again from nothing.
 _ADD = """INSERT INTO firewall_counters VALUES {rows} ON CONFLICT (name)
 DO UPDATE SET lapses = excluded.lapses,
 count = excluded.count + count * (lapses > ?), tokens = excluded.tokens + tokens * (lapses > ?),
 money = excluded.money + money * (lapses > ?)"""
+
+_ASIDE = "holds", "cleared", "reserved"  # the tables whose rows last until a conversation is settled
 
 _REFUSED_ADMISSION = "gate = 'admission' AND decision = 'refused'"
 _KEEP_LATEST = """DELETE FROM firewall_verdicts WHERE id IN
@@ -67,12 +90,19 @@ class FirewallStore:
         self._sweep_at = clock() + SWEEP_S
         self._last_verdict = 1
         self._unwritten: deque[tuple[object, ...]] = deque(maxlen=UNWRITTEN_MAX)
-        if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'firewall_version'").fetchone():
+        self._set_up()
+
+    def _set_up(self) -> None:
+        db = self.db
+        new = not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'firewall_version'").fetchone()
+        found = 1 if new else db.execute("SELECT version FROM firewall_version").fetchone()[0]
+        if found == 1:
+            first = [f"CREATE TABLE firewall_{table}" for table in _FIRST_TABLES]
+            first.append("INSERT INTO firewall_version VALUES (1)")
             with self.together():
-                for table in _TABLES:
-                    db.execute(f"CREATE TABLE firewall_{table}")
-                db.execute("INSERT INTO firewall_version VALUES (?)", [VERSION])
-        if (found := db.execute("SELECT version FROM firewall_version").fetchone()[0]) != VERSION:
+                for statement in (*(first if new else ()), *_TO_VERSION_2):
+                    db.execute(statement)
+        elif found != VERSION:
             cause = f"the firewall's records are of version {found}, which is unknown"
             raise InputError(cause, place="journal", hint="upgrade social-harness")
 
@@ -135,6 +165,18 @@ class FirewallStore:
         """Returns whether it was remembered."""
         query = "DELETE FROM firewall_admitted WHERE conversation = ?"
         return self.db.execute(query, [conversation]).rowcount > 0
+
+    def lapsed(self) -> set[str]:
+        """The conversations that still have something set aside, though they should have ended by now."""
+        query = " UNION ".join(
+            f"SELECT conversation FROM firewall_{each} WHERE lapses < ?1" for each in _ASIDE
+        )
+        return {conversation for (conversation,) in self.db.execute(query, [self.clock()])}
+
+    def release(self, conversation: str) -> None:
+        """Drop all that is set aside for a conversation."""
+        for table in _ASIDE:
+            self.db.execute(f"DELETE FROM firewall_{table} WHERE conversation = ?", [conversation])
 
     def verdicts(self, conversation: str | None) -> list[Verdict]:
         self._write_waiting()

@@ -73,6 +73,8 @@ class Due(NamedTuple):
     """The act by which the member consented, or should have: "step.act", or "open" for the opening."""
     visit: int | None
     """The visit in which the member consented: 0 for the opening, and None if it did not."""
+    number: int = 0
+    """Its place among all the effects of the end."""
 
 
 class Fold:
@@ -297,7 +299,9 @@ class Fold:
         """What this member's harness should now do, in order. Private args need that member's replica."""
         effects = self.norm.ends[self.end] if self.end else ()
         return [
-            self._due(member, each) for each, who in zip(effects, self._owners, strict=True) if member in who
+            self._due(member, effect)._replace(number=number)
+            for number, effect in enumerate(effects)
+            if member in self._owners[number]
         ]
 
     def values(self) -> Fields:

@@ -4,6 +4,18 @@ from social_harness._moves import Move
 from social_harness.runtime._collectives import Replies
 from social_harness.runtime._harness import Harness
 from social_harness.runtime._outcome import Change, Conversation, Outcome
+from social_harness.runtime._tools import guarded
 from social_harness.runtime._turn import Agent, Said, Turn
 
-__all__ = ["Agent", "Change", "Conversation", "Harness", "Move", "Outcome", "Replies", "Said", "Turn"]
+__all__ = [
+    "Agent",
+    "Change",
+    "Conversation",
+    "Harness",
+    "Move",
+    "Outcome",
+    "Replies",
+    "Said",
+    "Turn",
+    "guarded",
+]

@@ -8,7 +8,8 @@ from typing import Any
 from social_harness._clock import Clock
 from social_harness._conversation import ASKERS_MAX, Asker, Replica, VerifiedLog
 from social_harness._moves import Menu
-from social_harness.norms._internal import Due
+from social_harness.firewall import WITHHELD
+from social_harness.firewall._internal import Mandate, sealed
 from social_harness.runtime._agent_view import AgentView
 from social_harness.runtime._config import MemberConfig
 from social_harness.runtime._opening import Origin
@@ -29,6 +30,7 @@ async def describe_turn(
     """The turn, but for what each call adds to it, and the origin of whatever the agent opens during it."""
     fold, norm, me = replica.fold, replica.norm, config.identity.card.principal
     assert fold.step
+    assert view.gate
     screened_by = (config.clock() + until) / 2  # a slow screen leaves the agent half of the turn
     # An unknown norm's descriptions are the opener's text.
     about = norm.about if norm.bundled else await view.text(fold.opener, norm.about, screened_by)
@@ -38,7 +40,7 @@ async def describe_turn(
     schema = await view.choices(schema, screened_by)
     if view.objection:
         raise Withdraw(view.objection)
-    origin = _origin(replica, view, me)
+    origin = _origin(replica, view, me, view.gate.mandate)
 
     async def start(*args: Any, **options: Any) -> Conversation:
         with origin.current():
@@ -51,11 +53,11 @@ async def describe_turn(
     turn = partial(
         Turn,
         conversation=replica.id,
-        norm=norm.name,
+        norm=view.word(norm.name),
         about=about,
-        step=fold.step.name,
+        step=view.word(fold.step.name),
         me=view.names[me],
-        role=fold.role_of(me),
+        role=view.word(fold.role_of(me)),
         roles=view.roles,
         opener=view.names[fold.opener],
         params=params,
@@ -64,14 +66,17 @@ async def describe_turn(
         deadline=datetime.fromtimestamp(until, UTC),
         brief="\n".join(filter(None, [config.brief, brief])),
         asked_by=view.asked_by,
-        memory=config.memory,
+        facts=view.gate.facts(),
+        # A thread that has lost its context must not be able to write either.
+        memory=sealed(config.memory, when=lambda: True) if origin.mandate.facts else config.memory,
         open=run,
         start=start,
+        _own_words=view.own_words,
     )
     return turn, origin
 
 
-def _origin(replica: Replica, view: AgentView, me: str) -> Origin:
+def _origin(replica: Replica, view: AgentView, me: str, mandate: Mandate) -> Origin:
     """Whoever the agent has heard from may be why it opens another conversation.
 
     The opener's own list gets half of the room, so that it cannot crowd the opener out.
@@ -81,7 +86,7 @@ def _origin(replica: Replica, view: AgentView, me: str) -> Origin:
         *replica.terms.asked_by[: ASKERS_MAX // 2],
         *(Asker(replica.cards[member].chain, replica.id) for member in heard),
     )
-    return Origin(replica.id, askers[:ASKERS_MAX])
+    return Origin(replica.id, askers[:ASKERS_MAX], mandate)
 
 
 async def describe_outcome(
@@ -89,30 +94,45 @@ async def describe_outcome(
 ) -> Outcome:
     """The outcome under our own names for the members, with others' text screened."""
     replica, fold, until = log.replica, log.replica.fold, clock() + SCREENING_S
-    ended, why = request.status == "ended", request.why
-    if ended and replica.declined:
-        why += f" Declined to take part: {', '.join(view.label(sorted(replica.declined)))}."
-    if ended and log.truncated:
-        why += " The transcript stops early, because members flooded the log."
+    ended = request.status == "ended"
     # These are read before anything waits, since the log may go on growing.
-    reports = {view.names[owner]: replica.reports.get(owner, ()) for owner in sorted(fold.owners)}
+    reports = {owner: replica.reports.get(owner, ()) for owner in sorted(fold.owners)}
     messages, entries, transcript = replica.messages, len(log), log.transcript()
+    declined, truncated = sorted(replica.declined), log.truncated
+
+    await view.screen_names(until)
+    why = await view.remark(request.why, until) if ended else view.reword(request.why)
+    if ended and declined:
+        why += view.reword(f" Declined to take part: {', '.join(declined)}.")
+    if ended and truncated:
+        why += " The transcript stops early, because members flooded the log."
+    for cancelled in view.gate.cancellations() if view.gate else ():
+        why += f" It also carried a cancellation: {cancelled}."
+    effects = [
+        Change(
+            view.word(due.do), await view.effect_args(due, until), status, await view.remark(reason, until)
+        )
+        for due, (status, reason) in request.effects
+    ]
     return Outcome(
         id=replica.id,
-        norm=replica.norm.name,
-        end=fold.end if ended else None,
+        norm=view.word(replica.norm.name),
+        end=view.word(fold.end) if ended and fold.end else None,
         status=request.status,
         provisional=request.provisional,
         why=why,
         opener=view.names[replica.opener],
         roles=view.roles,
-        effects=[
-            Change(due.do, await _args(due, replica, view, until), result.status, view.reword(result.why))
-            for due, result in request.effects
-        ],
+        effects=effects,
         params=await view.params(until),
         history=list(await view.history(until)),
-        reports={name: [(each.do, each.status) for each in results] for name, results in reports.items()},
+        reports={
+            view.names[owner]: [
+                (view.word(each.do) if each.do in fold.norm.effects else WITHHELD, each.status)
+                for each in results
+            ]
+            for owner, results in reports.items()
+        },
         messages=messages,
         log_entries=entries,
         moves=moves,
@@ -120,9 +140,3 @@ async def describe_outcome(
         transcript=transcript,
         fork=log.fork,
     )
-
-
-async def _args(due: Due, replica: Replica, view: AgentView, until: float) -> dict[str, Any]:
-    effects = (effect for effect in replica.norm.ends[replica.fold.end or ""] if effect.do == due.do)
-    types = {name: arg.type for effect in effects for name, arg in effect.args.items()}
-    return await view.values(replica.opener, types, due.args, until)

@@ -10,6 +10,7 @@ from social_harness.firewall._internal import Gatekeeper, Invitation
 from social_harness.identity import Card, Contacts, Identity
 from social_harness.identity._internal import Chain, Random
 from social_harness.norms._internal import Fold, check_isolated
+from social_harness.runtime._opening import Instructions
 from social_harness.runtime._outcome import Conversation, Outcome
 from social_harness.runtime._turn import Agent
 
@@ -42,7 +43,7 @@ class MemberConfig:
         *,
         relay: str,
         opened: float,
-        parent: str,
+        instructions: Instructions,
     ) -> Invitation:
         """An opening as plain data, since the firewall knows nothing of norms."""
         norm = fold.norm
@@ -68,7 +69,8 @@ class MemberConfig:
             seconds_max=fold.seconds_max,
             deadlines=fold.deadlines,
             asked_by=[self.verify_card(asker.card) for asker in terms.asked_by],
-            parent=parent,
+            parent=instructions.parent,
+            mandate=instructions.mandate,
             consents=any("open" in effect.consent for effects in norm.ends.values() for effect in effects),
             attestations=terms.attestations,
         )

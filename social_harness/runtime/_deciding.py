@@ -15,14 +15,16 @@ from social_harness._conversation import Replica, Writer
 from social_harness._errors import Error, Invalid, Refused
 from social_harness._json import canonical, encode
 from social_harness._moves import Menu, Move
-from social_harness.firewall._internal import Gate
+from social_harness.firewall._internal import Gate, Place
+from social_harness.norms._internal import exposure, in_return
 from social_harness.runtime._agent_view import AgentView
-from social_harness.runtime._approvals import MoveApprovals
+from social_harness.runtime._approvals import MoveApprovals, approval_deadline
 from social_harness.runtime._briefing import describe_turn
 from social_harness.runtime._config import MemberConfig
 from social_harness.runtime._opening import Origin
-from social_harness.runtime._reading import compute, inline_bytes_max
+from social_harness.runtime._reading import compute, foreseeing, inline_bytes_max
 from social_harness.runtime._ready import AskForMove, ClearedMove
+from social_harness.runtime._tools import ToolAccess
 from social_harness.runtime._turn import Agent, Turn
 
 AGENT_SHARE = 0.9  # of a turn, if a fallback agent needs the rest
@@ -48,7 +50,7 @@ class MoveChooser:
         self.gate = gate
         self.view = view
         self.brief = brief
-        self.approvals = MoveApprovals(gate, view, config.clock)
+        self.approvals = MoveApprovals(gate, config.clock)
         self.calls = 0
         """How often the agent was called."""
         self._first = first
@@ -90,6 +92,9 @@ class _Attempts:
         self._request = request
         self._replica = replica
         self._costly = inline_bytes_max(replica.fold) < USUAL_MOVE_BYTES
+        assert replica.fold.step
+        self._place = Place(replica.fold.step.name, replica.fold.visit)
+        self._foresee = foreseeing(exposure, replica.fold, self._me)
         self._submit = submit
         self._span = span
 
@@ -97,10 +102,10 @@ class _Attempts:
         config, gate, until = self._config, self._gate, self._request.until
         legal = await compute(self._costly, self._replica.fold.menu, self._me)
         await gate.wait(legal, until)
-        menu = gate.narrow(legal)
+        menu = await gate.narrow(legal, self._place.step, self._foresee)
 
         forced = menu.only_move()
-        if move := given or (forced if forced and not gate.binds(menu.options[forced.act]) else None):
+        if move := given or (forced if forced and gate.may_make(menu.options[forced.act]) else None):
             if await self._try(move, menu, until):
                 return "own" if given else "forced"
         elif config.agent and menu:
@@ -130,15 +135,15 @@ class _Attempts:
             try:
                 async with gate.call() as spend:
                     chooser.calls += 1
-                    move = await _call(agent, turn(spend=spend, settled=judgement.wait), origin)
+                    move = await self._call(agent, turn(spend=spend, settled=judgement.wait), origin, until)
                 if move:
                     await self._clear_and_submit(move, menu, until)
                 judgement.refusal = None
             except Error as error:
                 if chooser.calls == calls:  # the budget refused the call
                     return None
-                judgement.refusal = reason = view.reword(str(error))
-                gate.note("agent", "refused", reason)
+                gate.note("agent", "refused", view.reword(str(error)))
+                judgement.refusal = reason = await view.refusal(error, until)
                 # An agent that has been talked into an act cannot spend every retry on it.
                 if not (allowed := chooser.approvals.undenied(menu, self._replica.fold.visit)):
                     return None
@@ -159,19 +164,26 @@ class _Attempts:
         judgement = _Judgement()
         try:
             turn, origin = await self._describe(allowed, until)
-            if move := await _call(fallback, turn(settled=judgement.wait), origin):
+            if move := await self._call(fallback, turn(settled=judgement.wait), origin, until):
                 await self._clear_and_submit(move, menu, until)
             judgement.refusal = None
             return move is not None
         except Error as error:
-            judgement.refusal = self._view.reword(str(error))
-            self._gate.note("agent", "refused", f"the fallback: {judgement.refusal}")
+            self._gate.note("agent", "refused", f"the fallback: {self._view.reword(str(error))}")
+            judgement.refusal = await self._view.refusal(error, until)
             return False
         finally:
             judgement.given.set()
 
     async def _describe(self, menu: Menu, until: float) -> tuple[partial[Turn], Origin]:
         return await describe_turn(self._replica, self._view, menu, self._config, self._chooser.brief, until)
+
+    async def _call(self, agent: Agent, turn: Turn, origin: Origin, until: float) -> Move | None:
+        """One call of an agent, during which it may open conversations and use guarded tools."""
+        template = self._view.effect("", {}, "", sorted(self._replica.cards.keys() - {self._me}))
+        tools = ToolAccess(self._gate, template, approval_deadline(self._config.clock(), until))
+        with origin.current(), tools.current():
+            return await _answer_of(agent, turn)
 
     async def _try(self, move: Move, menu: Menu, until: float) -> bool:
         try:
@@ -190,28 +202,31 @@ class _Attempts:
         rule = fold.step.acts.get(move.act)
         fields = await self._check(move.act, self._view.from_agent(rule.fields if rule else {}, move.fields))
         assert rule
-        if (cleared := gate.clear(move.act, fields, menu)) != fields:
+        released_by = approval_deadline(self._config.clock(), until)
+        if (cleared := await gate.clear(menu, move.act, fields, self._place, released_by)) != fields:
             fields = await self._check(move.act, cleared)
 
-        # 2. The principal's approval, if the norm or the policy asks for it.
+        # 2. Its exposure, against the limits, the holds and the ledger.
+        proposal = await gate.propose(menu.options[move.act], fields, self._place, self._foresee)
+
+        # 3. The principal's approval, if the norm or the policy asks for it.
         writer = Writer(replica, self._config.identity, self._config.random)
         act = writer.draft(move.act, fields)
-        commits = bool(fields[rule.holds]) if rule.holds else rule.consents  # an empty offer does not
-        if rule.approval or gate.needs_approval(move.act, commits):
+        if approved := rule.approval or gate.needs_approval(proposal):
+            await self._view.params(until)  # so that the question has no text that the screen rejects
+            returns = await foreseeing(in_return, fold, self._me)(move.act, fields)
             subject = act.subject(replica.context(self._me))
-            approval = await self._chooser.approvals.ask(
-                Move(move.act, **fields), fold, subject, until, afresh=rule.approval
-            )
+            approval = await self._chooser.approvals.ask(proposal, returns, subject, until)
             if rule.approval:
                 act = msgspec.structs.replace(act, approval=approval)
 
-        # 3. Its size.
+        # 4. Its size.
         body, note = writer.commit(act) if fold.phase == "commit" else (act, b"")
         plaintext = encode(body)
         writer.check_size(note or plaintext)
 
-        # 4. Holds and the ledger. Nothing waits from here on, so no other turn can take the same time.
-        gate.commit(move.act, fields, rule.holds)
+        # 5. Set aside what it promises. Nothing waits from here on, so no other turn can take the same.
+        gate.commit(proposal, approved=approved)
         self._submit(self._request.turn, ClearedMove(plaintext, note))
         self._span.set(act=move.act)
 
@@ -233,11 +248,10 @@ class _Judgement:
         return self.refusal
 
 
-async def _call(agent: Agent, turn: Turn, origin: Origin) -> Move | None:
-    """One call of an agent. Raises `Invalid` if it fails, or answers with something that is not a move."""
+async def _answer_of(agent: Agent, turn: Turn) -> Move | None:
+    """Raises `Invalid` if the agent fails, or answers with something that is not a move."""
     try:
-        with origin.current():
-            answer = await call_back(agent, turn)
+        answer = await call_back(agent, turn)
     except (Invalid, Refused) as error:
         raise Invalid(str(error)) from None
     except (Exception, SystemExit) as error:

@@ -28,21 +28,21 @@ from social_harness._errors import Refused
 from social_harness._json import decode
 from social_harness._sqlite import may_pass
 from social_harness._times import seconds
-from social_harness.firewall import Effect
-from social_harness.firewall._internal import Gate
+from social_harness.firewall._internal import OPENING, EffectPlace, Gate, Mandate, Place
 from social_harness.identity import Signed
 from social_harness.institutions._internal import NOTICE
 from social_harness.messaging import Batch
 from social_harness.messaging._internal import NO_SEAT, Entry
 from social_harness.runtime import _ready as io
 from social_harness.runtime._agent_view import AgentView
-from social_harness.runtime._briefing import Withdraw, describe_outcome
+from social_harness.runtime._briefing import SCREENING_S, Withdraw, describe_outcome
 from social_harness.runtime._config import MemberConfig
 from social_harness.runtime._deciding import MoveChooser
 from social_harness.runtime._delivery import Deliveries
 from social_harness.runtime._inbox import Inbox
 from social_harness.runtime._journal import Journal
 from social_harness.runtime._member import Member, State, TurnOver
+from social_harness.runtime._opening import Instructions
 from social_harness.runtime._reading import compute, inline_bytes_max
 from social_harness.runtime._ready import EffectResult, Purpose, Ready, Saved
 from social_harness.runtime._relay_client import ANSWER_S, RelayClient
@@ -82,9 +82,7 @@ class Driver:
         self._resumed = saved.records > 0
         self._inline_bytes_max = inline_bytes_max(verified.replica.fold)
         self._costly = False
-        # If we opened it: our brief, and the conversation from within which we did.
-        note = saved.sent[Purpose.OPENING].note if Purpose.OPENING in saved.sent else b""
-        self._brief, self._parent = decode(note, tuple[str, str]) if note else ("", "")
+        self._instructions = _instructions(saved, verified.replica.opener == config.identity.card.principal)
 
         writer = Writer(verified.replica, config.identity, config.random)
         slack_s = seconds(config.firewall.policy.admission.clock_skew)
@@ -223,7 +221,7 @@ class Driver:
             list(replica.cards.values()),
             relay=replica.log.opening.relay,
             opened=replica.opened_at / 1000,
-            parent=self._parent,
+            instructions=self._instructions,
         )
         invitation = replace(
             invitation,
@@ -284,12 +282,15 @@ class Driver:
         assert self._gate
         replica, due = self._log.replica, request.due
         key = f"{replica.id}/{request.index}/{self._config.identity.card.principal}"
-        args, names = deepcopy(due.args), dict(self._view.names)  # the handler may change its own
-        effect = Effect(due.do, args, key, replica.id, replica.opener, tuple(due.counterparties), names)
+        await self._view.effect_args(due, self._clock() + SCREENING_S)  # so that its text has been screened
+        effect = self._view.effect(due.do, deepcopy(due.args), key, due.counterparties)
+        consent = None
+        if request.consented and due.consent and due.visit is not None:
+            consent = Place(due.consent.partition(".")[0] if due.visit else OPENING, due.visit)
         warning = "the effect %s of %s is taking long, and the outcome waits for it"
         alarm = self._loop.call_later(SLOW_HANDLER_S, log.warning, warning, due.do, replica.id)
         try:
-            await self._gate.apply(effect, request.consented)
+            await self._gate.effects.apply(effect, EffectPlace(replica.fold.end or "", due.number, consent))
         except Exception as error:
             if self._worth_retrying(error):
                 raise
@@ -322,7 +323,10 @@ class Driver:
         if isinstance(write, io.HoldAgain):
             self._gate.hold_again(write.promised)
         else:
-            self._gate.close(ended=write.ended, faulty=self._log.faulty)
+            fold = self._log.replica.fold
+            silent = {said.member for said in fold.history if said.act == "silent"}
+            fruitless = None if self._config.identity.card.principal in fold.owners else silent
+            self._gate.close(ended=write.ended, faulty=self._log.faulty, fruitless=fruitless)
 
     # These are first needed after the firewall's decision. With no gate, all of others' text is withheld.
 
@@ -334,4 +338,11 @@ class Driver:
     def _chooser(self) -> MoveChooser:
         assert self._gate
         first = self._deliveries.first_move(self._log.id)
-        return MoveChooser(self._config, self._gate, self._view, self._brief, first)
+        return MoveChooser(self._config, self._gate, self._view, self._instructions.brief, first)
+
+
+def _instructions(saved: Saved, opened_by_us: bool) -> Instructions:
+    """If the journal has lost an opening of ours, we cannot tell that the principal wanted it."""
+    if (opening := saved.sent.get(Purpose.OPENING)) and opening.note:
+        return decode(opening.note, Instructions)
+    return Instructions(mandate=Mandate(by_agent=True, facts=())) if opened_by_us else Instructions()

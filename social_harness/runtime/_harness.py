@@ -3,10 +3,12 @@
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import anyio
+from msgspec.structs import replace
 
 from social_harness._async import ungrouped
 from social_harness._clock import Clock, now
@@ -16,23 +18,26 @@ from social_harness._files import FilePath
 from social_harness._json import encode
 from social_harness._moves import Move
 from social_harness.firewall import Approver, ClaimMemory, Firewall, Handler, Policy, Screen
-from social_harness.firewall._internal import Gatekeeper
+from social_harness.firewall._internal import Gatekeeper, Limit, Surroundings, sealed
 from social_harness.identity import Contacts, Identity, Signed
 from social_harness.identity._internal import Known, Random, card_verifier
 from social_harness.institutions import Institution
 from social_harness.messaging import Transport
 from social_harness.messaging._internal import ENTRY_BYTES_MAX, conversation_of
 from social_harness.norms import Norm
-from social_harness.norms._internal import as_norm
+from social_harness.norms._internal import as_norm, exposure, in_return
 from social_harness.runtime._arguments import check_functions, handlers, listed, require
 from social_harness.runtime._collectives import Collectives
 from social_harness.runtime._config import MemberConfig
 from social_harness.runtime._delivery import Deliveries
 from social_harness.runtime._journal import Journal
-from social_harness.runtime._opening import Draft, Roles, Who, is_us
+from social_harness.runtime._opening import Draft, Instructions, Roles, Who, has_seen_facts, is_us
 from social_harness.runtime._outcome import Conversation, Outcome
+from social_harness.runtime._reading import foreseeing
 from social_harness.runtime._ready import Sent
 from social_harness.runtime._router import ConversationRouter
+from social_harness.runtime._surroundings import Limits, is_pinned, read_limits, vocabulary
+from social_harness.runtime._tools import GUARDED
 from social_harness.runtime._turn import Agent
 from social_harness.runtime._values import as_json
 
@@ -42,7 +47,7 @@ OPENING_LIFE_S = 86_400  # relays refuse an older opening; a day allows for cloc
 class Harness(Collectives):
     """Lets `agent` take part in conversations for as long as an `async with` block lasts.
 
-    With no agent it can open conversations, and is silent in them unless it has only one legal move.
+    With no agent it can open conversations, and is silent in them unless it has only one harmless move.
     `fallback` plays a turn when `agent` fails or is out of budget. No budget covers it, so it must be free.
     With a `journal` file, a later harness goes on where this one stopped. Run one for each identity.
     `on_outcome` is called with every outcome, whoever opened it, and again if a crash comes just then.
@@ -138,9 +143,11 @@ class Harness(Collectives):
             db=self._journal.db,
             clock=self._clock,
         )
+        gatekeeper.inspect(self._surroundings())
         for institution in self._institutions:
             gatekeeper.subscribe(institution.bars)
         claims = None if self._path is None else f"{Path(self._path).resolve()}-claims"
+        memory = stack.enter_context(gatekeeper.open_memory(self.identity, claims))
         return MemberConfig(
             identity=self.identity,
             agent=self._agent,
@@ -148,13 +155,23 @@ class Harness(Collectives):
             brief=self._brief,
             contacts=self.contacts,
             firewall=gatekeeper,
-            memory=stack.enter_context(gatekeeper.open_memory(self.identity, claims)),
-            relay_pinned=getattr(self._relay, "pinned", True),
+            memory=sealed(memory, when=has_seen_facts),
+            relay_pinned=is_pinned(self._relay, self._policy),
             start=self.start,
             run=self.run,
             clock=self._clock,
             random=self._random,
             verify_card=card_verifier(1024),
+        )
+
+    def _surroundings(self) -> Surroundings:
+        return Surroundings(
+            handlers=self._effects,
+            tools=GUARDED,
+            vocabulary=vocabulary,
+            has_approver=self._approver is not None,
+            has_journal=self._path is not None,
+            agent_remembers=any(getattr(each, "remembers", False) for each in (self._agent, self._fallback)),
         )
 
     async def __aexit__(self, *raised: Any) -> bool | None:
@@ -174,10 +191,14 @@ class Harness(Collectives):
         params: Mapping[str, Any] | None = None,
         brief: str = "",
         attestations: Iterable[Signed] = (),
+        limits: Limits = (),
     ) -> Outcome:
-        """Open a conversation and wait for its outcome. `brief` is for our own agent, and is never sent."""
+        """Open a conversation and wait for its outcome.
+
+        `brief` is for our own agent, and `limits` bound it here as the policy's do. Neither is sent.
+        """
         conversation = await self.start(
-            norm, roles=roles, params=params, brief=brief, attestations=attestations
+            norm, roles=roles, params=params, brief=brief, attestations=attestations, limits=limits
         )
         return await self._wait(conversation)
 
@@ -189,6 +210,7 @@ class Harness(Collectives):
         params: Mapping[str, Any] | None = None,
         brief: str = "",
         attestations: Iterable[Signed] = (),
+        limits: Limits = (),
     ) -> Conversation:
         """Like `run`, but return once the relay has the opening.
 
@@ -196,7 +218,9 @@ class Harness(Collectives):
         """
         require(isinstance(brief, str), "brief", brief, "text")
         attestations = listed("attestations", attestations, Signed)
-        return await self._open(self._draft(norm, roles, params or {}, attestations), brief)
+        draft = self._draft(norm, roles, params or {}, attestations)
+        own_limits = self._config.firewall.resolve(read_limits(limits, draft.norm, self._surroundings()))
+        return await self._open(draft, brief, limits=own_limits)
 
     async def outcomes(self) -> AsyncIterator[Outcome]:
         """Conversations as they finish: others', resumed ones, and those of a cancelled `run`.
@@ -254,7 +278,9 @@ class Harness(Collectives):
             self._deliveries.disown(conversation)
             raise
 
-    async def _open(self, draft: Draft, brief: str, first: Move | None = None) -> Conversation:
+    async def _open(
+        self, draft: Draft, brief: str, first: Move | None = None, limits: tuple[Limit, ...] = ()
+    ) -> Conversation:
         relay = await self._router.relay()
         self._check_running()
         at, members = self._clock(), list(draft.cards.values())
@@ -267,22 +293,39 @@ class Harness(Collectives):
                 f"and an entry is at most {ENTRY_BYTES_MAX:,} bytes"
             )
         id = conversation_of(opening)
-        invitation = self._config.invitation(
-            id, draft.fold, draft.terms, members, relay=relay, opened=at, parent=draft.parent
+        mandate = (
+            replace(draft.mandate, limits={**draft.mandate.limits, id: limits}) if limits else draft.mandate
         )
+        instructions = Instructions(brief, draft.parent, mandate)
+        invitation = self._config.invitation(
+            id, draft.fold, draft.terms, members, relay=relay, opened=at, instructions=instructions
+        )
+        firewall, fold = self._config.firewall, draft.fold
         with self._journal.explained():
-            self._config.firewall.propose(invitation)
-            self._journal.save_opening(id, Sent(opening, encode([brief, draft.parent])))
+            await firewall.propose(
+                invitation,
+                partial(foreseeing(exposure, fold, fold.opener), None, {}),
+                partial(foreseeing(in_return, fold, fold.opener), None, {}),
+            )
+            self._check_running()
+            self._journal.save_opening(id, Sent(opening, encode(instructions)))
         conversation = self._deliveries.expect(id, first)
         try:
             await self._router.post(opening, draft.parent)
         except Refused as error:
             self._deliveries.fail(id, error)
+            if not self._journal.knows(id):
+                firewall.abandon(id)
             raise
         except BaseException:  # the relay may have the opening all the same
             self._deliveries.disown(conversation)
             raise
         return conversation
+
+
+def shows_facts(harness: Harness) -> bool:
+    """Whether a harness has private facts, and takes its agent to forget them between conversations."""
+    return bool(harness._policy.facts) and not harness._surroundings().agent_remembers
 
 
 def unfinished(harness: Harness) -> int:

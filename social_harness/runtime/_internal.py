@@ -1,6 +1,7 @@
 """What the other packages may use of `runtime`, beside its public names. It is no promise to users."""
 
-from social_harness.runtime._harness import unfinished
-from social_harness.runtime._opening import is_us
+from social_harness.runtime._harness import shows_facts, unfinished
+from social_harness.runtime._opening import for_a_model, is_us
+from social_harness.runtime._surroundings import vocabulary
 
-__all__ = ["is_us", "unfinished"]
+__all__ = ["for_a_model", "is_us", "shows_facts", "unfinished", "vocabulary"]

@@ -1,12 +1,15 @@
 """Turns what a caller asks for into the terms of a conversation, or says what is wrong with it."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+import msgspec
+
 from social_harness._conversation import Asker, Terms
 from social_harness._errors import InputError, Invalid, suggest
+from social_harness.firewall._internal import Mandate
 from social_harness.identity import Card, Contacts, Identity, Signed
 from social_harness.messaging._internal import MEMBERS_MAX
 from social_harness.norms import Norm
@@ -20,10 +23,11 @@ Roles = Mapping[str, Who | Iterable[Who]]
 
 
 class Origin(NamedTuple):
-    """The turn from within which a conversation is opened, and whom the agent had heard from there."""
+    """The turn within which a conversation is opened, whom the agent had heard from, and what binds it."""
 
     parent: str = ""
     askers: tuple[Asker, ...] = ()
+    mandate: Mandate = Mandate()
 
     @contextmanager
     def current(self) -> Iterator[None]:
@@ -36,6 +40,25 @@ class Origin(NamedTuple):
 
 
 _origin: ContextVar[Origin | None] = ContextVar("origin", default=None)
+
+
+def for_a_model() -> AbstractContextManager[None]:
+    """What is opened in this block is a model's wish, though it is made outside any turn."""
+    return Origin(mandate=Mandate(by_agent=True, facts=())).current()
+
+
+def has_seen_facts() -> bool:
+    """Whether we are within a turn that was shown a private fact."""
+    origin = _origin.get()
+    return bool(origin and origin.mandate.facts)
+
+
+class Instructions(msgspec.Struct, frozen=True, array_like=True):
+    """What the journal keeps beside an opening of ours. The first release wrote only the first two."""
+
+    brief: str = ""
+    parent: str = ""
+    mandate: Mandate = Mandate()
 
 
 class Draft:
@@ -82,7 +105,7 @@ class Draft:
             for principal, card in self.cards.items():
                 cause = cause.replace(principal, contacts.label(card) if card is not me else me.name)
             raise InputError(cause) from None
-        self.parent, asked_by = _origin.get() or Origin()
+        self.parent, asked_by, self.mandate = _origin.get() or Origin()
         self.terms = Terms(
             FOLD_VERSION, norm.text, self.fold.roles, self.fold.params, asked_by, tuple(attestations)
         )

@@ -5,11 +5,12 @@ evaluate. So we first find out only who that is. Anything that could take more t
 then runs in a thread of that peer's share.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar, TypeVarTuple
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 from social_harness._conversation import MayKeep, Replica, Unsealed, VerifiedLog, unseal_opening
 from social_harness._errors import Invalid
+from social_harness._exposure import Exposure
 from social_harness._json import decode
 from social_harness._threads import current_share
 from social_harness.identity import Card
@@ -79,6 +80,14 @@ async def read_log(
 def inline_bytes_max(fold: Fold) -> int:
     """How many bytes of a conversation's entries can be judged on the event loop. Perhaps not even 0."""
     return -1 if fold.operations > OPERATIONS_MAX else OPERATIONS_MAX // max(fold.schema_breadth, 1)
+
+
+def foreseeing(
+    function: Callable[..., Exposure], fold: Fold, me: str
+) -> Callable[[str | None, Mapping[str, Any]], Awaitable[Exposure]]:
+    """`exposure` or `in_return` for one member's moves in one turn, kept off the loop if it is costly."""
+    costly = fold.operations > OPERATIONS_MAX // 10  # a guess takes some ten times the work of a value
+    return lambda act, fields: compute(costly, function, fold, me, act, fields)
 
 
 async def compute(costly: bool, function: Callable[[*Args], T], *args: *Args) -> T:

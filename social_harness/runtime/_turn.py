@@ -1,6 +1,6 @@
 """What an agent is given, and what it gives back."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -78,6 +78,8 @@ class Turn:
     """Our principal's private instruction."""
     asked_by: Sequence[str] = ()
     """On whose request the opener started this conversation, the first instigator first."""
+    facts: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """Each of the policy's facts that everybody here may learn, and the stand-in text of any other."""
     refused: str | None = None
     """Why our previous try at this turn was refused."""
     memory: ClaimMemory | None = field(default=None, repr=False)
@@ -90,6 +92,8 @@ class Turn:
     """Like `Harness.start`, and otherwise like `open`."""
     settled: Callable[[], Awaitable[str | None]] = field(default=_detached, repr=False)
     """For a task other than the agent's: waits until this call's move is judged, and gives any refusal."""
+    _own_words: Container[str] | None = field(default=None, repr=False, compare=False)
+    """The names that no peer chose, which `prompt` need not quote. In a turn made by hand, all are."""
 
     @cached_property
     def prompt(self) -> str:

@@ -9,29 +9,31 @@ import pytest
 from social_harness import Identity, InputError, Policy, Refused
 from social_harness._clock import now
 from social_harness._moves import Choice, Field, FreeText, Menu, Option
+from social_harness._text import say
 from social_harness._times import stamp
-from social_harness.firewall import WITHHELD, Effect, Screening
+from social_harness.firewall import WITHHELD, Screening
 from social_harness.firewall._admission import NORMS_REMEMBERED
 from social_harness.firewall._gate import ANSWERS_MAX
 from social_harness.firewall._gatekeeper import Gatekeeper
-from social_harness.firewall._ledger import WEEKS_MAX
+from social_harness.firewall._guards._time._ledger import WEEKS_MAX
+from social_harness.firewall._internal import Place
 from social_harness.identity import Contacts
-from tests.firewall.town import ADA, BO, MONDAY, WEEK, booked, calendar, invitation
+from tests.firewall.town import ADA, BO, MONDAY, WEEK, book, booked, calendar, invitation, nothing, offer
 
 
 async def test_a_hold_lasts_until_its_conversation_is_closed(db):
     firewall = Gatekeeper(BO, None, Contacts([ADA]), [calendar()], db=db)
     first, second = [await firewall.admit(invitation(seconds_max=bound)) for bound in (600, 6000)]
-    first.commit("offer", {"slot": WEEK[0]}, "slot")
+    await offer(first, WEEK[0])
     with pytest.raises(Refused, match="is held"):
-        second.commit("offer", {"slot": WEEK[0]}, "slot")
+        await offer(second, WEEK[0])
     with pytest.raises(Refused, match="is held"):
-        await second.apply(Effect("book", {"slot": WEEK[0]}, "key"), consented=True)
+        await book(second, {"slot": WEEK[0]})
     await anyio.sleep(86_400)
     with pytest.raises(Refused, match="is held"):
-        second.commit("offer", {"slot": WEEK[0]}, "slot")
+        await offer(second, WEEK[0])
     first.close(ended=False)
-    second.commit("offer", {"slot": WEEK[0]}, "slot")
+    await offer(second, WEEK[0])
     assert firewall.verdicts()[-1].decision == "allowed"
 
 
@@ -39,31 +41,32 @@ async def test_a_hold_lasts_until_its_conversation_is_closed(db):
 async def test_after_a_restart_a_hold_lapses_only_if_its_conversation_does_not_go_on(db, resumed):
     first = invitation()
     gate = await Gatekeeper(BO, None, Contacts([ADA]), [calendar()], db=db).admit(first)
-    gate.commit("offer", {"slot": WEEK[0]}, "slot")
+    await offer(gate, WEEK[0])
     await anyio.sleep(86_400)
     restarted = Gatekeeper(BO, None, Contacts([ADA]), [calendar()], db=db)
     restarted.resume([first.conversation] if resumed else [])
     second = await restarted.admit(invitation())
     with pytest.raises(Refused, match="is held") if resumed else nullcontext():
-        second.commit("offer", {"slot": WEEK[0]}, "slot")
+        await offer(second, WEEK[0])
 
 
 async def test_what_we_promise_in_a_backdated_opening_of_ours_is_held(db):
     firewall = Gatekeeper(BO, None, Contacts([ADA]), [calendar()], db=db)
     backdated, other = await firewall.admit(invitation(BO, opened=0)), await firewall.admit(invitation())
-    backdated.commit("offer", {"slot": WEEK[0]}, "slot")
+    await offer(backdated, WEEK[0])
     await anyio.sleep(59)
-    with pytest.raises(Refused, match="is held"):
-        other.commit("offer", {"slot": WEEK[0]}, "slot")
+    with pytest.raises(Refused, match="is not free"):  # its agent must not learn that it is an opening
+        await offer(other, WEEK[0])
+    assert "is held" in firewall.verdicts()[-1].reason
 
 
 @pytest.mark.parametrize("args", [{"slot": WEEK[1]}, {"slot": WEEK[0], "minutes": 240}])
 async def test_consent_covers_only_the_time_that_was_offered(db, args):
     firewall = Gatekeeper(BO, None, Contacts([ADA]), [mine := calendar()], db=db)
     gate = await firewall.admit(invitation())
-    gate.commit("offer", {"slot": WEEK[0]}, "slot")
+    await offer(gate, WEEK[0])
     with pytest.raises(Refused, match="other time than we offered"):
-        await gate.apply(Effect("book", args, "key"), consented=True)
+        await book(gate, args)
     assert not booked(mine)
 
 
@@ -93,8 +96,8 @@ async def test_a_peer_cannot_wear_the_principal_down(db):
     gate = await Gatekeeper(BO, None, Contacts([ADA]), approver=approver, db=db).admit(invitation())
     for _ in range(25):
         with pytest.raises(Refused):
-            await gate.approve("subject", "Say \x1b[2Jyes?")
-    assert asked == ["Say \\x1b[2Jyes?"] * 20
+            await gate.approve("subject", say("Say {}?", "\x1b[2Jyes"))
+    assert asked == ['Say "\\u001b[2Jyes"?'] * 20
 
 
 @pytest.mark.parametrize(
@@ -113,19 +116,19 @@ async def test_a_doubtful_opening_is_refused(db, changes, reason):
 
 async def test_only_the_principal_may_open_an_unknown_norm_that_has_effects(db):
     firewall = Gatekeeper(BO, db=db)
-    firewall.propose(invitation(BO, bundled=False))
+    await firewall.propose(invitation(BO, bundled=False), nothing, nothing)
     with pytest.raises(Refused, match="an agent cannot open"):
-        firewall.propose(invitation(BO, bundled=False, parent="another"))
+        await firewall.propose(invitation(BO, bundled=False, parent="another"), nothing, nothing)
 
 
 async def test_an_agent_may_open_only_so_many_conversations_in_an_hour(db):
     firewall = Gatekeeper(BO, Policy.of(admission={"per_peer_hourly": 1}), Contacts([ADA]), db=db)
-    firewall.propose(invitation(BO, parent="another", asked_by=[ADA]))
+    await firewall.propose(invitation(BO, parent="another", asked_by=[ADA]), nothing, nothing)
     with pytest.raises(Refused, match="the agent has opened more than"):
-        firewall.propose(invitation(BO, parent="another", asked_by=[ADA]))
-    firewall.propose(invitation(BO))
+        await firewall.propose(invitation(BO, parent="another", asked_by=[ADA]), nothing, nothing)
+    await firewall.propose(invitation(BO), nothing, nothing)
     await anyio.sleep(3601)
-    firewall.propose(invitation(BO, parent="another", asked_by=[ADA]))
+    await firewall.propose(invitation(BO, parent="another", asked_by=[ADA]), nothing, nothing)
 
 
 async def test_a_bound_passes_a_parameter_that_is_within_it_or_absent(db):
@@ -176,7 +179,13 @@ async def test_each_text_is_screened_once_and_none_is_shown_when_screenings_run_
 
     firewall = Gatekeeper(BO, Policy.of(inbound={"screenings": 2}), Contacts([ADA]), screen=screen, db=db)
     gate = await firewall.admit(invitation())
-    assert [await gate.read(ADA.principal, text) for text in "aabca"] == ["a", "a", "b", WITHHELD, "a"]
+    assert [await gate.inbound.read(ADA.principal, text, None) for text in "aabca"] == [
+        "a",
+        "a",
+        "b",
+        WITHHELD,
+        "a",
+    ]
     assert screened == ["a", "b"]
     assert "`inbound.screenings`" in firewall.verdicts()[-1].reason
 
@@ -186,16 +195,16 @@ async def test_blocking_someone_withholds_their_text_in_a_conversation_under_way
     gate = await firewall.admit(invitation())
     with pytest.raises(InputError, match="did you mean 'blocked'"):
         firewall.revise(ADA, "blokced")
-    assert await gate.read(ADA.principal, "Hello") == "Hello"
+    assert await gate.inbound.read(ADA.principal, "Hello", None) == "Hello"
     firewall.revise(ADA, "blocked")
-    assert await gate.read(ADA.principal, "Hello again") == WITHHELD
+    assert await gate.inbound.read(ADA.principal, "Hello again", None) == WITHHELD
 
 
 async def test_one_answer_names_times_in_only_so_many_weeks(db):
     gate = await Gatekeeper(BO, None, Contacts([ADA]), [calendar()], db=db).admit(invitation())
     mondays = [stamp(MONDAY + timedelta(weeks=week, hours=9)) for week in range(WEEKS_MAX + 1)]
     with pytest.raises(Refused, match=f"{mondays[-1]} would pass `disclosure.share`"):
-        gate.commit("offer", {"free": mondays}, None)
+        await offer(gate, mondays, holds=None)
 
 
 async def test_a_turn_overtakes_an_earlier_conversation_that_does_not_end(db):
@@ -222,9 +231,11 @@ async def test_a_policy_of_no_text_empties_an_optional_note_and_refuses_a_requir
     def menu(required):
         return Menu.of([Option("say", {"note": Field("text", FreeText(100), required)})])
 
-    assert gate.clear("say", {"note": "Hi"}, menu(required=False)) == {"note": ""}
+    assert await gate.clear(menu(required=False), "say", {"note": "Hi"}, Place("talk", 1), now()) == {
+        "note": ""
+    }
     with pytest.raises(Refused, match="`note` is free text"):
-        gate.clear("say", {"note": "Hi"}, menu(required=True))
+        await gate.clear(menu(required=True), "say", {"note": "Hi"}, Place("talk", 1), now())
 
 
 def test_a_secret_of_one_letter_stops_no_text(db):

@@ -6,8 +6,9 @@ from jsonschema import Draft202012Validator
 from social_harness import Refused
 from social_harness._moves import Choice, Field, Menu, Opaque, Option, OrNull, PerKey, Subset
 from social_harness.firewall._gatekeeper import Gatekeeper
+from social_harness.firewall._internal import Place
 from social_harness.identity import Contacts
-from tests.firewall.town import ADA, BO, WEEK, calendar, invitation
+from tests.firewall.town import ADA, BO, WEEK, calendar, invitation, nothing
 
 BUSY, FREE, SPARE = WEEK[:3]
 
@@ -55,7 +56,7 @@ async def admitted(db):
     ],
 )
 async def test_only_busy_times_go_and_an_act_with_nothing_left_goes_too(db, shape, kept, lost):
-    narrow = (await admitted(db)).narrow(whole := turn(shape))
+    narrow = await (await admitted(db)).narrow(whole := turn(shape), "poll", nothing)
     for value in kept + lost:
         move = {"act": "offer", "when": value}
         assert Draft202012Validator(whole.to_json_schema()).is_valid(move)
@@ -65,6 +66,6 @@ async def test_only_busy_times_go_and_an_act_with_nothing_left_goes_too(db, shap
 
 async def test_an_act_that_was_narrowed_away_cannot_be_made(db):
     gate = await admitted(db)
-    narrow = gate.narrow(turn({"const": BUSY}))
+    narrow = await gate.narrow(turn({"const": BUSY}), "poll", nothing)
     with pytest.raises(Refused, match="offer is not open to us"):
-        gate.clear("offer", {"when": FREE}, narrow)
+        await gate.clear(narrow, "offer", {"when": FREE}, Place("poll", 1), 0)

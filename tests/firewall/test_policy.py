@@ -28,7 +28,7 @@ def test_a_file_changes_only_what_it_names(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("version = 2", "version 2 is unknown"),
+        ("version = 3", "version 3 is unknown"),
         ("approvals.effects = 'book, pay'", "'book, pay' is not a name"),
         ("[budget]", "did you mean 'budgets'"),
         ("holds.total = 'soon'", "`total`: 'soon' is not a duration"),
@@ -77,8 +77,8 @@ async def test_records_of_a_later_version_are_refused(tmp_path):
     async with town.harness("Ada", journal=path):
         pass
     with closing(sqlite3.connect(path, isolation_level=None)) as db:
-        db.execute("UPDATE firewall_version SET version = 2")
-    with pytest.raises(InputError, match="version 2"):
+        db.execute("UPDATE firewall_version SET version = 3")
+    with pytest.raises(InputError, match="version 3"):
         async with town.harness("Ada", journal=path):
             pass
 

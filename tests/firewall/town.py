@@ -6,8 +6,10 @@ from itertools import count
 
 from social_harness import Harness, Identity, Move, Relay
 from social_harness._clock import now
+from social_harness._moves import Option
 from social_harness._times import stamp
-from social_harness.firewall._invitation import Invitation
+from social_harness.firewall import Effect
+from social_harness.firewall._internal import EffectPlace, Invitation, Place
 from social_harness.identity import Principal
 from social_harness.scheduling import Calendar, CalendarAgent, Event
 
@@ -80,6 +82,21 @@ async def meet(harness, invitees, slots, *, attestations=(), **params):
 
 def reasons(harness, gate, decision="refused"):
     return [v.reason for v in harness.firewall.verdicts() if (v.gate, v.decision) == (gate, decision)]
+
+
+async def nothing(*move):
+    """The exposure of every move, in a test that has no norm."""
+    return []
+
+
+async def offer(gate, slots, holds="slot"):
+    """Put a move that names these slots through a gate."""
+    proposal = await gate.propose(Option("offer", holds=holds), {"slot": slots}, Place("poll", 1), nothing)
+    gate.commit(proposal, approved=False)
+
+
+async def book(gate, args):
+    await gate.effects.apply(Effect("book", args, "key"), EffectPlace("booked", 0, Place("poll", 1)))
 
 
 def invitation(opener=ADA, **changes):

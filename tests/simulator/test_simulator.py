@@ -7,8 +7,9 @@ import pytest
 from social_harness._clock import now
 from social_harness.firewall import Effect
 from social_harness.firewall._gate import Gate
-from social_harness.firewall._holds import Holds
-from social_harness.runtime import _driver, _member
+from social_harness.firewall._guards._time._holds import Holds
+from social_harness.firewall._underway import Underway
+from social_harness.runtime import _agent_view, _driver, _member
 from social_harness.runtime._journal import Journal
 from social_harness.runtime._member import Member, State
 from social_harness.runtime._outbox import Outbox
@@ -70,7 +71,7 @@ def skip_the_journal_write(plant):
 
 def make_a_new_key_for_each_try(plant):
     numbers = count()
-    plant.setattr(_driver, "Effect", lambda *fields: replace(Effect(*fields), key=str(next(numbers))))
+    plant.setattr(_agent_view, "Effect", lambda *fields: replace(Effect(*fields), key=str(next(numbers))))
 
 
 def wait_for_no_endorsement(plant):
@@ -82,7 +83,7 @@ def send_no_timeout(plant):
 
 
 def hold_nothing(plant):
-    plant.setattr(Gate, "commit", lambda gate, *move: None)
+    plant.setattr(Gate, "commit", lambda gate, move, approved: None)
     plant.setattr(Gate, "wait", lambda gate, *turn: anyio.sleep(0))
 
 
@@ -92,13 +93,7 @@ def resume_nothing(plant):
 
 def let_holds_lapse_during_a_sleep(plant):
     """Holds and places in the queue go by the clock, settled or not."""
-    select = Holds._select
-
-    def select_unlapsed(holds, *condition):
-        holds._unsettled.clear()
-        return select(holds, *condition)
-
-    plant.setattr(Holds, "_select", select_unlapsed)
+    plant.setattr(Underway, "stands", lambda underway, conversation, lapses: lapses > now())
     plant.setattr(Holds, "reconnected", lambda holds: None)
 
 

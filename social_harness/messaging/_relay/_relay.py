@@ -26,6 +26,9 @@ class Relay:
     conversation is deleted once it has been idle for that long.
     """
 
+    pinned = True
+    """A harness that is given this object has no other relay's word to take for its key."""
+
     def __init__(
         self,
         store: FilePath | None = None,

@@ -1,0 +1,183 @@
+"""Limits on what effects come to: for each one, in total over a period, by counterparty and by count.
+
+A move is measured by its exposure, together with what has been spent and what every other open conversation
+has reserved. So the effect itself always fits, and is not refused after the other side has done its part.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
+from functools import cache, partial
+from itertools import groupby
+
+from social_harness._exposure import Between, Bound, Exactly, Exposure, Prospect
+from social_harness._times import seconds
+from social_harness.firewall._accounts import Charge, Reservation, most
+from social_harness.firewall._context import Context
+from social_harness.firewall._guards._guard import Guard, Objection, Proposal
+from social_harness.firewall._policy import Limit, lists
+from social_harness.firewall._protocols import Effect
+
+POLICY = ""  # the scope of the policy's own limits; that of any other is a conversation
+UNLIMITED = Decimal("Infinity")
+
+Counts = Callable[[Reservation], bool]
+
+
+class LimitGuard(Guard):
+    """Guards the policy's limits, and those that were set for this conversation or one that it came from."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._accounts = context.state.accounts
+        self._limits = {POLICY: context.state.limits, **context.invitation.mandate.limits}
+
+    def objection(self, step: str) -> Objection | None:
+        if not any(map(self._minds, self._context.invitation.effects)):
+            return None
+        here = self._context.id, step  # a new move there takes the place of the last
+        return self._test(lambda each: (each.conversation, each.step) != here, merging=self._context.id)
+
+    def check(self, proposal: Proposal) -> None:
+        objection = self.objection(proposal.place.step)
+        if objection and (why := objection(proposal.exposure or ())):
+            raise self._context.refuse("limits", f"{proposal.option.act}: {why}")
+
+    def permits(self, prospect: Prospect) -> bool:
+        """A limit that an agent set, or that belongs to another conversation, only ever tightens."""
+        context = self._context
+        scopes = [POLICY] if context.by_agent else [POLICY, context.id]
+        return any(self._about(prospect.do, scope) for scope in scopes)
+
+    def reserve(self, proposal: Proposal) -> None:
+        context = self._context
+        charges = [self._charge(each) for each in proposal.exposure or () if self._minds(each.do)]
+        self._accounts.reserve(context.id, proposal.place.step, charges, context.expires)
+
+    def authorise(self, effect: Effect, prospect: Prospect, reserved: bool) -> None:
+        """What was reserved need not make room for others' reservations: those made room for it."""
+        context = self._context
+        if self._minds(effect.do):
+            self._refuse(effect, prospect, lambda each: not reserved and each.conversation != context.id)
+
+    def authorise_tool(self, effect: Effect, prospect: Prospect) -> None:
+        """A tool must leave room even for what its own conversation has promised."""
+        self._refuse(effect, prospect, lambda each: True)
+
+    def spend(self, effect: Effect, prospect: Prospect) -> None:
+        if self._minds(effect.do):
+            self._accounts.spend(effect.key, self._charge(prospect))
+
+    def _refuse(self, effect: Effect, prospect: Prospect, counts: Counts) -> None:
+        if why := self._test(counts, retrying=effect.key)([prospect]):
+            raise self._context.refuse("limits", why)
+
+    def _about(self, do: str, scope: str) -> list[Limit]:
+        return [limit for limit in self._limits.get(scope, ()) if lists([limit.do], do)]
+
+    def _minds(self, do: str) -> bool:
+        return any(self._about(do, scope) for scope in self._limits)
+
+    def _charge(self, prospect: Prospect) -> Charge:
+        amounts: dict[str, Decimal] = {}
+        for name, bound in prospect.args.items():
+            # Letter case does not matter in a policy, so of two such arguments the worse counts.
+            amounts[name.casefold()] = max(_highest(bound), amounts.get(name.casefold(), Decimal(0)))
+        numbers = {name: amount for name, amount in amounts.items() if amount != UNLIMITED}
+        scopes = tuple(self._context.invitation.mandate.limits)
+        return Charge(_account(prospect.do), numbers, prospect.named, scopes, prospect.end, prospect.index)
+
+    def _test(self, counts: Counts, merging: str = "", retrying: str = "") -> Objection:
+        """A test against what is spent, and against the reservations that `counts` picks.
+
+        The exposure belongs to the conversation `merging`, and so adds to its reservations only where it
+        comes to more.
+        """
+        clock = self._context.state.clock
+
+        @cache
+        def taken(scope: str, limit: Limit, measure: "Measure") -> tuple[Decimal, list[Charge]]:
+            """What others have taken of a limit, and the charges that this conversation has already."""
+            weigh = partial(_weigh, scope, limit, measure)
+            since = -math.inf if limit.per is None else clock() - seconds(limit.per)
+            used = sum(map(weigh, self._accounts.spent(_account(limit.do), since, retrying)), Decimal(0))
+            reservations = sorted(filter(counts, self._accounts.reserved(_account(limit.do))), key=_owner)
+            charges = {id: [each.charge for each in group] for id, group in groupby(reservations, _owner)}
+            ours = charges.pop(merging, [])
+            return used + sum(most(each, weigh) for each in charges.values()), ours
+
+        def objections(scope: str, do: str, charges: Sequence[Charge]) -> Iterator[str]:
+            limits = self._about(do, scope)
+            whose = "the policy" if scope == POLICY else "this conversation"
+            if listed := [limit.to for limit in limits if limit.to is not None]:
+                for party in {party for each in charges for party in each.parties}.difference(*listed):
+                    yield f"{whose} does not allow {do} towards {self._context.mention(party)}"
+            for limit in limits:
+                for charge in charges:
+                    if limit.each is not None and _weigh(scope, limit, _amount, charge) > _exact(limit.each):
+                        yield f"{_describe(do, limit, charge)}, and {whose} allows at most {limit.each}"
+                for key, bound, measure in (("total", limit.total, _amount), ("times", limit.times, _once)):
+                    weigh = partial(_weigh, scope, limit, measure)
+                    if bound is not None and any(map(weigh, charges)):
+                        used, ours = taken(scope, limit, measure)
+                        if used + most([*ours, *charges], weigh) > _exact(bound):
+                            yield f"{do} would pass the limit `{key} = {bound}` of {whose}"
+
+        def test(exposure: Exposure) -> str | None:
+            for do in dict.fromkeys(each.do.casefold() for each in exposure):
+                charges = [self._charge(each) for each in exposure if each.do.casefold() == do]
+                for scope in self._limits:
+                    if why := next(objections(scope, do, charges), None):
+                        return why
+            return None
+
+        return test
+
+
+Measure = Callable[[Limit, Charge], Decimal]
+
+
+def _amount(limit: Limit, charge: Charge) -> Decimal:
+    """An effect that has no such number cannot be shown to keep the limit."""
+    return charge.amounts.get(limit.arg.casefold(), UNLIMITED)
+
+
+def _once(limit: Limit, charge: Charge) -> Decimal:
+    return Decimal(1)
+
+
+def _weigh(scope: str, limit: Limit, measure: Measure, charge: Charge) -> Decimal:
+    """What a charge takes of a limit: nothing, if the limit is for other parties or another conversation."""
+    applies = (limit.to is None or not set(limit.to).isdisjoint(charge.parties)) and scope in (
+        POLICY,
+        *charge.scopes,
+    )
+    return measure(limit, charge) if applies else Decimal(0)
+
+
+def _describe(do: str, limit: Limit, charge: Charge) -> str:
+    if (amount := _amount(limit, charge)) == UNLIMITED:
+        return f"{do} has no `{limit.arg}` that is known to be a bounded number, of 0 or more"
+    return f"the `{limit.arg}` of {do} could be {amount}"
+
+
+def _highest(bound: Bound) -> Decimal:
+    """The most that an argument can be. A negative amount is as bad as any, since it would make room."""
+    number = bound.value if isinstance(bound, Exactly) else bound.high if isinstance(bound, Between) else None
+    if isinstance(number, bool) or not isinstance(number, int | float | Decimal):
+        return UNLIMITED
+    exact = _exact(number)
+    return exact if exact.is_finite() and exact >= 0 else UNLIMITED
+
+
+def _exact(number: float | Decimal) -> Decimal:
+    """A float as it is written, so that three payments of 0.1 come to 0.3."""
+    return Decimal(repr(float(number))) if isinstance(number, float) else Decimal(number)
+
+
+def _account(do: str) -> str:
+    return f"effect {do.casefold()}"
+
+
+def _owner(reservation: Reservation) -> str:
+    return reservation.conversation

@@ -1,0 +1,1 @@
+"""The guard for time: calendars, rooms, and whatever else a `Resource` keeps."""

@@ -1,0 +1,156 @@
+"""Puts a move, an opening or an effect to the principal: what, with whom, at most how much, and who asked."""
+
+from collections.abc import Mapping
+from itertools import groupby
+from typing import Any
+
+from social_harness._exposure import Among, Between, Bound, Exactly, Exposure, Prospect
+from social_harness._text import Prose, listing, say
+from social_harness.firewall._context import Context
+from social_harness.firewall._guards._guard import OPENING, Proposal
+from social_harness.firewall._inbound import WITHHELD
+
+PARAMETER_CHARS_MAX = 200  # so that an opener cannot bury the question
+ARGUMENT_CHARS_MAX = 2000
+OPTIONS_MAX = 24
+
+
+def about_proposal(context: Context, proposal: Proposal, returns: Exposure) -> Prose:
+    """`returns` is what the others may have to do for us, such as pay for what we deliver."""
+    words = _Words(context)
+    effects = [each for each in proposal.exposure or () if each.consented]
+    if proposal.place.step == OPENING:
+        opening = say("Open a {} with {}", words.norm, listing(map(context.mention, context.others)))
+        sentences = [say("{}{}?", opening, words.who_asked)]
+    else:
+        said = words.fields({name: value for name, value in proposal.fields.items() if value != ""}, None)
+        answer = say("{} ({})" if said else "{}{}", context.word(proposal.option.act), said)
+        sentences = [say("Answer {} in {}?", answer, words.conversation)]
+    if effects:
+        sentences.append(say("That commits you to {}.", words.alternatives(effects)))
+    if returns := [each for each in returns if each.do not in context.state.timed_effects]:
+        sentences.append(say("In return, {}.", words.alternatives(returns)))
+    if terms := _terms(context, proposal, [*effects, *returns] if effects else []):
+        sentences.append(say("The terms are {}.", words.fields(terms, PARAMETER_CHARS_MAX)))
+    return listing(sentences, " ")
+
+
+def about_effect(context: Context, prospect: Prospect, doubt: str) -> Prose:
+    words = _Words(context)
+    return say("Carry out {} for {}? ({})", words.effect(prospect), words.conversation, Prose(doubt))
+
+
+def about_admission(context: Context, doubts: list[Prose]) -> Prose:
+    words = _Words(context)
+    question = say(
+        "Take part as {} in a {} opened by {}{}, though {}?",
+        context.word(context.invitation.role),
+        words.norm,
+        context.mention(context.invitation.opener.principal),
+        words.who_asked,
+        listing(doubts, " and "),
+    )
+    terms = words.fields(context.params, PARAMETER_CHARS_MAX)
+    return say("{} The terms are {}.", question, terms) if terms else question
+
+
+def _terms(context: Context, proposal: Proposal, effects: Exposure) -> dict[str, Any]:
+    """The parameters that tell the principal something more.
+
+    Beside the effects that is only text, since a list price would be taken for the price.
+    """
+    said = [bound.listed() for effect in effects for bound in effect.args.values()]
+    if proposal.place.step != OPENING:
+        said += [value if isinstance(value, list) else [value] for value in proposal.fields.values()]
+    repeated = {each for values in said for each in values if isinstance(each, str)}
+
+    def tells(value: Any) -> bool:
+        items = value if isinstance(value, list) else [value]
+        new = not any(isinstance(each, str) and each in repeated for each in items)
+        return new and (not effects or isinstance(value, str))
+
+    return {name: value for name, value in context.params.items() if tells(value)}
+
+
+class _Words:
+    """The parts of a question about one conversation."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.norm = context.word(context.invitation.norm)
+        askers = dict.fromkeys(card.principal for card in context.invitation.asked_by)
+        if askers:
+            self.who_asked = say(" at the request of {}", listing(map(context.mention, askers)))
+        else:
+            self.who_asked = Prose(" at your agent's request" if context.by_agent else "")
+        opener = self.value(context.invitation.opener.principal)
+        self.conversation = say("the {} that {} opened{}", self.norm, opener, self.who_asked)
+
+    def alternatives(self, prospects: Exposure) -> Prose:
+        """Those of one end come about together."""
+        ends = (
+            listing(map(self.effect, group), " and ")
+            for _, group in groupby(prospects, lambda each: each.end)
+        )
+        return listing(map(Prose, dict.fromkeys(map(str, ends))), ", or to ")
+
+    def effect(self, prospect: Prospect) -> Prose:
+        word = self._context.word
+        ours = not prospect.owners
+        args = [say("{}: {}", word(name), self.bound(each, ours)) for name, each in prospect.args.items()]
+        effect = say("{} ({})" if args else "{}{}", word(prospect.do), listing(args))
+        return effect if ours else say("{} may be asked to {}", self.options(prospect.owners, " or "), effect)
+
+    def bound(self, bound: Bound, ours: bool) -> Prose:
+        """Of a number, the side that is worse for us."""
+        match bound:
+            case Exactly(value):
+                return self.value(value, ARGUMENT_CHARS_MAX)
+            case Between(high=int(high)) if ours:
+                return say("at most {}", high)
+            case Between(low=int(low)) if not ours:
+                return say("at least {}", low)
+            case Between():
+                return Prose("any amount")
+            case Among(values, several):
+                return say(
+                    "any of {}" if several else "{}", self.options(values, ", " if several else " or ")
+                )
+        return Prose("anything")
+
+    def options(self, values: tuple[Any, ...], separator: str) -> Prose:
+        if len(values) > OPTIONS_MAX:
+            return say("{} options from {} to {}", len(values), self.value(values[0]), self.value(values[-1]))
+        return listing(map(self.value, values), separator) if values else Prose("none")
+
+    def fields(self, fields: Mapping[str, Any], chars_max: int | None) -> Prose:
+        word = self._context.word
+        return listing(
+            say("{}: {}", word(name), self.value(each, chars_max)) for name, each in fields.items()
+        )
+
+    def value(self, value: Any, chars_max: int | None = None) -> Prose:
+        """Members go by our names for them. What is too long is cut, and the question says so."""
+        context = self._context
+        if isinstance(value, str):
+            if value == context.state.card.principal:
+                return Prose("you")
+            if value in context.audience:
+                return context.mention(value)
+            if value in context.withheld:
+                return Prose(WITHHELD)
+            if chars_max and len(value) > chars_max:
+                return say("{} and {} more characters", value[:chars_max], len(value) - chars_max)
+        elif isinstance(value, list | dict):
+            items = list(value.items() if isinstance(value, dict) else value)
+            shown: list[Prose] = []
+            room = chars_max or float("inf")
+            for item in items:
+                if room <= 0:
+                    shown.append(say("and {} more", len(items) - len(shown)))
+                    break
+                parts = item if isinstance(value, dict) else [item]
+                shown.append(listing((self.value(part, chars_max) for part in parts), ": "))
+                room -= len(str(shown[-1]))
+            return say("[{}]", listing(shown))
+        return say("{}", value)

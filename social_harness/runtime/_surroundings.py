@@ -1,0 +1,64 @@
+"""Tells the firewall what a harness has beside its policy, so that it can report what cannot work."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any
+
+from social_harness._errors import InputError
+from social_harness._settings import convert_settings
+from social_harness.firewall import Policy
+from social_harness.firewall._internal import Limit, Surroundings, Vocabulary, check_limits
+from social_harness.messaging import Transport
+from social_harness.norms import Norm
+from social_harness.runtime._arguments import require
+
+Limits = Iterable[Mapping[str, Any]]
+"""Each is written like one `[[limits]]` table of a policy."""
+
+log = logging.getLogger("social_harness")
+
+
+@cache
+def vocabulary() -> Vocabulary:
+    norms = [Norm.load(name) for name in Norm.names()]
+    return Vocabulary(
+        acts={norm.name: {act for step in norm.steps.values() for act in step.acts} for norm in norms},
+        roles={norm.name: set(norm.roles) for norm in norms},
+        params={name for norm in norms for name in norm.params},
+        args=_numbers(norms),
+    )
+
+
+def read_limits(limits: Limits, norm: Norm, around: Surroundings) -> tuple[Limit, ...]:
+    """The limits that a caller gives for one conversation. Raises `InputError` if one would bound nothing."""
+    require(
+        isinstance(limits, Iterable) and not isinstance(limits, str), "limits", limits, "a list of limits"
+    )
+    if not (given := [limits] if isinstance(limits, Mapping) else list(limits)):
+        return ()
+    read = convert_settings({"version": 2, "limits": given}, Policy, "limits").limits
+    check_limits(read, _numbers([norm]), around)
+    return read
+
+
+def is_pinned(transport: Transport, policy: Policy) -> bool:
+    """Whether we know the relay by more than its own word. A transport of the user's own has to say so."""
+    if (pinned := getattr(transport, "pinned", None)) is not None:
+        return bool(pinned)
+    if not (policy.admission.relays or policy.unsafe_allow_all):
+        cause = f"{type(transport).__name__} does not say whether its relay's key is pinned"
+        hint = "give it an attribute `pinned`, or list the relay in `admission.relays`"
+        if policy.version > 1:
+            raise InputError(cause, place="relay", hint=hint)
+        log.warning("%s, so any relay that it reaches is accepted; %s", cause, hint)
+    return True
+
+
+def _numbers(norms: Iterable[Norm]) -> dict[str, set[str]]:
+    """For each effect of these norms, the arguments that are numbers."""
+    numbers: defaultdict[str, set[str]] = defaultdict(set)
+    for effect in (effect for norm in norms for effects in norm.ends.values() for effect in effects):
+        numbers[effect.do] |= {name for name, arg in effect.args.items() if arg.type.kind == "int"}
+    return dict(numbers)
