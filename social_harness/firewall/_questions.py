@@ -57,7 +57,7 @@ def about_admission(context: Context, doubts: list[Prose]) -> Prose:
 def _terms(context: Context, proposal: Proposal, effects: Exposure) -> dict[str, Any]:
     """The parameters that tell the principal something more.
 
-    Beside the effects that is only text, since a list price would be taken for the price.
+    Beside the effects of a move that is only text, since a list price would be taken for the price.
     """
     said = [bound.listed() for effect in effects for bound in effect.args.values()]
     if proposal.place.step != OPENING:
@@ -67,7 +67,7 @@ def _terms(context: Context, proposal: Proposal, effects: Exposure) -> dict[str,
     def tells(value: Any) -> bool:
         items = value if isinstance(value, list) else [value]
         new = not any(isinstance(each, str) and each in repeated for each in items)
-        return new and (not effects or isinstance(value, str))
+        return new and (not effects or proposal.place.step == OPENING or isinstance(value, str))
 
     return {name: value for name, value in context.params.items() if tells(value)}
 
