@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -27,6 +27,7 @@ def load_settings(path: FilePath, kind: type[T], *, version: int = 1) -> T:
     document = parse_toml(text, path)
     if not text.strip():  # a failed save may have lost a block list
         logging.getLogger("social_harness").warning("%s is empty, so only the defaults apply", path)
+    _refuse_twins(document, _normalise, "", path)  # before `version` is taken out
     for key in [key for key in document if _normalise(key) == "version"]:
         found = document.pop(key)
         if str(found).strip() not in map(str, range(1, version + 1)):
@@ -39,7 +40,9 @@ def load_settings(path: FilePath, kind: type[T], *, version: int = 1) -> T:
 def convert_settings(document: Mapping[str, Any], kind: type[T], place: object = None) -> T:
     """Turn settings that a person wrote into the struct `kind`, or raise `InputError` about `place`.
 
-    Letter case, hyphens and stray spaces in keys and keywords do not matter. Unknown keys are errors.
+    Letter case, hyphens and stray spaces in keys and keywords do not matter. In a name that the writer
+    chose, only the spaces around it are dropped. Unknown keys are errors, and so are two keys that come to
+    the same: the later would win, and neither a reader nor a hash of the file takes their order into account.
     """
     try:
         return msgspec.convert(_tidy(document, inspect.type_info(kind), "", place), kind, strict=False)
@@ -50,6 +53,17 @@ def convert_settings(document: Mapping[str, Any], kind: type[T], place: object =
 def _normalise(word: str) -> str:
     """One spelling for all the ways to type a key or keyword, such as "Max-Open" and "max_open"."""
     return re.sub(r"[\s_-]+", "_", word.strip().lower())
+
+
+def _refuse_twins(keys: Iterable[object], spell: Callable[[str], str], path: str, place: object) -> None:
+    """Raises `InputError` unless all the keys are text, and still differ once `spell` has tidied them."""
+    seen: dict[str, str] = {}
+    for key in keys:
+        if not isinstance(key, str):
+            raise InputError(f"the key `{path}{key!r:.70}` is not text", place=place)
+        if (twin := seen.setdefault(spell(key), key)) != key:
+            hint = f"{twin!r:.70} and {key!r:.70} are the same key; remove one of them"
+            raise InputError(f"`{path}{key}` is set twice", place=place, hint=hint)
 
 
 def _tidy(value: Any, kind: inspect.Type, path: str, place: object) -> Any:
@@ -63,14 +77,14 @@ def _tidy(value: Any, kind: inspect.Type, path: str, place: object) -> Any:
         case inspect.StructType(), Mapping():
             fields = {_normalise(field.encode_name): field for field in kind.fields}
             tidy = {}
+            _refuse_twins(value, _normalise, path, place)
             for key, item in value.items():
                 if (field := fields.get(_normalise(key))) is None:
                     raise InputError(f"unknown key `{path}{key}`", place=place, hint=suggest(key, fields))
-                if field.encode_name in tidy:
-                    raise InputError(f"`{path}{key}` is set twice", place=place, hint="remove one of them")
                 tidy[field.encode_name] = _tidy(item, field.type, f"{path}{key}.", place)
             return tidy
         case inspect.DictType(), Mapping():
+            _refuse_twins(value, str.strip, path, place)
             return {
                 key.strip(): _tidy(item, kind.value_type, f"{path}{key}.", place)
                 for key, item in value.items()

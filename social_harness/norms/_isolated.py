@@ -20,7 +20,7 @@ from social_harness.norms._fold import FOLD_VERSION
 from social_harness.norms._norm import Norm
 from social_harness.norms._report import CUT_SHORT, Report, outline
 
-VERIFIER_VERSION = 1
+VERIFIER_VERSION = 2
 """Goes up whenever some norm would get another verdict, so that no cached one outlives it."""
 
 MEMORY_BYTES_MAX = 512 << 20

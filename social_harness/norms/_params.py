@@ -51,7 +51,8 @@ def opening_values(
         values[role] = roles[role][0] if count == "one" else frozenset(roles[role])
     defaults = norm.compiled.defaults
     _same_keys("parameter", params, norm.params, optional=defaults)
-    waiting = list(norm.params)
+    # By name, since what a default may cost depends on the values so far, and the hash ignores their order.
+    waiting = sorted(norm.params)
     while waiting:  # a default may read other parameters, so those go first
         ready = [name for name in waiting if name in params or defaults[name].names.isdisjoint(waiting)]
         if not ready:

@@ -192,7 +192,10 @@ class Charter(msgspec.Struct, frozen=True):
         """This charter with what `text` sets, checked as a whole."""
         members = _merge_members(self.members, text.members, place)
         weights = {who: self.weights.get(who, 1) for who in members.values()}
-        weights |= {_member_id(members, name, f"{place}: weights"): n for name, n in text.weights.items()}
+        given = {_member_id(members, name, f"{place}: weights"): n for name, n in text.weights.items()}
+        if len(given) < len(text.weights):
+            raise InputError("one member's weight is set twice", place=place, hint="remove one of them")
+        weights |= given
         clauses = {**self.clauses, **_named(text.clauses, f"{place}: clauses")}
         clauses = {name: _clean(words) for name, words in clauses.items() if words}
         if reserved := clauses.keys() & _PARTS:

@@ -123,21 +123,26 @@ def read_toml(text: str, place: str) -> dict[str, Any]:
 
 def fingerprint(raw: dict[str, Any]) -> str:
     """A norm's hash. Comments and the order of tables do not count; `about` does, because models read it."""
-    return hashlib.sha256(
-        json.dumps(raw, sort_keys=True, separators=(",", ":"), default=str).encode()
-    ).hexdigest()
+    # JSON has no dates, and as a string one would hash like that string, which a norm reads otherwise.
+    # TOML has no null, so nothing else is written like this pair.
+    text = json.dumps(raw, sort_keys=True, separators=(",", ":"), default=lambda date: [None, str(date)])
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def read_document(raw: dict[str, Any]) -> NormDocument:
     """Check the version and the shape of parsed TOML. Errors name a dotted key as their place."""
-    if raw.get("version", LANGUAGE_VERSION) != LANGUAGE_VERSION:
-        raise NormError(
-            f"version {raw['version']!r:.20} is unknown", place="version", hint="upgrade social-harness"
-        )
+    _check_version(raw.get("version", LANGUAGE_VERSION))  # first, since a later one may have other keys
     try:
-        return convert_settings(raw, NormDocument)
+        document = convert_settings(raw, NormDocument)
     except InputError as error:
         raise blame(raw, NormDocument, error) from None
+    _check_version(document.version)  # the key may have been spelt in another way
+    return document
+
+
+def _check_version(version: object) -> None:
+    if version != LANGUAGE_VERSION:
+        raise NormError(f"version {version!r:.20} is unknown", place="version", hint="upgrade social-harness")
 
 
 def line_of(text: str, path: str, quote: str = "") -> int:
