@@ -99,6 +99,14 @@ def _notes(norm: Norm) -> Iterator[str]:
                     f"at the end `{end}`, `{effect.do}` names no consent, so `{effect.who.source}` "
                     "carries it out only under a standing authority"
                 )
+    for step in norm.steps.values():
+        for act in step.acts.values():
+            if act.holds and "date-time" not in (held := act.fields[act.holds]).kinds:
+                yield (
+                    f"`{step.name}.{act.name}` holds `{act.holds}`, which is {held} and not a date-time: "
+                    "a name is held exclusively only while the conversation is open, "
+                    "and a number is reserved only by a limit in the policy"
+                )
     if not norm.graph.endless:
         least = norm.graph.longest(lambda step: sum(_seconds(norm, step).get(unit, 0) for unit in ("", "N")))
         if least > seconds(longest := Policy().admission.longest):

@@ -44,6 +44,14 @@ HONEST = "(honest)"
 OPEN = "(open)"  # a speaker may bring in values of its own
 SPACED = "(spaced)"
 
+PICK = "(pick)"
+"""In a proof's scope: a function that says whether to read a member's args from one effect of several."""
+
+
+def reads_args(do: str, role: str) -> str:
+    """The mark of an expression that reads an arg of the effect `do`, as a member in this role has it."""
+    return f"(does {do} {role})"
+
 
 def function(usage: str, *counts: int) -> Callable[[Callable[..., Expr]], Callable[..., Expr]]:
     """Register a function, which takes as many arguments as `usage` shows unless `counts` says otherwise."""
@@ -190,16 +198,26 @@ def _does(
     if arg is None:
         return disjunction([test for test, _ in cases])
     key = str(_literal(arg))
-    values = [(test, args[key]) for test, args in cases if key in args]
+    values = [(place, test, _as(who, args[key])) for place, (test, args) in enumerate(cases) if key in args]
     if not values:
         raise NormError(
             f"'{name}' has no arg `{key}`", hint=suggest(key, {k for _, args in cases for k in args})
         )
-    type_ = values[0][1].type
-    made = Expr(type_, lambda s, e: type_.default)
-    for test, value in reversed(values):
-        made = choice(test, _as(who, value), made)
-    return _marked(made, f"(does {name})")
+    type_ = values[0][2].type
+    first = Expr(type_, lambda s, e: type_.default)
+    for _, test, value in reversed(values):
+        first = choice(test, value, first)
+
+    def run(s: Scope, e: Locals) -> Any:
+        """The arg of the member's first such effect, unless the verifier is trying its others too."""
+        found = first.run(s, e)
+        for place, test, value in values if PICK in s.values else ():
+            picked = s.all([test.run(s, e), s.values[PICK](f"{name} {place}", who.run(s, e))])
+            found = s.choose(picked, value.run(s, e), found, first.type)
+        return found
+
+    roles = who.type.labels or compiler.names["everyone"].type.item.labels
+    return _marked(replace(first, run=run), *(reads_args(name, role) for role in roles))
 
 
 def _as(who: Expr, value: Expr) -> Expr:

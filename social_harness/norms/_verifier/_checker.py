@@ -15,6 +15,7 @@ from social_harness.norms._language._types import INT
 from social_harness.norms._norm import Norm
 from social_harness.norms._report import CUT_SHORT, Report, needs_world
 from social_harness.norms._verifier._logic import Exhausted, Logic
+from social_harness.norms._verifier._repeats import picking, repeats
 from social_harness.norms._verifier._replay import ModelRun
 from social_harness.norms._verifier._runs import Location, Runs
 from social_harness.norms._verifier._small import SmallScope
@@ -119,10 +120,30 @@ class Checker:
             report.stories[name] = answer.story
         elif not (example := self._affirm(Query(applies, with_world))).story:
             report.problems.append(f"the claim `{name}` is vacuous: {_no_run(example)} meets its `given`")
-        elif answer.impossible:
+        elif not answer.impossible:
+            report.notes.append(f"{_no_run(answer)} breaks `{name}`, but there is no proof for every size")
+        elif not (repeated := self._repeated_effects(claim, Query(applies, with_world))):
             report.claims[name] = "proved"
         else:
-            report.notes.append(f"{_no_run(answer)} breaks `{name}`, but there is no proof for every size")
+            # `does(m, 'pay').amount` is that of the first `pay`, but is easily taken to be about them all.
+            fails_of_any = Query(lambda scope: fails(picking(self._norm, scope)), with_world)
+            of_each = self._impossible(fails_of_any, thorough=True)
+            report.claims[name] = "proved" if of_each else "unknown"
+            extent = (
+                "It holds of each by itself, and says nothing of their sum"
+                if of_each
+                else "It is proved of the first only, which is not enough; give each a name of its own"
+            )
+            report.notes.append(f"`{name}` reads an arg of {' and of '.join(repeated)}. {extent}")
+
+    def _repeated_effects(self, claim: ClaimSpec, applies: Query) -> list[str]:
+        """The effects whose args a claim reads, and that may fall twice on one member, each in words."""
+        found = {
+            f"`{repeat.do}`, which one member can have more than once at the end `{repeat.end}`"
+            for repeat in repeats(self._norm, claim)
+            if not self._impossible(_both(repeat.happens, applies), thorough=True)
+        }
+        return sorted(found)
 
     def _reach(self, report: Report, end: str) -> None:
         """Report an end at which no run arrives."""
@@ -277,6 +298,13 @@ class Checker:
         if size not in self._groups:
             self._groups[size] = Runs(self._norm, SmallScope(Logic(self._deadline), self._norm, size))
         return self._groups[size]
+
+
+def _both(test: Callable[[Scope], Any], query: Query) -> Query:
+    """The query for runs that pass a further test."""
+    return query._replace(
+        test=lambda scope: (passes := test(scope)) is not False and scope.all([passes, query.test(scope)])
+    )
 
 
 def _facts(runs: Runs[Any], facts: list[Any], query: Query) -> list[Any]:
