@@ -114,11 +114,21 @@ class Replica:
         self.declined: set[str] = set()
         self.endorsed: set[str] = set()
         self.reports: dict[str, tuple[ReportedEffect, ...]] = {}
-        self.unread: set[tuple[str, str]] = set()  # private replies, by step and author, that did not open
+        self._unopened: set[tuple[str, int, str]] = set()  # private replies, by step, visit and author
         # By member and turn, the first answer's place and hash, packed since a log can be long.
         self._answers: dict[str, dict[int, bytes]] = {member: {} for member in self.cards}
         self._visit = -1
         self._begin_turn()
+
+    @property
+    def unread(self) -> set[tuple[str, str]]:
+        """The private replies that the rules now read and that did not open, each as its step and author.
+
+        An auditor judges our duties without these, and with all others. The rules read a step's latest
+        *closed* visit, so a reply that arrives in the current one must neither add to them nor take away.
+        """
+        tables = self.fold.scope.values
+        return {(step, author) for step, visit, author in self._unopened if tables[step].visit == visit}
 
     def context(self, author: str) -> str:
         """Binds a commitment or an approval to one member's place in this visit to this step."""
@@ -132,7 +142,7 @@ class Replica:
         """The current turn as it stands, for drafting a move while more entries come in."""
         frozen = copy(self)
         frozen.fold = self.fold.snapshot()
-        frozen.unread = set(self.unread)
+        frozen._unopened = set(self._unopened)
         return frozen
 
     def apply(self, record: Record, opened: Sequence[Secret] = (), *, ours: bool = False) -> Judged:
@@ -240,9 +250,11 @@ class Replica:
                 fields, secrets = self._open(act, context, opened)
             except Invalid:  # only its reader can tell, so this must not decide whether the act counts
                 fields, secrets, unread = {}, (), True
+        visit = fold.visit  # the act may close it
         fold.act(member, act.name, fields)
         event.fields, event.opened = fields, secrets
-        (self.unread.add if unread else self.unread.discard)((step.name, member))
+        if unread:
+            self._unopened.add((step.name, visit, member))
 
     def _open(
         self, act: Act, context: str, secrets: Sequence[Secret]
