@@ -52,6 +52,7 @@ LINGER_S = 10  # for the others' reports, so that outcomes and transcripts show 
 RECHECK_S = 5  # for a clock to be set right, or for members to reconnect
 
 OUT_OF_TIME = "it had not ended within the norm's time bound"
+OUT_OF_TOUCH = "the rest of the log could not be read"
 RELAY_AHEAD = f"the relay's clock is more than {SKEW_S} s ahead of ours"
 RELAY_BEHIND = f"the relay's clock is more than {SKEW_S} s behind ours"
 
@@ -214,6 +215,10 @@ class Member:
         writes = self._writes if self._admitted else [each for each in self._writes if each == io.Finish()]
         return Ready(tuple(writes), request, wake_at)
 
+    def objection(self, due: Due) -> EffectResult | None:
+        """Why not to go on with a `RunEffect` after all. Ask after any wait, such as for an approval."""
+        return self._settlement.objection(due)
+
     def _advance(self) -> _Stay:
         while True:
             step = _STEPS[self.state](self)
@@ -348,12 +353,15 @@ class Member:
     def _settle(self, due: Due) -> EffectResult | _Stay:
         if not self._log.ever_caught_up and self._now < self._since + PATIENCE_S:
             return _Stay(None, self._since + PATIENCE_S)  # the log may show that we have carried it out
-        if missing := self._settlement.unendorsed(due):
+        consented = self._outbox.consented(due)
+        missing = self._settlement.unendorsed(due, consented)
+        # The part of the log that we have not read may have a report that takes an endorsement back.
+        if missing or (due.do in self._settlement.irreversible and not self._log.caught_up):
             return self._await_endorsements(missing)
-        return _Stay(io.RunEffect(len(self._settlement.results), due, self._outbox.consented(due)))
+        return _Stay(io.RunEffect(len(self._settlement.results), due, consented))
 
     def _await_endorsements(self, missing: Sequence[str]) -> EffectResult | _Stay:
-        doubt = in_doubt(f"{', '.join(missing)} did not endorse the end")
+        doubt = in_doubt(f"{', '.join(missing)} did not endorse the end" if missing else OUT_OF_TOUCH)
         until = self._since + max(ENDORSEMENT_S, *self._fold.deadlines)
         if self._log.caught_up and self._me not in missing:
             return doubt if self._now >= until else _Stay(None, until)

@@ -37,18 +37,35 @@ class Settlement:
         for earlier, result in zip(self.dues, self.results, strict=False):
             if result.status != "applied":
                 return EffectResult("declined", f"it follows the effect {earlier.do}, which was not applied")
+        return self.objection(due)
+
+    def objection(self, due: Due) -> EffectResult | None:
+        """The result of an irreversible effect that the log now speaks against, if it does.
+
+        A report endorses the end whatever it says, but only "applied" is a reason to go on. Our result is
+        "in doubt", since "declined" would be proof, to any release's audit, that we went back on our word.
+        """
         if due.do not in self.irreversible:
             return None
         if self._log.distrust:
             return in_doubt(self._log.distrust)
-        for other in due.counterparties:  # it may have given up waiting while we were away
-            if any(each.status == "in doubt" for each in reports.get(other, ())):
-                return in_doubt(f"{other}'s part is in doubt")
+        for other in due.counterparties:
+            for each in self._replica.reports.get(other, ()):
+                if each.status != "applied":  # the effect's name is the other's own text, so it is left out
+                    said = "was declined" if each.status == "declined" else "is in doubt"
+                    return in_doubt(f"{other}'s part {said}")
         return None
 
-    def unendorsed(self, due: Due) -> list[str]:
-        """Who must still endorse the end before this effect may run, perhaps we ourselves among them."""
-        needed = {self._me, *due.counterparties} if due.do in self.irreversible else set()
+    def unendorsed(self, due: Due, consented: bool) -> list[str]:
+        """Who must still endorse the end before this effect may run, perhaps we ourselves among them.
+
+        If the log has a consent that we do not know as ours, we are all but sure to decline. An endorsement
+        would then lead the others to do their part, so they hear from us only in our report.
+        """
+        if due.do not in self.irreversible:
+            return []
+        disowned = due.visit is not None and not consented
+        needed = {*due.counterparties} if disowned else {self._me, *due.counterparties}
         return sorted(needed - self._replica.endorsed)
 
     def so_far(self, rest: EffectResult | None = None) -> list[tuple[Due, EffectResult]]:

@@ -131,7 +131,7 @@ class Scene:
         return self.ask()
 
     def receive(self, *options):
-        """The log from Bo's last entry on: `partly`, or with a `forged` receipt."""
+        """The log from Bo's last entry on: `partly`, `almost` all, or with a `forged` receipt."""
         self.member.receive(
             self.batch(min(len(self.verified), len(self.table.records)) - 1, *options), self.now
         )
@@ -176,6 +176,11 @@ class Scene:
         self.member.effect_done(io.EffectResult(status), self.now)
         return self.ask()
 
+    def recheck(self):
+        """The effect gate has waited, and asks whether the effect is still wanted."""
+        objection = self.member.objection(self.member.ready(self.now).request.due)
+        return f"stop: {objection.status}" if objection else "go on"
+
     def delivered(self):
         self.member.delivered(self.now)
         return self.ask()
@@ -216,7 +221,7 @@ class Scene:
 
     def batch(self, seq, *options):
         heads = self.table.replica(self.bo).log.heads
-        stop = seq + 1 if "partly" in options else len(heads)
+        stop = seq + 1 if "partly" in options else len(heads) - ("almost" in options)
         receipt = RELAY.sign(Receipt(self.table.id, stop - 1, heads[0 if "forged" in options else stop - 1]))
         records = tuple(self.table.records[seq:stop])
         return Batch(

@@ -182,7 +182,10 @@ async def test_a_payment_waits_for_its_counterparty_to_endorse_the_end(seller_st
 
     wallet = Ledger("pay", "deliver", reversible=False)
     async with society(..., haggles, effects=[wallet]) as (ada, bo):
-        async with Harness(ada.identity, haggles, relay=bo._relay, contacts=bo.contacts) as seller:
+        shop = [Ledger("deliver")]
+        async with Harness(
+            ada.identity, haggles, relay=bo._relay, contacts=bo.contacts, effects=shop
+        ) as seller:
             await seller.start(
                 "alternating-offers", roles={"buyer": "Bo"}, params={"item": "Desk", "list_price": 50}
             )
