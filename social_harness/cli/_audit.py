@@ -134,6 +134,8 @@ def _print_copy(copy: ReviewedTranscript, timeline: bool) -> None:
     for finding in report.findings:
         place = "footer" if finding.entry is None else f"entry {finding.entry}"
         say(f"  {place}, {describe(finding, names)}", style)
+    for carried in report.cancellations:
+        say(f"  the opening carries {names.cancellation(carried)}", "yellow")
     for member, results in report.effects.items():
         if not timeline and not (results and all(result.endswith(": applied") for result in results)):
             say(f"  {names(member)}: {', '.join(results) or 'no report of its effects'}")

@@ -44,6 +44,7 @@ from social_harness._errors import InputError, Invalid
 from social_harness._json import decode
 from social_harness.identity import Card, Contacts
 from social_harness.identity._internal import public_key
+from social_harness.institutions._audit._cancellations import cancellations
 from social_harness.institutions._audit._examiner import Examiner, Proof
 from social_harness.institutions._audit._findings import Finding
 from social_harness.messaging import Record
@@ -57,6 +58,9 @@ class Audit:
     It is `sound` if it is an authentic record, even of members who misbehaved. It is `complete` if it has its
     footer and reaches an end. It is `trusted` if nothing in the auditor's own contacts, relays and
     revocations speaks against it. `unchecked` lists what the auditor was given no means to check.
+
+    `cancellations` has those that the opening carries, each with its `event`, its `start`, and the id and
+    `name` of its `signer`. Both are None if the signature is bad. No log shows whether one was honoured.
     """
 
     sound: bool = True
@@ -72,6 +76,7 @@ class Audit:
     asked_by: dict[str, str] = field(default_factory=dict)  # on whose request the opener says that it acted
     effects: dict[str, list[str]] = field(default_factory=dict)  # what each owner reported
     unchecked: list[str] = field(default_factory=list)
+    cancellations: list[dict[str, str | None]] = field(default_factory=list)
 
 
 def audit(source: Source, *, contacts: Contacts | None = None, relays: Iterable[str] = ()) -> Audit:
@@ -206,6 +211,7 @@ class Auditor:
                 names[who] = f"{name} ({who[-8:]})"
         report.members = {who: names[who] for who in replica.cards}
         report.asked_by = {card.principal: names[card.principal] for card in replica.asked_by}
+        report.cancellations = list(cancellations(replica, names, contacts))
         if contacts is None:
             report.unchecked += ["whom the keys belong to", "whether any key had been revoked"]
         else:

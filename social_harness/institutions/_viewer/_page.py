@@ -146,6 +146,15 @@ class _TranscriptSection:
         if report.findings:
             items = [_finding(finding, self._names, self._link(finding)) for finding in report.findings]
             parts += [_el("h3", "Findings"), _el("ul", *items, class_="findings")]
+        if report.cancellations:
+            carried = [_el("li", _el("bdi", self._names.cancellation(each))) for each in report.cancellations]
+            parts += [
+                _el("h3", "Cancellations that the opening carries"),
+                _el("ul", *carried, class_="findings"),
+                _el(
+                    "p", "Each member decides whether to honour one, and does not report that.", class_="note"
+                ),
+            ]
         parts += across
         if played and report.entries:
             parts += [

@@ -11,6 +11,7 @@ from social_harness.institutions._audit._replay import Logged, Replay
 
 _KEY = re.compile(r"did:key:z\w{47}")
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d)(?::00|(:\d\d))Z")
+_EVENT_CHARS_MAX = 255
 _ACTIONS = {
     "open": "opens",
     "commit": "seals an answer",
@@ -65,6 +66,14 @@ class Names:
     def reword(self, reason: str) -> str:
         """A sentence that this library wrote, with a name in place of each id that has one."""
         return printable(_KEY.sub(lambda key: self._names.get(key[0], key[0]), reason))
+
+    def cancellation(self, carried: Mapping[str, str | None]) -> str:
+        """One of an audit's `cancellations`, as a phrase."""
+        signed = f"signed by {printable(carried['name'])}" if carried["name"] else "with a bad signature"
+        event = f"{carried['event']:.{_EVENT_CHARS_MAX}}"
+        return (
+            f"a cancellation, {signed}, of the event that starts at {carried['start']}: “{printable(event)}”"
+        )
 
     def value(self, value: Any) -> str:
         """A field's value, for a person to read.
