@@ -18,7 +18,7 @@ commitments = true  # ask me before promising my time to a meeting that someone 
 
 
 class CalendarConfig(msgspec.Struct):
-    """The table `[calendar]`: a file or a CalDAV address, and its owner's zone and hours."""
+    """The table `[calendar]`: a file or a CalDAV address, and its owner's zone, hours and wishes."""
 
     zone: str
     file: str = ""
@@ -27,6 +27,7 @@ class CalendarConfig(msgspec.Struct):
     password_env: str = ""
     hours: str = OFFICE_HOURS
     email: list[str] = []
+    prefer: dict[str, float] = {}
 
     def __post_init__(self) -> None:
         if bool(self.file) == bool(self.url):

@@ -185,13 +185,15 @@ class Home:
     def _calendar(self) -> Calendar | None:
         if not (config := self._config.calendar):
             return None
-        zone, hours, email = config.zone, config.hours, config.email
+        zone, hours, prefer, email = config.zone, config.hours, config.prefer, config.email
         with self._setting("calendar"):
             if config.file:
-                return CalendarFile(self._file(config.file), zone=zone, hours=hours, email=email)
+                return CalendarFile(
+                    self._file(config.file), zone=zone, hours=hours, prefer=prefer, email=email
+                )
             password = secret(config.password_env)
             return scheduling.CalDAV(
-                config.url, config.username, password, zone=zone, hours=hours, email=email
+                config.url, config.username, password, zone=zone, hours=hours, prefer=prefer, email=email
             )
 
     def _model(self, key: str, config: ModelConfig) -> "Model":

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from itertools import pairwise
 from typing import Any, TypeVarTuple
@@ -14,6 +15,7 @@ from social_harness.scheduling._effort import current_effort, spend
 from social_harness.scheduling._events import Event, EventIndex, names_of, seconds_of
 from social_harness.scheduling._free_time import FreeTime
 from social_harness.scheduling._hours import Hours, Interval, time_zone
+from social_harness.scheduling._preferences import NEUTRAL, Preferences
 
 Args = TypeVarTuple("Args")
 
@@ -31,14 +33,23 @@ class Calendar:
     """A calendar in memory. Give it to a harness as an effect handler: `effects=[calendar]`.
 
     It never books over an event or outside `hours`, and releases only what a conversation booked.
+    `prefer` gives scores from 0 to 1 to times that are written like `hours`. Other times score 0.5.
     """
 
     handles = ("book", "book_each", "release")
     reversible = True
 
-    def __init__(self, events: Iterable[Event] = (), *, zone: str | tzinfo = UTC, hours: str | None = None):
+    def __init__(
+        self,
+        events: Iterable[Event] = (),
+        *,
+        zone: str | tzinfo = UTC,
+        hours: str | None = None,
+        prefer: Mapping[str, float] | None = None,
+    ):
         self.zone = time_zone(zone)
         self._hours = None if hours is None else Hours(hours)
+        self._preferences = None if prefer is None else Preferences(prefer)
         self._events = list(events)
         self._indexed: EventIndex | None = None
         self._remembered: tuple[EventIndex, FreeTime] | None = None
@@ -96,7 +107,7 @@ class Calendar:
         low, high = self._window(start, end)
         outside = Event(datetime.min.replace(tzinfo=UTC), low), Event(high, datetime.max.replace(tzinfo=UTC))
         copy = Calendar([*self.events(low, high), *outside], zone=self.zone)
-        copy._hours = self._hours
+        copy._hours, copy._preferences = self._hours, self._preferences
         return copy
 
     # What the firewall asks of a resource.
@@ -119,6 +130,15 @@ class Calendar:
     def openings(self, within: Span) -> Iterable[Span]:
         """The free time in a span, or none if it lies beyond the limit on work."""
         return self._free_time().openings((within[0], within[1]))
+
+    def preference(self, value: Any, params: Mapping[str, Any]) -> float:
+        """How much the owner likes a slot, from 0 to 1, on average over its time. 0.5 for any other value.
+
+        It reads no events, so an order that follows from it tells nobody what is free.
+        """
+        if self._preferences and (interval := _interval(value, params.get("minutes"))):
+            return self._preferences.score(*interval, self.zone)
+        return NEUTRAL
 
     def secrets(self) -> Iterable[str]:
         """The titles of all events, which must not leave in free text."""
@@ -176,10 +196,11 @@ class Calendar:
             event for event in self.events(start, end) if (event.booking, event.start) == (booking, start)
         ]
         if booking and booked:
-            self._remove(booked)
+            with self._noting_release(effect.key):
+                self._remove(booked)
             self._released.add(effect.key)
-        elif effect.key not in self._released and (not booking or self._index().known_as(str(booking))):
-            raise Refused(f"that conversation booked nothing at {stamp(start)}")
+        elif effect.key not in self._released and not self._released_earlier(effect.key):
+            raise Refused(f"the calendar has no booking of that conversation at {stamp(start)}")
 
     def _cancel(self, event: str, start: datetime) -> None:
         at_start = self.events(start, start + timedelta(seconds=1))
@@ -215,6 +236,14 @@ class Calendar:
     def _remove(self, events: Sequence[Event]) -> None:
         self._events = [event for event in self._events if event not in events]
         self._indexed = None
+
+    def _noting_release(self, key: str) -> AbstractContextManager[None]:
+        """Surrounds a release, so that a calendar which outlives this object can note it for a later one."""
+        return nullcontext()
+
+    def _released_earlier(self, key: str) -> bool:
+        """Whether this release was carried out before the object was made."""
+        return False
 
 
 def _bookings(effect: Effect) -> list[Event]:

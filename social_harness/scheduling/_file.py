@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from datetime import UTC, tzinfo
@@ -43,8 +43,9 @@ class CalendarFile(StoredCalendar):
         hours: str | None = None,
         email: str | Iterable[str] = (),
         create: bool = False,
+        prefer: Mapping[str, float] | None = None,
     ) -> None:
-        super().__init__(zone, hours, email)
+        super().__init__(zone, hours, prefer, email)
         self.path = Path(path)
         if create and not self.path.exists():
             write_atomically(self.path, vcalendar(), private=True)
@@ -103,6 +104,24 @@ class CalendarFile(StoredCalendar):
 
     def _remove(self, events: Sequence[Event]) -> None:
         self._write(self._checked.agenda.removing(events))
+
+    @property
+    def _releases_path(self) -> Path:
+        """A hidden file beside the calendar, which itself must be left as it was before the booking."""
+        path = self.path.resolve()
+        return path.with_name(f".{path.name}.released")
+
+    def _read_releases(self) -> list[str]:
+        path = self._releases_path
+        return read_bytes(path, BYTES_MAX).decode(errors="replace").split() if path.exists() else []
+
+    def _write_releases(self, marks: Sequence[str]) -> None:
+        path = self._releases_path
+        if marks:
+            write_atomically(path, "\n".join(marks).encode())
+        else:
+            with file_errors(path, "write"):
+                path.unlink(missing_ok=True)
 
     def _write(self, text: bytes) -> None:
         before = self._checked.data

@@ -16,6 +16,9 @@ Interval = tuple[datetime, datetime]
 
 OFFICE_HOURS = "Mon-Fri 09:00-17:00"
 
+WEEK_MINUTES = 7 * 24 * 60
+
+_MINUTE = timedelta(minutes=1)
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _GROUPS = {"daily": "mon-sun", "weekdays": "mon-fri", "weekends": "sat-sun"}
 _CLOCK = r"(\d\d?)(?:[:.h]?(\d\d))? ?([ap]m)?"
@@ -80,6 +83,15 @@ class Hours:
         except ValueError:
             hint = f'write them like "{OFFICE_HOURS}" or "Mon,Wed 9am-1pm; Fri 10:00-12:00"'
             raise InputError(f"{text!r:.60} are not working hours", hint=hint) from None
+
+    def minutes(self) -> set[int]:
+        """Every minute of the week that these hours take, counted on the wall clock from Monday's first."""
+        return {
+            (day * 24 * 60 + minute) % WEEK_MINUTES
+            for day, ranges in enumerate(self._ranges)
+            for opens, closes in set(ranges)
+            for minute in range(opens // _MINUTE, closes // _MINUTE)
+        }
 
     def between(self, start: datetime, end: datetime, zone: tzinfo) -> Iterator[Interval]:
         """The working time of every day that touches the window, neither merged nor clipped."""

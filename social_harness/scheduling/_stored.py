@@ -1,10 +1,11 @@
 """What calendars in files and on servers share: they are slow, and others change them too."""
 
 import asyncio
+import hashlib
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import tzinfo
 
 from social_harness._errors import InputError, Refused, Unavailable
@@ -14,6 +15,8 @@ from social_harness.scheduling._calendar import Args, Calendar
 from social_harness.scheduling._effort import Effort
 from social_harness.scheduling._ical._agenda import Agenda, address
 from social_harness.scheduling._ical._writing import checked_email
+
+RELEASES_MAX = 200  # a mark is needed only until the journal has the effect's result
 
 _RETRY_S = 0.02
 
@@ -40,8 +43,14 @@ class OwnThread:
 class StoredCalendar(Calendar, ABC):
     """A calendar that others may change at any time. One that cannot be read is an error, never free."""
 
-    def __init__(self, zone: str | tzinfo, hours: str | None, email: str | Iterable[str]) -> None:
-        super().__init__(zone=zone, hours=hours)
+    def __init__(
+        self,
+        zone: str | tzinfo,
+        hours: str | None,
+        prefer: Mapping[str, float] | None,
+        email: str | Iterable[str],
+    ) -> None:
+        super().__init__(zone=zone, hours=hours, prefer=prefer)
         emails = [email] if isinstance(email, str) else email
         self.emails = [address(checked_email(each)) for each in emails if each.strip()]
         self._reader = OwnThread()
@@ -51,6 +60,32 @@ class StoredCalendar(Calendar, ABC):
     @abstractmethod
     def _editing(self, cancelled: threading.Event) -> AbstractContextManager[object]:
         """Keeps other writers out as far as it can, and brings the calendar up to date for a change."""
+
+    @abstractmethod
+    def _read_releases(self) -> list[str]:
+        """The marks of the latest releases, which are kept beside the events."""
+
+    @abstractmethod
+    def _write_releases(self, marks: Sequence[str]) -> None:
+        """Replace those marks."""
+
+    @contextmanager
+    def _noting_release(self, key: str) -> Iterator[None]:
+        """After a crash, only this mark tells a release that worked from one of an event that never was.
+
+        It is written first. If we stop before the event goes, the repeat still finds the event.
+        """
+        before = self._read_releases()
+        self._write_releases([*before, _mark(key)][-RELEASES_MAX:])
+        try:
+            yield
+        except (Refused, InputError):  # the event is still there; after any other error it may not be
+            with suppress(InputError):
+                self._write_releases(before)
+            raise
+
+    def _released_earlier(self, key: str) -> bool:
+        return _mark(key) in self._read_releases()
 
     def _parse(self, data: bytes, place: object) -> Agenda:
         return Agenda(data, place, self.zone, self.emails)
@@ -67,6 +102,11 @@ class StoredCalendar(Calendar, ABC):
             await self._writer.run(run)
         finally:
             cancelled.set()
+
+
+def _mark(key: str) -> str:
+    """What stands for an effect's key in the calendar's store. It names no conversation or person."""
+    return hashlib.sha256(key.encode()).hexdigest()[:16]
 
 
 def wait_for_lock(try_lock: Callable[[], bool], cancelled: threading.Event) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import math
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
 from datetime import UTC, tzinfo
@@ -25,6 +25,8 @@ _LOOP_PATIENCE_S = 1  # for a fetch that another thread has begun
 
 _BATCH = 200
 _IS_CALENDAR = "d:resourcetype/c:calendar"
+_RELEASES = "h:released"  # a property of the calendar itself, which calendar programs do not show
+_PROBE = "-"  # a mark that stands for no release
 _ICS = "text/calendar; charset=utf-8"
 
 
@@ -59,8 +61,9 @@ class CalDAV(StoredCalendar):
         zone: str | tzinfo = UTC,
         hours: str | None = None,
         email: str | Iterable[str] = (),
+        prefer: Mapping[str, float] | None = None,
     ) -> None:
-        super().__init__(zone, hours, email)
+        super().__init__(zone, hours, prefer, email)
         self._server = WebDAVClient(url, username, password)
         self._url = self._discover()
         self._objects: dict[str, _Object] = {}  # by path, which servers spell in more than one way
@@ -178,6 +181,25 @@ class CalDAV(StoredCalendar):
                 rest = agenda.removing(own)
                 method, body = ("PUT", rest) if self._parse(rest, url).listed else ("DELETE", b"")
                 self._write(method, url, body, if_match=etag)
+
+    def _read_releases(self) -> list[str]:
+        found = self._server.properties(self._url, _RELEASES)
+        return found[0].text(_RELEASES).split() if found else []
+
+    def _write_releases(self, marks: Sequence[str]) -> None:
+        # Some servers hang up on a request that they do not know, and that must not stop a release.
+        with suppress(InputError):
+            self._server.set_property(self._url, _RELEASES, " ".join(marks))
+
+    def _released_earlier(self, key: str) -> bool:
+        """Raises `Error`, which leaves the effect in doubt, if the server would have kept no mark."""
+        if super()._released_earlier(key):
+            return True
+        if not self._read_releases():
+            self._write_releases([_PROBE])
+            if not self._read_releases():
+                raise Error(f"the booking is not in {self._url}, which cannot show whether we removed it")
+        return False
 
     def _write(self, method: str, url: httpx.URL, body: bytes, **condition: str) -> None:
         status = self._server.send(method, url, body, content_type=_ICS, **condition).status

@@ -17,7 +17,7 @@ from social_harness.scheduling._ical._document import BYTES_MAX
 
 TIMEOUT_S = 20
 
-_NAMES = {"d": "DAV:", "c": "urn:ietf:params:xml:ns:caldav"}
+_NAMES = {"d": "DAV:", "c": "urn:ietf:params:xml:ns:caldav", "h": "urn:x-social-harness"}
 _XMLNS = " ".join(f'xmlns:{prefix}="{name}"' for prefix, name in _NAMES.items())
 
 
@@ -87,6 +87,16 @@ class WebDAVClient:
         """The named properties of a resource, and with `depth=1` of its children too."""
         return self._ask("PROPFIND", url, "d:propfind", _prop(names), depth)
 
+    def set_property(self, url: httpx.URL, name: str, text: str) -> None:
+        """Ask the server to keep a property of our own. It need not, and only reading it back shows that."""
+        content = f"<d:set><d:prop><{name}>{escape(text)}</{name}></d:prop></d:set>"
+        try:
+            self.send(
+                "PROPPATCH", url, _document("d:propertyupdate", content), content_type="application/xml"
+            )
+        except httpx.HTTPError as error:
+            raise InputError(f"cannot reach the calendar: {error}", place=url) from None
+
     def objects(self, calendar: httpx.URL, urls: Iterable[httpx.URL]) -> list[Properties]:
         """The content and the tag of those objects in a calendar."""
         wanted = "".join(f"<d:href>{escape(url.raw_path.decode())}</d:href>" for url in urls)
@@ -98,7 +108,7 @@ class WebDAVClient:
             from defusedxml import ElementTree
         except ImportError:
             raise InputError("CalDAV is not installed", hint="install the extra named caldav") from None
-        body = f'<?xml version="1.0" encoding="utf-8"?><{root} {_XMLNS}>{content}</{root}>'.encode()
+        body = _document(root, content)
         try:
             reply = self.send(method, url, body, depth=str(depth), content_type="application/xml")
             if (
@@ -119,6 +129,10 @@ class WebDAVClient:
             "check the user name and password" if reply.status in (401, 403) else "check the CalDAV address"
         )
         raise InputError(f"the server answered {reply.status}, not with a calendar", place=url, hint=hint)
+
+
+def _document(root: str, content: str) -> bytes:
+    return f'<?xml version="1.0" encoding="utf-8"?><{root} {_XMLNS}>{content}</{root}>'.encode()
 
 
 def _prop(names: Iterable[str]) -> str:
