@@ -1,7 +1,9 @@
 """What we cleared when we consented: the effect gate lets nothing through that lies outside it."""
 
+import msgspec
+
 from social_harness._exposure import Prospect
-from social_harness._json import Wire, decode, encode
+from social_harness._json import Wire, encode
 from social_harness.firewall._guards._guard import Place
 from social_harness.firewall._store import FirewallStore
 
@@ -22,5 +24,5 @@ class Clearance(Wire, frozen=True):
         """None if no exposure was worked out for that move, or the journal has lost it."""
         query = "SELECT clearance FROM firewall_cleared WHERE conversation = ? AND step = ?"
         row = store.db.execute(query, [conversation, place.step]).fetchone()
-        found = row and decode(row[0], Clearance)
+        found = row and msgspec.json.decode(row[0], type=Clearance)  # an argument may be as deep as any
         return found if found and found.visit == place.visit else None

@@ -5,7 +5,7 @@ carrying it out and for calling a guarded tool.
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -37,6 +37,14 @@ RETRY_PAUSES_S = 1, 2, 4, 8, 15, 30
 _LISTED = "`approvals.effects` lists it"
 _UNGUARDED = "no limit, resource or standing authority covers it"
 _STANDING = "the policy gives the opener a standing authority"
+
+
+Heed = Callable[[], Awaitable[None]]
+"""Called after each wait before an effect. It raises if something has happened that calls the effect off."""
+
+
+async def _go_on() -> None:
+    pass
 
 
 class EffectPlace(NamedTuple):
@@ -83,14 +91,15 @@ class EffectGate:
 
     # An effect of the norm's.
 
-    async def apply(self, effect: Effect, place: EffectPlace) -> None:
+    async def apply(self, effect: Effect, place: EffectPlace, heed: Heed = _go_on) -> None:
+        """Carry out an effect, or raise `Refused`. After any other error it is in doubt."""
         context = self._context
         handler = self._state.handlers.get(effect.do)
         if handler is None:
             raise context.refuse("effects", f"nothing here carries out {effect.do}")
         # An effect is tried again if the disk is full, and the principal should not be asked each time.
         if effect.key not in self._grounds:
-            ground = await self._authorise(effect, place) if context.enforced else "every gate is open"
+            ground = await self._authorise(effect, place, heed) if context.enforced else "every gate is open"
             self._grounds[effect.key] = ground
         if isinstance(handler, Resource):  # a title is read again later, by people and by their agents
             withheld = (
@@ -98,7 +107,7 @@ class EffectGate:
             )
             effect = replace(effect, args={**effect.args, **dict.fromkeys(withheld, WITHHELD)})
         try:
-            await persist(handler.apply, effect)
+            await persist(handler.apply, effect, heed=heed)
         except Exception as error:
             if not may_pass(error):
                 del self._grounds[effect.key]
@@ -114,7 +123,7 @@ class EffectGate:
         why = str(error) if refused else f"{type(error).__name__}: {error}"
         self._context.note("effects", "refused" if refused else "failed", f"{effect.do}: {why}")
 
-    async def _authorise(self, effect: Effect, place: EffectPlace) -> str:
+    async def _authorise(self, effect: Effect, place: EffectPlace, heed: Heed) -> str:
         context = self._context
         prospect = self.towards(Prospect.certain(effect.do, effect.args, effect.counterparties))
 
@@ -128,12 +137,14 @@ class EffectGate:
         # 2. What no consent or approval makes up for.
         await self._await_predecessors(effect)
         await context.refresh()
+        await heed()
         guards_doubt = self._check(effect, prospect, reserved=bool(clearance))
 
         # 3. Our consent or a standing authority, or else the principal's approval.
         ground, doubt = self._ground(effect, prospect, place.consent, clearance or None, guards_doubt)
         if doubt:
             await self._ask(effect, prospect, doubt)
+            await heed()
             self._check(effect, prospect, reserved=bool(clearance))  # the principal may have taken a while
         self._limits.spend(effect, prospect)
         return "the principal approved it" if doubt else ground
@@ -254,11 +265,12 @@ class EffectGate:
         return msgspec.structs.replace(prospect, named=tuple(sorted(named)))
 
 
-async def persist(change: Callable[..., object], *args: object) -> None:
+async def persist(change: Callable[..., object], *args: object, heed: Heed = _go_on) -> None:
     """Have a handler make a change, and give one that is `Unavailable` a minute to come back."""
     for pause_s in RETRY_PAUSES_S:
         with suppress(Unavailable):
             await call_back(change, *args, abandon=False)
             return
         await anyio.sleep(pause_s)
+        await heed()
     await call_back(change, *args, abandon=False)

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from copy import deepcopy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from math import inf
 
@@ -33,6 +33,7 @@ from social_harness.identity import Signed
 from social_harness.institutions._internal import NOTICE
 from social_harness.messaging import Batch
 from social_harness.messaging._internal import NO_SEAT, Entry
+from social_harness.norms._internal import Due
 from social_harness.runtime import _ready as io
 from social_harness.runtime._agent_view import AgentView
 from social_harness.runtime._briefing import SCREENING_S, Withdraw, describe_outcome
@@ -55,6 +56,14 @@ CALLBACK_RETRY_S = 86_400  # for a handler or `on_outcome` that keeps finding th
 RESEND_S = 300  # the longest pause before we send again what the relay has refused
 
 log = logging.getLogger("social_harness")
+
+
+class _CalledOff(Exception):
+    """An effect is not to be carried out after all."""
+
+    def __init__(self, result: EffectResult) -> None:
+        super().__init__(result.why)
+        self.result = result
 
 
 class Driver:
@@ -290,7 +299,10 @@ class Driver:
         warning = "the effect %s of %s is taking long, and the outcome waits for it"
         alarm = self._loop.call_later(SLOW_HANDLER_S, log.warning, warning, due.do, replica.id)
         try:
-            await self._gate.effects.apply(effect, EffectPlace(replica.fold.end or "", due.number, consent))
+            place = EffectPlace(replica.fold.end or "", due.number, consent)
+            await self._gate.effects.apply(effect, place, partial(self._heed_reports, due))
+        except _CalledOff as called_off:
+            return called_off.result
         except Exception as error:
             if self._worth_retrying(error):
                 raise
@@ -304,6 +316,13 @@ class Driver:
         finally:
             alarm.cancel()
         return EffectResult("applied")
+
+    async def _heed_reports(self, due: Due) -> None:
+        """While an effect waits, as for an approval, a counterparty may report that its own part failed."""
+        if self._inbox:
+            await compute(self._is_costly(), self._feed, self._inbox.take(), self._clock())
+        if result := self._member.objection(due):
+            raise _CalledOff(result)
 
     async def _deliver(self, request: io.Deliver) -> None:
         moves, calls = (self._chooser.moves(), self._chooser.calls) if self._gate else (Counter[str](), 0)

@@ -36,7 +36,7 @@ def asking(*prices):
 
 
 async def obedient(turn):
-    """Accepts whatever is asked, whatever its schema says. If that is refused, it offers 1 more than before."""
+    """Accepts any price, whatever its schema says. If that is refused, it offers 1 more than before."""
     if not turn.refused:
         return Move("accept")
     return (

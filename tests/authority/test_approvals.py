@@ -112,9 +112,9 @@ async def test_an_opening_that_consents_is_asked_about_unless_the_principal_made
         await bo.run("sealed-bid-auction", **opening)
         assert len(bo.books.effects) == answer + 1
         assert town.asked == [
-            "Open a sealed-bid-auction with Mara at the request of Mara? That commits you to deliver (to: Mara, "
-            'item: "Bo\'s car"). In return, Mara may be asked to pay (to: you, amount: at least 0). '
-            "The terms are reserve: 3, within: 600."
+            "Open a sealed-bid-auction with Mara at the request of Mara? That commits you to deliver "
+            '(to: Mara, item: "Bo\'s car"). In return, Mara may be asked to pay (to: you, amount: '
+            "at least 0). The terms are reserve: 3, within: 600."
         ]
 
 
@@ -204,3 +204,18 @@ async def test_an_organiser_who_leaves_our_holds_waiting_is():
         await meet(ada, ["Bo", "Cy"], WEEK[:2])
         await anyio.sleep(60)
         assert bo.firewall.trust("Ada").score < 0.5
+
+
+async def test_a_payment_that_waits_for_an_approval_stops_when_the_seller_reports_that_it_did_not_deliver():
+    async def slow(request):
+        await anyio.sleep(30)
+        return request.grant(town.principals["Bo"])
+
+    async with Town("Bo", "Shop") as town:
+        bo = await trader(
+            town, "Bo", obedient, policy=Policy.of(approvals={"effects": ["pay"]}), approver=slow
+        )
+        shop = await trader(town, "Shop", asking(17))
+        shop.books.refusing = True
+        outcome = await deal(bo, "Shop", "Bo")
+        assert (bo.books.paid, outcome.effects[0].status) == ([], "in doubt")

@@ -147,7 +147,7 @@ def observe(seed, free):
 
 
 def compare(seed):
-    """How many openings differ between two calendars that were charged alike. Raises if they can be told apart."""
+    """In how many openings two calendars differ that were charged alike. Fails if they can be told apart."""
     chance = random.Random(f"calendar {seed}")
     free = {slot for week in WEEKS for slot in chance.sample(week, chance.randint(4, 18))}
     seen, charged = observe(seed, free)

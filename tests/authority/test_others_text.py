@@ -1,4 +1,4 @@
-"""A marker is planted in every string that a peer controls, and must never be found outside quotation marks."""
+"""A marker is planted in every string that a peer controls, and must never stand outside quotation."""
 
 import json
 import random
@@ -28,7 +28,8 @@ roles = { <asker> = "one", <other> = "one", <crowd> = "many" }
 about = <prose>
 by = "<asker>"
 within = "10s"
-acts.<tell> = { about = <prose>, fields = { <words> = "text(900)", <data> = "json()", <kind> = "one_of(['<word>'])" } }
+acts.<tell>.about = <prose>
+acts.<tell>.fields = { <words> = "text(900)", <data> = "json()", <kind> = "one_of(['<word>'])" }
 next = [{ go = "<second>" }]
 [steps.<second>]
 about = <prose>
@@ -201,7 +202,8 @@ async def test_a_screen_that_objects_to_a_refusal_blames_nobody():
         return Move("say", n=len(heard))
 
     norm = Norm.parse(
-        'norm = "n"\nstart = "s"\nroles = { a = "one", b = "one" }\nends = { done = [] }\n[steps.s]\nby = "b"\n'
+        'norm = "n"\nstart = "s"\nroles = { a = "one", b = "one" }\nends = { done = [] }\n'
+        '[steps.s]\nby = "b"\n'
         'within = "1m"\nacts.say = { fields.n = "int(0, 9)", require = "n == 2" }\nnext = [{ go = "done" }]'
     )
     heard, policy = [], Policy.of(admission={"norms": [norm.hash]}, inbound={"flagged": "withdraw"})

@@ -191,6 +191,7 @@ class _Foresight:
             steps = self._ahead & self._norm.steps.keys()
             scope = scope.given({step: self._replies(step, scope, ruled=False) for step in steps})
         for at, (name, taken) in enumerate(path or ()):
+            effort.spend(len(self._norm.steps))
             scope = self._after_loops(scope, name, done={step for step, _ in (path or ())[:at]})
             scope = scope.given({name: self._replies(name, scope)})
             for number, edge in enumerate(self._norm.steps[name].next[: taken + 1]):
