@@ -15,18 +15,22 @@ pytestmark = pytest.mark.slow
 
 @asynccontextmanager
 async def hosted(town, **options):
-    """Bo's harness, played by a host. Yields the harness, and a function that calls the host's tools."""
+    """Bo's harness, played by a host. Yields a function that calls the host's tools."""
     client_of = pytest.importorskip("mcp").Client
     from social_harness.adapters import McpHost
 
-    bo = await town.join("Bo", host := McpHost(), **options)
-    async with host.serve(bo) as server, client_of(server) as client:
+    host = McpHost()
+    async with (
+        town.harness("Bo", host, **options) as bo,
+        host.serve(bo) as server,
+        client_of(server) as client,
+    ):
 
         async def tool(name, **arguments):
             text = (await client.call_tool(name, arguments)).content[0].text
             return json.loads(text) if text.startswith("{") else {"error": text}
 
-        yield bo, tool
+        yield tool
 
 
 async def play(tool, move):
@@ -39,11 +43,9 @@ async def play(tool, move):
 
 
 async def test_a_host_cannot_move_a_meeting_on_its_own_authority():
-    async with (
-        Town("Ada", "Bo", "Mara") as town,
-        hosted(town, approver=town.approver("Bo", False)) as (_, tool),
-    ):
+    async with Town("Ada", "Bo", "Mara") as town:
         ada, _ = await town.join("Ada"), await town.join("Mara")
+        tool = await town.enter_async_context(hosted(town, approver=town.approver("Bo", False)))
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(play, tool, {"act": "available", "free": WEEK[:1]})
             meeting = await meet(ada, ["Bo"], WEEK[:1])
@@ -56,7 +58,7 @@ async def test_a_host_cannot_move_a_meeting_on_its_own_authority():
 
 async def test_a_host_cannot_give_things_away_by_an_opening():
     options = {"effects": [Books()], "policy": Policy.of(version=2)}
-    async with Town("Bo", "Mara") as town, hosted(town, **options) as (_, tool):
+    async with Town("Bo", "Mara") as town, hosted(town, **options) as tool:
         opening = {
             "norm": "sealed-bid-auction",
             "roles": {"bidders": ["Mara"]},
@@ -66,7 +68,7 @@ async def test_a_host_cannot_give_things_away_by_an_opening():
 
 
 async def test_nor_list_all_our_openings_in_polls_of_its_own():
-    async with Town("Bo", "Mara") as town, hosted(town) as (_, tool):
+    async with Town("Bo", "Mara") as town, hosted(town) as tool:
         polls = [
             await tool(
                 "open_conversation",
@@ -81,7 +83,8 @@ async def test_nor_list_all_our_openings_in_polls_of_its_own():
 
 async def test_a_host_is_shown_no_fact_even_behind_a_wrapper():
     policy = Policy.of(version=2, facts={"passport": {"value": "X123", "to": ["Ada"], "otherwise": "Valid"}})
-    async with Town("Ada", "Bo", "Cy") as town, hosted(town, policy=policy) as (_, tool):
+    async with Town("Ada", "Bo", "Cy") as town:
+        tool = await town.enter_async_context(hosted(town, policy=policy))
         await (await town.join("Ada")).start("gather", roles={"members": ["Bo"]}, params={"question": "?"})
         assert "- passport: Valid" in (await play(tool, None))["prompt"]
 

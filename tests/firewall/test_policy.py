@@ -87,9 +87,10 @@ def test_the_reference_gives_every_key_with_its_default():
     page = (Path(__file__).parents[2] / "docs/policy.md").read_text()
     for section in ("admission", "trust", "inbound", "disclosure", "holds", "approvals", "budgets", "memory"):
         table = page.split(f"| `[{section}]` |")[1].split("\n\n")[0]
-        for key, value in msgspec.to_builtins(getattr(Policy(), section)).items():
+        for key, value in msgspec.to_builtins(getattr(Policy.of(version=2), section)).items():
             if key != "rules" and not (value and isinstance(value, dict)):
                 default = msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+                default = "inf" if value == float("inf") else default
                 assert f"| `{key}` | `{default}` |" in table
 
 
