@@ -27,8 +27,9 @@ from social_harness.runtime._relay_client import RelayClient
 
 ROLES_SHOWN_MAX = 16  # nothing has checked them against a norm
 
-_NORM_NAME = re.compile(r"""^norm *= *["']([a-z][a-z0-9-]{0,63})["']""", re.MULTILINE)
-_ROLE_NAME = re.compile(r"[a-z]\w{0,63}", re.ASCII)
+# No longer than a label, since nothing has screened them.
+_NORM_NAME = re.compile(r"""^norm *= *["']([a-z][a-z0-9-]{0,31})["']""", re.MULTILINE)
+_ROLE_NAME = re.compile(r"[a-z]\w{0,31}", re.ASCII)
 
 log = logging.getLogger("social_harness")
 
