@@ -18,6 +18,7 @@ from social_harness._errors import Refused, Unavailable
 from social_harness._exposure import Exactly, Prospect
 from social_harness._json import canonical
 from social_harness._sqlite import may_pass
+from social_harness._text import Prose
 from social_harness._times import seconds
 from social_harness.firewall import _facts, _questions
 from social_harness.firewall._clearance import Clearance
@@ -143,7 +144,7 @@ class EffectGate:
         # 3. Our consent or a standing authority, or else the principal's approval.
         ground, doubt = self._ground(effect, prospect, place.consent, clearance or None, guards_doubt)
         if doubt:
-            await self._ask(effect, prospect, doubt)
+            await self._ask(effect, _questions.about_effect(context, prospect, doubt), doubt)
             await heed()
             self._check(effect, prospect, reserved=bool(clearance))  # the principal may have taken a while
         self._limits.spend(effect, prospect)
@@ -215,11 +216,11 @@ class EffectGate:
             for rule, openers in self._state.standing
         )
 
-    async def _ask(self, effect: Effect, prospect: Prospect, doubt: str, until: float | None = None) -> None:
+    async def _ask(self, effect: Effect, question: Prose, doubt: str, until: float | None = None) -> None:
         context = self._context
         subject = f"effect {effect.key} {effect.do} {hashlib.sha256(canonical(effect.args)).hexdigest()}"
         try:
-            await context.approve(subject, _questions.about_effect(context, prospect, doubt), until)
+            await context.approve(subject, question, until)
         except Refused as error:
             raise context.refuse("effects", f"{effect.do}: {doubt}; {error}") from None
 
@@ -243,7 +244,8 @@ class EffectGate:
         return self.doubt([prospect]) or ("`approvals.commitments` is on" if asked else None)
 
     async def approve_tool(self, effect: Effect, doubt: str, until: float) -> None:
-        await self._ask(effect, self._tool_prospect(effect), doubt, until)
+        question = _questions.about_tool(self._context, self._tool_prospect(effect), doubt)
+        await self._ask(effect, question, doubt, until)
         self.check_tool(effect)  # the principal may have taken a while
 
     def refuse_tool(self, effect: Effect, why: str) -> Refused:

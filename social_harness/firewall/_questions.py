@@ -40,6 +40,12 @@ def about_effect(context: Context, prospect: Prospect, doubt: str) -> Prose:
     return say("Carry out {} for {}? ({})", words.effect(prospect), words.conversation, Prose(doubt))
 
 
+def about_tool(context: Context, prospect: Prospect, doubt: str) -> Prose:
+    """A tool's arguments need not say with whom the agent is talking."""
+    others = _Words(context).options(tuple(context.others), ", ")
+    return say("{} That conversation is with {}.", about_effect(context, prospect, doubt), others)
+
+
 def about_admission(context: Context, doubts: list[Prose]) -> Prose:
     words = _Words(context)
     question = say(
