@@ -3,5 +3,14 @@
 from social_harness.runtime._harness import shows_facts, unfinished
 from social_harness.runtime._opening import for_a_model, is_us
 from social_harness.runtime._surroundings import vocabulary
+from social_harness.runtime._tools import is_tool_refusal, without_tools
 
-__all__ = ["for_a_model", "is_us", "shows_facts", "unfinished", "vocabulary"]
+__all__ = [
+    "for_a_model",
+    "is_tool_refusal",
+    "is_us",
+    "shows_facts",
+    "unfinished",
+    "vocabulary",
+    "without_tools",
+]

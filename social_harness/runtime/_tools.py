@@ -1,30 +1,51 @@
-"""Guarded tools: functions that an agent can call only through the firewall of its current turn."""
+"""Guarded tools: functions that an agent can call only through the firewall of its current turn.
+
+A tool is given no turn, so it finds one in a context variable, which tasks and most thread pools inherit.
+That can go wrong in three ways, and each ends in a refusal. A thread that lost its context finds no turn. A
+task that outlives its turn finds one that is over. And what a turn starts for others to use, such as an
+AutoGen runtime, is started `without_tools`.
+"""
 
 import asyncio
+import dataclasses
 import inspect
+import re
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import replace
 from decimal import Decimal
-from functools import wraps
+from functools import update_wrapper
+from types import FunctionType
 from typing import Any, TypeVar, cast
 from uuid import uuid4
 
-from social_harness._errors import InputError, Invalid, Refused
+import anyio
+import msgspec
+
+from social_harness._errors import Error, InputError, Invalid, Refused
+from social_harness._json import DEPTH_MAX
 from social_harness.firewall import Effect
 from social_harness.firewall._internal import Gate
 from social_harness.runtime._values import as_json
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+LOOP_BLOCKED_S = 10  # after this long, the event loop is taken to be waiting for the tool's own thread
+
 GUARDED: dict[str, Collection[str] | None] = {}
 """Every guarded tool in this process, with the names of its arguments, or None if it can have any.
 
 It serves only to find misspelt names in a policy.
 """
+
+_MARK = "_from_guarded_tool"
+_SCALARS = {"int", "float", "Decimal", "str", "bool"}
+_FRAMEWORKS_OWN = re.compile(
+    r"\b(RunContext|RunContextWrapper|ToolContext|ToolRuntime|RunnableConfig|CancellationToken"
+    r"|Injected(State|Store|ToolCallId))\b"
+)
 
 
 def guarded(tool: F) -> F:
@@ -38,27 +59,91 @@ def guarded(tool: F) -> F:
     if lazy or not (inspect.isfunction(tool) or inspect.ismethod(tool)):
         hint = "put @guarded directly above `def` or `async def`, below a framework's own decorator"
         raise InputError(f"{tool!r:.70} is not a plain or async function", hint=hint)
-    name = tool.__name__
-    signature = inspect.signature(tool)
-    _register(name, signature)
+    if tool.__name__ in ("_run", "_arun"):
+        hint = "have it call a guarded function that is named as the tool is"
+        raise InputError(
+            f"a policy could not tell one tool class's `{tool.__name__}` from another's", hint=hint
+        )
+    guard = _Guard(tool)
 
-    @wraps(tool)
+    # AutoGen looks up the names in postponed annotations in a function's `__globals__`. So the wrapper is
+    # given the tool's, and these two must use no global name of this module.
     def plain(*args: Any, **options: Any) -> Any:
-        turn = _current(name)
-        effect = turn.effect(name, _arguments(signature, args, options))
-        turn.authorise_blocking(effect)
-        with turn.watching(effect):
-            return tool(*args, **options)
+        return guard.call(args, options)
 
-    @wraps(tool)
     async def asynchronous(*args: Any, **options: Any) -> Any:
-        turn = _current(name)
-        effect = turn.effect(name, _arguments(signature, args, options))
-        await turn.authorise(effect)
-        with turn.watching(effect):
-            return await tool(*args, **options)
+        return await guard.call_async(args, options)
 
-    return cast(F, asynchronous if inspect.iscoroutinefunction(tool) else plain)
+    model = asynchronous if inspect.iscoroutinefunction(tool) else plain
+    names = getattr(inspect.unwrap(tool), "__globals__", {})
+    return cast(F, update_wrapper(FunctionType(model.__code__, names, closure=model.__closure__), tool))
+
+
+def is_tool_refusal(error: BaseException) -> bool:
+    """Whether this is a `Refused` that came out of a guarded tool, from the firewall or from the tool."""
+    return hasattr(error, _MARK)
+
+
+@contextmanager
+def without_tools() -> Iterator[None]:
+    """No guarded tool can be called in this block, or by a task that it starts, until a turn of its own."""
+    token = _access.set(None)
+    try:
+        yield
+    finally:
+        _access.reset(token)
+
+
+class _Guard:
+    """Takes each call of one tool through the firewall."""
+
+    def __init__(self, tool: Callable[..., Any]) -> None:
+        self._tool = tool
+        self._name = tool.__name__
+        self._signature = inspect.signature(tool)
+        known, names = GUARDED.get(self._name, ()), _argument_names(self._signature)
+        GUARDED[self._name] = None if known is None or names is None else {*known, *names}
+
+    def call(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        with _marking_refusals():
+            turn = self._turn()
+            effect = turn.effect(self._name, _arguments(self._signature, args, options))
+            turn.authorise_blocking(effect)
+            with turn.watching(effect):
+                self._check_unchanged(effect, args, options)
+                return self._tool(*args, **options)
+
+    async def call_async(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        with _marking_refusals():
+            turn = self._turn()
+            effect = turn.effect(self._name, _arguments(self._signature, args, options))
+            await turn.authorise(effect)
+            with turn.watching(effect):
+                self._check_unchanged(effect, args, options)
+                return await self._tool(*args, **options)
+
+    def _turn(self) -> "ToolAccess":
+        """A thread that has lost its context must not open the gate."""
+        if (access := _access.get()) is None:
+            raise Refused(
+                f"{self._name} is a guarded tool, and no turn is in context; a thread of your own needs "
+                "`contextvars.copy_context().run`"
+            )
+        return access
+
+    def _check_unchanged(self, effect: Effect, args: tuple[Any, ...], options: dict[str, Any]) -> None:
+        """The firewall judged a copy, and the tool gets the caller's own objects. `repr` lets NaN match."""
+        if repr(_arguments(self._signature, args, options)) != repr(effect.args):
+            raise Refused("its arguments were changed while the call waited to be authorised")
+
+
+@contextmanager
+def _marking_refusals() -> Iterator[None]:
+    try:
+        yield
+    except Refused as error:
+        setattr(error, _MARK, True)
+        raise
 
 
 class ToolAccess:
@@ -74,6 +159,8 @@ class ToolAccess:
         self._loop = asyncio.get_running_loop()
         self._thread = threading.get_ident()
         self._over = False
+        self._questions: set[anyio.CancelScope] = set()  # those that the principal has not answered yet
+        self._denied: dict[str, str] = {}  # why, by call
 
     @contextmanager
     def current(self) -> Iterator[None]:
@@ -83,10 +170,13 @@ class ToolAccess:
             yield
         finally:
             self._over = True
+            for question in self._questions:
+                question.cancel()
             _access.reset(token)
 
     def effect(self, do: str, args: Mapping[str, Any]) -> Effect:
-        return replace(self._template, do=do, args=args, key=f"{self._template.conversation}/tool/{uuid4()}")
+        key = f"{self._template.conversation}/tool/{uuid4()}"
+        return dataclasses.replace(self._template, do=do, args=args, key=key)
 
     async def authorise(self, effect: Effect) -> None:
         if threading.get_ident() == self._thread:
@@ -113,11 +203,16 @@ class ToolAccess:
         try:
             yield
         except Exception as error:
-            if threading.get_ident() == self._thread and not self._over:
-                self._failed(effect, error)
+            # Only a tool's own refusal says that it changed nothing. It may have paid, and then been
+            # refused the tool that sends the receipt.
+            failure = (
+                Error(f"a tool that it called was refused: {error}") if is_tool_refusal(error) else error
+            )
+            if threading.get_ident() == self._thread:
+                self._failed(effect, failure)
             else:
                 with suppress(RuntimeError):  # the loop has closed
-                    self._loop.call_soon_threadsafe(self._failed, effect, error)
+                    self._loop.call_soon_threadsafe(self._failed, effect, failure)
             raise
 
     def _failed(self, effect: Effect, error: Exception) -> None:
@@ -127,13 +222,35 @@ class ToolAccess:
     async def _authorise(self, effect: Effect) -> None:
         self._check_open(effect)
         if doubt := self._effects.check_tool(effect):
-            await self._effects.approve_tool(effect, doubt, self._until)
+            await self._ask(effect, doubt)
             self._check_open(effect)
         self._effects.record_tool(effect)
+
+    async def _ask(self, effect: Effect, doubt: str) -> None:
+        """Models and frameworks repeat a call that failed, and the principal need say no only once."""
+        call = repr((effect.do, effect.args))
+        if call in self._denied:
+            raise Refused(self._denied[call])
+        with anyio.CancelScope() as question, without_tools():  # the approver is not the agent
+            self._questions.add(question)
+            try:
+                await self._effects.approve_tool(effect, doubt, self._until)
+            except Refused as error:
+                self._denied[call] = str(error)
+                raise
+            finally:
+                self._questions.remove(question)
 
     def _at_home(self, effect: Effect) -> Future[None]:
         """The firewall's records belong to the harness's event loop."""
         self._check_open(effect)
+        awake = threading.Event()
+        self._loop.call_soon_threadsafe(awake.set)
+        if not awake.wait(LOOP_BLOCKED_S):  # or each would wait for the other, and no deadline could end it
+            raise Refused(
+                f"{effect.do} is a guarded tool, and the harness's event loop is blocked; "
+                "an async agent must await its threads, or else be a plain function"
+            )
         return asyncio.run_coroutine_threadsafe(self._authorise(effect), self._loop)
 
     def _check_open(self, effect: Effect) -> None:
@@ -144,47 +261,85 @@ class ToolAccess:
 _access: ContextVar[ToolAccess | None] = ContextVar("tool_access", default=None)
 
 
-def _current(name: str) -> ToolAccess:
-    """A thread that has lost its context must not open the gate."""
-    if (access := _access.get()) is None:
-        raise Refused(
-            f"{name} is a guarded tool, and no turn is in context; a thread of your own needs "
-            "`contextvars.copy_context().run`"
-        )
-    return access
-
-
-def _register(name: str, signature: inspect.Signature) -> None:
-    parameters = signature.parameters.values()
-    known = GUARDED.get(name, ())
-    bag = len(parameters) == 1 and any(_may_be_mapping(each.annotation) for each in parameters)
-    any_name = known is None or bag or any(each.kind is each.VAR_KEYWORD for each in parameters)
-    GUARDED[name] = None if any_name else {*(known or ()), *signature.parameters}
-
-
-def _may_be_mapping(annotation: Any) -> bool:
-    return annotation not in (int, float, str, "int", "float", "str", inspect.Parameter.empty)
+# What the firewall sees of a call.
 
 
 def _arguments(
     signature: inspect.Signature, args: tuple[Any, ...], options: dict[str, Any]
 ) -> dict[str, Any]:
-    """A call's arguments by name, as plain data. Some frameworks pass them all in one mapping or model."""
+    """A copy of a call's arguments, by name. Some frameworks pass them all in one mapping or model."""
     bound = signature.bind(*args, **options)
     bound.apply_defaults()
-    given: dict[str, Any] = {}
-    for name, value in bound.arguments.items():
-        given |= value if signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD else {name: value}
-    plain = {name: _plain(name, value) for name, value in given.items()}
-    only = next(iter(plain.values())) if len(plain) == 1 else None
-    return only if isinstance(only, dict) else plain
+    chosen = [each for each in _chosen(signature) if not _is_frameworks(type(bound.arguments[each.name]))]
+    plain = {each.name: _plain(bound.arguments[each.name]) for each in chosen}
+    if len(chosen) == 1 and _may_hold_all(chosen[0]) and isinstance(only := plain[chosen[0].name], dict):
+        return only
+    for each in chosen:
+        # A keyword can have the name of a positional-only parameter, and must not hide its value.
+        if each.kind is each.VAR_KEYWORD:
+            extra = plain.pop(each.name)
+            plain |= {f"**{name}" if name in plain else name: value for name, value in extra.items()}
+    return plain
 
 
-def _plain(name: str, value: Any) -> Any:
-    """What JSON cannot hold, such as a framework's context, goes by the name of its type."""
+def _argument_names(signature: inspect.Signature) -> Collection[str] | None:
+    """The names that `_arguments` can give, or None if there is no telling."""
+    chosen = _chosen(signature)
+    if any(each.kind is each.VAR_KEYWORD for each in chosen):
+        return None
+    if len(chosen) == 1 and _may_hold_all(chosen[0]):
+        return _fields(chosen[0].annotation)
+    return [each.name for each in chosen]
+
+
+def _chosen(signature: inspect.Signature) -> list[inspect.Parameter]:
+    """The parameters that a model fills in.
+
+    A method's object and a framework's context hold keys and whole histories, which belong in no record.
+    """
+    parameters = list(signature.parameters.values())
+    if parameters and parameters[0].name in ("self", "cls"):
+        del parameters[0]
+    return [each for each in parameters if not _is_frameworks(each.annotation)]
+
+
+def _is_frameworks(kind: object) -> bool:
+    """It goes by name, since an annotation may be text and no framework may be imported here."""
+    return bool(_FRAMEWORKS_OWN.search(str(kind)))
+
+
+def _may_hold_all(parameter: inspect.Parameter) -> bool:
+    """Whether a tool's only parameter may be all its arguments in one. A recipient never is."""
+    kind = getattr(parameter.annotation, "__name__", str(parameter.annotation))
+    return kind not in _SCALARS and parameter.name.casefold() != "to"
+
+
+def _fields(kind: Any) -> Collection[str] | None:
+    """The names of the fields of a dataclass, or of a msgspec or pydantic model."""
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind)]
+    if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+        return kind.__struct_fields__
+    return getattr(kind, "model_fields", None)
+
+
+def _plain(value: Any, depth: int = 0) -> Any:
+    """A value as plain data. What JSON cannot hold goes by the name of its type.
+
+    A model is read field by field, as the tool will read it, since its serialiser can drop or rewrite any.
+    """
+    if depth > DEPTH_MAX:
+        raise Refused(f"the arguments of a guarded tool are nested more than {DEPTH_MAX} deep")
     if isinstance(value, Decimal):  # JSON would make it text, which no limit can read
         return value
+    if (names := _fields(type(value))) is not None:
+        extra = getattr(value, "model_extra", None) or {}
+        value = {name: getattr(value, name, None) for name in names} | extra
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_plain(item, depth + 1) for item in value]
     try:
-        return as_json(value, name)
+        return as_json(value, "")
     except Invalid:
         return f"<{type(value).__name__}>"
