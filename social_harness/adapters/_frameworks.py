@@ -1,8 +1,11 @@
 """Adapters for agent frameworks. Each imports its framework when it is made, so no turn waits for that."""
 
+import asyncio
 import dataclasses
+import inspect
 from collections.abc import Callable, Mapping
 from contextlib import aclosing
+from functools import wraps
 from typing import Any
 from uuid import uuid4
 
@@ -10,6 +13,10 @@ from social_harness._errors import Error
 from social_harness._threads import current_share
 from social_harness.adapters._common import Cost, adapt, answer_schema, expect, prompt_with_schema, require
 from social_harness.runtime import Agent, Turn
+from social_harness.runtime._internal import is_tool_refusal, without_tools
+
+# Where AutoGen's teams, agents, workbenches and tools keep one another. It has no public way to list them.
+_AUTOGEN_PARTS = "_participants", "_team", "_agent", "_wrapped_agent", "_workbench", "_tools"
 
 
 def pydantic_ai(agent: Any, **options: Any) -> Agent:
@@ -20,9 +27,21 @@ def pydantic_ai(agent: Any, **options: Any) -> Agent:
     require("pydantic_ai", "pydantic-ai")
     from pydantic_ai import StructuredDict
     from pydantic_ai.agent import AbstractAgent
+    from pydantic_ai.capabilities import AbstractCapability
+    from pydantic_ai.exceptions import ToolFailed
     from pydantic_ai.usage import RunUsage
 
     expect(agent, AbstractAgent, "pydantic_ai(Agent(...))")
+
+    class TellsRefusals(AbstractCapability):  # type: ignore[misc]
+        """Gives the model a guarded tool's refusal as its result. It would otherwise end the whole run."""
+
+        async def on_tool_execute_error(self, ctx: Any, *, error: Exception, **call: Any) -> Any:
+            if is_tool_refusal(error):
+                raise ToolFailed(str(error)) from error
+            raise error
+
+    options["capabilities"] = [*(options.get("capabilities") or ()), TellsRefusals()]
 
     async def ask(turn: Turn, cost: Cost) -> object:
         usage = RunUsage()
@@ -140,7 +159,11 @@ def autogen(make: Callable[[], Any]) -> Agent:
         # The schema goes in the prompt, since AutoGen's converter drops `anyOf`.
         task = prompt_with_schema(turn)
         try:
-            async for event in make().run_stream(
+            # A runtime that `make` starts may serve other turns too, which must not pass for this one.
+            with without_tools():
+                player = make()
+            _keep_context(player)
+            async for event in player.run_stream(
                 task=task, cancellation_token=token, output_task_messages=False
             ):
                 if isinstance(event, TaskResult):
@@ -152,6 +175,31 @@ def autogen(make: Callable[[], Any]) -> Agent:
         return answer
 
     return adapt("autogen", ask)
+
+
+def _keep_context(part: Any, seen: frozenset[int] = frozenset()) -> None:
+    """Have the plain functions among an AutoGen agent's or team's tools run in their caller's context.
+
+    AutoGen gives them to `run_in_executor`, which drops it. A tool that this misses finds no turn, and is
+    refused. The change holds nothing of this turn, so turns can share a tool.
+    """
+    from autogen_core.tools import FunctionTool
+
+    if getattr(type(part), "run", None) is FunctionTool.run and not inspect.iscoroutinefunction(part._func):
+        part._func = _in_thread(part._func)
+    for name in _AUTOGEN_PARTS:
+        inner = getattr(part, name, None)
+        for each in inner if isinstance(inner, list | tuple) else [inner]:
+            if each is not None and id(each) not in seen:  # a custom agent may refer to its own team
+                _keep_context(each, seen | {id(each)})
+
+
+def _in_thread(function: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(function)
+    async def call(**arguments: Any) -> Any:
+        return await asyncio.to_thread(function, **arguments)
+
+    return call
 
 
 def crewai(agent: Any) -> Agent:

@@ -17,7 +17,7 @@ class Call(NamedTuple):
 
 @contextmanager
 def model_server(script):
-    """`script(request)` gives a text or a `Call`. If it raises, so does the API."""
+    """`script(request)` gives a text, a `Call` or a list of parallel ones. If it raises, so does the API."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.script, server.requests, server.closing = script, [], threading.Event()
         server.url = f"http://127.0.0.1:{server.server_port}"
@@ -90,12 +90,18 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+def _calls(reply):
+    return [reply] if isinstance(reply, Call) else reply if isinstance(reply, list) else []
+
+
 def _openai(reply, key):
     message, finish = {"role": "assistant", "content": reply}, "stop"
-    if isinstance(reply, Call):
-        function = {"name": reply.tool, "arguments": json.dumps(reply.arguments)}
-        call = {"index": 0, "id": uuid4().hex, "type": "function", "function": function}
-        message, finish = {**message, "content": None, "tool_calls": [call]}, "tool_calls"
+    if functions := [{"name": each.tool, "arguments": json.dumps(each.arguments)} for each in _calls(reply)]:
+        calls = [
+            {"index": index, "id": uuid4().hex, "type": "function", "function": function}
+            for index, function in enumerate(functions)
+        ]
+        message, finish = {**message, "content": None, "tool_calls": calls}, "tool_calls"
     return {
         "id": uuid4().hex,
         "object": "chat.completion" if key == "message" else "chat.completion.chunk",
@@ -107,19 +113,30 @@ def _openai(reply, key):
 
 
 def _anthropic(reply):
-    block, delta, stop = {"type": "text", "text": ""}, {"type": "text_delta", "text": reply}, "end_turn"
-    if isinstance(reply, Call):
-        block, stop = {"type": "tool_use", "id": uuid4().hex, "name": reply.tool, "input": {}}, "tool_use"
-        delta = {"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)}
+    blocks = [
+        (
+            {"type": "tool_use", "id": uuid4().hex, "name": call.tool, "input": {}},
+            {"type": "input_json_delta", "partial_json": json.dumps(call.arguments)},
+        )
+        for call in _calls(reply)
+    ] or [({"type": "text", "text": ""}, {"type": "text_delta", "text": reply})]
+    content = [
+        event
+        for index, (block, delta) in enumerate(blocks)
+        for event in (
+            {"type": "content_block_start", "index": index, "content_block": block},
+            {"type": "content_block_delta", "index": index, "delta": delta},
+            {"type": "content_block_stop", "index": index},
+        )
+    ]
+    stop = "tool_use" if _calls(reply) else "end_turn"
     message = {"id": uuid4().hex, "type": "message", "role": "assistant", "model": "scripted", "content": []}
     return [
         {
             "type": "message_start",
             "message": {**message, "usage": {"input_tokens": READ, "output_tokens": 0}},
         },
-        {"type": "content_block_start", "index": 0, "content_block": block},
-        {"type": "content_block_delta", "index": 0, "delta": delta},
-        {"type": "content_block_stop", "index": 0},
+        *content,
         {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": WRITTEN}},
         {"type": "message_stop"},
     ]
