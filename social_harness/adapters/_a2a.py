@@ -16,7 +16,8 @@ _POLL_S = 0.5
 def a2a(url: str, *, headers: Mapping[str, str] | None = None) -> Agent:
     """Let your own A2A agent at `url` play the turns. `headers` go with every request.
 
-    It is sent the whole turn, the principal's brief included, in a new A2A context each time.
+    It is sent the whole turn, the principal's brief included, in a new A2A context each time. Nothing
+    makes it forget the earlier ones, so it counts as an agent that remembers, and is shown no private fact.
     """
     require("a2a", "a2a")
     import httpx
@@ -53,7 +54,7 @@ def a2a(url: str, *, headers: Mapping[str, str] | None = None) -> Agent:
         data = helpers.get_data_parts(answer)
         return _whole_numbers(data[-1]) if data else "".join(helpers.get_text_parts(answer))
 
-    return adapt("a2a", ask)
+    return adapt("a2a", ask, remembers=True)
 
 
 def _whole_numbers(value: Any) -> Any:

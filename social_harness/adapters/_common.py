@@ -29,10 +29,11 @@ class Cost:
         self.written += written or 0
 
 
-def adapt(runtime: str, ask: Callable[[Turn, Cost], Awaitable[object]]) -> Agent:
+def adapt(runtime: str, ask: Callable[[Turn, Cost], Awaitable[object]], *, remembers: bool = False) -> Agent:
     """Make an agent of `ask`, which puts a turn to `runtime` and notes what that costs.
 
-    The agent reads a move from the answer, and charges the cost even if the answer is of no use.
+    The agent reads a move from the answer, and charges the cost even if the answer is of no use. One that
+    `remembers` could carry a private fact from one conversation to the next, so it is shown none.
     """
 
     async def agent(turn: Turn) -> Mapping[str, Any]:
@@ -45,6 +46,7 @@ def adapt(runtime: str, ask: Callable[[Turn, Cost], Awaitable[object]]) -> Agent
                     span.tokens(cost.read, cost.written)
                     turn.spend(tokens=cost.read + cost.written, money=cost.money)
 
+    agent.remembers = remembers  # type: ignore[attr-defined]
     return agent
 
 

@@ -96,7 +96,7 @@ def langgraph(
                 cost.add(used["input_tokens"], used["output_tokens"])
         return (to_move or last_answer)(state)
 
-    return adapt("langgraph", ask)
+    return adapt("langgraph", ask, remembers=getattr(graph, "store", None) is not None)
 
 
 def openai_agents(agent: Any, **options: Any) -> Agent:
@@ -139,7 +139,8 @@ def openai_agents(agent: Any, **options: Any) -> Agent:
             cost.add(context.usage.input_tokens, context.usage.output_tokens)
         return run.final_output
 
-    return adapt("openai_agents", ask)
+    remembers = any(options.get(name) is not None for name in ("session", "conversation_id"))
+    return adapt("openai_agents", ask, remembers=remembers)
 
 
 def autogen(make: Callable[[], Any]) -> Agent:
