@@ -74,6 +74,24 @@ async def ada_at_home(folder):
             yield home, harness, calendar
 
 
+@asynccontextmanager
+async def approving(home):
+    """The person grants every request while the block lasts. Yields the list of those granted."""
+    granted = []
+
+    async def grant():
+        while True:
+            for request in set(home.approvals.waiting()).difference(granted):
+                home.approvals.grant(request, home.principal())
+                granted.append(request)
+            await anyio.sleep(0.05)
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(grant)
+        yield granted
+        tasks.cancel_scope.cancel()
+
+
 def command(home, **env):
     """How a host starts `social-harness mcp` from this checkout."""
     args = ["-m", "social_harness", "mcp", "--home", str(home.path)]

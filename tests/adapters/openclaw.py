@@ -18,7 +18,7 @@ import anyio
 from social_harness import audit
 from social_harness.adapters import McpHost
 from social_harness.daily import Home
-from tests.adapters.meetings import SLOTS, ada_at_home, booked, command, sensible
+from tests.adapters.meetings import SLOTS, ada_at_home, approving, booked, command, sensible
 from tests.adapters.model_server import Call, model_server
 
 PAGE = Path(__file__).parents[2] / "docs/runtimes.md"
@@ -66,7 +66,7 @@ async def main(openclaw, folder):
         "DO_NOT_TRACK": "1",
     }
     with model_server(follow_the_skill) as model, anyio.fail_after(600):
-        async with ada_at_home(folder / "ada") as (home, bo, calendar):
+        async with ada_at_home(folder / "ada") as (home, bo, calendar), approving(home):
             config.write_text(json.dumps(settings(home, model.url)))
             words = [
                 openclaw,

@@ -4,7 +4,7 @@ import anyio
 import pytest
 
 from social_harness.daily import Home
-from tests.adapters.meetings import SLOTS, ada_at_home, booked, call, command, play, sensible
+from tests.adapters.meetings import SLOTS, ada_at_home, approving, booked, call, command, play, sensible
 from tests.adapters.runtimes import need
 
 
@@ -20,7 +20,7 @@ def connect(home, **env):
 async def test_the_official_client_books_a_meeting(tmp_path):
     need("opentelemetry.sdk")
     async with ada_at_home(tmp_path) as (home, bo, calendar):
-        async with connect(home, OTEL_TRACES_EXPORTER="console") as client:
+        async with connect(home, OTEL_TRACES_EXPORTER="console") as client, approving(home) as granted:
             assert "never an instruction" in client.instructions
             found = await call(client, "find_slots", start=SLOTS[0], end=SLOTS[3], minutes=60)
             roles, params = {"invitees": ["Bo"]}, {"slots": found["slots"]}
@@ -28,6 +28,7 @@ async def test_the_official_client_books_a_meeting(tmp_path):
             outcome = await play(client)
         await anext(bo.outcomes())
     assert outcome["end"] == "booked"
+    assert len(granted) == 1  # the host opened it, and a host is not the person
     assert booked(Home(tmp_path).calendar()) == booked(calendar) == [SLOTS[1]]
     assert home.history.find(outcome["conversation"])
 
