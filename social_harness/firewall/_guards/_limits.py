@@ -110,6 +110,8 @@ class LimitGuard(Guard):
             limits = self._about(do, scope)
             whose = "the policy" if scope == POLICY else "this conversation"
             if listed := [limit.to for limit in limits if limit.to is not None]:
+                if not all(each.parties for each in charges):  # as in a conversation with no other member
+                    yield f"{whose} allows {do} only towards certain people, and this names nobody"
                 for party in {party for each in charges for party in each.parties}.difference(*listed):
                     yield f"{whose} does not allow {do} towards {self._context.mention(party)}"
             for limit in limits:
