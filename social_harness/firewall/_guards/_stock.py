@@ -40,7 +40,11 @@ class StockGuard(Guard):
             raise self._context.refuse("limits", f"{proposal.option.act}: {why}")
 
     def permits(self, prospect: Prospect) -> bool:
-        return prospect.do in self._stock.handles
+        """A stock bounds only what uses it up: not a payment, say, that the same handler carries out."""
+        try:
+            return bool(self._charges([prospect]))
+        except Exception:  # `check` and `authorise` refuse it, and say why
+            return False
 
     def reserve(self, proposal: Proposal) -> None:
         context = self._context
@@ -74,7 +78,7 @@ class StockGuard(Guard):
         charges = []
         for prospect in exposure:
             units: dict[str, Decimal] = {}
-            for args in _cases(prospect) if self.permits(prospect) else ():
+            for args in _cases(prospect) if prospect.do in self._stock.handles else ():
                 for thing, quantity in self._stock.uses(prospect.do, args).items():
                     if (amount := _quantity(quantity)) < 0:
                         raise ValueError("a quantity is negative")
