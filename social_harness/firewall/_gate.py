@@ -281,8 +281,9 @@ class Gate:
 
     def fallback(self, menu: Menu) -> str | None:
         """The act to make when the agent gives none. It takes no fields."""
-        safe = {act for act, option in menu.options.items() if option.bare and self.may_make(option)}
-        return next((act for act in self._context.policy.budgets.fallback if act in safe), None)
+        safe = [act for act, option in menu.options.items() if option.bare and self.may_make(option)]
+        wanted = self._context.policy.budgets.fallback
+        return next((act for name in wanted for act in safe if lists([name], act)), None)
 
     # The end.
 
