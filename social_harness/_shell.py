@@ -1,5 +1,7 @@
 """What the commands share: how they are declared and how they print."""
 
+import json
+import sys
 from typing import Annotated
 
 import msgspec
@@ -19,4 +21,7 @@ def new_app(about: str | None = None) -> typer.Typer:
 
 
 def print_json(document: object) -> None:
-    print(msgspec.json.format(msgspec.json.encode(document).decode()))
+    text = msgspec.json.format(msgspec.json.encode(document).decode())
+    if not (sys.stdout.encoding or "utf").lower().startswith("utf"):  # Python's own escapes are not JSON
+        text = json.dumps(json.loads(text), indent=2)
+    print(text)
