@@ -4,6 +4,8 @@ import logging
 import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
+from functools import reduce
+from operator import getitem
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,6 +13,7 @@ from msgspec import inspect
 
 from social_harness._errors import InputError, suggest
 from social_harness._files import FilePath, parse_toml, read_text
+from social_harness._text import printable
 
 T = TypeVar("T")
 
@@ -44,10 +47,27 @@ def convert_settings(document: Mapping[str, Any], kind: type[T], place: object =
     chose, only the spaces around it are dropped. Unknown keys are errors, and so are two keys that come to
     the same: the later would win, and neither a reader nor a hash of the file takes their order into account.
     """
+    tidy = _tidy(document, inspect.type_info(kind), "", place)
     try:
-        return msgspec.convert(_tidy(document, inspect.type_info(kind), "", place), kind, strict=False)
+        return msgspec.convert(tidy, kind, strict=False)
     except msgspec.ValidationError as error:
-        raise InputError(str(error).replace("`$.", "`"), place=place) from None
+        raise InputError(_with_key(str(error), tidy, kind).replace("`$.", "`"), place=place) from None
+
+
+def _with_key(complaint: str, tidy: Any, kind: type) -> str:
+    """msgspec writes `facts[...]` for any entry of a table. Name the one that fails by itself."""
+    if not (found := re.search(r"`\$\.([\w.]+)\[\.\.\.\]", complaint)):
+        return complaint
+    table = reduce(getitem, found[1].split("."), tidy)
+    for key, item in list(table.items()):
+        table.clear()
+        table[key] = item
+        try:
+            msgspec.convert(tidy, kind, strict=False)
+        except msgspec.ValidationError as error:
+            if str(error) == complaint:
+                return complaint.replace(found[0], f"`$.{found[1]}.{printable(key):.70}")
+    return complaint
 
 
 def _normalise(word: str) -> str:
@@ -72,6 +92,8 @@ def _tidy(value: Any, kind: inspect.Type, path: str, place: object) -> Any:
     `path` names the value in errors: its keys so far, each followed by a dot.
     """
     match kind, value:
+        case inspect.UnionType(includes_none=True), None:
+            return None
         case inspect.UnionType(types=[only, inspect.NoneType()]), _:
             return _tidy(value, only, path, place)
         case inspect.StructType(), Mapping():
@@ -92,6 +114,8 @@ def _tidy(value: Any, kind: inspect.Type, path: str, place: object) -> Any:
         case inspect.CollectionType(), _:
             items = value if isinstance(value, list | tuple | set | frozenset) else [value]
             return [_tidy(item, kind.item_type, path, place) for item in items]
+        case inspect.LiteralType(values=[int(), *_]), str():
+            return int(value) if value.strip().isdecimal() else value
         case inspect.LiteralType(), str():
             words = {_normalise(word): word for word in kind.values if isinstance(word, str)}
             if _normalise(value) not in words:
