@@ -2,7 +2,9 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
@@ -25,6 +27,7 @@ Length = str | float  # of time, such as "10m"
 
 VERSION = 2
 
+_DAYS_MAX = 366  # a greater number is not taken for a count of days
 _BY_VERSION = -1  # stands for a default that depends on the version, until the policy fills it in
 
 
@@ -164,7 +167,8 @@ class Limit(_Section, frozen=True, omit_defaults=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not re.fullmatch(r"[\w.-]+", self.do):
+        # Python normalises a function's name, so no tool is spelt in full-width letters.
+        if not (re.fullmatch(r"[\w-]+(\.[\w-]+)*", self.do) and unicodedata.is_normalized("NFKC", self.do)):
             raise InputError(f"`do`: {self.do!r:.70} is not the name of an effect or a tool")
         if bool(self.arg) != (self.each is not None or self.total is not None):
             raise InputError("`arg` names the number that `each` or `total` bounds, so they go together")
@@ -172,6 +176,8 @@ class Limit(_Section, frozen=True, omit_defaults=True):
             raise InputError("`per` is the period of a `total` or of `times`, and there is neither")
         if self.per is not None and not seconds(self.per):
             raise InputError("`per`: a period of no time would bound nothing")
+        if isinstance(self.per, str) and re.fullmatch(r"\d+ *M", self.per):
+            raise InputError(f"`per`: {self.per!r} could be months or minutes; write it like 30d or 1min")
 
 
 class Fact(_Section, frozen=True):
@@ -184,10 +190,10 @@ class Fact(_Section, frozen=True):
 
     def __post_init__(self) -> None:
         _check_names("norms", *self.norms or ())
-        try:
-            encode(self.value)
-        except (TypeError, ValueError, RecursionError):
-            raise InputError("`value` is text, a number, a date, or a list or table of those") from None
+        with suppress(TypeError, ValueError, RecursionError):
+            if encode(self.value) != b"null":  # None is what an unset variable gives
+                return
+        raise InputError("`value` must be text, a number, a date, or a list or table of those")
 
     def __repr__(self) -> str:
         """Without the value, since policies get into logs and tracebacks."""
@@ -267,9 +273,10 @@ class Policy(_Section, frozen=True):
     facts: dict[str, Fact] = {}
 
     def __post_init__(self) -> None:
-        sections = [getattr(self, name) for name in self.__struct_fields__ if name != "facts"]
-        if any(isinstance(each, dict | list) for each in (*sections, *self.limits, *self.facts.values())):
+        if not self._was_converted():
             raise InputError("these settings are unchecked", hint="write Policy.of(...) for Policy(...)")
+        if self.version not in (1, 2):
+            raise InputError(f"version {self.version!r:.20} is unknown", hint="write the number 1 or 2")
         if self.version == 1 and (self.limits or self.facts):
             raise InputError("`limits` and `facts` need `version = 2`, above the first table")
         if self.inbound.characters == _BY_VERSION:
@@ -281,12 +288,33 @@ class Policy(_Section, frozen=True):
             bits = 32 if self.version > 1 and self.disclosure.text == "none" else math.inf
             force_setattr(self, "disclosure", replace(self.disclosure, bits=bits))
 
+    def _was_converted(self) -> bool:
+        """The constructor checks no types, so plain data that is given to it would be misread later."""
+        sections = [getattr(self, name) for name in self.__struct_fields__ if name != "facts"]
+        return (
+            not any(isinstance(each, dict | list) for each in sections)
+            and isinstance(self.limits, tuple)
+            and isinstance(self.facts, dict)
+            and all(isinstance(each, _Section) for each in (*self.limits, *self.facts.values()))
+        )
+
     @classmethod
     def load(cls, path: FilePath) -> Self:
         """Read a TOML file."""
-        return load_settings(path, cls, version=VERSION)
+        policy = load_settings(path, cls, version=VERSION)
+        for index, limit in enumerate(policy.limits):
+            # A number counts seconds. If days were meant, the total would come round again at once.
+            if isinstance(limit.per, float) and limit.per <= _DAYS_MAX:
+                cause = f"`limits[{index}].per` is {limit.per:g} with no unit"
+                raise InputError(
+                    cause, place=path, hint=f'write "{limit.per:g}d" for days, or "{limit.per:g}s"'
+                )
+        return policy
 
     @classmethod
     def of(cls, **sections: Any) -> Self:
         """The same settings as in a file: `Policy.of(budgets={"day": {"calls": 100}})`."""
+        for name in ("limits", "facts"):  # each only ever allows something, so to leave one out is safe
+            if name in sections and sections[name] is None:
+                del sections[name]
         return convert_settings(sections, cls, "policy")
