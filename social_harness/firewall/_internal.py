@@ -9,13 +9,14 @@ from social_harness.firewall._guards._guard import OPENING, Place, Proposal
 from social_harness.firewall._guards._time._guard import PRIOR
 from social_harness.firewall._invitation import Invitation, Mandate
 from social_harness.firewall._policy import Limit
-from social_harness.firewall._startup import Surroundings, Vocabulary, check_limits
+from social_harness.firewall._startup import UNPINNED, Surroundings, Vocabulary, check_limits
 from social_harness.firewall._state import STRANGERS
 
 __all__ = [
     "OPENING",
     "PRIOR",
     "STRANGERS",
+    "UNPINNED",
     "EffectPlace",
     "Gate",
     "Gatekeeper",

@@ -1,21 +1,33 @@
 """Finds, when a harness starts, the names that a policy has misspelt and the protections that cannot work.
 
 Under version 2 a sure mistake stops the harness. Under version 1 it is a warning, so as to break nothing.
+
+We know the bundled norms' names, and not those of the user's own norms. So a name that we do not know is a
+sure mistake only if it is one keystroke from a name that we do, and the policy lists no norm of its own in
+`admission.norms`. Listing one is thus always a way to use a name. What fails closed, such as an approval with
+nobody to ask, is only ever a warning.
 """
 
+import inspect
 import logging
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from difflib import get_close_matches
 from typing import NamedTuple
 
-from social_harness._errors import InputError, suggest
-from social_harness.firewall._policy import Limit, Policy, lists
+from social_harness._errors import InputError, Invalid, suggest
+from social_harness._json import leaves
+from social_harness.firewall._guards import _phrases
+from social_harness.firewall._policy import BudgetSettings, Fact, InboundSettings, Limit, Policy, lists
 from social_harness.firewall._protocols import Handler, Resource, Stock
+from social_harness.identity import Contacts
 
-NEAR = 0.75  # how alike two words are if one is a slip for the other; "pya" and "pay" are anagrams instead
+SHORT = 4  # words of so few letters are often one letter apart, like "pay" and "say"
 
-_RESOURCE = "span", "available", "openings", "secrets", "authority", "cancel"
-_STOCK = "uses", "left"
+_METHODS: dict[type, tuple[str, ...]] = {
+    Resource: ("span", "available", "openings", "secrets", "authority", "cancel"),
+    Stock: ("uses", "left"),
+}
+_OWN_NORM = "if it is from a norm of your own, list that norm's hash in `admission.norms`"
 
 log = logging.getLogger("social_harness")
 
@@ -29,6 +41,8 @@ class Vocabulary(NamedTuple):
     params: Collection[str]
     args: Mapping[str, Collection[str]]
     """By effect, those that are numbers."""
+    harmless: Collection[str]
+    """The acts that, in some norm, commit their speaker to nothing."""
 
 
 class Surroundings(NamedTuple):
@@ -41,6 +55,10 @@ class Surroundings(NamedTuple):
     has_approver: bool
     has_journal: bool
     agent_remembers: bool = False
+    has_screen: bool = False
+    brief: str = ""
+    complete: bool = True
+    """False if there may be more handlers or tools than these, as when only a file is checked."""
 
 
 class Problem(NamedTuple):
@@ -51,21 +69,15 @@ class Problem(NamedTuple):
     """If not, the policy may be meant as it stands."""
 
 
-def check_handler(handler: Handler) -> None:
-    """Protection goes by the methods that a handler has, so one that lacks a few would silently get none."""
-    for kind, methods, most_by_chance in (("resource", _RESOURCE, 1), ("stock", _STOCK, 0)):
-        present = [name for name in methods if callable(getattr(handler, name, None))]
-        telling = [name for name in present if name not in ("cancel", "left")]  # any handler might have these
-        if len(telling) > most_by_chance and len(present) < len(methods):
-            missing = ", ".join(name for name in methods if name not in present)
-            cause = f"{type(handler).__name__} is a {kind} without {missing}"
-            raise InputError(cause, place="effects", hint="add that, or nothing will guard it")
+UNPINNED = Problem(
+    "admission.relays",
+    "the relay is known only by its own word, so every conversation is refused",
+    "use wss://, or give the relay's key",
+)
 
 
 def report(policy: Policy, around: Surroundings) -> None:
     """Raise the first sure mistake in a policy of version 2, and log all else."""
-    if policy.unsafe_allow_all:
-        return
     found = list(problems(policy, around))
     for problem in found:
         if problem.sure and policy.version > 1:
@@ -77,16 +89,25 @@ def report(policy: Policy, around: Surroundings) -> None:
 
 
 def problems(policy: Policy, around: Surroundings) -> Iterator[Problem]:
-    for place, names in {
-        "limits": [limit.do for limit in policy.limits],
-        "approvals.effects": policy.approvals.effects,
-        "standing": [rule.do for rule in policy.standing],
-    }.items():
-        yield from _effects(place, names, around)
+    """None of them repeats a fact's value or a secret."""
+    if policy.unsafe_allow_all:
+        if policy.limits or policy.facts:
+            yield Problem("unsafe_allow_all", "every gate is open, so the limits and facts protect nothing")
+        return
+    for handler in around.handlers:
+        yield from _partial(handler)
+    yield from _effects(policy, around)
     for limit in policy.limits:
-        yield from _argument("limits", limit, around)
+        yield from _argument(limit, policy, around)
     yield from _norm_words(policy, around)
-    yield from _inoperative(policy, around)
+    yield from _standing_norms(policy, around)
+    yield from _missing(policy, around)
+    yield from _leaks(policy, around)
+    if policy.version == 1:
+        unguarded = [each for each in around.handlers if not isinstance(each, Resource | Stock)]
+        if names := [f"{type(each).__name__} ({', '.join(each.handles)})" for each in unguarded]:
+            cause = f"in version 1 there is no limit on what an agent can consent to for {', '.join(names)}"
+            yield Problem("version", cause, "write version = 2, and give them [[limits]]")
 
 
 def check_limits(limits: Iterable[Limit], args: Mapping[str, Collection[str]], around: Surroundings) -> None:
@@ -101,19 +122,64 @@ def check_limits(limits: Iterable[Limit], args: Mapping[str, Collection[str]], a
             raise InputError(f"{limit.do} has no number called {limit.arg!r}", place="limits", hint=hint)
 
 
-def _effects(place: str, names: Iterable[str], around: Surroundings) -> Iterator[Problem]:
+def principal_of(who: str, contacts: Contacts, setting: str | None = None) -> str:
+    """The id of someone whom a policy names. A name that is no contact's is an error in every version."""
+    try:
+        return (Contacts().add(who) if who.startswith("did:") else contacts[who]).principal
+    except (InputError, Invalid) as error:
+        cause, hint = (error.cause, error.hint) if isinstance(error, InputError) else (str(error), None)
+        raise InputError(cause, place=setting, hint=hint) from None
+
+
+# Handlers.
+
+
+def _partial(handler: Handler) -> Iterator[Problem]:
+    """Protection goes by the methods that a handler has, so one that lacks a few would silently get none."""
+    for kind, methods in _METHODS.items():
+        offered = {name for name in methods if callable(getattr(handler, name, None))}
+        # Any handler might have one such name by chance, or a `cancel`.
+        sure = "uses" in offered or len(offered - {"cancel"}) > 1
+        if not (sure or "left" in offered):
+            continue
+        what = f"{type(handler).__name__} looks like a {kind.__name__}"
+        stubs = {name for name in offered if getattr(type(handler), name, None) is getattr(kind, name)}
+        waiting = [name for name in methods if inspect.iscoroutinefunction(getattr(handler, name, None))]
+        if missing := [name for name in methods if name not in offered - stubs]:
+            cause = f"{what}, but is without {', '.join(missing)}"
+            yield Problem("effects", cause, "add that, or nothing will guard it", sure)
+        elif not isinstance(handler, kind):  # from Python 3.12 on, a protocol does not ask `__getattr__`
+            cause = f"{what}, but has methods only through `__getattr__`"
+            yield Problem("effects", cause, "define them in its class, or nothing will guard it", sure)
+        elif waiting := [name for name in waiting if name != "cancel"]:
+            cause = f"{what}, but the firewall cannot wait for {', '.join(waiting)}"
+            yield Problem("effects", cause, "write `def` for `async def`", sure)
+
+
+# Names.
+
+
+def _effects(policy: Policy, around: Surroundings) -> Iterator[Problem]:
     here = {do for handler in around.handlers for do in handler.handles} | around.tools.keys()
-    for name in names:
-        if not lists(here, name):
-            bundled = around.vocabulary().args
-            if lists(bundled, name):
+    for place, names in {
+        "limits": [limit.do for limit in policy.limits],
+        "approvals.effects": policy.approvals.effects,
+        "standing": [rule.do for rule in policy.standing],
+    }.items():
+        for name in (name for name in dict.fromkeys(names) if not lists(here, name)):
+            known = here | around.vocabulary().args.keys()
+            unknown = f"{name!r} is neither an effect nor a guarded tool"
+            if not around.complete:
+                if not lists(known, name) and _is_slip(name, known):
+                    hint = f"{suggest(name, known)} (if you have it, name it with --effect or --tool)"
+                    yield Problem(place, unknown, hint, sure=not policy.admission.norms)
+            elif lists(known, name) or (policy.admission.norms and not _is_slip(name, here)):
                 yield Problem(place, f"no handler or guarded tool here carries out {name!r}")
             else:
-                hint = suggest(name, here | bundled.keys())
-                yield Problem(place, f"{name!r} is neither an effect nor a guarded tool", hint, sure=True)
+                yield Problem(place, unknown, suggest(name, known), sure=True)
 
 
-def _argument(place: str, limit: Limit, around: Surroundings) -> Iterator[Problem]:
+def _argument(limit: Limit, policy: Policy, around: Surroundings) -> Iterator[Problem]:
     """An effect that lacks the argument is refused, so a slip here fails closed, but it would puzzle."""
     if not limit.arg:
         return
@@ -121,54 +187,124 @@ def _argument(place: str, limit: Limit, around: Surroundings) -> Iterator[Proble
     handled = any(lists(handler.handles, limit.do) for handler in around.handlers)
     bundled = [names for do, names in around.vocabulary().args.items() if lists([do], limit.do)]
     known = {name for names in (*tools, *bundled) for name in names or ()}
-    if None not in tools and not lists(known, limit.arg):
-        sure = bool(tools and not handled) or _is_slip(limit.arg, known)
-        if sure or bundled:
-            cause = f"no guarded tool or bundled norm gives {limit.do} a number called {limit.arg!r}"
-            yield Problem(place, cause, suggest(limit.arg, known), sure)
+    if None in tools or lists(known, limit.arg) or not (tools or bundled):
+        return
+    cause = f"no guarded tool or bundled norm gives {limit.do} a number called {limit.arg!r}"
+    if tools and not handled:
+        yield Problem("limits", cause, suggest(limit.arg, known), sure=True)
+    else:
+        yield _unknown("limits", cause, limit.arg, known, _is_slip(limit.arg, known), policy)
 
 
 def _norm_words(policy: Policy, around: Surroundings) -> Iterator[Problem]:
-    """A word that no bundled norm has may be another norm's, unless it looks like a slip."""
-    scoped = [name for rule in policy.standing for name in rule.norms]
-    scoped += [name for fact in policy.facts.values() for name in fact.norms or ()]
-    if not (scoped or policy.approvals.acts or policy.admission.refuse or policy.admission.params):
-        return
+    rules = policy.admission
+    fallback = [name for name in policy.budgets.fallback if name not in BudgetSettings().fallback]
+    scoped = {f"facts.{name}.norms": fact.norms for name, fact in policy.facts.items() if fact.norms}
+    if not (scoped or fallback or policy.approvals.acts or rules.refuse or rules.params):
+        return  # and so most harnesses start without reading every norm
     words = around.vocabulary()
     norms = words.acts.keys()
-    acts = {name for norm, acts in words.acts.items() for act in acts for name in (act, f"{norm}.{act}")}
+    bare = {act for acts in words.acts.values() for act in acts}
+    acts = {*bare, *(f"{norm}.{act}" for norm, acts in words.acts.items() for act in acts)}
     seats = {*norms, *(f"{norm}.{role}" for norm, roles in words.roles.items() for role in roles)}
-    for place, kind, names, known in [
+    places: list[tuple[str, str, Iterable[str], Collection[str]]] = [
         ("approvals.acts", "act", policy.approvals.acts, acts),
-        ("admission.refuse", "name or role", policy.admission.refuse, seats),
-        ("admission.params", "parameter", policy.admission.params, words.params),
-        ("norms", "name", [name for name in scoped if len(name) != 64], norms),
-    ]:
-        for name in names:
-            if not lists(known, name):
-                sure = _is_slip(name, known) or ("." in name and lists(norms, name.partition(".")[0]))
-                yield Problem(place, f"no bundled norm has the {kind} {name!r}", suggest(name, known), sure)
+        ("budgets.fallback", "act", [name for name in fallback if "." not in name], bare),
+        ("admission.refuse", "name or role", rules.refuse, seats),
+        ("admission.params", "parameter", rules.params, words.params),
+        *((place, "name", _unhashed(names), norms) for place, names in scoped.items()),
+    ]
+    for place, kind, names, known in places:
+        for name in (name for name in names if not lists(known, name)):
+            norm, dot, _ = name.partition(".")
+            slip = _is_slip(name, known) or bool(dot and lists(norms, norm))
+            yield _unknown(place, f"no bundled norm has the {kind} {name!r}", name, known, slip, policy)
+    for name in fallback:
+        if "." in name:
+            hint = f"write only {name.rpartition('.')[2]!r}"
+            yield Problem("budgets.fallback", f"{name!r} names a norm, and these hold for all", hint, True)
+        elif lists(bare, name) and not lists(words.harmless, name):
+            yield Problem("budgets.fallback", f"{name!r} commits you to something, so it is never a fallback")
 
 
-def _inoperative(policy: Policy, around: Surroundings) -> Iterator[Problem]:
-    rules = policy.approvals
-    if policy.version == 1:
-        unguarded = [each for each in around.handlers if not isinstance(each, Resource | Stock)]
-        if names := [f"{type(each).__name__} ({', '.join(each.handles)})" for each in unguarded]:
-            cause = f"in version 1 there is no limit on what an agent can consent to for {', '.join(names)}"
-            yield Problem("version", cause, "write version = 2, and give them [[limits]]")
-        return
-    if not around.has_approver and (rules.commitments or rules.acts or rules.effects):
+def _unknown(
+    place: str, cause: str, name: str, known: Collection[str], slip: bool, policy: Policy
+) -> Problem:
+    if slip and not policy.admission.norms:
+        return Problem(place, cause, f"{suggest(name, known)} ({_OWN_NORM})", sure=True)
+    return Problem(place, cause, suggest(name, known))
+
+
+def _standing_norms(policy: Policy, around: Surroundings) -> Iterator[Problem]:
+    """Anyone can give a norm any name, so a standing authority knows others only by their hashes."""
+    for name in _unhashed(name for rule in policy.standing for name in rule.norms):
+        if not lists(norms := around.vocabulary().acts, name):
+            hint = f"{suggest(name, norms)} (a norm of your own goes by its hash here)"
+            yield Problem("standing.norms", f"no bundled norm has the name {name!r}", hint, sure=True)
+
+
+def _unhashed(names: Iterable[str]) -> list[str]:
+    return [name for name in names if not re.fullmatch("[0-9a-fA-F]{64}", name)]
+
+
+def _is_slip(word: str, known: Iterable[str]) -> bool:
+    """Whether a word differs from a known one by one keystroke, or only in its hyphens and underscores."""
+    ours = re.sub("[_-]", "", word.casefold())
+    for theirs in (re.sub("[_-]", "", each.casefold()) for each in known):
+        left, right = ours, theirs
+        while left and left[:1] == right[:1]:
+            left, right = left[1:], right[1:]
+        swapped = left[:2] == right[1::-1] and left[2:] == right[2:]
+        mistyped = left[1:] in (right, right[1:]) or left == right[1:]
+        if swapped or (mistyped and len(theirs) > SHORT):
+            return True
+    return False
+
+
+# Protections that cannot work.
+
+
+def _missing(policy: Policy, around: Surroundings) -> Iterator[Problem]:
+    """Settings that need something which the harness was not given."""
+    rules, total = policy.approvals, policy.budgets.total
+    asks = rules.commitments or rules.acts or rules.effects or policy.admission.strangers == "ask"
+    if asks and not around.has_approver:
         yield Problem("approvals", "the harness has no approver, so all that needs an approval is refused")
-    if not around.has_journal and any(
-        each.total is not None or each.times is not None for each in policy.limits
-    ):
-        yield Problem("limits", "the harness has no journal, so its totals start afresh with every start")
+    for place, sums in {
+        "limits": [bound for limit in policy.limits for bound in (limit.total, limit.times)],
+        "budgets.total": [total.calls, total.tokens, total.money],
+    }.items():
+        if any(sums) and not around.has_journal:
+            yield Problem(place, "the harness has no journal, so its totals start afresh with every start")
+    usual = InboundSettings()
+    if (policy.inbound.rules, policy.inbound.flagged) != (
+        usual.rules,
+        usual.flagged,
+    ) and not around.has_screen:
+        yield Problem("inbound", "the harness has no screen, so `rules` and `flagged` do nothing")
+
+
+def _leaks(policy: Policy, around: Surroundings) -> Iterator[Problem]:
+    for index, secret in enumerate(policy.disclosure.secrets):
+        if len(_phrases.squeezed(secret)) < 2:
+            cause = "it has fewer than two letters or digits, so the filter never finds it"
+            yield Problem(f"disclosure.secrets[{index}]", cause, sure=True)
     if around.agent_remembers and policy.facts:
         cause = "this agent remembers across conversations, so it is shown only each fact's `otherwise`"
         yield Problem("facts", cause)
+    for name, fact in policy.facts.items():
+        for where, text in {"its `otherwise`": fact.otherwise, "the brief": around.brief}.items():
+            if text and _gives_away(text, fact):
+                yield Problem(f"facts.{name}", f"{where} has the value in it, and any turn may be shown that")
 
 
-def _is_slip(word: str, known: Collection[str]) -> bool:
-    plain = word.casefold()
-    return bool(get_close_matches(plain, known, 1, NEAR)) or sorted(plain) in map(sorted, known)
+def parts_of(fact: Fact) -> list[str]:
+    """A fact's value as the phrases that would give it away."""
+    parts = fact.value.values() if isinstance(fact.value, Mapping) else [fact.value]
+    return [str(each) for part in parts for each in leaves(part)]
+
+
+def _gives_away(text: str, fact: Fact) -> bool:
+    """It takes all the parts, since a city may well stand in for an address."""
+    parts = parts_of(fact)
+    return bool(parts) and list(_phrases.phrases_in(text, parts)) == parts

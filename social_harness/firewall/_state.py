@@ -8,14 +8,14 @@ from typing import Any
 import msgspec
 
 from social_harness._clock import Clock
-from social_harness._errors import InputError, Invalid
+from social_harness._errors import InputError
 from social_harness._text import Prose, quote
 from social_harness.firewall._accounts import Accounts
 from social_harness.firewall._budgets import Budgets
 from social_harness.firewall._guards._time._timeline import timelines
 from social_harness.firewall._policy import Level, Limit, Policy
 from social_harness.firewall._protocols import Handler, Resource, Screen, Stock
-from social_harness.firewall._startup import check_handler
+from social_harness.firewall._startup import principal_of
 from social_harness.firewall._statements import Approver
 from social_harness.firewall._store import FirewallStore
 from social_harness.firewall._trust import Reputations, Trust
@@ -50,7 +50,6 @@ class FirewallState:
         self.resources: list[Resource] = []
         self.stocks: list[Stock] = []
         for handler in handlers:
-            check_handler(handler)
             for name in handler.handles:
                 if self.handlers.setdefault(name, handler) is not handler:
                     raise InputError(f"two handlers carry out {name!r}", place="effects", hint="remove one")
@@ -90,11 +89,7 @@ class FirewallState:
             return who.principal
         if not isinstance(who, str):
             raise InputError(f"expected a contact's name, a card or a did:key, not {who!r:.70}")
-        try:
-            return (Contacts().add(who) if who.startswith("did:") else self.contacts[who]).principal
-        except (InputError, Invalid) as error:
-            cause, hint = (error.cause, error.hint) if isinstance(error, InputError) else (str(error), None)
-            raise InputError(cause, place=setting, hint=hint) from None
+        return principal_of(who, self.contacts, setting)
 
     def trust(self, card: Card) -> Trust:
         if card.principal == self.card.principal:

@@ -172,6 +172,8 @@ class Harness(Collectives):
             has_approver=self._approver is not None,
             has_journal=self._path is not None,
             agent_remembers=any(getattr(each, "remembers", False) for each in (self._agent, self._fallback)),
+            has_screen=self._screen is not None,
+            brief=self._brief,
         )
 
     async def __aexit__(self, *raised: Any) -> bool | None:

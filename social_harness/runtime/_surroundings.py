@@ -9,7 +9,7 @@ from typing import Any
 from social_harness._errors import InputError
 from social_harness._settings import convert_settings
 from social_harness.firewall import Policy
-from social_harness.firewall._internal import Limit, Surroundings, Vocabulary, check_limits
+from social_harness.firewall._internal import UNPINNED, Limit, Surroundings, Vocabulary, check_limits
 from social_harness.messaging import Transport
 from social_harness.norms import Norm
 from social_harness.runtime._arguments import require
@@ -23,11 +23,13 @@ log = logging.getLogger("social_harness")
 @cache
 def vocabulary() -> Vocabulary:
     norms = [Norm.load(name) for name in Norm.names()]
+    acts = [act for norm in norms for step in norm.steps.values() for act in step.acts.values()]
     return Vocabulary(
         acts={norm.name: {act for step in norm.steps.values() for act in step.acts} for norm in norms},
         roles={norm.name: set(norm.roles) for norm in norms},
         params={name for norm in norms for name in norm.params},
         args=_numbers(norms),
+        harmless={act.name for act in acts if not (act.consents or act.approval)},
     )
 
 
@@ -45,11 +47,15 @@ def read_limits(limits: Limits, norm: Norm, around: Surroundings) -> tuple[Limit
 
 def is_pinned(transport: Transport, policy: Policy) -> bool:
     """Whether we know the relay by more than its own word. A transport of the user's own has to say so."""
-    if (pinned := getattr(transport, "pinned", None)) is not None:
+    matters = not (policy.admission.relays or policy.unsafe_allow_all)
+    pinned = getattr(transport, "pinned", None)
+    if pinned is not None and not callable(pinned):  # a method would pass for True, whatever it returns
+        if matters and not pinned:
+            log.warning("policy: %s: %s; %s", *UNPINNED[:3])
         return bool(pinned)
-    if not (policy.admission.relays or policy.unsafe_allow_all):
+    if matters:
         cause = f"{type(transport).__name__} does not say whether its relay's key is pinned"
-        hint = "give it an attribute `pinned`, or list the relay in `admission.relays`"
+        hint = "give it an attribute `pinned` that is True or False, or list the relay in `admission.relays`"
         if policy.version > 1:
             raise InputError(cause, place="relay", hint=hint)
         log.warning("%s, so any relay that it reaches is accepted; %s", cause, hint)
