@@ -24,6 +24,7 @@ _COMMANDS = {
     "contacts": "Say whose keys you know.",
     "agent": "Run your agent, ask it for a meeting, and read what it did.",
     "approvals": "List, grant and deny what your agent is waiting for.",
+    "policy": "Say what a policy allows at worst.",
     "mcp": "Let an MCP host act as your agent.",
     "calendar": "Read calendar files.",
     "schedule": "Find a meeting time for several calendar files.",

@@ -133,7 +133,7 @@ class Home:
 
     def policy(self) -> Policy:
         """The firewall's policy, read from its file."""
-        return Policy.load(self._file(self._config.policy))
+        return Policy.load(policy_file(self))
 
     def zone(self) -> tzinfo:
         """The zone in which to show times."""
@@ -251,3 +251,12 @@ class Home:
         except InputError as error:
             error.place = error.place or f"{self.path / 'agent.toml'}: {key}"
             raise
+
+
+def settings(home: Home) -> Config:
+    """What `agent.toml` says, for a command that must not open the calendar or run the adapter."""
+    return home._config
+
+
+def policy_file(home: Home) -> Path:
+    return home._file(home._config.policy)

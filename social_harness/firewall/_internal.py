@@ -3,6 +3,7 @@
 from social_harness.firewall._claim import Verified, plain, verify
 from social_harness.firewall._claim_memory import sealed
 from social_harness.firewall._effects import EffectPlace
+from social_harness.firewall._explanation._report import Explanation, explain
 from social_harness.firewall._gate import Gate
 from social_harness.firewall._gatekeeper import Gatekeeper
 from social_harness.firewall._guards._guard import OPENING, Place, Proposal
@@ -18,6 +19,7 @@ __all__ = [
     "STRANGERS",
     "UNPINNED",
     "EffectPlace",
+    "Explanation",
     "Gate",
     "Gatekeeper",
     "Invitation",
@@ -29,6 +31,7 @@ __all__ = [
     "Verified",
     "Vocabulary",
     "check_limits",
+    "explain",
     "plain",
     "sealed",
     "verify",

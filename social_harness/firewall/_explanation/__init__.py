@@ -1,0 +1,1 @@
+"""Says in plain words what a policy allows at worst, for `social-harness policy check`."""
