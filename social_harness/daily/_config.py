@@ -10,10 +10,26 @@ from social_harness.scheduling._internal import OFFICE_HOURS
 
 POLICY = """\
 # What your agent may do. Every setting that is left out has a safe default.
-version = 1
+# `social-harness policy check` says what this file allows at worst.
+version = 2
 
 [approvals]
-commitments = true  # ask me before promising my time to a meeting that someone else opens
+commitments = true  # ask me before promising anything in a conversation that someone else opens
+
+# A limit bounds an effect or a guarded tool. Apart from the calendar's, one with no limit needs my approval.
+# [[limits]]
+# do = "pay"
+# arg = "amount"
+# each = 50
+# total = 200
+# per = "30d"
+# to = ["Ben"]
+
+# A fact is shown to my agent only where everybody in the conversation may learn it.
+# [facts.address]
+# value = "12 Mill Lane, Leeds"
+# to = ["Ben"]
+# otherwise = "Somewhere in Yorkshire"
 """
 
 

@@ -56,9 +56,11 @@ def meetings(tmp_path):
     return [[e.start for e in Home(tmp_path / name).calendar().events(*window)] for name in ("ada", "ben")]
 
 
-async def test_meet_move_and_cancel(type_, tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+async def test_meet_move_and_cancel(type_, tmp_path, version):
     ada, ben = Home(tmp_path / "ada"), Home(tmp_path / "ben")
-    (ben.path / "policy.toml").write_text("")
+    (ada.path / "policy.toml").write_text(f"version = {version}\napprovals.commitments = true")
+    (ben.path / "policy.toml").write_text(f"version = {version}")
     async with agents(tmp_path, "ada", "ben"):
         first = (await type_("ada", "agent meet ben --title Sync --json")).json["conversation"]
         before = meetings(tmp_path)
@@ -72,6 +74,37 @@ async def test_meet_move_and_cancel(type_, tmp_path):
         await type_("ada", f"approvals grant {await request(ada)}")
         assert (await finished(ada, opened)).end == "cancelled"
     assert meetings(tmp_path) == [[], []]
+
+
+@pytest.mark.parametrize("released", [False, True])
+async def test_each_change_is_put_to_the_invitee_in_a_sentence(type_, tmp_path, caplog, released):
+    ada, ben = Home(tmp_path / "ada"), Home(tmp_path / "ben")
+    for home in (ada, ben) if released else ():  # as the first release wrote it
+        (home.path / "policy.toml").write_text("version = 1\n\n[approvals]\ncommitments = true\n")
+    assert ben.policy().version == (1 if released else 2)
+    asked = []
+
+    async def granted(command, *approvers):
+        opened = await type_("ada", f"agent {command} --no-wait --json")
+        for home in approvers:
+            id = await request(home)
+            asked.append(" ".join((await type_(home.path.name, "approvals list")).out.split()))
+            await type_(home.path.name, f"approvals grant {id}")
+        await finished(ben, opened)
+        return (await finished(ada, opened)).conversation
+
+    async with agents(tmp_path, "ada", "ben"):
+        booked = await granted("meet Ben --title Sync", ben)
+        before = meetings(tmp_path)
+        moved = await granted(f"move {booked}", ben)
+        [ours], [theirs] = meetings(tmp_path)
+        assert ours == theirs != before[0][0]
+        await granted(f"cancel {moved}", ada, ben)
+    assert meetings(tmp_path) == [[], []] and "policy:" not in caplog.text
+    meet, move, cancel, release = asked
+    assert "the group-meeting that Ada opened" in meet and "commits you to book" in meet and "Sync" in meet
+    assert "commits you to book" in move and "and release" in move
+    assert "that you opened" in cancel and "commits you to release" in release
 
 
 async def test_a_denial_books_nothing_and_others_text_stays_text(type_, tmp_path):

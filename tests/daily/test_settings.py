@@ -66,3 +66,11 @@ async def test_a_request_is_not_left_behind_when_no_agent_runs(people, tmp_path)
 def test_an_emptied_policy_gives_the_defaults_and_says_so(tmp_path, caplog):
     (path := tmp_path / "policy.toml").write_text("\n")
     assert Policy.load(path) == Policy() and "policy.toml is empty" in caplog.text
+
+
+def test_the_examples_in_a_new_policy_are_usable_once_uncommented(people, tmp_path):
+    path = tmp_path / "ada/policy.toml"
+    path.write_text(re.sub(r"(?m)^# (?=\[|\w+ = )", "", path.read_text()))
+    report = people("ada", "policy", "check", "--tool", "pay:to,amount", "--json").json
+    assert report["problems"] == []
+    assert {"pay", "the fact address"} < {each["about"] for each in report["model"] if not each["unlimited"]}
