@@ -58,9 +58,10 @@ def localised(text: str, zone: tzinfo) -> str:
         with suppress(ValueError, OverflowError):
             times = [datetime.fromisoformat(each).astimezone(zone) for each in re.findall(_STAMP, found[0])]
             days = groupby(times, lambda time: (f"{time:%a %d %b %Y}", time.tzname()))
-            return "; ".join(
-                f"{day} {', '.join(f'{t:%H:%M}' for t in some)} {name}" for (day, name), some in days
+            within, between = (" or ", "; or ") if " or " in found[0] else (", ", "; ")
+            return between.join(
+                f"{day} {within.join(f'{t:%H:%M}' for t in some)} {name}" for (day, name), some in days
             )
         return found[0]
 
-    return re.sub(rf'{_STAMP}(?:"?, ?"?{_STAMP})*', local, printable(text))
+    return re.sub(rf'{_STAMP}(?:"?(?:, ?| or )"?{_STAMP})*', local, printable(text))
