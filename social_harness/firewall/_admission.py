@@ -100,7 +100,7 @@ async def admit(context: Context) -> str:
     if not context.is_listed:
         await _verify(context)
         if invitation.effects:
-            effects = listing(sorted(invitation.effects))
+            effects = listing(map(context.word, sorted(invitation.effects)))
             doubts.append(
                 say("the norm {} is unknown and has the effects {}", Prose(invitation.norm_hash), effects)
             )

@@ -106,8 +106,9 @@ class Context:
         return Prose(contact.name) if contact else quote(principal[:80])
 
     def word(self, name: str) -> Prose:
-        """A name from the norm, for a sentence. In a peer's own norm, it is that peer's text."""
-        return Prose(printable(name)) if self.invitation.bundled or self.is_principals_own else quote(name)
+        """A name from the norm, for a sentence. A peer's norm is its text, but for our handlers' effects."""
+        ours = self.invitation.bundled or self.is_principals_own or name in self.state.handlers
+        return Prose(printable(name)) if ours else quote(name)
 
     def note(self, gate: str, decision: str, reason: str, about: Card | None = None) -> None:
         self.state.store.note(self.id, gate, decision, self.name(about), reason)
