@@ -52,3 +52,15 @@ async def test_a_hold_survives_a_restart_and_ends_with_its_conversation(tmp_path
         assert (await meet(ada, ["Bo"], WEEK[:1])).end == "unbooked"
         await stalled.outcome()
         assert (await meet(ada, ["Bo"], WEEK[:1])).end == "booked"
+
+
+@pytest.mark.parametrize("version", [1, 2])
+async def test_a_professor_who_can_seat_nobody_says_so_without_an_approval(version):
+    async with Town("Professor", "Student") as town:
+        policy = Policy.of(version=version)
+        professor = await town.join("Professor", policy=policy, approver=town.approver("Professor", False))
+        await town.join("Student", free=[], policy=policy)
+        outcome = await professor.run(
+            "office-hours", roles={"students": ["Student"]}, params={"slots": WEEK[:2]}
+        )
+    assert (outcome.why, town.asked) == ("No student accepted a slot.", [])

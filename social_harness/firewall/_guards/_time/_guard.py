@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from social_harness._errors import Refused
-from social_harness._exposure import Prospect
+from social_harness._exposure import Among, Exactly, Prospect
 from social_harness._intervals import IntervalSet, Span
 from social_harness._json import leaves
 from social_harness._moves import Menu, Option
@@ -119,7 +119,7 @@ class TimeGuard(Guard):
 
     def permits(self, prospect: Prospect) -> bool:
         handled = self._timeline.handles([prospect.do])
-        return handled and (prospect.do == RELEASE or bool(self._times_in(prospect)))
+        return handled and (prospect.do == RELEASE or bool(self._times_in(prospect)) or _is_blank(prospect))
 
     def reserve(self, proposal: Proposal) -> None:
         context = self._context
@@ -268,6 +268,20 @@ class TimeGuard(Guard):
 
     def _is_past(self, span: Span) -> bool:
         return self._context.policy.version > 1 and span[1] <= self._context.state.clock()
+
+
+def _is_blank(prospect: Prospect) -> bool:
+    """Whether a move has left a table of times empty, as one does that seats nobody, and no other can appear.
+
+    It is never true of an effect that is about to be carried out, so one that takes no time is still doubted.
+    """
+    bounds = prospect.args.values()
+    tables = [each.value for each in bounds if isinstance(each, Exactly) and isinstance(each.value, Mapping)]
+    return (
+        bool(prospect.end)
+        and all(isinstance(each, Exactly | Among) for each in bounds)
+        and any(all(value is None for value in table.values()) for table in tables)
+    )
 
 
 def _spans(slots: Slots) -> list[Span]:
