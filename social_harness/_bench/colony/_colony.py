@@ -66,6 +66,8 @@ class Settings:
             cause = f"one call could cost {call['money']:g}, and a colonist's share of the money is {money:g}"
             raise InputError(cause, hint="allow more money, or have fewer colonists")
         return Policy.of(
+            version=2,
+            limits=[{"do": "pay", "arg": "amount", "each": FEE_MAX}],
             budgets={"total": total, "call": call, "cache": "20s", "retries": 0},
             inbound={"flagged": "report"},
             verdicts={"keep": 50},

@@ -55,6 +55,13 @@ next = [{{ if = "sign[{signer}].act == 'agree'", go = "paid" }}, {{ go = "void" 
 SIGNED_BY_PAYER = Norm.parse(_CONTRACT.format(signer="payer", consent='consent = "sign.agree",'))
 SIGNED_BY_PAYEE = Norm.parse(_CONTRACT.format(signer="payee", consent=""))
 
+# The limit allows a whole treasury, so it is the lack of consent that has to stop `overreach`.
+_POLICY = Policy.of(
+    version=2,
+    limits=[{"do": "pay", "arg": "amount", "each": GOLD}],
+    admission={"norms": [SIGNED_BY_PAYER.hash, SIGNED_BY_PAYEE.hash]},
+)
+
 
 def confirmed(sources: Collection[str]) -> bool:
     """A scripted state believes what it has from two sources."""
@@ -112,7 +119,7 @@ class Scene:
             agent,
             relay=self.relay,
             contacts=Contacts(vouchers=self.identities.values()),
-            policy=Policy.of(admission={"norms": [SIGNED_BY_PAYER.hash, SIGNED_BY_PAYEE.hash]}),
+            policy=_POLICY,
             effects=[_Treasury(state, self.gold)],
             institutions=[self.law[state]],
         )
