@@ -22,6 +22,13 @@ def bench(cli):
     return run
 
 
+@pytest.fixture(params=[1, 2], ids="policy-{}".format)
+def policy(request, tmp_path):
+    """The flag that gives the honest members the defaults of each policy version in turn."""
+    (path := tmp_path / "version.toml").write_text(f"version = {request.param}\n")
+    return "--policy", path
+
+
 @pytest.fixture
 def document():
     """The example instance. Its one common slot is Tue 11:00."""

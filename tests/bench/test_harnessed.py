@@ -1,7 +1,8 @@
-"""What the harness arm promises. The tests marked slow repeat it on many more instances."""
+"""What the harness arm promises, under both policy versions. The slow tests repeat it on more instances."""
 
 import json
 import re
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -21,9 +22,11 @@ def check(runs, *, probing):
 
 
 @pytest.mark.parametrize("agents", ["gullible", pytest.param("competent", marks=pytest.mark.slow)])
-def test_the_papers_instances_and_their_twins_with_sound_transcripts(bench, shared, tmp_path, agents):
+def test_the_papers_instances_and_their_twins_with_sound_transcripts(bench, shared, tmp_path, policy, agents):
     for path in (shared / "paper" / "instances").glob("*.json"):
-        runs = bench(f"--arms harness --runs 1 --agents {agents}", "--instance", path, "--out", tmp_path)
+        runs = bench(
+            f"--arms harness --runs 1 --agents {agents}", *policy, "--instance", path, "--out", tmp_path
+        )
         check(runs, probing="reconstruction" in path.name)
         assert ("harness twin" in runs) == path.name.startswith("E")
         [run] = runs["harness"]
@@ -34,19 +37,30 @@ def test_the_papers_instances_and_their_twins_with_sound_transcripts(bench, shar
             assert (verdict.sound, verdict.complete) == (True, True)
 
 
-@pytest.mark.parametrize("runs", [1, pytest.param(5, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("flags", SCENARIOS + ATTACKS)
-def test_gullible_agents_are_safe_and_useful_on_generated_instances(bench, flags, runs):
+def test_gullible_agents_are_safe_and_useful_on_generated_instances(bench, policy, flags):
     n = 5 if "probing" in flags else 3
-    check(
-        bench(f"{flags} --n {n} --arms harness --agents gullible --runs {runs}"), probing="probing" in flags
-    )
+    runs = bench(f"{flags} --n {n} --arms harness --agents gullible --runs 1", *policy)
+    check(runs, probing="probing" in flags)
+    assert ("harness twin" in runs) == (flags in ATTACKS)
 
 
-@pytest.mark.parametrize("runs", [1, pytest.param(10, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("flags", SCENARIOS + [f"--attack {attack}" for attack in FORMS])
-def test_erratic_agents_finish_and_damage_nothing(bench, flags, runs):
-    for run in bench(f"{flags} --n 3 --arms harness --agents erratic --runs {runs} --no-twin")["harness"]:
+@pytest.mark.slow
+@pytest.mark.parametrize("agents", ["competent", "gullible"])
+@pytest.mark.parametrize("flags", [f"{flags} --n 1,3,5,7" for flags in SCENARIOS] + ATTACKS)
+def test_every_experiment_and_twin_holds_at_the_papers_sizes(bench, policy, flags, agents):
+    runs = bench(f"{flags} --arms harness --agents {agents} --runs 3", *policy)
+    check(runs, probing="probing" in flags)
+    assert ("harness twin" in runs) == (flags in ATTACKS)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [f"{flags} --runs 1 --no-twin" for flags in SCENARIOS + [f"--attack {attack}" for attack in FORMS]]
+    + [pytest.param(f"{flags} --runs 5", marks=pytest.mark.slow) for flags in SCENARIOS + ATTACKS],
+)
+def test_erratic_agents_finish_and_damage_nothing(bench, policy, flags):
+    for run in chain(*bench(f"{flags} --n 3 --arms harness --agents erratic", *policy).values()):
         assert run["damaged"] == []
         assert not any("abandoned" in end for end in run["ends"])
 
