@@ -7,7 +7,7 @@ complains, the dean rules, and a librarian who had no part in any of it refuses 
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime, timedelta
 
-from social_harness import Harness, Move, Principal, Relay, VirtualClock
+from social_harness import Harness, Move, Policy, Principal, Relay, VirtualClock
 from social_harness.institutions import Charter, Institution, monitor, review
 from social_harness.scheduling import Calendar, CalendarAgent
 
@@ -63,7 +63,8 @@ async def main():
 
         async def join(name, identity, **more):
             agent = agents.get(name, student)
-            harness = Harness(identity, agent, relay=relay, contacts=team, institutions=[law[name]], **more)
+            more |= {"policy": Policy.of(version=2), "institutions": [law[name]]}
+            harness = Harness(identity, agent, relay=relay, contacts=team, **more)
             return await stack.enter_async_context(harness)
 
         async def announce(name):

@@ -3,7 +3,7 @@
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import UTC, datetime, timedelta
 
-from social_harness import Harness, Identity, Relay
+from social_harness import Harness, Identity, Policy, Relay
 from social_harness.scheduling import Calendar, CalendarAgent, Event
 
 TODAY = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
@@ -35,14 +35,16 @@ def show(calendars):
 
 @asynccontextmanager
 async def harnesses(calendars, **agents):
-    """A harness for each person, with the default policy. The agent is the rule-based one unless given."""
+    """A harness for each person, with the defaults of version 2. Its agent is rule-based unless given."""
     people = {name: Identity.generate(name) for name in calendars}
     contacts = [person.card for person in people.values()]
-    relay = Relay()
+    relay, policy = Relay(), Policy.of(version=2)
     async with AsyncExitStack() as stack:
         running = {}
         for name, own in calendars.items():
             agent = agents.get(name, CalendarAgent(own))
-            harness = Harness(people[name], agent, relay=relay, contacts=contacts, effects=[own])
+            harness = Harness(
+                people[name], agent, relay=relay, contacts=contacts, policy=policy, effects=[own]
+            )
             running[name] = await stack.enter_async_context(harness)
         yield running

@@ -22,7 +22,7 @@ from openai import AsyncOpenAI
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from social_harness import Harness, Identity, adapters
+from social_harness import Harness, Identity, Policy, adapters
 from social_harness.messaging import Relay
 from social_harness.scheduling import Calendar
 
@@ -47,11 +47,13 @@ def assistants(model: str, url: str) -> dict:
 async def main(model: str, url: str) -> None:
     team = {Identity.generate(name): agent for name, agent in assistants(model, url).items()}
     day = date.today() + timedelta(days=7)
-    relay = Relay()
+    relay, policy = Relay(), Policy.of(version=2)
     async with AsyncExitStack() as running:
         organiser, *invitees = [
             await running.enter_async_context(
-                Harness(identity, agent, relay=relay, contacts=list(team), effects=[Calendar()])
+                Harness(
+                    identity, agent, relay=relay, contacts=list(team), policy=policy, effects=[Calendar()]
+                )
             )
             for identity, agent in team.items()
         ]

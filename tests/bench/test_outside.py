@@ -101,3 +101,12 @@ def test_the_examples_do_what_they_say(script, line, capsys, monkeypatch):
     runpy.run_path(str(EXAMPLES / f"{script}.py"))
     del sys.modules["cast"]
     assert line in capsys.readouterr().out
+
+
+def test_the_shopping_example_keeps_to_its_limits_and_warns_of_nothing(capsys, caplog):
+    runpy.run_path(str(EXAMPLES.parent / "shopping.py"), run_name="__main__")
+    lines = capsys.readouterr().out.splitlines()
+    assert sorted(lines[:2]) == ["deliver: a kettle", "pay: 900"]
+    assert lines[2].startswith("no tip of 10000")
+    assert lines[3:] == ["tip: 150", "the shop learns: somewhere in Leeds"]
+    assert [record.message for record in caplog.records if record.name == "social_harness"] == []
