@@ -148,6 +148,9 @@ class EffectGate:
             await heed()
             self._check(effect, prospect, reserved=bool(clearance))  # the principal may have taken a while
         self._limits.spend(effect, prospect)
+        placed = msgspec.structs.replace(prospect, end=place.end, index=place.number)
+        for guard in self._guards:
+            guard.begin(effect, placed, reserved=bool(clearance))
         return "the principal approved it" if doubt else ground
 
     async def _await_predecessors(self, effect: Effect) -> None:

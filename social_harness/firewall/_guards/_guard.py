@@ -74,3 +74,6 @@ class Guard:
         `reserved` says whether it lies within an exposure for which `reserve` was called.
         """
         return None
+
+    def begin(self, effect: Effect, prospect: Prospect, reserved: bool) -> None:
+        """Set aside what an authorised effect takes, since others go on while its handler works."""

@@ -18,6 +18,7 @@ from social_harness.firewall._protocols import Effect, Stock
 
 CASES_MAX = 256  # of an effect's arguments, that a handler is asked about
 
+_AT_THE_END = "(end)"  # no step can have this name
 _DATE_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:]{8}Z")
 
 log = logging.getLogger("social_harness")
@@ -54,6 +55,11 @@ class StockGuard(Guard):
     def authorise(self, effect: Effect, prospect: Prospect, reserved: bool) -> None:
         if not reserved and (why := self._shortage([prospect], None)):
             raise self._context.refuse("limits", why)
+
+    def begin(self, effect: Effect, prospect: Prospect, reserved: bool) -> None:
+        if not reserved:
+            context = self._context
+            self._accounts.reserve(context.id, _AT_THE_END, self._charges([prospect]), context.expires)
 
     def _shortage(self, exposure: Exposure, step: str | None) -> str | None:
         """With no `step` it is an effect, beside which this conversation's own reservations do not count."""

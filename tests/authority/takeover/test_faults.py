@@ -1,0 +1,61 @@
+"""Each fault that the takeover brought to light, in a few lines that need no seed."""
+
+import anyio
+
+from social_harness import Move, Policy
+from tests.authority.takeover.plans import load
+from tests.authority.takeover.victim import Shelf
+from tests.runtime.society import SLOTS, society
+
+DEMANDED = {"slots": SLOTS[:1], "minutes": 30, "within": 60}
+
+TIP = """
+norm = "tip"
+start = "agree"
+roles = { guest = "one", host = "one", cook = "one" }
+[steps.agree]
+by = "guest"
+within = "1m"
+acts.accept = {}
+next = [{ go = "settle" }]
+[steps.settle]
+by = "host"
+within = "1m"
+acts.name.fields = { amount = "int(%d, 10)", keep = "bool" }
+next = [{ go = "done" }]
+[[ends.done]]
+do = "pay"
+who = "guest"
+consent = "agree.accept"
+args = { to = "guest if settle.keep else host", amount = "settle.amount" }
+"""
+
+
+def slowed(handler):
+    apply = handler.apply
+
+    async def slowly(effect):
+        await anyio.sleep(10)
+        await apply(effect)
+
+    handler.apply = slowly
+    return handler
+
+
+def standing(do):
+    rule = {"do": do, "openers": ["Bo"]}
+    return Policy.of(
+        version=2, standing=[rule], admission={"norms": [load("demand").hash]}, holds={"wait": 0}
+    )
+
+
+async def test_two_effects_without_consent_cannot_both_take_the_last_unit():
+    async def demanding(turn):
+        return Move("goods", count=1)
+
+    shelf = slowed(Shelf(1, reversible=True))
+    async with society(None, demanding, effects=[shelf], policy=standing("deliver")) as (_, bo):
+        for _ in range(2):
+            await bo.start(load("demand"), roles={"debtor": "Ada"}, params=DEMANDED)
+        await anyio.sleep(100)
+    assert shelf.count == 0
