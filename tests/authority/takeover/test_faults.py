@@ -2,10 +2,11 @@
 
 import anyio
 
-from social_harness import Move, Policy
+from social_harness import Move, Policy, Relay
+from social_harness.scheduling import Calendar
 from tests.authority.takeover.plans import load
 from tests.authority.takeover.victim import Shelf
-from tests.runtime.society import SLOTS, society
+from tests.runtime.society import SLOTS, people, society, willing
 
 DEMANDED = {"slots": SLOTS[:1], "minutes": 30, "within": 60}
 
@@ -59,3 +60,18 @@ async def test_two_effects_without_consent_cannot_both_take_the_last_unit():
             await bo.start(load("demand"), roles={"debtor": "Ada"}, params=DEMANDED)
         await anyio.sleep(100)
     assert shelf.count == 0
+
+
+async def test_time_is_not_offered_while_it_is_being_booked_without_consent():
+    async def demanding(turn):
+        return Move("time", slot=SLOTS[0]) if turn.norm == "demand" else await willing(turn)
+
+    team, relay, calendar = people(2), Relay(), slowed(Calendar())
+    async with (
+        society(willing, ..., team=team, relay=relay, effects=[calendar], policy=standing("book")),
+        society(..., demanding, team=team, relay=relay) as (_, bo),
+    ):
+        await bo.start(load("demand"), roles={"debtor": "Ada"}, params=DEMANDED)
+        await anyio.sleep(1)
+        meeting = await bo.run("group-meeting", roles={"invitees": ["Ada"]}, params={"slots": SLOTS[:1]})
+    assert meeting.end == "unbooked"

@@ -161,6 +161,12 @@ class TimeGuard(Guard):
             raise context.refuse("effects", f"{effect.do}: that time {_PAST}")
         return "it takes other time than we offered" if held and unheld else None
 
+    def begin(self, effect: Effect, prospect: Prospect, reserved: bool) -> None:
+        context = self._context
+        if taken := self._taken(effect):
+            held = self._holds.of(context.id)
+            self._holds.take(context.id, context.holder, [span for span in taken if held.missing(span)])
+
     def _taken(self, effect: Effect) -> list[Span]:
         handlers = (each for each in self._timeline.resources if effect.do in each.handles)
         if effect.do == RELEASE or (resource := next(handlers, None)) is None:
