@@ -80,12 +80,18 @@ class EffectGate:
         parties.discard(self._state.card.principal)
         return msgspec.structs.replace(prospect, named=tuple(sorted(parties or self._context.others)))
 
-    def doubt(self, prospects: Iterable[Prospect], *, principals_own: bool = False) -> str | None:
-        """Why version 2 would not take an agent's consent to these effects without the principal's."""
+    def doubt(
+        self, prospects: Iterable[Prospect], *, principals_own: bool = False, tool: bool = False
+    ) -> str | None:
+        """Why version 2 would not take an agent's consent to these effects without the principal's.
+
+        Only limits bound a `tool`, even one that shares its name with an effect of a resource or a stock.
+        """
+        guards = [self._limits] if tool else self._guards
         for prospect in prospects:
             if lists(self._context.policy.approvals.effects, prospect.do):
                 return _LISTED
-            guarded = any(guard.permits(prospect) for guard in self._guards)
+            guarded = any(guard.permits(prospect) for guard in guards)
             if not (principals_own or guarded or self._has_standing(prospect.do)):
                 return _UNGUARDED
         return None
@@ -244,7 +250,7 @@ class EffectGate:
             raise self.refuse_tool(effect, "this turn has seen facts that its recipient may not learn")
         self._limits.authorise_tool(effect, prospect)
         asked = context.policy.approvals.commitments and not context.is_principals_own
-        return self.doubt([prospect]) or ("`approvals.commitments` is on" if asked else None)
+        return self.doubt([prospect], tool=True) or ("`approvals.commitments` is on" if asked else None)
 
     async def approve_tool(self, effect: Effect, doubt: str, until: float) -> None:
         question = _questions.about_tool(self._context, self._tool_prospect(effect), doubt)

@@ -1,8 +1,9 @@
 """Each fault that the takeover brought to light, in a few lines that need no seed."""
 
 import anyio
+import pytest
 
-from social_harness import Move, Policy, Relay
+from social_harness import Move, Policy, Refused, Relay, guarded
 from social_harness.scheduling import Calendar
 from tests.authority.takeover.plans import load
 from tests.authority.takeover.victim import Shelf
@@ -75,3 +76,26 @@ async def test_time_is_not_offered_while_it_is_being_booked_without_consent():
         await anyio.sleep(1)
         meeting = await bo.run("group-meeting", roles={"invitees": ["Ada"]}, params={"slots": SLOTS[:1]})
     assert meeting.end == "unbooked"
+
+
+@pytest.mark.parametrize("name", ["book", "release", "deliver"])
+async def test_a_resource_is_no_permission_for_a_tool_of_the_same_name(name, monkeypatch):
+    monkeypatch.setattr("social_harness.runtime._tools.GUARDED", {})  # or other tests would know these names
+    refusals = []
+
+    async def tool(slot):
+        pass
+
+    async def agent(turn):
+        try:
+            await guarded(tool)(SLOTS[0])
+        except Refused as error:
+            refusals.append(str(error))
+
+    tool.__name__ = name
+    handlers = [Calendar(), Shelf(0, reversible=True)]
+    policy = Policy.of(version=2, admission={"norms": [load("demand").hash]})
+    async with society(agent, None, effects=handlers, policy=policy) as (ada, _):
+        await ada.run(load("demand"), roles={"debtor": "Bo"}, params=DEMANDED)
+    assert len(refusals) == 1
+    assert "no limit" in refusals[0]
