@@ -96,15 +96,15 @@ class LimitGuard(Guard):
         clock = self._context.state.clock
 
         @cache
-        def taken(scope: str, limit: Limit, measure: "Measure") -> tuple[Decimal, list[Charge]]:
-            """What others have taken of a limit, and the charges that this conversation has already."""
+        def taken(scope: str, limit: Limit, measure: "Measure") -> tuple[Decimal, Decimal, list[Charge]]:
+            """What is spent of a limit, what others have reserved, and this conversation's charges."""
             weigh = partial(_weigh, scope, limit, measure)
             since = -math.inf if limit.per is None else clock() - seconds(limit.per)
             used = sum(map(weigh, self._accounts.spent(_account(limit.do), since, retrying)), Decimal(0))
             reservations = sorted(filter(counts, self._accounts.reserved(_account(limit.do))), key=_owner)
             charges = {id: [each.charge for each in group] for id, group in groupby(reservations, _owner)}
             ours = charges.pop(merging, [])
-            return used + sum(most(each, weigh) for each in charges.values()), ours
+            return used, sum((most(each, weigh) for each in charges.values()), Decimal(0)), ours
 
         def objections(scope: str, do: str, charges: Sequence[Charge]) -> Iterator[str]:
             limits = self._about(do, scope)
@@ -121,8 +121,11 @@ class LimitGuard(Guard):
                 for key, bound, measure in (("total", limit.total, _amount), ("times", limit.times, _once)):
                     weigh = partial(_weigh, scope, limit, measure)
                     if bound is not None and any(map(weigh, charges)):
-                        used, ours = taken(scope, limit, measure)
-                        if used + most([*ours, *charges], weigh) > _exact(bound):
+                        used, theirs, ours = taken(scope, limit, measure)
+                        wanted = most([*ours, *charges], weigh)
+                        # Others have made room for what we reserved. One that is paying just now has both
+                        # spent and reserved its amount, and must not crowd that out.
+                        if used + wanted + (theirs if wanted > most(ours, weigh) else 0) > _exact(bound):
                             yield f"{do} would pass the limit `{key} = {bound}` of {whose}"
 
         def test(exposure: Exposure) -> str | None:

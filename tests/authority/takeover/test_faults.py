@@ -7,7 +7,7 @@ from social_harness import Move, Policy, Refused, Relay, guarded
 from social_harness.scheduling import Calendar
 from tests.authority.takeover.plans import load
 from tests.authority.takeover.victim import Shelf
-from tests.runtime.society import SLOTS, people, society, willing
+from tests.runtime.society import SLOTS, Ledger, people, society, willing
 
 DEMANDED = {"slots": SLOTS[:1], "minutes": 30, "within": 60}
 
@@ -76,6 +76,26 @@ async def test_time_is_not_offered_while_it_is_being_booked_without_consent():
         await anyio.sleep(1)
         meeting = await bo.run("group-meeting", roles={"invitees": ["Ada"]}, params={"slots": SLOTS[:1]})
     assert meeting.end == "unbooked"
+
+
+async def test_ordered_work_can_be_approved_while_another_payment_is_under_way():
+    async def manager(turn):
+        return Move("approve") if turn.step == "review" else Move("accept", worker="Bo", price=50)
+
+    async def worker(turn):
+        if turn.step == "call":
+            return Move("propose", price=50, plan="")
+        await anyio.sleep(int(turn.params["task"]))
+        return Move("done", result="")
+
+    wallet = slowed(Ledger("pay"))
+    policy = Policy.of(version=2, limits=[{"do": "pay", "arg": "amount", "total": 100}])
+    async with society(manager, worker, effects=[wallet], policy=policy) as (ada, _):
+        jobs = [
+            await ada.start("contract-net", roles={"workers": ["Bo"]}, params={"task": takes, "budget": 50})
+            for takes in ("1", "5")
+        ]
+        assert [(await job.outcome()).end for job in jobs] == ["completed", "completed"]
 
 
 @pytest.mark.parametrize("name", ["book", "release", "deliver"])
