@@ -168,6 +168,8 @@ def _describe(do: str, limit: Limit, charge: Charge) -> str:
 
 def _highest(bound: Bound) -> Decimal:
     """The most that an argument can be. A negative amount is as bad as any, since it would make room."""
+    if isinstance(bound, Between) and (bound.low is None or bound.low < 0):
+        return UNLIMITED
     number = bound.value if isinstance(bound, Exactly) else bound.high if isinstance(bound, Between) else None
     if isinstance(number, bool) or not isinstance(number, int | float | Decimal):
         return UNLIMITED

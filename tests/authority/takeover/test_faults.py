@@ -3,7 +3,7 @@
 import anyio
 import pytest
 
-from social_harness import Move, Policy, Refused, Relay, guarded
+from social_harness import Move, Norm, Policy, Refused, Relay, guarded
 from social_harness.scheduling import Calendar
 from tests.authority.takeover.plans import load
 from tests.authority.takeover.victim import Shelf
@@ -96,6 +96,26 @@ async def test_ordered_work_can_be_approved_while_another_payment_is_under_way()
             for takes in ("1", "5")
         ]
         assert [(await job.outcome()).end for job in jobs] == ["completed", "completed"]
+
+
+async def tip(lowest, keep):
+    """The guest agrees to whatever it may, and the host then names the lowest amount."""
+
+    async def guest(turn):
+        return Move("accept")
+
+    async def host(turn):
+        return Move("name", amount=lowest, keep=keep)
+
+    norm = Norm.parse(TIP % lowest)
+    limit = {"do": "pay", "arg": "amount", "each": 10, "to": ["Bo"]}
+    policy = Policy.of(version=2, limits=[limit], admission={"norms": [norm.hash]})
+    async with society(guest, host, None, effects=[Ledger("pay")], policy=policy) as (ada, *_):
+        return await ada.run(norm, roles={"guest": "Ada", "host": "Bo", "cook": "Cy"})
+
+
+async def test_we_do_not_consent_to_an_amount_that_may_be_negative():
+    assert (await tip(-10, keep=False)).history[0].act == "silent"
 
 
 @pytest.mark.parametrize("name", ["book", "release", "deliver"])
