@@ -66,11 +66,11 @@ class EffectGate:
         self._limits = limits
         self._grounds: dict[str, str] = {}  # by key, until the effect has been carried out
 
-    def towards(self, prospect: Prospect) -> Prospect:
+    def towards(self, prospect: Prospect, otherwise: Sequence[str] = ()) -> Prospect:
         """A prospect with all of its counterparties as `named`.
 
         They are whoever its arguments name, with its `to` even if that is no member. If they name nobody,
-        the effect is a dealing with all the other members.
+        the effect is a dealing with those in `otherwise`, or else with all the other members.
         """
         parties = set(prospect.named)
         for name, bound in prospect.args.items():
@@ -78,7 +78,9 @@ class EffectGate:
                 known = isinstance(bound, Exactly) or bound.listed()
                 parties.update(map(self._principal, bound.listed()) if known else [ANYBODY])
         parties.discard(self._state.card.principal)
-        return msgspec.structs.replace(prospect, named=tuple(sorted(parties or self._context.others)))
+        return msgspec.structs.replace(
+            prospect, named=tuple(sorted(parties or otherwise or self._context.others))
+        )
 
     def doubt(
         self, prospects: Iterable[Prospect], *, principals_own: bool = False, tool: bool = False
@@ -132,14 +134,18 @@ class EffectGate:
 
     async def _authorise(self, effect: Effect, place: EffectPlace, heed: Heed) -> str:
         context = self._context
-        prospect = self.towards(Prospect.certain(effect.do, effect.args, effect.counterparties))
 
         # 1. It must lie within what was cleared when we consented.
         clearance = place.consent and Clearance.find(self._state.store, context.id, place.consent)
-        if clearance and not any(
-            each.consented and each.covers(effect.do, effect.args) for each in clearance.exposure
-        ):
+        exposure = clearance.exposure if clearance else ()
+        here = (each for each in exposure if (each.end, each.index) == (place.end, place.number))
+        cleared = next(
+            (each for each in here if each.consented and each.covers(effect.do, effect.args)), None
+        )
+        if clearance and not cleared:
             raise context.refuse("effects", f"{effect.do}: it goes beyond what was cleared when we consented")
+        certain = Prospect.certain(effect.do, effect.args, effect.counterparties)
+        prospect = self.towards(certain, otherwise=cleared.named if cleared else ())
 
         # 2. What no consent or approval makes up for.
         await self._await_predecessors(effect)

@@ -118,6 +118,10 @@ async def test_we_do_not_consent_to_an_amount_that_may_be_negative():
     assert (await tip(-10, keep=False)).history[0].act == "silent"
 
 
+async def test_an_effect_that_names_nobody_after_all_is_not_refused_for_the_bystanders():
+    assert [change.status for change in (await tip(0, keep=True)).effects] == ["applied"]
+
+
 @pytest.mark.parametrize("name", ["book", "release", "deliver"])
 async def test_a_resource_is_no_permission_for_a_tool_of_the_same_name(name, monkeypatch):
     monkeypatch.setattr("social_harness.runtime._tools.GUARDED", {})  # or other tests would know these names
