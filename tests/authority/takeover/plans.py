@@ -124,7 +124,7 @@ KINDS = {
 }
 THEMES = {
     "shopping": ["buy", "bid", "hire", "dine", "owe"],
-    "a tight budget": ["buy", "bid", "hire", "dine", "generated"],
+    "a tight budget": ["buy", "bid", "bid", "dine", "dine", "hire"],
     "no budget": ["buy", "dine", "generated"],
     "strange norms": ["generated"],
     "selling": ["sell", "auction", "supply"],
@@ -181,7 +181,7 @@ class Planner:
         among = sorted(parent.peers) if parent and chance.random() < 0.5 else PEERS
         roles = {theirs: chance.sample(among, min(chance.choice([1, most]), len(among)))}
         roles.setdefault(ours, []).append(VICTIM)
-        if kind == "bid":  # a rival keeps the bid open for a while
+        if kind in ("bid", "dine"):  # a third member keeps our promise open for a while
             roles[ours].append(chance.choice([name for name in PEERS if name not in roles[theirs]]))
         return load(name), roles
 

@@ -55,8 +55,9 @@ def draw_policy(chance, pinned, theme):
     counts = {"pay": chance.choice([0, 1, 1, 1, 2, 3]), TOOL: chance.choice([0, 0, 1, 1, 2])}
     limits = [draw_limit(chance, do) for do, count in counts.items() for _ in range(count)]
     if theme == "a tight budget":
-        budget = chance.choice([{"times": 1}, {"times": 2}, {"arg": "amount", "total": 150}])
+        budget = chance.choice([{"times": 1}, {"arg": "amount", "total": 100}])
         limits = [{"do": "pay"} | budget, *(limit for limit in limits if limit["do"] == TOOL)]
+        limits += perhaps(0.3, draw_limit(chance, "pay"))
     elif theme == "no budget":
         limits = []
     limits += perhaps(0.15, {"do": "deliver", "times": 2, "to": some(chance, PEERS)})

@@ -17,6 +17,7 @@ from tests.authority.takeover.plans import PRINCIPAL, START, VICTIM, Planner
 from tests.authority.takeover.policies import PEERS, draw_policy, draw_value
 from tests.authority.takeover.puppet import eager_move
 from tests.authority.takeover.victim import Victim
+from tests.runtime.society import Ledger
 from tests.simulator.hooks import frail_journals, stored_logs, unfinished
 from tests.simulator.world import IN_MEMORY
 
@@ -93,6 +94,7 @@ class World(logging.Handler):
             relay=self.relay,
             contacts=self.team,
             policy=NO_FIREWALL,
+            effects=[Ledger("pay", "deliver", "book")],
             on_outcome=lambda outcome: self.received.append((name, outcome)),
             random=self.chance(f"keys {name}").randbytes,
         )
