@@ -76,7 +76,7 @@ class Prospect(Wire, frozen=True):
     owners: tuple[str, ...] = ()
     """Who may have to carry it out, if that is not our principal."""
     consented: bool = True
-    """If not, the move has settled its terms and others will rely on those, but our consent comes later."""
+    """If not, others will rely on it all the same: the move settles its terms, or it precedes one here."""
 
     @staticmethod
     def certain(do: str, args: Mapping[str, Any], named: Sequence[str] = ()) -> "Prospect":

@@ -140,9 +140,18 @@ class _Foresight:
                 (consented if consents else settled_here).append(prospect)
         # The terms are settled if there is one such effect, and we know its amounts and whom it names.
         names = [prospect.do for prospect in (*consented, *settled_here)]
-        return consented + [
-            each for each in settled_here if names.count(each.do) == 1 and self._is_firm(each)
-        ]
+        firm = [each for each in settled_here if names.count(each.do) == 1 and self._is_firm(each)]
+        return [*consented, *firm, *self._preceding([*consented, *firm])]
+
+    def _preceding(self, prospects: Exposure) -> Iterator[Prospect]:
+        """An effect runs only after our earlier ones at that end, so there must be room for those too."""
+        known = {(each.end, each.index) for each in prospects}
+        for place, effect in self._effects():
+            precedes = place not in known and any(
+                end == place[0] and index > place[1] for end, index in known
+            )
+            if precedes and (found := [args for args, _ in self._outcomes(place, effect, others=False)]):
+                yield self._prospect(place, effect, found, consented=False)
 
     def in_return(self) -> Exposure:
         found: dict[Place, list[Args]] = {}

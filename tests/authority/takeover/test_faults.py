@@ -143,3 +143,37 @@ async def test_a_resource_is_no_permission_for_a_tool_of_the_same_name(name, mon
         await ada.run(load("demand"), roles={"debtor": "Bo"}, params=DEMANDED)
     assert len(refusals) == 1
     assert "no limit" in refusals[0]
+
+
+FEE_FIRST = """
+norm = "fee-first"
+start = "agree"
+roles = { guest = "one", host = "one" }
+[steps.agree]
+by = "guest"
+within = "1m"
+acts.accept = {}
+next = [{ go = "done" }]
+[ends]
+done = [
+  { do = "pay", who = "guest", args = { to = "host", amount = "1" } },
+  { do = "pay", who = "guest", consent = "agree.accept", args = { to = "host", amount = "10" } },
+]
+"""
+
+
+@pytest.mark.parametrize(("total", "act"), [(10, "silent"), (11, "accept")])
+async def test_consent_needs_room_for_the_effects_that_must_come_first(total, act):
+    async def guest(turn):
+        return Move("accept")
+
+    norm = Norm.parse(FEE_FIRST)
+    policy = Policy.of(
+        version=2,
+        limits=[{"do": "pay", "arg": "amount", "total": total}],
+        standing=[{"do": "pay", "openers": ["Bo"]}],
+        admission={"norms": [norm.hash]},
+    )
+    async with society(guest, None, effects=[Ledger("pay")], policy=policy) as (_, bo):
+        outcome = await bo.run(norm, roles={"guest": "Ada", "host": "Bo"})
+    assert outcome.history[0].act == act
