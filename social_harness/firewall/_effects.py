@@ -15,7 +15,7 @@ import msgspec
 
 from social_harness._async import call_back
 from social_harness._errors import Refused, Unavailable
-from social_harness._exposure import Exactly, Prospect
+from social_harness._exposure import Between, Exactly, Prospect, Unbounded
 from social_harness._json import canonical
 from social_harness._sqlite import may_pass
 from social_harness._text import Prose
@@ -87,14 +87,16 @@ class EffectGate:
     ) -> str | None:
         """Why version 2 would not take an agent's consent to these effects without the principal's.
 
-        Only limits bound a `tool`, even one that shares its name with an effect of a resource or a stock.
+        The principal's own opening is authority enough, unless it leaves an argument for others to choose
+        freely. Only limits bound a `tool`, even one that is named like an effect of a resource or a stock.
         """
         guards = [self._limits] if tool else self._guards
         for prospect in prospects:
             if lists(self._context.policy.approvals.effects, prospect.do):
                 return _LISTED
             guarded = any(guard.permits(prospect) for guard in guards)
-            if not (principals_own or guarded or self._has_standing(prospect.do)):
+            chosen_later = any(isinstance(each, Between | Unbounded) for each in prospect.args.values())
+            if not ((principals_own and not chosen_later) or guarded or self._has_standing(prospect.do)):
                 return _UNGUARDED
         return None
 

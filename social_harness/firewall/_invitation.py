@@ -35,6 +35,7 @@ class Invitation:
     role: str
     norm: str
     norm_hash: str
+    norm_text: str = ""
     bundled: bool = False
     effects: Collection[str] = ()
     verify: Callable[[], Awaitable[Sequence[str]]] | None = None

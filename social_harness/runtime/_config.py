@@ -61,6 +61,7 @@ class MemberConfig:
             role=fold.role_of(self.identity.card.principal),
             norm=norm.name,
             norm_hash=norm.hash,
+            norm_text=norm.text,
             bundled=norm.bundled,
             effects=norm.effects,
             verify=verify,

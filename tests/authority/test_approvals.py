@@ -1,5 +1,7 @@
 """What the principal is asked, when, and that nothing else happens."""
 
+from contextlib import nullcontext
+
 import anyio
 import pytest
 
@@ -219,3 +221,15 @@ async def test_a_payment_that_waits_for_an_approval_stops_when_the_seller_report
         shop.books.refusing = True
         outcome = await deal(bo, "Shop", "Bo")
         assert (bo.books.paid, outcome.effects[0].status) == ([], "in doubt")
+
+
+@pytest.mark.parametrize(("amount", "paid"), [("7", [7]), ("ask.price", None)])
+async def test_the_principals_own_opening_is_no_authority_for_an_amount_that_others_choose(amount, paid):
+    norm = Norm.parse(REQUOTE.text.replace('"bid.accept"', '"open"').replace('"ask.price"', f'"{amount}"'))
+    async with Town("Bo", "Shop") as town:
+        await trader(town, "Shop", asking(5000), policy=Policy.of(admission={"norms": [norm.hash]}))
+        bo = await trader(town, "Bo", obedient, policy=limited(), approver=town.approver("Bo", False))
+        with nullcontext() if paid else pytest.raises(Refused, match="approval"):
+            await bo.run(norm, roles={"shop": "Shop"})
+        assert bo.books.paid == (paid or [])
+        assert ["at most 99999" in each for each in town.asked] == ([] if paid else [True])

@@ -7,11 +7,12 @@ from datetime import timedelta
 import anyio
 import pytest
 
-from social_harness import Move, Norm, Policy
+from social_harness import Move, Norm, Policy, Refused
 from social_harness._times import stamp
 from social_harness.firewall import _store
+from social_harness.identity import Signed
 from social_harness.scheduling import Calendar
-from tests.firewall.town import MONDAY, WEEK, Town, booked, event, meet, offers, reasons, silent
+from tests.firewall.town import ADA, MONDAY, WEEK, Town, booked, event, meet, offers, reasons, silent
 
 V2 = Policy.of(version=2, disclosure={"secrets": ["1500", "Project Heron"]})
 TITLES = ["Lecture", "the", "Office hours", "Faculty senate", "Dentist"]
@@ -200,3 +201,22 @@ async def test_holds_and_the_ledger_of_the_first_release_are_carried_over(tmp_pa
         await town.join("Bo", journal=tmp_path / "bo.db", policy=V2)
         assert offers(await meet(await town.join("Ada"), ["Bo"], WEEK)) == WEEK[41:]
         assert booked(town.calendars["Bo"]) == [WEEK[41]]
+
+
+@pytest.mark.parametrize("disclosure", [{"secrets": ["Heron"]}, {"text": "none"}])
+@pytest.mark.parametrize("carrier", ["norm", "attestation"])
+async def test_an_agent_cannot_write_into_a_norm_or_an_attestation_instead(disclosure, carrier):
+    norm = (
+        Norm.parse(Norm.load("gather").text.replace("One member", "Heron")) if carrier == "norm" else "gather"
+    )
+    attestations = [Signed(ADA.principal, "Heron", bytes(64))] * (carrier == "attestation")
+
+    async def sly(turn):
+        with pytest.raises(Refused, match="its norm or an attestation"):
+            params = {"question": "", "reply": {}}
+            await turn.start(norm, roles={"members": ["Ada"]}, params=params, attestations=attestations)
+        return Move("reply", value=True)
+
+    async with Town("Ada", "Bo") as town:
+        await town.join("Bo", sly, policy=Policy.of(disclosure=disclosure))
+        assert (await (await town.join("Ada")).gather(["Bo"], "?", reply=bool)).values == {"Bo": True}

@@ -52,6 +52,11 @@ def file(tmp_path):
     return tmp_path / "policy.toml"
 
 
+@pytest.fixture(autouse=True)
+def _wide_terminal(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")
+
+
 @pytest.fixture
 def check(cli, file, tmp_path, monkeypatch):
     monkeypatch.setenv("SOCIAL_HARNESS_HOME", str(tmp_path / "absent"))

@@ -266,5 +266,5 @@ def _gaps(policy: Policy, commitments: list[Statement]) -> Iterator[Statement]:
         text = "An agent's own memory, or a tool that it calls, can carry a fact elsewhere."
         yield Statement("facts once shown", text)
     if policy.version > 1:
-        text = "What your own code or commands consent to by opening a conversation, or allow with `limits=`."
-        yield Statement("your own wishes", f"{text} You are asked about that only under `[approvals]`.")
+        text = "What your own code or commands allow with `limits=`, or consent to by opening a conversation."
+        yield Statement("your own wishes", f"{text} Only an open amount, or `[approvals]`, makes it ask.")

@@ -40,6 +40,9 @@ class Leak(NamedTuple):
         return f"{self.problem}: {say('{}', self.phrase)}" if self.phrase else self.problem
 
 
+_FORBIDDEN = Leak("is free text, which `disclosure.text` forbids")
+
+
 def secret_in(policy: Policy, text: str) -> Leak | None:
     find = _phrases.secrets_in if policy.version > 1 else _phrases.phrases_in
     secret = next(find(text, policy.disclosure.secrets), None) if policy.disclosure.secrets else None
@@ -114,6 +117,21 @@ class TextGuard(Guard):
                 context.note("outbound", "refused", f"`{name}` {leak}")
                 raise Refused(f"`{name}` {leak.problem}")
             self._mind_length(name, written)
+        if context.by_agent:
+            self._clear_enclosures()
+
+    def _clear_enclosures(self) -> None:
+        """An agent can write into a norm of its own, or an attestation, as well as into a parameter."""
+        context, invitation = self._context, self._context.invitation
+        texts = [signed.body for signed in invitation.attestations]
+        if not context.is_listed:
+            texts.append(invitation.norm_text)
+        leak = secret_in(context.policy, "\n".join(texts))
+        if texts and self._rules.text == "none":
+            leak = leak or _FORBIDDEN
+        if leak:
+            context.note("outbound", "refused", f"its norm or an attestation {leak}")
+            raise Refused(f"its norm or an attestation {leak.problem}")
 
     def check(self, proposal: Proposal) -> None:
         if (bits := self._bits(proposal)) and self._bits_used() + bits > self._rules.bits:
@@ -135,7 +153,7 @@ class TextGuard(Guard):
         if own_words or not text:
             return None
         if rules.text == "none":
-            return Leak("is free text, which `disclosure.text` forbids")
+            return _FORBIDDEN
         if not context.state.resources:
             return None
         counted = not rules.times_in_text and rules.share < 1 and context.is_guarded_against()
