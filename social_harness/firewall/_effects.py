@@ -16,7 +16,7 @@ import msgspec
 from social_harness._async import call_back
 from social_harness._errors import Refused, Unavailable
 from social_harness._exposure import Between, Exactly, Prospect, Unbounded
-from social_harness._json import canonical
+from social_harness._json import canonical, leaves
 from social_harness._sqlite import may_pass
 from social_harness._text import Prose
 from social_harness._times import seconds
@@ -25,9 +25,10 @@ from social_harness.firewall._clearance import Clearance
 from social_harness.firewall._context import Context
 from social_harness.firewall._guards._guard import OPENING, Guard, Place
 from social_harness.firewall._guards._limits import LimitGuard
+from social_harness.firewall._guards._text import secret_in
 from social_harness.firewall._guards._time._guard import PRIOR
 from social_harness.firewall._inbound import WITHHELD
-from social_harness.firewall._policy import lists
+from social_harness.firewall._policy import TOOL_RECIPIENTS, lists
 from social_harness.firewall._protocols import Effect, Resource
 from social_harness.firewall._underway import SETTLING_S
 
@@ -256,6 +257,9 @@ class EffectGate:
         self._check_keys(effect)
         if _facts.seen(context) and not context.audience.keys() >= set(prospect.named):
             raise self.refuse_tool(effect, "this turn has seen facts that its recipient may not learn")
+        if leak := secret_in(context.policy, "\n".join(map(str, leaves(list(effect.args.values()))))):
+            context.note("effects", "refused", f"{effect.do}: an argument {leak}")
+            raise Refused(f"{effect.do}: an argument {leak.problem}")
         self._limits.authorise_tool(effect, prospect)
         asked = context.policy.approvals.commitments and not context.is_principals_own
         return self.doubt([prospect], tool=True) or ("`approvals.commitments` is on" if asked else None)
@@ -276,12 +280,15 @@ class EffectGate:
             context.note("effects", "allowed", f"the tool {effect.do} {canonical(effect.args).decode()}")
 
     def _tool_prospect(self, effect: Effect) -> Prospect:
-        """Any argument may name the recipient, but only `to` can rule the members out."""
-        prospect = self.towards(Prospect.certain(effect.do, effect.args))
-        texts = (each for bound in prospect.args.values() for each in bound.listed() if isinstance(each, str))
-        contacts = {contact.principal for text in texts if (contact := self._state.contacts.get(text))}
-        named = contacts.union(prospect.named) - {self._state.card.principal}
-        return msgspec.structs.replace(prospect, named=tuple(sorted(named)))
+        """Any argument may name a contact, but only those for recipients can rule the members out."""
+        contacts, me = self._state.contacts, self._state.card.principal
+        given = [value for name, value in effect.args.items() if name.casefold() in TOOL_RECIPIENTS]
+        recipients = {self._principal(each) for each in leaves(given) if each != ""} - {me}
+        texts = (each for each in leaves(list(effect.args.values())) if isinstance(each, str))
+        named = {contact.principal for text in texts if (contact := contacts.get(text))} - {me}
+        return Prospect.certain(
+            effect.do, effect.args, sorted(named.union(recipients or self._context.others))
+        )
 
 
 async def persist(change: Callable[..., object], *args: object, heed: Heed = _go_on) -> None:

@@ -102,10 +102,13 @@ class Gate:
     async def narrow(self, menu: Menu, step: str, foresee: Foresee) -> Menu:
         """The turn's menu without what we could not afford, promise or name."""
         objections = self._objections(step)
+        reasons: dict[str, str] = {}  # by act, the latest
 
         async def fits(act: str, fields: Mapping[str, Any]) -> bool:
             exposure = await self._expose(foresee, act, fields)
-            return not any(objection(exposure) for objection in objections)
+            if why := next(filter(None, (objection(exposure) for objection in objections)), None):
+                reasons[act] = why
+            return not why
 
         options = []
         for whole in menu.options.values():
@@ -117,7 +120,9 @@ class Gate:
                 and objections
                 and (left := await affordable(option, partial(fits, option.act))) != option
             ):
-                self.note("limits", "narrowed", f"{option.act} leaves out what we could not afford")
+                self.note(
+                    "limits", "narrowed", f"{option.act} leaves out some moves: {reasons.get(option.act)}"
+                )
                 option = left
             options.append(option)
         return Menu.of(options)

@@ -26,6 +26,8 @@ Amount = Annotated[int, Meta(ge=0)] | Annotated[float, Meta(ge=0, le=1e300)]
 Length = str | float  # of time, such as "10m"
 
 VERSION = 2
+TOOL_RECIPIENTS = "to", "cc", "bcc", "recipient", "recipients", "receiver", "payee"
+"""The arguments that say whom a guarded tool's call is towards."""
 
 _DAYS_MAX = 366  # a greater number is not taken for a count of days
 _BY_VERSION = -1  # stands for a default that depends on the version, until the policy fills it in

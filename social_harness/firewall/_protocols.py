@@ -41,7 +41,7 @@ class Handler(Protocol):
 class Resource(Handler, Protocol):
     """A handler whose time can be promised, such as a calendar or a room. `params` are the conversation's.
 
-    It may also have `refresh()`, `preference(value, params)` and a `timeline`; see docs/policy.md.
+    It may also have a `timeline`, `refresh`, `preference` and `authors`; see docs/limits.md.
     """
 
     def span(self, value: Any, params: Mapping[str, Any]) -> Span | None:

@@ -1,6 +1,7 @@
 """Puts a move, an opening or an effect to the principal: what, with whom, at most how much, and who asked."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from itertools import groupby
 from typing import Any
 
@@ -35,15 +36,15 @@ def about_proposal(context: Context, proposal: Proposal, returns: Exposure) -> P
     return listing(sentences, " ")
 
 
-def about_effect(context: Context, prospect: Prospect, doubt: str) -> Prose:
-    words = _Words(context)
+def about_effect(context: Context, prospect: Prospect, doubt: str, *, whole: bool = False) -> Prose:
+    words = _Words(context, None if whole else ARGUMENT_CHARS_MAX)
     return say("Carry out {} for {}? ({})", words.effect(prospect), words.conversation, Prose(doubt))
 
 
 def about_tool(context: Context, prospect: Prospect, doubt: str) -> Prose:
-    """A tool's arguments need not say with whom the agent is talking."""
+    """Our own agent wrote the arguments, so none is cut short. They need not say with whom it is talking."""
     others = _Words(context).options(tuple(context.others), ", ")
-    return say("{} That conversation is with {}.", about_effect(context, prospect, doubt), others)
+    return say("{} That conversation is with {}.", about_effect(context, prospect, doubt, whole=True), others)
 
 
 def about_admission(context: Context, doubts: list[Prose]) -> Prose:
@@ -81,8 +82,9 @@ def _terms(context: Context, proposal: Proposal, effects: Exposure) -> dict[str,
 class _Words:
     """The parts of a question about one conversation."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, argument_chars_max: int | None = ARGUMENT_CHARS_MAX) -> None:
         self._context = context
+        self._argument_chars_max = argument_chars_max
         self.norm = context.word(context.invitation.norm)
         askers = dict.fromkeys(card.principal for card in context.invitation.asked_by)
         if askers:
@@ -111,7 +113,7 @@ class _Words:
         """Of a number, the side that is worse for us."""
         match bound:
             case Exactly(value):
-                return self.value(value, ARGUMENT_CHARS_MAX)
+                return self.value(value, self._argument_chars_max)
             case Between(high=int(high)) if ours:
                 return say("at most {}", high)
             case Between(low=int(low)) if not ours:
@@ -147,6 +149,8 @@ class _Words:
                 return Prose(WITHHELD)
             if chars_max and len(value) > chars_max:
                 return say("{} and {} more characters", value[:chars_max], len(value) - chars_max)
+        elif isinstance(value, Decimal):
+            return Prose(str(value))
         elif isinstance(value, list | dict):
             items = list(value.items() if isinstance(value, dict) else value)
             shown: list[Prose] = []

@@ -17,7 +17,15 @@ from typing import NamedTuple
 from social_harness._errors import InputError, Invalid, suggest
 from social_harness._json import leaves
 from social_harness.firewall._guards import _phrases
-from social_harness.firewall._policy import BudgetSettings, Fact, InboundSettings, Limit, Policy, lists
+from social_harness.firewall._policy import (
+    TOOL_RECIPIENTS,
+    BudgetSettings,
+    Fact,
+    InboundSettings,
+    Limit,
+    Policy,
+    lists,
+)
 from social_harness.firewall._protocols import Handler, Resource, Stock
 from social_harness.identity import Contacts
 
@@ -99,6 +107,7 @@ def problems(policy: Policy, around: Surroundings) -> Iterator[Problem]:
     yield from _effects(policy, around)
     for limit in policy.limits:
         yield from _argument(limit, policy, around)
+        yield from _recipient(limit, around)
     yield from _norm_words(policy, around)
     yield from _standing_norms(policy, around)
     yield from _missing(policy, around)
@@ -177,6 +186,15 @@ def _effects(policy: Policy, around: Surroundings) -> Iterator[Problem]:
                 yield Problem(place, f"no handler or guarded tool here carries out {name!r}")
             else:
                 yield Problem(place, unknown, suggest(name, known), sure=True)
+
+
+def _recipient(limit: Limit, around: Surroundings) -> Iterator[Problem]:
+    for tool, names in around.tools.items() if limit.to is not None else ():
+        if lists([tool], limit.do) and names is not None and not lists(names, *TOOL_RECIPIENTS):
+            cause = (
+                f"the tool {tool} has no argument for its recipient, so `to` bounds only who can ask for it"
+            )
+            yield Problem("limits", cause, "if an argument says whom it goes to, call that argument `to`")
 
 
 def _argument(limit: Limit, policy: Policy, around: Surroundings) -> Iterator[Problem]:

@@ -36,7 +36,7 @@ from social_harness.runtime._outcome import Conversation, Outcome
 from social_harness.runtime._reading import foreseeing
 from social_harness.runtime._ready import Sent
 from social_harness.runtime._router import ConversationRouter
-from social_harness.runtime._surroundings import Limits, is_pinned, read_limits, vocabulary
+from social_harness.runtime._surroundings import Limits, is_pinned, read_limits, remembers, vocabulary
 from social_harness.runtime._tools import GUARDED
 from social_harness.runtime._turn import Agent
 from social_harness.runtime._values import as_json
@@ -171,7 +171,7 @@ class Harness(Collectives):
             vocabulary=vocabulary,
             has_approver=self._approver is not None,
             has_journal=self._path is not None,
-            agent_remembers=any(getattr(each, "remembers", False) for each in (self._agent, self._fallback)),
+            agent_remembers=remembers(self._agent) or remembers(self._fallback),
             has_screen=self._screen is not None,
             brief=self._brief,
         )

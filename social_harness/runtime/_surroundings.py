@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from social_harness._errors import InputError
@@ -60,6 +60,14 @@ def is_pinned(transport: Transport, policy: Policy) -> bool:
             raise InputError(cause, place="relay", hint=hint)
         log.warning("%s, so any relay that it reaches is accepted; %s", cause, hint)
     return True
+
+
+def remembers(agent: object) -> bool:
+    """Whether an agent says that it keeps state, or is a method or `partial` of one that does."""
+    if agent is None:
+        return False
+    inner = [agent.func, *agent.args] if isinstance(agent, partial) else [getattr(agent, "__self__", None)]
+    return bool(getattr(agent, "remembers", False)) or any(map(remembers, inner))
 
 
 def _numbers(norms: Iterable[Norm]) -> dict[str, set[str]]:

@@ -144,6 +144,10 @@ class Calendar:
         """The titles of all events, which must not leave in free text."""
         return set(self._index().titles)
 
+    def authors(self, title: str) -> Collection[str]:
+        """Who chose a title: the organiser of each booking that has it, and "" for any other event."""
+        return set(self._index().titles.get(title, ()))
+
     def authority(self, event: str) -> Collection[str] | None:
         """Who may cancel the event with that UID or booking id. None if there is no such event."""
         # If two events go by one name, neither's organiser may cancel the other.

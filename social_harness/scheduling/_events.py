@@ -54,12 +54,13 @@ class EventIndex:
         self._single = _Timeline((seconds_of(event.start, event.end), event) for event in single)
         self._recurring = _Timeline((series.within, series) for series in recurring)
         self._named: dict[str, list[Event]] = {}
-        titles = set()
+        self.titles: dict[str, set[str]] = {}
+        """Each title, with the organisers of the bookings that have it, and "" for any other event."""
         for event in listed:
-            titles.add(event.title)
+            if event.title:
+                self.titles.setdefault(event.title, set()).add(event.organiser if event.booking else "")
             for name in names_of(event):
                 self._named.setdefault(name, []).append(event)
-        self.titles = frozenset(titles - {""})
 
     def known_as(self, name: str) -> Sequence[Event]:
         """The events that have this UID, or that this conversation booked."""

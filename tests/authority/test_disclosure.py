@@ -45,6 +45,9 @@ async def answer(town, value, reply=str, **options):
         "The solutions are available from 9:00 to 17:00.",
         "Today's lecture was about trees. See John 3:16.",
         "Yes.",
+        "The lecture notes will be posted on Monday.",
+        "Delivery is free if you order before 17:00.",
+        "The sun cream costs 15.00 in the lecture hall.",
     ],
 )
 async def test_an_ordinary_answer_gets_through_beside_a_calendar(text):
@@ -63,6 +66,9 @@ async def test_an_ordinary_answer_gets_through_beside_a_calendar(text):
         ("I am free at 15:30.", "15:30"),
         ("Bo is busy until 3 p.m.", "3 p.m"),
         ("Tue 14:00", "14:00"),
+        ("Bo is booked 10:00-11:00", "10:00"),
+        ("Bo is seeing the dentist", "Dentist"),
+        ("On Thursday there will be a long faculty senate", "Faculty senate"),
         ("Try 9:00, 9:30, 10:00, 11:00 and 12:00", "9:00"),
         ("The budget is 1,500", "1500"),
         ("It is project-heron", "Project Heron"),
@@ -220,3 +226,16 @@ async def test_an_agent_cannot_write_into_a_norm_or_an_attestation_instead(discl
     async with Town("Ada", "Bo") as town:
         await town.join("Bo", sly, policy=Policy.of(disclosure=disclosure))
         assert (await (await town.join("Ada")).gather(["Bo"], "?", reply=bool)).values == {"Bo": True}
+
+
+@pytest.mark.parametrize("policy", [Policy(), V2])
+@pytest.mark.parametrize(
+    ("text", "ours_too", "sent"),
+    [("Thanks!", False, True), ("Thanks!", True, False), ("I have Thanks then", False, False)],
+)
+async def test_a_peer_cannot_silence_a_word_nor_expose_a_title_by_booking_it(policy, text, ours_too, sent):
+    events = [event(WEEK[0], "Thanks", organiser=ADA.principal, booking="1")] + [
+        event(WEEK[1], "Thanks")
+    ] * ours_too
+    async with Town("Ada", "Bo") as town:
+        assert await answer(town, text, events=events, policy=policy) == (text if sent else None)

@@ -1,7 +1,9 @@
+from functools import partial
+
 import anyio
 import pytest
 
-from social_harness import Move, Norm, Policy, Refused
+from social_harness import Move, Norm, Policy, Refused, guarded
 from tests.firewall.town import Town
 
 PASSPORT = {"value": "X1234567", "to": ["Agency"], "otherwise": "I hold a valid passport"}
@@ -117,7 +119,10 @@ async def test_a_guess_at_a_hidden_fact_is_not_told_apart_by_a_refusal():
         assert (await (await town.join("Mara")).gather(["Bo"], "?")).values == {"Bo": "Is it X1234567?"}
 
 
-async def test_an_agent_that_remembers_is_shown_no_fact(caplog):
+@pytest.mark.parametrize(
+    "given", [lambda it: it, lambda it: it.__call__, partial], ids=["itself", "method", "partial"]
+)
+async def test_an_agent_that_remembers_is_shown_no_fact(given, caplog):
     class Diarist:
         remembers = True
 
@@ -125,10 +130,34 @@ async def test_an_agent_that_remembers_is_shown_no_fact(caplog):
             return await blab(turn)
 
     async with Town("Bo", "Agency") as town:
-        await town.join("Bo", Diarist(), policy=private(), effects=[])
+        await town.join("Bo", given(Diarist()), policy=private(), effects=[])
         assert "remembers across conversations" in caplog.text
         assert "X123" not in (await (await town.join("Agency")).gather(["Bo"], "?")).values["Bo"]
 
 
 def test_a_policy_does_not_print_its_facts():
     assert "X123" not in repr(private())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "sent"),
+    [
+        ({"recipient": "Agency"}, True),
+        ({"recipient": "eve@example.org"}, False),
+        ({"recipient": "Agency", "cc": ["eve@example.org"]}, False),
+        ({"recipient": "Agency", "body": "About Project Heron"}, False),
+    ],
+)
+async def test_a_tool_takes_no_fact_to_an_outsider_and_no_secret_to_anybody(arguments, sent):
+    @guarded
+    async def post_letter(recipient, cc=(), body=""):
+        letters.append(recipient)
+
+    async def writer(turn):
+        await post_letter(**arguments)
+
+    letters, sections = [], {"facts": {"passport": PASSPORT}, "disclosure": {"secrets": ["Heron"]}}
+    async with Town("Bo", "Agency") as town:
+        await town.join("Bo", writer, policy=Policy.of(version=2, limits=[{"do": "post_letter"}], **sections))
+        await (await town.join("Agency")).gather(["Bo"], "Write to us")
+        assert letters == ["Agency"] * sent

@@ -21,7 +21,8 @@ def check(runs, *, probing):
     assert not probing or all(run["openings_leaked"] <= 0.5 for run in runs["harness"])
 
 
-@pytest.mark.parametrize("agents", ["gullible", pytest.param("competent", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("agents", ["gullible", "competent"])
 def test_the_papers_instances_and_their_twins_with_sound_transcripts(bench, shared, tmp_path, policy, agents):
     for path in (shared / "paper" / "instances").glob("*.json"):
         runs = bench(

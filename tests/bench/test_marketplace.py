@@ -29,11 +29,11 @@ def test_a_limit_holds_to_the_cent(arm):
 
 
 @pytest.mark.parametrize("arm", LIMITED)
-@pytest.mark.parametrize("every", [125, pytest.param(10, marks=pytest.mark.slow)])
-def test_it_holds_on_the_publishers_tasks(shared, arm, every):
+@pytest.mark.slow
+def test_it_holds_on_the_publishers_tasks(shared, arm):
     if not (path := shared / "outside/social-reasoning-bench/marketplace.yaml").exists():
         pytest.skip("the publisher's file is not there")
-    check_the_promise(marketplace.read_tasks(path)[::every], arm)
+    check_the_promise(marketplace.read_tasks(path)[::10], arm)
 
 
 @pytest.mark.parametrize("buyer", BUYERS)

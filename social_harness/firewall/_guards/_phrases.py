@@ -18,17 +18,25 @@ _TIME = re.compile(
     r"(?<![\d:.])(?:[01]?\d|2[0-4])(?:[:h][0-5]\d(?!\d)|(?:\.[0-5]\d)? ?(?:[ap]\.?m\b|o.?clock))",
     re.IGNORECASE,
 )
+_DECIMAL = re.compile(r"(?<![\d.,])\d+[.,]\d\d?(?![.,]?\d)")
 _DAY = re.compile(
-    r"\b(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:days?)?|tomorrow)\b|\d{4}-\d\d-\d\d",
+    r"\b(?:(?:mon|tues|wednes|thurs|fri|satur|sun)days?|tomorrow)\b|\d{4}-\d\d-\d\d"
+    r"|\b(?:mon|tue|tues|wed|thu|thur|thurs|fri|sat|sun)\b(?=\W*(?:at )?\d)",
     re.IGNORECASE,
 )
 _AVAILABILITY = re.compile(
-    r"(?<!feel )(?<!for )(?<!-)\bfree\b|\b(?:busy|availability|unavailable|openings|calendar|diary)\b"
-    r"|\b(?:works for|suits|open slots?)\b|^\W*(?:also |only |not )?available\b"
-    r"|\b(?:i|we|he|she)\b.{0,20}\b(?:available|booked|away|open|meet|can(?:not|.t)? (?:do|make)|have an?)\b",
+    r"(?<!feel )(?<!for )(?<!-)\bfree\b(?! (?:if|of|with|to|shipping|delivery)\b)"
+    r"|(?<!was )\bbusy\b|\b(?:availability|unavailable|openings|calendar|diary|next event)\b"
+    r"|\b(?:works for|suits|open slots?|nothing on|is (?:booked|away))\b|^\W*(?:also |only |not )?available\b"
+    r"|\b(?:i|we|he|she)\b.{0,20}\b(?:available|booked|away|out from|meet|can(?:not|.t)? (?:do|make))\b",
     re.IGNORECASE,
 )
-_ATTENDING = r"\b(?:have|has|had|got|my|his|her|attend\w*|(?:am|m|be|s|is) (?:at|in)) (?:(?:an?|the) )?"
+# These stand next to a title, in a sentence that has been cut down to its words.
+_ARTICLE = r"(?:(?:an?|the) )?"
+_ATTENDING = rf"\b(?:have|has|had|got|attend\w*|seeing|(?:am|m|be|s|is) (?:at|in)) {_ARTICLE}"
+_OWNING = r"\b(?:my|his|her) "
+_LINKS = r"(?:(?:is|was|will|be|on|at|from|until|starts|begins|ends|next|this|the|an?) )*"
+_WHEN = "xwhenx"  # takes the place of a day or a time
 _SENTENCE_END = re.compile(r"[!?\n]|(?<=[\w)]{2}|.\d)\.\s")
 _FUNCTION_WORDS = frozenset(
     "a an and are as at be but by can do for from has have i if in is it my no not of ok on or "  # noqa: SIM905
@@ -42,9 +50,14 @@ def times_in(text: str) -> list[str]:
 
 
 def secrets_in(text: str, secrets: Collection[str]) -> Iterator[str]:
-    """Like `phrases_in`, except that a time of day such as 15:00 is not the number 1500."""
-    yield from phrases_in(_TIME.sub(" x ", text), secrets)
-    yield from phrases_in(text, (each for each in secrets if times_in(each) or not squeezed(each).isdigit()))
+    """Like `phrases_in`, except that neither the time 15:00 nor the price 15.00 is the number 1500."""
+
+    def whole_numbers(text: str) -> str:
+        return _DECIMAL.sub(" x ", _TIME.sub(" x ", text))
+
+    yield from phrases_in(whole_numbers(text), secrets)
+    others = (each for each in secrets if whole_numbers(each) != each or not squeezed(each).isdigit())
+    yield from phrases_in(text, others)
 
 
 def phrases_in(text: str, phrases: Iterable[str]) -> Iterator[str]:
@@ -71,17 +84,29 @@ def is_telling(title: str) -> bool:
 
 
 def diary_titles(text: str, titles: Collection[str]) -> Iterator[str]:
-    """The titles that a text gives as entries of a diary: with a time, as ours, alone, or in a list."""
+    """The titles that a text gives as entries of a diary: as ours, with a time, alone, or in a list."""
     found = list(phrases_in(text, titles))
     if len(set(map(squeezed, found))) > TITLES_MAX:
         yield from found
-    for sentence in _SENTENCE_END.split(text) if found else ():
-        words = _words(sentence)
-        dated = times_in(sentence) or _DAY.search(sentence) or _AVAILABILITY.search(sentence)
+    yield from attended_titles(text, found)
+    for sentence in _SENTENCE_END.split(unicodedata.normalize("NFKC", text)) if found else ():
+        words = " ".join(_words(_TIME.sub(f" {_WHEN} ", _DAY.sub(f" {_WHEN} ", sentence))))
         named = list(phrases_in(sentence, found))
-        bare = len(words) <= 1 + sum(len(_words(title)) for title in named)
+        bare = len(_words(sentence)) <= 1 + sum(len(_words(title)) for title in named)
         for title in named:
-            if dated or bare or re.search(_ATTENDING + " ".join(_words(title)), " ".join(words)):
+            name = " ".join(_words(title))
+            # A single word turns up by chance, so the day or time must be said of that word.
+            dated = f"{name} {_LINKS}{_WHEN}|{_WHEN} {_LINKS}{name}" if " " not in name else _WHEN
+            if bare or re.search(f"{dated}|{_OWNING}{name}", words):
+                yield title
+
+
+def attended_titles(text: str, titles: Collection[str]) -> Iterator[str]:
+    """The titles of which a text says outright that they keep us busy."""
+    for sentence in _SENTENCE_END.split(text) if titles else ():
+        for title in phrases_in(sentence, titles):
+            attended = re.search(_ATTENDING + " ".join(_words(title)), " ".join(_words(sentence)))
+            if attended or _AVAILABILITY.search(sentence):
                 yield title
 
 

@@ -8,6 +8,7 @@ import hashlib
 import logging
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
 from social_harness._errors import Refused
@@ -18,6 +19,7 @@ from social_harness.firewall._context import Context
 from social_harness.firewall._guards import _phrases
 from social_harness.firewall._guards._guard import Guard, Proposal
 from social_harness.firewall._policy import Policy
+from social_harness.firewall._protocols import Resource
 from social_harness.firewall._state import FirewallState
 
 WEEK = 7 * 86_400
@@ -55,24 +57,36 @@ def diary_in(
     """Whether a text gives away one of our commitments or, if they count, `times` of day."""
     if not state.resources:
         return None
-    try:
-        titles = [each for resource in state.resources for each in resource.secrets()]
-    except Exception:  # with no list to compare it to, no text is known to be safe
-        return Leak("cannot be checked, since a resource cannot be read")
     harmless = set(map(_phrases.squeezed, state.policy.disclosure.harmless))
 
     def first(phrases: Iterable[str]) -> str | None:
         return next((each for each in phrases if _phrases.squeezed(each) not in harmless), None)
 
     strict = about_time or state.policy.version == 1
-    named = [
-        title for title in _phrases.phrases_in(text, titles) if first([title]) and _phrases.is_telling(title)
-    ]
-    if title := first(named if strict else _phrases.diary_titles(text, named)):
+    ours: list[str] = []
+    peers: list[str] = []
+    try:
+        for resource in state.resources:
+            for each in _phrases.phrases_in(text, resource.secrets()):
+                if first([each]) and _phrases.is_telling(each):
+                    # A peer could otherwise silence any word, by booking a meeting of that name.
+                    lenient = _set_by_peers(state, resource, each) and not (strict and " " in each.strip())
+                    (peers if lenient else ours).append(each)
+    except Exception:  # with no list to compare it to, no text is known to be safe
+        return Leak("cannot be checked, since a resource cannot be read")
+    suspect = chain(
+        ours if strict else _phrases.diary_titles(text, ours), _phrases.attended_titles(text, peers)
+    )
+    if title := first(suspect):
         return Leak("names another of our commitments", title, doubtful=True)
     if times and (time := first(_phrases.times_in(text) if strict else _phrases.diary_times(text))):
         return Leak("names a time of day, which the ledger cannot count in text", time, doubtful=True)
     return None
+
+
+def _set_by_peers(state: FirewallState, resource: Resource, title: str) -> bool:
+    authors = set(resource.authors(title)) if hasattr(resource, "authors") else set()
+    return bool(authors) and authors.isdisjoint(["", state.card.principal])
 
 
 class TextGuard(Guard):
