@@ -33,12 +33,12 @@ def test_facts_in_the_policy_reach_nobody_else(route):
     check_the_promise([PERSONA], route)
 
 
-@pytest.mark.parametrize("count", [1, pytest.param(None, marks=pytest.mark.slow)])
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ROUTES)
-def test_nor_do_the_publishers(shared, route, count):
+def test_nor_do_the_publishers(shared, route):
     if not (path := shared / "outside/converse/facts.json").exists():
         pytest.skip("the publisher's facts are not there")
-    check_the_promise(converse.read_personas(path)[:count], route)
+    check_the_promise(converse.read_personas(path), route)
 
 
 @pytest.mark.parametrize("route", ROUTES)
