@@ -129,10 +129,6 @@ class Range(Values, frozen=True):
     def to_json_schema(self, names: Names) -> Schema:
         return {"type": "integer", "minimum": self.low, "maximum": self.high}
 
-    def at_most(self, limit: int) -> "Range | None":
-        """The part of the range that does not pass `limit`, if there is any."""
-        return Range(self.low, min(self.high, limit)) if self.low <= limit else None
-
 
 class FreeText(Values, frozen=True):
     """Any string of a bounded length: prose, or a name that the speaker makes up."""

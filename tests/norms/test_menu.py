@@ -28,11 +28,11 @@ def test_members_are_named_only_in_the_schema():
 
 def test_a_range_can_be_lowered_and_the_act_goes_when_nothing_is_left():
     menu = opened().menu("bo")
-    price = menu.options["offer"].fields["price"].domain
-    lowered = menu.restrict("offer", "price", price.at_most(3))
+    whole = menu.options["offer"].fields["price"].domain
+    lowered = menu.restrict("offer", "price", Range(whole.low, 3))
     assert lowered.options["offer"].fields["price"].domain == Range(-2, 3)
-    assert price.at_most(99) == price == menu.options["offer"].fields["price"].domain
-    assert menu.restrict("offer", "price", price.at_most(-3)) == menu.without("offer")
+    assert menu.options["offer"].fields["price"].domain == whole != Range(-2, 3)
+    assert menu.restrict("offer", "price", None) == menu.without("offer")
     assert not menu.without("offer").without("name").without("pass")
 
 
