@@ -64,6 +64,8 @@ class Context:
         self.is_listed = invitation.bundled or lists(state.policy.admission.norms, invitation.norm_hash)
         self.is_chosen = self.is_listed or self.is_principals_own
         """Whether the principal has chosen the norm. Anyone can give any other norm any name."""
+        self.norm_is_ours = invitation.bundled or self.is_principals_own
+        """Whether the norm's names and remarks are the library's or our principal's, and not a peer's."""
         self.norm_names = (
             [invitation.norm_hash, invitation.norm] if self.is_chosen else [invitation.norm_hash]
         )
@@ -107,7 +109,7 @@ class Context:
 
     def word(self, name: str) -> Prose:
         """A name from the norm, for a sentence. A peer's norm is its text, but for our handlers' effects."""
-        ours = self.invitation.bundled or self.is_principals_own or name in self.state.handlers
+        ours = self.norm_is_ours or name in self.state.handlers
         return Prose(printable(name)) if ours else quote(name)
 
     def note(self, gate: str, decision: str, reason: str, about: Card | None = None) -> None:

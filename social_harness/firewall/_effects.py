@@ -258,8 +258,7 @@ class EffectGate:
         if _facts.seen(context) and not context.audience.keys() >= set(prospect.named):
             raise self.refuse_tool(effect, "this turn has seen facts that its recipient may not learn")
         if leak := secret_in(context.policy, "\n".join(map(str, leaves(list(effect.args.values()))))):
-            context.note("effects", "refused", f"{effect.do}: an argument {leak}")
-            raise Refused(f"{effect.do}: an argument {leak.problem}")
+            raise leak.refusal(context, "effects", f"{effect.do}: an argument")
         self._limits.authorise_tool(effect, prospect)
         asked = context.policy.approvals.commitments and not context.is_principals_own
         return self.doubt([prospect], tool=True) or ("`approvals.commitments` is on" if asked else None)

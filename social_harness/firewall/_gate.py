@@ -53,7 +53,10 @@ Foresee = Callable[[str, Mapping[str, Any]], Awaitable[Exposure]]
 
 
 class Gate:
-    """Values are plain JSON, members are principal ids, and times are seconds."""
+    """Puts one conversation's moves to the guards. `Gatekeeper.admit` gives one for each conversation.
+
+    Values are plain JSON, members are principal ids, and times are seconds.
+    """
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -76,8 +79,7 @@ class Gate:
 
     @property
     def norm_is_ours(self) -> bool:
-        """Whether the norm's names and remarks are the library's or our principal's, and not a peer's."""
-        return self._context.invitation.bundled or self._context.is_principals_own
+        return self._context.norm_is_ours
 
     @property
     def is_principals_own(self) -> bool:

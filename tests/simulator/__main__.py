@@ -1,22 +1,7 @@
 """`python -m tests.simulator FIRST COUNT` runs that many seeds on all cores, and prints each violation."""
 
-import sys
-from collections import Counter
-from multiprocessing import Pool
-
+from tests.seeds import run_seeds
 from tests.simulator.world import summarise
 
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    total = Counter()
-    failed = 0
-    with Pool() as pool:
-        for tally, violations in pool.imap(summarise, range(first, first + count)):
-            total += tally
-            failed += bool(violations)
-            for violation in violations:
-                print(violation, flush=True)
-    for name, times in sorted(total.items()):
-        print(f"{times:8,}  {name}")
-    print(f"{failed} of {count:,} seeds had a violation")
-    sys.exit(bool(failed))
+    run_seeds(summarise)

@@ -12,6 +12,7 @@ from typing import Any
 from social_harness._exposure import Among, Between, Bound, Exactly, Exposure, Prospect
 from social_harness._moves import Option
 from social_harness.firewall._accounts import Charge, most
+from social_harness.firewall._budgets import DAY
 from social_harness.firewall._context import Context
 from social_harness.firewall._guards._guard import Guard, Objection, Proposal
 from social_harness.firewall._protocols import Effect, Stock
@@ -149,7 +150,7 @@ class NameGuard(Guard):
         context = self._context
         reason = f"the act {option.act!r} holds {option.holds!r}, which {trouble}"
         context.note("holds", "warned", reason)
-        if context.state.store.allow(f"warned {context.invitation.norm_hash}", 1, 86_400):
+        if context.state.store.allow(f"warned {context.invitation.norm_hash}", 1, DAY):
             log.warning("in the norm %r, %s", context.invitation.norm, reason)
 
 

@@ -14,15 +14,15 @@ from typing import Any, NamedTuple
 from social_harness._errors import Refused
 from social_harness._json import canonical, leaves
 from social_harness._moves import Option
-from social_harness._text import Prose, listing, say
+from social_harness._text import Prose, listing, quote, say
 from social_harness.firewall._context import Context
 from social_harness.firewall._guards import _phrases
 from social_harness.firewall._guards._guard import Guard, Proposal
+from social_harness.firewall._guards._time._ledger import WEEK
 from social_harness.firewall._policy import Policy
 from social_harness.firewall._protocols import Resource
 from social_harness.firewall._state import FirewallState
 
-WEEK = 7 * 86_400
 USUALLY_READ = Policy().inbound.characters
 
 log = logging.getLogger("social_harness")
@@ -39,7 +39,12 @@ class Leak(NamedTuple):
     """Whether the phrase may well be innocent here, so that the principal may release the text."""
 
     def __str__(self) -> str:
-        return f"{self.problem}: {say('{}', self.phrase)}" if self.phrase else self.problem
+        return f"{self.problem}: {quote(self.phrase)}" if self.phrase else self.problem
+
+    def refusal(self, context: Context, gate: str, what: str) -> Refused:
+        """Record a verdict that names the phrase, and give the agent's error, which does not."""
+        context.note(gate, "refused", f"{what} {self}")
+        return Refused(f"{what} {self.problem}")
 
 
 _FORBIDDEN = Leak("is free text, which `disclosure.text` forbids")
@@ -116,8 +121,7 @@ class TextGuard(Guard):
             ):
                 self._mind_length(name, written)
             elif field.required or not isinstance(value, str):
-                context.note("outbound", "refused", f"`{name}` {leak}")
-                raise Refused(f"`{name}` {leak.problem}")
+                raise leak.refusal(context, "outbound", f"`{name}`")
             else:
                 context.note("outbound", "withheld", f"`{name}` was sent empty, because it {leak}")
                 cleared[name] = ""
@@ -128,8 +132,7 @@ class TextGuard(Guard):
         for name, value in context.params.items():
             written = [each for each in leaves(value) if each not in context.cards]
             if leak := self._leak(written, own_words=context.is_principals_own):
-                context.note("outbound", "refused", f"`{name}` {leak}")
-                raise Refused(f"`{name}` {leak.problem}")
+                raise leak.refusal(context, "outbound", f"`{name}`")
             self._mind_length(name, written)
         if context.by_agent:
             self._clear_enclosures()
@@ -144,8 +147,7 @@ class TextGuard(Guard):
         if texts and self._rules.text == "none":
             leak = leak or _FORBIDDEN
         if leak:
-            context.note("outbound", "refused", f"its norm or an attestation {leak}")
-            raise Refused(f"its norm or an attestation {leak.problem}")
+            raise leak.refusal(context, "outbound", "its norm or an attestation")
 
     def check(self, proposal: Proposal) -> None:
         if (bits := self._bits(proposal)) and self._bits_used() + bits > self._rules.bits:
