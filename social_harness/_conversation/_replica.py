@@ -96,7 +96,7 @@ class Replica:
         self._reader = reader if isinstance(reader, Identity) else None
         self.key, self.terms = unsealed or unseal_opening(log, reader)
         terms = self.terms
-        if terms.fold != FOLD_VERSION:
+        if not 1 <= terms.fold <= FOLD_VERSION:
             raise Invalid(f"it needs version {terms.fold} of the fold, and this release has {FOLD_VERSION}")
         if {member for members in terms.roles.values() for member in members} != self.cards.keys():
             raise Invalid("the roles and the seats name different principals")
@@ -105,6 +105,8 @@ class Replica:
             self.fold = Fold(self.norm, terms.roles, terms.params, self.opener)
         except NormError as error:
             raise Invalid(str(error)) from None
+        if terms.fold < self.norm.version:
+            raise Invalid(f"its norm needs version {self.norm.version} of the fold, not {terms.fold}")
         for card in self.cards.values():
             card.check(log.time / 1000, self.norm.name)
         self.asked_by = [verify_card(asker.card) for asker in terms.asked_by]

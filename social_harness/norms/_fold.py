@@ -46,8 +46,8 @@ from social_harness.norms._params import Roles, check_opener, opening_values
 from social_harness.norms._rules import enforce, option_for, read_fields, read_private_fields
 from social_harness.norms._workload import workload
 
-FOLD_VERSION = 1
-"""Goes up whenever some log would fold differently."""
+FOLD_VERSION = 2
+"""The latest that we can follow. An opening states the lowest that it needs, so older members can join."""
 
 Fields = dict[str, Any]
 

@@ -31,6 +31,8 @@ class Norm:
         self.compiled = compiled
         self.text = text
         self.hash = fingerprint(raw)
+        self.version = document.version
+        """Of the language. It is also the version of the fold that the norm needs."""
         self.name = document.norm
         self.about = document.about
         self.opener = document.opener

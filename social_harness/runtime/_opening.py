@@ -13,7 +13,7 @@ from social_harness.firewall._internal import Mandate
 from social_harness.identity import Card, Contacts, Identity, Signed
 from social_harness.messaging._internal import MEMBERS_MAX
 from social_harness.norms import Norm
-from social_harness.norms._internal import FOLD_VERSION, Fold, complete_params
+from social_harness.norms._internal import Fold, complete_params
 from social_harness.runtime._values import to_wire
 
 Who = str | Card | Identity
@@ -107,7 +107,7 @@ class Draft:
             raise InputError(cause) from None
         self.parent, asked_by, self.mandate = _origin.get() or Origin()
         self.terms = Terms(
-            FOLD_VERSION, norm.text, self.fold.roles, self.fold.params, asked_by, tuple(attestations)
+            norm.version, norm.text, self.fold.roles, self.fold.params, asked_by, tuple(attestations)
         )
 
     def principal(self, who: Any) -> str:

@@ -19,7 +19,7 @@ from social_harness.identity._keys import Key
 from social_harness.institutions import Transcript
 from social_harness.messaging import Record
 from social_harness.messaging._internal import Log, Receipt
-from social_harness.norms._internal import FOLD_VERSION, complete_params
+from social_harness.norms._internal import complete_params
 
 RELAY = Key(bytes(range(32)))
 MONDAY = datetime(2030, 3, 4, 9, tzinfo=UTC)
@@ -37,7 +37,7 @@ def opening(opener, norm, roles, params, relay=RELAY.id, asked_by=(), attestatio
     ids = {role: [pid(member) for member in members] for role, members in roles.items()}
     askers = tuple(Asker(asker.card.chain, "0" * 64) for asker in asked_by)
     params = complete_params(norm, ids, params, pid(opener))
-    terms = Terms(FOLD_VERSION, norm.text, ids, params, askers, tuple(attestations))
+    terms = Terms(norm.version, norm.text, ids, params, askers, tuple(attestations))
     members = [member for some in roles.values() for member in some]
     return write_opening(opener, relay, [member.card for member in members], terms, os.urandom), members
 

@@ -65,7 +65,7 @@ def test_expressions(source, value):
         (GUARD, "pick[chair].slot == chair", "different types"),
         (GUARD, "honest(chair)", "only a claim can read"),
         (GUARD, "pick[chair].act = 'take'", "not an expression"),
-        ('norm = "test"', 'version = 2\nnorm = "test"', "upgrade"),
+        ('norm = "test"', 'version = 3\nnorm = "test"', "upgrade"),
         ('limit = "int(0, 5)"', 'limit = "int(0, pick.share[chair])"', "no step has happened"),
     ],
 )

@@ -26,7 +26,6 @@ from social_harness._conversation import Act, Replica, Terms, Writer, write_open
 from social_harness.identity._internal import Key
 from social_harness.messaging import Quota, Record, serve
 from social_harness.messaging._internal import Log, Receipt
-from social_harness.norms._internal import FOLD_VERSION
 from social_harness.scheduling import Calendar, CalendarAgent
 
 MESSAGE_BYTES = 256
@@ -130,7 +129,7 @@ def long_transcript(size: int, turns: int) -> Transcript:
     """A long chat, written straight into a log: harnesses would take minutes to make the same entries."""
     team, relay = [Identity.generate(f"Member {number}") for number in range(size)], Key()
     norm, cards, at = long_chat(size, turns), [each.card for each in team], int(time.time() * 1000)
-    terms = Terms(FOLD_VERSION, norm.text, {"members": [card.principal for card in cards]}, {"topic": ""})
+    terms = Terms(norm.version, norm.text, {"members": [card.principal for card in cards]}, {"topic": ""})
     records = [Record(at, write_opening(team[0], relay.id, cards, terms, os.urandom))]
     replica = Replica(log := Log(records[0]), team[0])
     writers = {each.card.principal: Writer(replica, each, os.urandom) for each in team}

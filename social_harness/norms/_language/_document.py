@@ -13,7 +13,7 @@ from social_harness._settings import convert_settings
 from social_harness.norms._errors import NormError
 from social_harness.norms._language._blame import blame
 
-LANGUAGE_VERSION = 1
+VERSIONS = (1, 2)
 BYTES_MAX = 32 * 1024
 NESTING_MAX = 24
 DOTS_MAX = 200  # on one line: tomllib needs memory quadratic in the length of a dotted key
@@ -80,7 +80,7 @@ class NormDocument(_Table):
     roles: dict[str, Literal["one", "many"]]
     steps: dict[str, StepTable]
     ends: dict[str, list[EffectTable]]
-    version: int = LANGUAGE_VERSION
+    version: int = 1
     about: str = ""
     opener: str | None = None
     require: list[str] = []
@@ -131,7 +131,7 @@ def fingerprint(raw: dict[str, Any]) -> str:
 
 def read_document(raw: dict[str, Any]) -> NormDocument:
     """Check the version and the shape of parsed TOML. Errors name a dotted key as their place."""
-    _check_version(raw.get("version", LANGUAGE_VERSION))  # first, since a later one may have other keys
+    _check_version(raw.get("version", 1))  # first, since a later one may have other keys
     try:
         document = convert_settings(raw, NormDocument)
     except InputError as error:
@@ -141,7 +141,7 @@ def read_document(raw: dict[str, Any]) -> NormDocument:
 
 
 def _check_version(version: object) -> None:
-    if version != LANGUAGE_VERSION:
+    if version not in VERSIONS:
         raise NormError(f"version {version!r:.20} is unknown", place="version", hint="upgrade social-harness")
 
 
