@@ -52,6 +52,13 @@ def serve_relay(
     bytes_per_second: Annotated[int, Option(min=1, help="For each principal.")] = Limits.bytes_per_second,
     bytes_per_day: Annotated[int, Option(min=1, help="For each principal.")] = Quota.bytes_per_day,
     openings_per_day: Annotated[int, Option(min=1, help="For each principal.")] = Quota.openings_per_day,
+    attachment_bytes: Annotated[int, Option(min=1, help="The largest attachment.")] = Quota.attachment_bytes,
+    attachment_bytes_per_day: Annotated[
+        int, Option(min=1, help="For each principal.")
+    ] = Quota.attachment_bytes_per_day,
+    attachment_bytes_per_second: Annotated[
+        int, Option(min=1, help="For each principal.")
+    ] = Limits.attachment_bytes_per_second,
     as_json: AsJson = False,
 ) -> None:
     """Order and keep members' entries until SIGTERM or Ctrl-C. SIGHUP rereads the certificate and --admit."""
@@ -64,8 +71,12 @@ def serve_relay(
     logging.basicConfig(format="%(asctime)s %(message)s")
     _log.setLevel(logging.INFO)
     tls = _certify(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), tls_cert, tls_key) if tls_cert else None
-    limits = Limits(_room_for(connections), connections_per_address, bytes_per_second)
-    quota = Quota(bytes_per_day, openings_per_day, connections_per_principal)
+    limits = Limits(
+        _room_for(connections), connections_per_address, bytes_per_second, attachment_bytes_per_second
+    )
+    quota = Quota(
+        bytes_per_day, openings_per_day, connections_per_principal, attachment_bytes, attachment_bytes_per_day
+    )
     admitted = Contacts.load(admit) if admit else None
 
     def reload() -> None:

@@ -1,7 +1,9 @@
 """What the other packages may use of `messaging`, beside its public names. It is no promise to users."""
 
+from social_harness.messaging._client._courier import Courier
 from social_harness.messaging._relay._access import GRACE_S
 from social_harness.messaging._relay._quota import TokenBucket
+from social_harness.messaging._wire._blobs import BLOB_KEY_BYTES, BlobKey
 from social_harness.messaging._wire._entries import (
     ENTRY_BYTES_MAX,
     MEMBERS_MAX,
@@ -22,11 +24,14 @@ from social_harness.messaging._wire._sealing import ConversationKey, commitment,
 from social_harness.messaging._wire._transport import NO_SEAT, Metered
 
 __all__ = [
+    "BLOB_KEY_BYTES",
     "ENTRY_BYTES_MAX",
     "GRACE_S",
     "MEMBERS_MAX",
     "NO_SEAT",
+    "BlobKey",
     "ConversationKey",
+    "Courier",
     "Entry",
     "Frame",
     "Log",

@@ -36,8 +36,8 @@ def cards(folder):
     return [Card.parse(path.read_text()) for path in sorted(Path(folder).glob("*.card"))]
 
 
-async def relay():
-    async with serve(Relay(), "127.0.0.1:0") as url:
+async def relay(store=None):
+    async with serve(Relay(store), "127.0.0.1:0") as url:
         say(url)
         await anyio.sleep_forever()
 

@@ -39,8 +39,8 @@ class Released:
         async with self._running(part, arguments) as result:
             return result
 
-    def relay(self):
-        return self._running(parts.relay, {})
+    def relay(self, store=None):
+        return self._running(parts.relay, {"store": store})
 
     @asynccontextmanager
     async def _running(self, part, arguments):

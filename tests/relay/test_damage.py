@@ -45,6 +45,8 @@ async def test_a_store_with_smaller_pages_is_whole(tmp_path):
         key = relay.key
     with closing(sqlite3.connect(path, isolation_level=None)) as database:
         database.executescript("PRAGMA journal_mode = DELETE; PRAGMA page_size = 512; VACUUM")
+        if path.stat().st_size % 4096 == 0:  # by chance
+            database.execute("CREATE TABLE one_more_page (a)")
     assert path.stat().st_size % 4096
     with closing(Relay(path)) as relay:
         assert relay.key == key

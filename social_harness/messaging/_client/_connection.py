@@ -4,7 +4,7 @@ import asyncio
 import os
 import ssl
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from itertools import count
 from urllib.parse import urlsplit
@@ -14,6 +14,7 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.frames import Frame, Opcode
 from websockets.protocol import Event
+from websockets.typing import Subprotocol
 
 from social_harness._errors import Error, Invalid, Refused
 from social_harness._json import decode, encode
@@ -25,7 +26,7 @@ from social_harness.messaging._wire._entries import ENTRY_BYTES_MAX
 from social_harness.messaging._wire._keepalive import KeptAlive
 from social_harness.messaging._wire._transport import Batch, Disconnected
 
-_ANSWER_S = 60
+ANSWER_S = 60
 _AHEAD_OF_ANSWER_BYTES = frames.WINDOW_BYTES + frames.FRAME_BYTES_MAX  # the most that the window lets by
 
 
@@ -40,7 +41,7 @@ class _Connect(connect):
         return exc  # a member goes only where its principal sent it
 
 
-class _Socket(KeptAlive, ClientConnection):
+class ClientSocket(KeptAlive, ClientConnection):
     """The member's end of a WebSocket, which also notes the relay's reports of progress."""
 
     delivered_bytes = 0
@@ -59,9 +60,33 @@ async def dial(
     url: str, tls: ssl.SSLContext | None, key: str | None, identity: Identity, follow: frames.Follow
 ) -> AsyncIterator["WebSocketConnection"]:
     """Connect to one address, log in and follow. `key` is the only relay to accept, if it is given."""
+    headers = {frames.RESUMING: str(len(follow.following))}
+    reading = None
+    try:
+        async with logged_in(url, tls, key, identity, frames.PROGRESS, headers) as (socket, welcome):
+            connection = WebSocketConnection(socket, welcome.admission.signer, welcome.bytes_per_second)
+            connection.send(follow)
+            # A task group would wrap the block's errors in a group.
+            reading = asyncio.create_task(connection.read())
+            yield connection
+    finally:
+        if reading:
+            with anyio.CancelScope(shield=True):
+                await reading
+
+
+@asynccontextmanager
+async def logged_in(
+    url: str,
+    tls: ssl.SSLContext | None,
+    key: str | None,
+    identity: Identity,
+    subprotocol: Subprotocol,
+    headers: Mapping[str, str],
+) -> AsyncIterator[tuple[ClientSocket, frames.Welcome]]:
+    """A socket on which both ends have proved their keys, for as long as the block runs."""
     host = urlsplit(url).hostname or ""
     socket = None
-    reading = None
     try:
         try:
             with anyio.fail_after(frames.HANDSHAKE_S):
@@ -69,38 +94,32 @@ async def dial(
                     url,
                     ssl=tls if url.startswith("wss:") else None,
                     proxy=None if is_loopback(host) else True,
-                    create_connection=_Socket,
-                    subprotocols=[frames.PROGRESS],
-                    additional_headers={frames.RESUMING: str(len(follow.following))},
+                    create_connection=ClientSocket,
+                    subprotocols=[subprotocol],
+                    additional_headers=headers,
                     compression=None,  # bodies are ciphertext
                     open_timeout=None,
                     ping_interval=None,  # the socket does its own
                     close_timeout=frames.CLOSE_S,
                     max_size=frames.FRAME_BYTES_MAX,
                 )
-                assert isinstance(socket, _Socket)
-                connection = await _log_in(socket, host, key, identity)
+                assert isinstance(socket, ClientSocket)
+                welcome = await _log_in(socket, host, key, identity)
         except (OSError, EOFError, WebSocketException, Invalid) as error:
-            raise _explained(error) from None
-        connection.send(follow)
-        # A task group would wrap the block's errors in a group.
-        reading = asyncio.create_task(connection.read())
-        yield connection
+            raise explained(error) from None
+        yield socket, welcome
     finally:
         if socket:
             with anyio.move_on_after(0.25, shield=True):
                 await socket.close()
             socket.transport.abort()
-        if reading:
-            with anyio.CancelScope(shield=True):
-                await reading
 
 
-async def _log_in(socket: _Socket, host: str, key: str | None, identity: Identity) -> "WebSocketConnection":
+async def _log_in(socket: ClientSocket, host: str, key: str | None, identity: Identity) -> frames.Welcome:
     """Prove that we hold our key, and have the relay prove that it holds its own."""
     greeting = decode(await socket.recv(), frames.GREETINGS)
     if isinstance(greeting, frames.Bye):
-        raise _farewell(greeting)
+        raise farewell(greeting)
     if greeting.version != frames.VERSION:
         raise Refused(f"the relay speaks version {greeting.version} of the protocol; upgrade social-harness")
     relay: str = greeting.relay
@@ -108,21 +127,21 @@ async def _log_in(socket: _Socket, host: str, key: str | None, identity: Identit
         raise Refused(f"the relay's key is {relay!r:.70}, not {key}")
     login = identity.sign(frames.Login(relay, host, greeting.challenge, os.urandom(16)))
     socket.post(encode(frames.Hello(identity.card.chain, login)))
-    verdict = decode(await socket.recv(), frames.VERDICTS)
+    verdict: frames.Welcome | frames.Bye = decode(await socket.recv(), frames.VERDICTS)
     if isinstance(verdict, frames.Bye):
-        raise _farewell(verdict)
+        raise farewell(verdict)
     admission = verdict.admission
     if (admission.signer, admission.verify(frames.Admission).login) != (relay, login.digest().hex()):
         raise Invalid("it did not prove that it holds its key")
-    return WebSocketConnection(socket, relay, verdict.bytes_per_second)
+    return verdict
 
 
-def _farewell(bye: frames.Bye) -> Error:
+def farewell(bye: frames.Bye) -> Error:
     """The error that a relay's last word stands for."""
     return (Disconnected if bye.retry else Refused)(printable(bye.why))
 
 
-def _explained(error: Exception) -> Error:
+def explained(error: Exception) -> Error:
     """A failure of the network in a user's words. It is `Disconnected` if a later try may work."""
     match error:
         case ssl.SSLCertVerificationError():
@@ -148,13 +167,13 @@ def _explained(error: Exception) -> Error:
     return Disconnected(printable(str(error)) or "the connection was lost")
 
 
-class _AnswerDeadline:
-    """Calls `on_missed` if the append that was just sent waits `_ANSWER_S` while nothing ahead of it moves.
+class AnswerDeadline:
+    """Calls `on_missed` if the request that was just sent waits `ANSWER_S` while nothing ahead of it moves.
 
     Only what can be ahead of the answer counts, so a relay cannot put it off for ever with other traffic.
     """
 
-    def __init__(self, socket: _Socket, on_missed: Callable[[], None]) -> None:
+    def __init__(self, socket: ClientSocket, on_missed: Callable[[], None]) -> None:
         self._socket = socket
         self._on_missed = on_missed
         self._delivered_max = socket.sent_bytes
@@ -169,10 +188,10 @@ class _AnswerDeadline:
         return delivered + min(self._socket.received_bytes, self._received_max)
 
     def _wait(self) -> None:
-        self._timer = self._socket.loop.call_later(_ANSWER_S, self._check, self._progress())
+        self._timer = self._socket.loop.call_later(ANSWER_S, self._check, self._progress())
 
     def _check(self, before: int) -> None:
-        if self._progress() - before >= _ANSWER_S * frames.BYTES_PER_SECOND_MIN:
+        if self._progress() - before >= ANSWER_S * frames.BYTES_PER_SECOND_MIN:
             self._wait()
         else:
             self._on_missed()
@@ -181,7 +200,7 @@ class _AnswerDeadline:
 class WebSocketConnection:
     """A `Connection` over a socket. Batches have a window, so answers never wait for us to read them."""
 
-    def __init__(self, socket: _Socket, relay: str, bytes_per_second: int) -> None:
+    def __init__(self, socket: ClientSocket, relay: str, bytes_per_second: int) -> None:
         self.relay = relay
         self._socket = socket
         self._rate = bytes_per_second
@@ -219,8 +238,8 @@ class WebSocketConnection:
             raise
         answered = self._unanswered[number] = asyncio.get_running_loop().create_future()
         self._socket.post(frame)
-        deadline = _AnswerDeadline(
-            self._socket, lambda: self._break(f"the relay did not answer in {_ANSWER_S} s")
+        deadline = AnswerDeadline(
+            self._socket, lambda: self._break(f"the relay did not answer in {ANSWER_S} s")
         )
         answered.add_done_callback(lambda _: deadline.cancel())
         if (answer := await asyncio.shield(answered)) is None:
@@ -268,7 +287,7 @@ class WebSocketConnection:
                 data = await self._socket.recv(decode=False)
                 self._take(decode(data, frames.REPLIES), len(data))
         except ConnectionClosed as error:
-            why = self._socket.gave_up or str(_explained(error))
+            why = self._socket.gave_up or str(explained(error))
         except Invalid as error:
             why = f"the relay broke the protocol: {printable(str(error))}"
         except Error as error:
@@ -279,7 +298,7 @@ class WebSocketConnection:
     def _take(self, frame: frames.Answer | frames.Records | frames.Bye, size: int) -> None:
         """Hand a frame to whoever waits for it, or raise if it ends the connection."""
         if isinstance(frame, frames.Bye):
-            raise _farewell(frame)
+            raise farewell(frame)
         if isinstance(frame, frames.Answer):
             if frame.id not in self._unanswered:
                 raise Invalid("it answered what we did not ask")

@@ -1,8 +1,10 @@
 """A relay server as a member names it: where it is, and how to know that it is the right one."""
 
 import ssl
-from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from functools import partial
+from typing import Protocol, TypeVar
 from urllib.parse import urlsplit
 
 from social_harness._clock import VirtualClock
@@ -11,8 +13,19 @@ from social_harness._files import FilePath, read_text
 from social_harness._net import is_loopback
 from social_harness.identity import Identity
 from social_harness.identity._internal import DID_KEY
+from social_harness.messaging._wire._blobs import Transfer
 from social_harness.messaging._wire._frames import FOLLOWING_MAX, Follow
 from social_harness.messaging._wire._transport import Connection, Disconnected
+
+
+class _Link(Protocol):
+    """What both kinds of connection tell a `Remote`."""
+
+    relay: str
+    broken: str | None
+
+
+Dialled = TypeVar("Dialled", bound=_Link)
 
 
 class Remote:
@@ -49,11 +62,27 @@ class Remote:
 
         A harness calls this for you. `Transport.connect` explains the arguments and the errors.
         """
-        from social_harness.messaging._client._connection import NoRelay, dial
+        from social_harness.messaging._client._connection import dial
 
         if len(following) > FOLLOWING_MAX:
             raise Refused(f"a connection can resume at most {FOLLOWING_MAX:,} conversations")
-        follow = Follow(since, dict(following))
+        async with self._first_that_works(
+            partial(dial, follow=Follow(since, dict(following))), identity
+        ) as connection:
+            yield connection
+
+    def transfer(self, identity: Identity) -> AbstractAsyncContextManager[Transfer]:
+        """Like `connect`, for a connection that carries attachments. A harness calls this for you."""
+        from social_harness.messaging._client._transfer import dial_transfer
+
+        return self._first_that_works(dial_transfer, identity)
+
+    @asynccontextmanager
+    async def _first_that_works(
+        self, dial: Callable[..., AbstractAsyncContextManager[Dialled]], identity: Identity
+    ) -> AsyncIterator[Dialled]:
+        from social_harness.messaging._client._connection import NoRelay
+
         order = [(self._first + step) % len(self.urls) for step in range(len(self.urls))]
         reasons = []
         hopeful = False
@@ -62,9 +91,7 @@ class Remote:
             for index in order:
                 url = self.urls[index]
                 try:
-                    connection = await stack.enter_async_context(
-                        dial(url, self._tls, self.key, identity, follow)
-                    )
+                    connection = await stack.enter_async_context(dial(url, self._tls, self.key, identity))
                     break
                 except (Disconnected, Refused) as error:
                     reasons.append(f"{url}: {error}")

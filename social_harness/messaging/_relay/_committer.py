@@ -1,4 +1,4 @@
-"""All that a relay writes to its store, and its knowledge of whether writing works."""
+"""Writes a relay's entries, deletes what is old, and knows whether writing works."""
 
 import asyncio
 import logging
@@ -17,6 +17,7 @@ _GROUP_MAX = 500
 _GATHER_S = 0.004  # a commit costs as much CPU as several appends, so a busy server waits for company
 _IDLE_S = 10  # without a commit, after which a trial write takes its place
 _HUNG_S = 30
+_SWEEP_S = 3600.0
 
 _log = logging.getLogger("social_harness.relay")
 
@@ -70,11 +71,15 @@ class Committer:
             raise pending.error
 
     async def sweep(self) -> bool:
-        """Delete some of what has been idle too long, if that is due. Returns whether there is more."""
-        if not self._retention_s or (at := self._clock()) < self._sweep_at:
+        """Delete some of what has been idle too long, if that is due. Returns whether there may be more."""
+        if (at := self._clock()) < self._sweep_at:
             return False
-        more = await self._store.expire(int((at - self._retention_s) * 1000), int(at * 1000))
-        self._sweep_at = at if more else at + min(self._retention_s / 10, 3600)
+        more, pause_s = False, _SWEEP_S
+        if self._retention_s:
+            more = await self._store.expire(int((at - self._retention_s) * 1000), int(at * 1000))
+            pause_s = min(self._retention_s / 10, _SWEEP_S)
+        more |= await self._store.sweep_blobs(int(at * 1000))
+        self._sweep_at = at if more else at + pause_s
         return more
 
     def trouble(self) -> str | None:

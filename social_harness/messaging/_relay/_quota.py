@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields
 
 from social_harness._errors import InputError
 
+DAY_S = 86400
+
 _KEYS_MAX = 100_000
 
 
@@ -15,6 +17,8 @@ class Quota:
     bytes_per_day: int = 1 << 30
     openings_per_day: int = 100_000
     connections: int = 64
+    attachment_bytes: int = 100 << 20  # of one
+    attachment_bytes_per_day: int = 1 << 30
 
     def __post_init__(self) -> None:
         _check_positive(self)
@@ -27,6 +31,7 @@ class Limits:
     connections: int = 10_000
     connections_per_address: int | None = None
     bytes_per_second: int = 1 << 20
+    attachment_bytes_per_second: int = 32 << 20  # for each principal, up and down together
 
     def __post_init__(self) -> None:
         _check_positive(self)

@@ -15,6 +15,7 @@ from social_harness.messaging._relay._quota import Quota
 from social_harness.messaging._relay._sequencer import Sequencer
 from social_harness.messaging._relay._stores._sqlite import SqliteStore
 from social_harness.messaging._relay._stores._store import Store
+from social_harness.messaging._wire._blobs import Transfer
 from social_harness.messaging._wire._transport import Connection
 
 
@@ -23,7 +24,7 @@ class Relay:
     `postgresql://` URL. A relay on PostgreSQL works only inside `serve`.
 
     With `admit`, only those contacts and whoever they vouch for may connect. With `retention`, a
-    conversation is deleted once it has been idle for that long.
+    conversation is deleted, with its attachments, once it has been idle for that long.
     """
 
     pinned = True
@@ -60,10 +61,18 @@ class Relay:
 
         A harness calls this for you. `Transport.connect` explains the arguments and the errors.
         """
+        self._check_served()
+        return self._sequencer.session(identity.card, since, following)
+
+    def transfer(self, identity: Identity) -> AbstractAsyncContextManager[Transfer]:
+        """Like `connect`, for a connection that carries attachments. A harness calls this for you."""
+        self._check_served()
+        return self._sequencer.transfer(identity.card)
+
+    def _check_served(self) -> None:
         if self._store.shared and not self._sequencer.served:
             hint = "run `social-harness relay serve` on it, and give members its ws:// address"
             raise InputError("a relay on PostgreSQL must be served", hint=hint)
-        return self._sequencer.session(identity.card, since, following)
 
     def close(self) -> None:
         """Break every connection and let go of the store."""

@@ -6,8 +6,10 @@ quotas. The `Committer` then has the store give it a place and a time. Only once
 """
 
 import logging
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 import anyio
 from anyio.abc import TaskStatus
@@ -19,9 +21,11 @@ from social_harness.identity import Card, Contacts, Signed
 from social_harness.identity._internal import Key, card_verifier
 from social_harness.messaging._relay._access import expiry_of, objection_to
 from social_harness.messaging._relay._committer import Committer
+from social_harness.messaging._relay._depot import Depot, DepotSession
 from social_harness.messaging._relay._feed import Feed, Reader
-from social_harness.messaging._relay._quota import Quota, TokenBucket
+from social_harness.messaging._relay._quota import DAY_S, Quota, TokenBucket
 from social_harness.messaging._relay._stores._store import Store, Write, for_operator
+from social_harness.messaging._wire._blobs import Transfer
 from social_harness.messaging._wire._entries import (
     RECORD_OVERHEAD_BYTES,
     conversation_of,
@@ -30,7 +34,6 @@ from social_harness.messaging._wire._entries import (
 )
 from social_harness.messaging._wire._transport import NO_SEAT, Batch, Connection, Disconnected
 
-_DAY_S = 86400
 _MAINTENANCE_S = 1
 _RETRY_S = 0.25
 _SLOW_TO_CHECK_BYTES = 32 << 10
@@ -58,9 +61,11 @@ class Sequencer:
         self._admitted = admitted
         self._quota = quota
         self._clock = clock
-        self._bytes = TokenBucket(quota.bytes_per_day, _DAY_S)
-        self._openings = TokenBucket(quota.openings_per_day, _DAY_S)
+        self._bytes = TokenBucket(quota.bytes_per_day, DAY_S)
+        self._openings = TokenBucket(quota.openings_per_day, DAY_S)
         self._sessions: dict[str, dict[Reader, Card]] = {}  # by principal
+        self._transfers: Counter[str] = Counter()  # by principal
+        self._depot = Depot(store, quota, clock)
         self._feed = Feed(store, self.key)
         self._committer = Committer(store, self._feed, retention_s, clock)
 
@@ -104,13 +109,27 @@ class Sequencer:
             if not sessions:
                 del self._sessions[card.principal]
 
+    @asynccontextmanager
+    async def transfer(self, card: Card) -> AsyncIterator[Transfer]:
+        """Like `session`, for blobs. An expired card may finish its conversations, and so use theirs."""
+        self._let_in(card, following=True)
+        self._transfers[card.principal] += 1
+        try:
+            yield DepotSession(self._depot, card, partial(self._check_access, card, following=True))
+        finally:
+            self._transfers -= Counter([card.principal])
+
     def _let_in(self, card: Card, *, following: bool) -> None:
+        self._check_access(card, following=following)
+        connections = len(self._sessions.get(card.principal, ())) + self._transfers[card.principal]
+        if connections >= self._quota.connections:
+            raise Disconnected(f"a principal may have {self._quota.connections:,} connections at once")
+
+    def _check_access(self, card: Card, *, following: bool) -> None:
         if self.outage:
             raise Disconnected(self.outage)
         if objection := self._objection(card, following=following):
             raise Refused(objection)
-        if len(self._sessions.get(card.principal, ())) >= self._quota.connections:
-            raise Disconnected(f"a principal may have {self._quota.connections:,} connections at once")
 
     def _objection(self, card: Card, *, following: bool) -> str | None:
         return objection_to(card, self._admitted(), self._clock(), following=following)

@@ -9,7 +9,7 @@ import logging
 import os
 import ssl
 import time
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from http import HTTPStatus
@@ -21,6 +21,7 @@ from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
 from websockets.http11 import Request, Response
+from websockets.typing import Subprotocol
 
 from social_harness._errors import Invalid, Refused
 from social_harness._json import decode
@@ -30,6 +31,7 @@ from social_harness.messaging._relay._listener import LimitedListener, origin
 from social_harness.messaging._relay._quota import Limits, TokenBucket
 from social_harness.messaging._relay._sequencer import Sequencer
 from social_harness.messaging._relay._socket import UNSENT_BYTES_MAX, ServerSocket
+from social_harness.messaging._relay._transfers import TransferServer
 from social_harness.messaging._wire import _frames as frames
 from social_harness.messaging._wire._transport import Connection, Disconnected
 
@@ -57,6 +59,7 @@ class Server:
         self._refusals = TokenBucket(_REFUSALS_MAX, frames.BURST_S)
         self._log_lines = TokenBucket(50, frames.BURST_S)
         self._members: set[_MemberHandler] = set()
+        self._transfers = TransferServer(limits.attachment_bytes_per_second)
         self._stopping = False
 
     @asynccontextmanager
@@ -69,7 +72,7 @@ class Server:
             backlog=1024,
             create_connection=partial(ServerSocket, self._listener),  # type: ignore[arg-type]
             process_request=self._answer_http,
-            select_subprotocol=lambda _, offered: frames.PROGRESS if frames.PROGRESS in offered else None,
+            select_subprotocol=_select_subprotocol,
             origins=[None],  # or any web page could reach a relay on its reader's loopback
             compression=None,
             server_header=None,
@@ -86,6 +89,7 @@ class Server:
         finally:
             self._stopping = True
             server.close(close_connections=False)
+            self._transfers.stop()
             for member in self._members:
                 member.end(Disconnected("the relay is shutting down"))
             with anyio.move_on_after(_SHUTDOWN_S, shield=True):
@@ -110,17 +114,8 @@ class Server:
         try:
             with anyio.fail_after(frames.HANDSHAKE_S):
                 card = await self._log_in(socket)
-            follow = await self._read_follow(socket, card)
-            async with self._sequencer.session(card, follow.since, follow.following) as session:
-                del follow  # it can be large
-                if self._stopping:
-                    raise Disconnected("the relay is shutting down")
-                member = _MemberHandler(self, socket, card.principal, session)
-                self._members.add(member)
-                try:
-                    await member.run()
-                finally:
-                    self._members.remove(member)
+            carry = self._carry_blobs if socket.subprotocol == frames.BLOBS else self._carry_entries
+            await carry(socket, card)
         except ConnectionClosed:
             return
         except TimeoutError:
@@ -134,6 +129,27 @@ class Server:
             _log.info("dropped %s: %s", (socket.remote_address or "?")[0], printable(bye.why))
         socket.post_frame(bye)
         await socket.hang_up(CloseCode.TRY_AGAIN_LATER if bye.retry else CloseCode.POLICY_VIOLATION)
+
+    async def _carry_entries(self, socket: ServerSocket, card: Card) -> None:
+        follow = await self._read_follow(socket, card)
+        async with self._sequencer.session(card, follow.since, follow.following) as session:
+            del follow  # it can be large
+            self._check_running()
+            member = _MemberHandler(self, socket, card.principal, session)
+            self._members.add(member)
+            try:
+                await member.run()
+            finally:
+                self._members.remove(member)
+
+    async def _carry_blobs(self, socket: ServerSocket, card: Card) -> None:
+        async with self._sequencer.transfer(card) as transfer:
+            self._check_running()
+            await self._transfers.run(socket, card.principal, transfer)
+
+    def _check_running(self) -> None:
+        if self._stopping:
+            raise Disconnected("the relay is shutting down")
 
     async def _log_in(self, socket: ServerSocket) -> Card:
         """Have the member prove that it holds a card that may come in, and prove our key in return."""
@@ -170,6 +186,10 @@ class Server:
     def tolerates_refusal(self, principal: str) -> bool:
         """Count a refused append, and say whether the principal may stay."""
         return self._refusals.take(principal, 1, time.monotonic())
+
+
+def _select_subprotocol(_: ServerConnection, offered: Sequence[Subprotocol]) -> Subprotocol | None:
+    return next((each for each in offered if each in (frames.PROGRESS, frames.BLOBS)), None)
 
 
 class _MemberHandler:

@@ -40,19 +40,19 @@ class ServerSocket(KeptAlive, ServerConnection):
     @property
     def shows_progress(self) -> bool:
         """Whether the member has asked for `Batch.more` and for reports of what we have received."""
-        return bool(self.subprotocol == frames.PROGRESS)
+        return self.subprotocol in (frames.PROGRESS, frames.BLOBS)
 
     def mark_logged_in(self) -> None:
         """Lift the limits that apply to strangers."""
         self._logged_in = True
         self.protocol.max_message_size = frames.FRAME_BYTES_MAX
 
-    def post_frame(self, frame: frames.Frame) -> int:
+    def post_frame(self, frame: frames.Frame, piece: bytes | None = None) -> int:
         """Send without waiting, and return the size."""
-        data = encode(frame)
+        data = encode(frame) if piece is None else frames.with_piece(frame, piece)
         if self.transport.get_write_buffer_size() + len(data) > UNSENT_BYTES_MAX:
             self.transport.abort()  # it grants credit or appends, but does not read
-        self.post(data)
+        self.post(data, binary=piece is not None)
         return len(data)
 
     async def receive_within(self, patience_s: float) -> bytes:

@@ -5,9 +5,11 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from social_harness._json import Wire
+from social_harness._errors import Invalid
+from social_harness._json import Wire, decode, encode
 from social_harness.identity import Signed
 from social_harness.identity._internal import Chain, Statement
+from social_harness.messaging._wire._blobs import Blob
 from social_harness.messaging._wire._entries import ENTRY_BYTES_MAX, Count, Hash
 from social_harness.messaging._wire._transport import Batch
 
@@ -16,6 +18,8 @@ VERSION = 1
 # A later addition cannot be a key of a frame, since unknown keys are errors. These are in the HTTP handshake.
 PROGRESS: Any = "social-harness.progress"
 """A subprotocol. Where it is agreed, the relay sends `Batch.more` and progress reports."""
+BLOBS: Any = "social-harness.blobs"
+"""A subprotocol. Where it is agreed, the connection carries blobs and no entries, with progress reports."""
 PROGRESS_REPORT = struct.Struct("!Q")
 """The payload of an unasked pong: how many bytes of frames the relay has received on this connection."""
 RESUMING = "Social-Harness-Resuming"
@@ -128,8 +132,41 @@ class Bye(Frame, frozen=True, tag="bye"):
     retry: bool
 
 
+class Put(Frame, frozen=True, tag="put"):
+    """The member asks for the piece that comes with this frame to be kept."""
+
+    blob: Blob
+    number: Count
+
+
+class Get(Frame, frozen=True, tag="get"):
+    """The member asks for a piece."""
+
+    blob: Blob
+    number: Count
+
+
+class Done(Frame, frozen=True, tag="done"):
+    """The piece that was put is durable, or the one that was asked for comes with this frame."""
+
+
+def with_piece(frame: Frame, piece: bytes) -> bytes:
+    """A binary message. Base64 within the frame would make a piece a third longer."""
+    return encode(frame) + b"\n" + piece
+
+
+def split_piece(message: bytes, kind: Any) -> tuple[Any, bytes]:
+    """The frame and the piece in a message, or `Invalid`."""
+    frame, _, piece = message.partition(b"\n")
+    if len(frame) > LOGIN_BYTES_MAX:
+        raise Invalid(f"a frame about a blob has at most {LOGIN_BYTES_MAX:,} bytes")
+    return decode(frame, kind), piece
+
+
 # What may come at each point. They are `Any` since a type checker takes no union for a class.
 GREETINGS: Any = Challenge | Bye
 VERDICTS: Any = Welcome | Bye
 REQUESTS: Any = Append | Credit | Unfollow
 REPLIES: Any = Answer | Records | Bye
+BLOB_REQUESTS: Any = Put | Get
+BLOB_REPLIES: Any = Done | Bye

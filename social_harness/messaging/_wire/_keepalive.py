@@ -38,11 +38,11 @@ class KeptAlive(Connection):
     _received_before_ping = 0
     _pong_due_at = 0.0  # if nothing more were received
 
-    def post(self, text: bytes) -> None:
+    def post(self, data: bytes, *, binary: bool = False) -> None:
         """Send a frame without waiting for the peer to read it. On a closed connection it is dropped."""
         if self._writable():
-            self.sent_bytes += len(text)
-            self.protocol.send_text(text)
+            self.sent_bytes += len(data)
+            (self.protocol.send_binary if binary else self.protocol.send_text)(data)
             self.send_data()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:

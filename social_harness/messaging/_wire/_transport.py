@@ -60,7 +60,8 @@ class Transport(Protocol):
     """A way to reach a relay. `Relay` and `Remote` are the two that come with the library.
 
     A harness takes any object with this method, such as a wrapper that logs or delays what passes. Its
-    attribute `pinned` says whether it knows the relay's key by more than the relay's own word.
+    attribute `pinned` says whether it knows the relay's key by more than the relay's own word. To carry
+    attachments, a wrapper also passes on the method `transfer`.
     """
 
     def connect(

@@ -22,6 +22,7 @@ from social_harness._clock import in_thread
 from social_harness._errors import InputError
 from social_harness.messaging._relay._stores._postgres_connection import CHANNEL, PostgresConnection
 from social_harness.messaging._relay._stores._sql import Sql, SqlStore, prepare
+from social_harness.messaging._relay._stores._sql_blobs import add_tables
 from social_harness.messaging._wire._transport import Disconnected
 
 T = TypeVar("T")
@@ -154,6 +155,7 @@ class PostgresStore(SqlStore):
         """Check that the database is still ours, and that it can take entries."""
         if sql.run("UPDATE relay SET arrivals = arrivals RETURNING seed") != [(self.seed,)]:
             raise psycopg.OperationalError("the database now holds another relay's key")
+        add_tables(sql)  # it may have been restored from a backup that is older than they are
         self._write_and_delete(sql)
 
     async def _listen(

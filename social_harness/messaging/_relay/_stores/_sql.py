@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from social_harness._errors import InputError
 from social_harness.identity import Signed
+from social_harness.messaging._relay._stores import _sql_blobs as blobs
 from social_harness.messaging._relay._stores._arrivals import ArrivalCounter
 from social_harness.messaging._relay._stores._store import (
     PAGE_BYTES_MAX,
@@ -15,6 +16,7 @@ from social_harness.messaging._relay._stores._store import (
     Place,
     Write,
 )
+from social_harness.messaging._wire._blobs import Blob
 from social_harness.messaging._wire._entries import Record, next_head
 from social_harness.messaging._wire._transport import Disconnected
 
@@ -68,7 +70,7 @@ class Sql(Protocol):
 
 
 def prepare(sql: Sql, seed: bytes, *, empty: bool, place: object) -> bytes:
-    """Make the tables if there are none, and return the seed that the store keeps."""
+    """Make the tables that are missing, and return the seed that the store keeps."""
     if empty:
         for table in _TABLES:
             sql.run(table)
@@ -82,6 +84,7 @@ def prepare(sql: Sql, seed: bytes, *, empty: bool, place: object) -> bytes:
     if not seeds or not isinstance(seeds[0], bytes) or len(seeds[0]) != _SEED_BYTES:
         hint = f"keep this store, and put back a backup{IF_LOST}"
         raise InputError("the relay's store is damaged: its key cannot be read", place=place, hint=hint)
+    blobs.add_tables(sql)
     return seeds[0]
 
 
@@ -151,6 +154,24 @@ class SqlStore(ABC):
 
     async def expire(self, before: int, time: int) -> bool:
         return await self._writing(lambda sql: _expire(sql, before, time))
+
+    async def has_conversation(self, conversation: str) -> bool:
+        query = "SELECT 1 FROM conversations WHERE id = ?"
+        return bool(await self._reading(lambda sql: sql.run(query, conversation)))
+
+    async def has_blob(self, name: str) -> bool:
+        return bool(await self._reading(lambda sql: sql.run("SELECT 1 FROM blobs WHERE name = ?", name)))
+
+    async def put_piece(self, agent: str, blob: Blob, number: int, piece: bytes, time: int) -> bool:
+        return await self._writing(lambda sql: blobs.put_piece(sql, agent, blob, number, piece, time))
+
+    async def piece(self, agent: str, blob: Blob, number: int) -> bytes | None:
+        return await self._reading(lambda sql: blobs.piece(sql, agent, blob, number))
+
+    async def sweep_blobs(self, time: int) -> bool:
+        if found := await self._reading(lambda sql: blobs.any_unwanted(sql, time)):
+            await self._writing(lambda sql: blobs.sweep(sql, time))
+        return found
 
 
 def _commit(
@@ -233,6 +254,7 @@ def _expire(sql: Sql, before: int, time: int) -> bool:
     query = "SELECT id, expires, arrival FROM conversations WHERE time < ? ORDER BY id LIMIT ?"
     old = sql.run(query + sql.for_update, before, _SWEEP_MAX)
     sql.insert("expired", [row[:2] for row in old])
+    blobs.orphan(sql, [row[0] for row in old])
     for table in "records", "seats", "conversations":
         sql.among(f"DELETE FROM {table} WHERE arrival {{}}", [row[2] for row in old])
     sql.run("DELETE FROM expired WHERE expires < ?", time - 86_400_000)  # a day's grace for slow clocks

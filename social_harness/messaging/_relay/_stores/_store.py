@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from social_harness.identity import Signed
+from social_harness.messaging._wire._blobs import Blob
 from social_harness.messaging._wire._entries import Record
 
 PAGE_RECORDS_MAX = 256
@@ -46,7 +47,7 @@ class Page:
 
 
 class Store(Protocol):
-    """Keeps the relay's key and its logs.
+    """Keeps the relay's key, its logs and their blobs.
 
     Every coroutine raises `Disconnected` if the storage fails. A commit may then have happened or not.
     """
@@ -83,6 +84,24 @@ class Store(Protocol):
         """Delete some conversations whose last record is older than `before`. Returns whether more remain.
 
         Their ids are kept until the openings expire: a second opening would make the relay contradict itself.
+        """
+
+    async def has_conversation(self, conversation: str) -> bool:
+        """Whether it has been opened, and has not been deleted."""
+
+    async def has_blob(self, name: str) -> bool:
+        """Whether its upload has begun."""
+
+    async def put_piece(self, agent: str, blob: Blob, number: int, piece: bytes, time: int) -> bool:
+        """Keep a piece durably, unless it is kept already. False if it continues no upload of this agent."""
+
+    async def piece(self, agent: str, blob: Blob, number: int) -> bytes | None:
+        """A piece, if the blob is whole and the agent has a seat in its conversation."""
+
+    async def sweep_blobs(self, time: int) -> bool:
+        """Delete some pieces of blobs that nobody can get. Returns whether there were any.
+
+        An upload may rest for a day, and a whole blob may wait as long for its conversation to be opened.
         """
 
     async def watch(
