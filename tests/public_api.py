@@ -16,7 +16,7 @@ from social_harness import Policy, _bench, cli
 
 PINNED = Path(__file__).with_suffix(".txt")
 PINNED_TYPES = PINNED.with_name("public_types.txt")
-LAYERS = "identity messaging firewall norms institutions runtime adapters models scheduling daily"
+LAYERS = "identity messaging firewall norms institutions runtime adapters models scheduling daily testing"
 PACKAGES = ["social_harness", *(f"social_harness.{layer}" for layer in LAYERS.split())]
 # The library makes all other objects, so how it does so is no promise.
 BUILT_BY_USERS = {

@@ -4,12 +4,15 @@ from social_harness.runtime._harness import shows_facts, unfinished
 from social_harness.runtime._opening import for_a_model, is_us
 from social_harness.runtime._surroundings import vocabulary
 from social_harness.runtime._tools import is_tool_refusal, without_tools
+from social_harness.runtime._values import as_json, to_wire
 
 __all__ = [
+    "as_json",
     "for_a_model",
     "is_tool_refusal",
     "is_us",
     "shows_facts",
+    "to_wire",
     "unfinished",
     "vocabulary",
     "without_tools",
