@@ -6,7 +6,10 @@ lies outside it. Members are principal ids throughout.
 """
 
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any
+
+from msgspec import to_builtins
 
 from social_harness._json import Wire, leaves
 
@@ -17,7 +20,7 @@ class Exactly(Wire, frozen=True, tag="exactly"):
     value: Any
 
     def covers(self, value: Any) -> bool:
-        return bool(value == self.value)
+        return bool(to_builtins(value) == to_builtins(self.value))  # once stored, a decimal is a string
 
     def listed(self) -> Sequence[Any]:
         return list(leaves(self.value))
@@ -26,8 +29,8 @@ class Exactly(Wire, frozen=True, tag="exactly"):
 class Between(Wire, frozen=True, tag="between"):
     """A number from `low` to `high`, both included. None means that there is no bound on that side."""
 
-    low: int | None
-    high: int | None
+    low: int | Decimal | None
+    high: int | Decimal | None
 
     def covers(self, value: Any) -> bool:
         return (self.low is None or self.low <= value) and (self.high is None or value <= self.high)

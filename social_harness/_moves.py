@@ -9,6 +9,7 @@ Members are principal ids throughout. They get their names only when a menu is w
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from types import MappingProxyType
 from typing import Any, Literal
 
@@ -67,12 +68,15 @@ class Choice(Values, frozen=True):
     """One value from a list."""
 
     values: Sequence[Any]
-    json_type: Literal["string", "integer", "boolean"] = "string"
+    json_type: Literal["string", "integer", "number", "boolean"] = "string"
     of_members: bool = False
 
     def to_json_schema(self, names: Names) -> Schema:
         labels = [names.get(each, each) for each in self.values] if self.of_members else list(self.values)
-        return {"type": self.json_type, "enum": labels}
+        return {
+            "type": self.json_type,
+            "enum": list(map(float, labels)) if self.json_type == "number" else labels,
+        }
 
     def listed(self) -> Iterable[Any]:
         return self.values
@@ -120,14 +124,48 @@ class Subset(Values, frozen=True):
 EMPTY_LIST = Subset(None)
 
 
-class Range(Values, frozen=True):
-    """A whole number from `low` to `high`, both included."""
+class Items(Values, frozen=True):
+    """A list of up to `length` items, whose order and repeats count. With no `item`, only the empty list."""
 
-    low: int
-    high: int
+    item: Values | None
+    length: int
 
     def to_json_schema(self, names: Names) -> Schema:
-        return {"type": "integer", "minimum": self.low, "maximum": self.high}
+        if self.item is None:
+            return EMPTY_LIST.to_json_schema(names)
+        return {"type": "array", "items": self.item.to_json_schema(names), "maxItems": self.length}
+
+    def listed(self) -> Iterable[Any]:
+        return self.item.listed() if self.item else ()
+
+    def listed_keys(self) -> Iterable[str]:
+        return self.item.listed_keys() if self.item else ()
+
+    def can_be_empty_list(self) -> bool:
+        return True
+
+    def keeping(self, keep: Keep) -> Values:
+        return replace(self, item=self.item and self.item.keeping(keep))
+
+
+class Range(Values, frozen=True):
+    """A number from `low` to `high`, both included, with at most so many decimal `places`."""
+
+    low: int | Decimal
+    high: int | Decimal
+    places: int = 0
+
+    def to_json_schema(self, names: Names) -> Schema:
+        if not self.places:
+            return {"type": "integer", "minimum": self.low, "maximum": self.high}
+        # Not `multipleOf`: validators work that out in floats, and then refuse 19.99 as no multiple of 0.01.
+        description = f"With at most {self.places} decimal places."
+        return {
+            "type": "number",
+            "minimum": float(self.low),
+            "maximum": float(self.high),
+            "description": description,
+        }
 
 
 class FreeText(Values, frozen=True):
@@ -139,6 +177,23 @@ class FreeText(Values, frozen=True):
     def to_json_schema(self, names: Names) -> Schema:
         least = {"minLength": self.chars_min} if self.chars_min else {}
         return {"type": "string", **least, "maxLength": self.chars_max}
+
+
+class Attached(Values, frozen=True):
+    """A file of a bounded size, named as the log names it."""
+
+    bytes_max: int
+
+    def to_json_schema(self, names: Names) -> Schema:
+        parts = {
+            "hash": FreeText(64, chars_min=64).to_json_schema(names),
+            "size": Range(0, self.bytes_max).to_json_schema(names),
+            "type": FreeText(120).to_json_schema(names),
+        }
+        return {"type": "object", "description": "An attachment.", **_exactly(parts, parts)}
+
+    def listed_keys(self) -> Iterable[str]:
+        return "hash", "size", "type"
 
 
 class AnyDateTime(Values, frozen=True):

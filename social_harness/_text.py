@@ -3,10 +3,11 @@
 import unicodedata
 from collections.abc import Iterable
 
-from social_harness._json import encode
+import msgspec
 
 _UNSAFE = {"Cc", "Cf", "Cs", "Zl", "Zp"}  # controls, direction marks, surrogates and line separators
 _JOINERS = "\u200c\u200d"  # part of ordinary words in Persian and Indic scripts, and of emoji
+_encode = msgspec.json.Encoder(decimal_format="number").encode  # as a reader would write it in a move
 
 
 def printable(text: str, *, keep: str = "") -> str:
@@ -41,7 +42,7 @@ class Prose:
 
 def quote(value: object) -> Prose:
     """Anyone's value as JSON on one line, where it cannot pose as our own words."""
-    return value if isinstance(value, Prose) else Prose(printable(encode(value).decode()))
+    return value if isinstance(value, Prose) else Prose(printable(_encode(value).decode()))
 
 
 def say(template: str, *parts: object) -> Prose:

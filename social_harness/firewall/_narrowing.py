@@ -5,11 +5,12 @@ takes a cost to rise or fall steadily with each number, as a price does.
 """
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from decimal import Decimal
 from itertools import product
 from math import prod
 from typing import Any
 
-from social_harness._moves import AnyOfType, Choice, FreeText, Opaque, Option, Range, Values
+from social_harness._moves import AnyOfType, Attached, Choice, FreeText, Opaque, Option, Range, Values
 
 TRIALS_MAX = 64  # combinations of choices, and of the ends of ranges
 
@@ -30,9 +31,9 @@ async def affordable(option: Option, fits: Fits) -> Option | None:
     trials = [dict(zip(candidates, values, strict=True)) for values in product(*candidates.values())]
     fitting = [fields for fields in trials if await fits(fields)]
     if not fitting:
-        # Rules cannot read text or JSON, but any other field that we left open might have made it fit.
+        # Rules cannot read text, JSON or files, but any other field that we left open might have made it fit.
         untried = (field.domain for name, field in option.fields.items() if name not in candidates)
-        return None if all(isinstance(each, FreeText | Opaque) for each in untried) else option
+        return None if all(isinstance(each, FreeText | Opaque | Attached) for each in untried) else option
     narrowed: Option | None = option
     for name in candidates:
         domain = option.fields[name].domain
@@ -61,15 +62,16 @@ async def _affordable_range(name: str, whole: Range, fitting: Sequence[Fields], 
     if ends == {whole.low, whole.high}:
         return whole
     start = good = ends.pop()
+    last_place = Decimal(1).scaleb(-whole.places) if whole.places else 1
     for fields in fitting:
         bad = whole.low + whole.high - start
-        step = 1 if bad > good else -1
+        step = last_place if bad > good else -last_place
         if not await fits({**fields, name: good + step}):
             continue
-        while abs(bad - good) > 1:
-            middle = (good + bad) // 2
+        while (steps := (bad - good) // step) > 1:
+            middle = good + steps // 2 * step
             if await fits({**fields, name: middle}):
                 good = middle
             else:
                 bad = middle
-    return Range(min(start, good), max(start, good))
+    return Range(min(start, good), max(start, good), whole.places)

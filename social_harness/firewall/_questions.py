@@ -114,9 +114,9 @@ class _Words:
         match bound:
             case Exactly(value):
                 return self.value(value, self._argument_chars_max)
-            case Between(high=int(high)) if ours:
+            case Between(high=high) if ours and high is not None:
                 return say("at most {}", high)
-            case Between(low=int(low)) if not ours:
+            case Between(low=low) if not ours and low is not None:
                 return say("at least {}", low)
             case Between():
                 return Prose("any amount")

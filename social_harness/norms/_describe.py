@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from social_harness._files import FilePath
 from social_harness._text import printable
@@ -27,7 +28,8 @@ def diagram(norm: Norm | FilePath) -> str:
     nodes = {name: f"n{index}" for index, name in enumerate([*norm.graph.steps, *norm.ends])}
     lines = ["flowchart TD", f"  start((open)) --> {nodes[norm.graph.start]}"]
     for name, step in norm.graph.steps.items():
-        lines.append(f'  {nodes[name]}["{_label(name)}<br>by {_label(step.by.source)}"]')
+        who = "a wait" if step.waits else f"by {_label(step.by.source)}"
+        lines.append(f'  {nodes[name]}["{_label(name)}<br>{who}"]')
     lines += [f'  {nodes[name]}(["{_label(name)}"])' for name in norm.ends]
     for name, step in norm.graph.steps.items():
         for edge in step.next:
@@ -52,6 +54,8 @@ def _lines(norm: Norm) -> Iterator[str]:
     yield ""
     roles = (f"{role} ({'one' if count == 'one' else 'one or more'})" for role, count in norm.roles.items())
     yield f"Members: {', '.join(roles)}. It is opened by {norm.opener or 'any of them'}."
+    for name, fields in compiled.records.items():
+        yield f"  Each {name} has {', '.join(f'{field}: {domain}' for field, domain in fields.items())}"
     for name, domain in compiled.params.items():
         default = f", by default {compiled.defaults[name].source}" if name in compiled.defaults else ""
         yield f"  It takes {name}: {domain.source}{default}"
@@ -83,7 +87,11 @@ def _lines(norm: Norm) -> Iterator[str]:
 def _step(step: Step) -> Iterator[str]:
     yield f"Step {step.name}.{_quoted(step.about)}"
     who = f"{step.by.source} gets a turn" if step.single else f"{step.by.source} answer {_MODES[step.mode]}"
-    yield f"  {who}, {_deadline(step.within)}."
+    yield (
+        f"  Everyone waits for {_length(step.within)}."
+        if step.waits
+        else f"  {who}, {_deadline(step.within)}."
+    )
     if step.private:
         readers = (
             "each member sees only its own entry" if step.to == "each" else f"only {step.to} sees the fields"
@@ -118,8 +126,12 @@ def _when(step: Step, edge: Edge) -> str:
 def _deadline(within: float | str | None) -> str:
     if within is None:
         return "with no deadline"
+    return f"{'with' if isinstance(within, str) else 'within'} {_length(within)}"
+
+
+def _length(within: Any) -> str:
     if isinstance(within, str):
-        return f"with as many seconds as the parameter {within} gives"
+        return f"as many seconds as the parameter {within} gives"
     unit = next((unit for unit, size in _UNITS.items() if not within % size), "second")
     count = within / _UNITS[unit]
-    return f"within {count:.15g} {unit}{'' if count == 1 else 's'}"
+    return f"{count:.15g} {unit}{'' if count == 1 else 's'}"

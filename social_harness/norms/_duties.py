@@ -17,7 +17,8 @@ from social_harness.norms._fold import Fold
 from social_harness.norms._language._domains import ForEach
 from social_harness.norms._language._parts import ActRule, Step
 from social_harness.norms._language._scope import ItemFunction, Scope
-from social_harness.norms._language._types import Type, Universe
+from social_harness.norms._language._types import Type
+from social_harness.norms._language._universe import Universe
 from social_harness.norms._norm import Norm
 from social_harness.norms._rules import read_private_fields
 

@@ -13,6 +13,8 @@ The step's mode says how many turns a visit has:
     turns       one for each speaker, in order of id
     sealed      two: all commit to a hash of their act, and then those who committed reveal it
 
+A step that *waits* has one turn, in which nobody has the floor, and which only a timeout ends.
+
 The acts of a visit are collected on the side, where no rule can read them. When its last turn ends, they
 become the step's `Table` in a new `Scope`, in place of those of the previous visit. The first edge whose
 condition holds then leads to the next step, or to an end, where `effects` says what each member should do.
@@ -40,7 +42,8 @@ from social_harness.norms._graph import Position
 from social_harness.norms._language._jsonschema import breadth
 from social_harness.norms._language._parts import ActSpec, EffectSpec, Step
 from social_harness.norms._language._scope import SILENT, Row, Scope, Table
-from social_harness.norms._language._types import Universe, plain
+from social_harness.norms._language._types import write_all
+from social_harness.norms._language._universe import Universe
 from social_harness.norms._norm import Norm
 from social_harness.norms._params import Roles, check_opener, opening_values
 from social_harness.norms._rules import enforce, option_for, read_fields, read_private_fields
@@ -94,7 +97,7 @@ class Fold:
         self.opener = opener
         self.members = tuple(sorted(universe.role_of))
         self.roles = {name: sorted(roles[name]) for name in norm.roles}
-        self.params: Fields = {name: plain(values[name]) for name in norm.params}
+        self.params: Fields = write_all(norm.params, values)
         self._check_params()
         self.operations = self._universe.operations(work.visit_cost)
         """A bound on the work of one visit to a step, in elementary operations."""
@@ -116,6 +119,7 @@ class Fold:
         self.commitments: dict[str, str] = {}
         """The hashes that members have committed to in this visit to a sealed step."""
         self._floor: dict[str, None] = {}  # an ordered set
+        self._waiting = False  # for the timeout that ends a step with no speakers
         self._queue: deque[str] = deque()  # those yet to have the floor, in `turns` mode
         self._called: list[str] = []  # those who were given a turn, and are not yet in the history
         self._sole_speaker: str | None = None  # in a step for one member
@@ -215,6 +219,7 @@ class Fold:
         """The deadline has passed: whoever still has the floor is silent."""
         self._open_step()
         self._floor = {}
+        self._waiting = False
         self._advance()
 
     def withdraw(self, member: str) -> None:
@@ -243,7 +248,7 @@ class Fold:
             unread &= self.private_inputs(member, name)
         scope = self._scope_without(unread) if unread else self._scope
         enforce(scope, member, act, row, public_only=False)
-        return {field: plain(value) for field, value in row.items()}
+        return write_all(act.fields, row)
 
     def _scope_without(self, replies: Collection[tuple[str, str]]) -> Scope:
         """The scope as if these replies, by step and author, had had no fields."""
@@ -275,8 +280,9 @@ class Fold:
         if not step.private:
             return None
         shares: dict[str, Fields] = {}
-        if step.to != "each":
-            shares[self.roles[step.to][0]] = dict(fields)
+        if step.reader:
+            if reader := step.reader.run(self._scope, {}):  # a computed member may be nobody
+                shares[reader] = dict(fields)
         else:
             for field, type_ in act.fields.items():
                 if type_.kind == "map" and type_.key.kind == "member":
@@ -306,11 +312,14 @@ class Fold:
 
     def values(self) -> Fields:
         """The norm's public definitions, as they stand."""
-        return {name: plain(expr.run(self._scope, {})) for name, expr in self.norm.compiled.public.items()}
+        public = self.norm.compiled.public
+        return {name: expr.type.write(expr.run(self._scope, {})) for name, expr in public.items()}
 
     def _due(self, member: str, effect: EffectSpec) -> Due:
         """An effect with its args worked out for one of its owners."""
-        args = {name: plain(expr.run(self._scope, {"me": member})) for name, expr in effect.args.items()}
+        args = {
+            name: expr.type.write(expr.run(self._scope, {"me": member})) for name, expr in effect.args.items()
+        }
         named: set[str] = set()
         for name, expr in effect.args.items():
             expr.type.map(args[name], member=named.add)
@@ -364,8 +373,8 @@ class Fold:
             self._advance()
 
     def _advance(self) -> None:
-        """Go on until someone has the floor, or the conversation has ended."""
-        while (step := self.step) and not self._floor:
+        """Go on until someone has the floor, a wait has begun, or the conversation has ended."""
+        while (step := self.step) and not self._floor and not self._waiting:
             if step.mode == "turns":
                 self._record(step, self._called)
                 self._called = [self._queue.popleft()] if self._queue else []
@@ -389,6 +398,7 @@ class Fold:
         self.step = step
         self.visit += 1
         self.phase = "commit" if step.mode == "sealed" else "speak"
+        self._waiting = step.waits
         self.commitments = {}
         self._rows = {}
         self._sole_speaker = by if step.single else None
@@ -400,7 +410,7 @@ class Fold:
         """Add these members' turns to the history, as silence for any who made no act."""
         for member in members:
             row = self._rows.get(member, SILENT)
-            fields = {field: plain(value) for field, value in row.items() if field != "act"}
+            fields = write_all(step.acts[row["act"]].fields, row) if row is not SILENT else {}
             self.history.append(TurnRecord(self.visit, step.name, member, row["act"], fields))
 
     def _close(self, step: Step) -> None:
@@ -418,6 +428,5 @@ class Fold:
         self.phase = "speak"
         self._owners = [effect.who.run(scope, {}) for effect in self.norm.ends[edge.go]]
         acts = ", ".join(sorted({row["act"] for row in self._rows.values()}))
-        self.why = edge.about or f"It ended as {edge.go} after the step {step.name}, in which " + (
-            f"the answer was {acts}." if acts else "nobody answered."
-        )
+        how = f"the answer was {acts}" if acts else "everyone waited" if step.waits else "nobody answered"
+        self.why = edge.about or f"It ended as {edge.go} after the step {step.name}, in which {how}."

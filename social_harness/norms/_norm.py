@@ -10,7 +10,8 @@ from social_harness._errors import InputError, suggest
 from social_harness._files import FilePath, read_text
 from social_harness.norms._errors import NormError
 from social_harness.norms._graph import Graph
-from social_harness.norms._language._document import BYTES_MAX, fingerprint, line_of, read_document, read_toml
+from social_harness.norms._language._dialects import dialect_of
+from social_harness.norms._language._document import BYTES_MAX, fingerprint, line_of, read_toml
 from social_harness.norms._language._loader import compile_norm
 
 
@@ -20,8 +21,9 @@ class Norm:
     def __init__(self, text: str, place: str) -> None:
         raw = read_toml(text, place)
         try:
-            document = read_document(raw)
-            compiled = compile_norm(document)
+            dialect = dialect_of(raw)
+            document = dialect.read(raw)
+            compiled = compile_norm(document, dialect)
         except NormError as error:
             path = error.place or ""
             where = f"{place}:{line_of(text, path, getattr(error, 'quote', ''))}"
@@ -31,7 +33,7 @@ class Norm:
         self.compiled = compiled
         self.text = text
         self.hash = fingerprint(raw)
-        self.version = document.version
+        self.version = dialect.version
         """Of the language. It is also the version of the fold that the norm needs."""
         self.name = document.norm
         self.about = document.about

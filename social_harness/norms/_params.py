@@ -8,7 +8,8 @@ from social_harness._errors import suggest
 from social_harness._times import seconds
 from social_harness.norms._errors import Illegal, brief
 from social_harness.norms._language._scope import Scope
-from social_harness.norms._language._types import Universe, plain
+from social_harness.norms._language._types import write_all
+from social_harness.norms._language._universe import Universe
 from social_harness.norms._norm import Norm
 
 MEMBERS_MAX = 10_000
@@ -26,7 +27,7 @@ def read_params(norm: Norm, roles: Roles, params: Mapping[str, Any], opener: str
     _same_keys("parameter", params, norm.params, optional=norm.compiled.defaults)
     values = {name: _read(norm, universe, name, params[name]) for name in norm.params if name in params}
     check_opener(norm, universe, opener)
-    return {name: plain(value) for name, value in values.items()}
+    return write_all(norm.params, values)
 
 
 def complete_params(norm: Norm, roles: Roles, params: Mapping[str, Any], opener: str) -> dict[str, Any]:
@@ -36,9 +37,7 @@ def complete_params(norm: Norm, roles: Roles, params: Mapping[str, Any], opener:
         if isinstance(name, str) and isinstance(given[name], str | timedelta):
             given[name] = round(seconds(given[name]))
     _, values = opening_values(norm, roles, given, opener)
-    return given | {
-        name: plain(value) for name, value in values.items() if name in norm.params and name not in given
-    }
+    return given | write_all(norm.params, {name: values[name] for name in values if name not in given})
 
 
 def opening_values(
@@ -85,7 +84,7 @@ def _default(norm: Norm, universe: Universe, name: str, values: Mapping[str, Any
         universe.afford(default.cost + norm.compiled.shared_cost, len(norm.params))
     except Illegal as error:
         raise Illegal(f"parameter `{name}`: {error}") from None
-    return plain(default.run(Scope(values), {}))
+    return default.type.write(default.run(Scope(values), {}))
 
 
 def _role_of(norm: Norm, roles: Roles) -> dict[str, str]:

@@ -7,7 +7,7 @@ import msgspec
 
 from social_harness._times import seconds
 from social_harness.firewall import Policy
-from social_harness.norms._language._functions import HONEST
+from social_harness.norms._language._builtins import HONEST
 from social_harness.norms._language._parts import ClaimSpec, Step
 from social_harness.norms._language._scope import Scope
 from social_harness.norms._norm import Norm

@@ -13,7 +13,7 @@ from social_harness.norms._errors import Illegal, brief
 from social_harness.norms._language._domains import salvage
 from social_harness.norms._language._parts import ActSpec
 from social_harness.norms._language._scope import Row, Scope
-from social_harness.norms._language._types import Universe
+from social_harness.norms._language._universe import Universe
 
 
 def option_for(scope: Scope, member: str, act: ActSpec) -> Option | None:

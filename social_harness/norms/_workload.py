@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from social_harness.norms._language._builtins import OPEN
 from social_harness.norms._language._expr import Cost
-from social_harness.norms._language._functions import OPEN
 from social_harness.norms._language._parts import ActRule
 from social_harness.norms._norm import Norm
 
@@ -33,6 +33,7 @@ def workload(norm: Norm) -> Workload:
     cost = Counter(compiled.shared_cost)
     for step in norm.steps.values():
         once += [step.by, *(edge.test for edge in step.next if edge.test)]
+        once += [step.reader] if step.reader and step.to not in norm.roles else []
         for rule in step.rules():
             growing.update(_growing_sorts(rule))
             cost.update(rule.expr.cost if step.single else _for_each_member(rule.expr.cost))

@@ -24,7 +24,7 @@ LIMIT = '"int(0, 5)"'
         ("dropped = []", "dropped = {}", "ends.dropped: it lacks the key `do`", "[] for no effects"),
         ('"bool"', '["a", "b"]', "offer.fields.sure: it is a list", "one_of(['a', 'b'])"),
         (LIMIT, '"int"', "`int` is not a domain", "int(lo, hi)"),
-        (LIMIT, '"float(0, 5)"', "is not a domain", "int(lo, hi)"),
+        (LIMIT, '"float(0, 5)"', "is not a domain", "decimal(lo, hi); that needs `version = 2`"),
         (LIMIT, '"oneof(tags)"', "is not a domain", "did you mean 'one_of'"),
         (LIMIT, '"Slot"', "`Slot` is not a domain", "one_of(Slot)"),
         ("int(1, 3) for", "text for", "`text` is not a domain", "text(n)"),
@@ -120,7 +120,7 @@ def test_a_missing_deadline_shows_in_a_description_and_stops_a_sample_run():
 
 def test_branching_on_private_fields_names_the_way_round():
     private = changed('by = "members"', 'by = "members"\nto = "chair"')
-    with pytest.raises(NormError, match="announce the result in a later step"):
+    with pytest.raises(NormError, match="later step in which `chair` announces"):
         Norm.parse(changed(GUARD, "any(ask[m].sure for m in members)", text=private))
 
 

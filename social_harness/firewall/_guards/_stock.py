@@ -134,7 +134,7 @@ class NameGuard(Guard):
             self._warn(
                 option, "is held only while the conversation is open; a `Stock` can tell if it is used up"
             )
-        elif proposal.exposure is None and any(isinstance(each, int) for each in proposal.held):
+        elif proposal.exposure is None and any(isinstance(each, int | Decimal) for each in proposal.held):
             self._warn(option, "is a number, and no limit or `Stock` reserves it")
 
     def _names(self, values: Any) -> list[str]:
@@ -170,7 +170,7 @@ def _worst(bound: Bound) -> Sequence[Any]:
     match bound:
         case Exactly(value):
             return [value]
-        case Between(high=int(high)):
+        case Between(high=high) if high is not None:
             return [high]
         case Among(values, several):
             return [list(values)] if several else values

@@ -8,6 +8,7 @@ import hashlib
 import logging
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from decimal import Decimal
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -237,6 +238,8 @@ class TextGuard(Guard):
                 yield 1
             case int():
                 yield 2 * value.bit_length() + 2
+            case Decimal():
+                yield from self._carried(int(f"{value:f}".replace(".", "")), choices)
             case float():
                 yield 64
             case str() if value and not self._context.is_time(value):

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from social_harness.norms._language._types import ATOMS, INT_MAX, Type
+from social_harness.norms._language._types import ATOMS, COMPOUNDS, INT_MAX, Listing, Type
 
 Token = object
 
@@ -51,7 +51,7 @@ def assume(truth: Any, holds: bool = True, only: Token = None) -> None:
 
 
 class Number(Guess):
-    """A whole number from `low` to `high`. If it was worked out from others, `learn` narrows those too."""
+    """An integer from `low` to `high`. If it was worked out from others, `learn` narrows those too."""
 
     def __init__(
         self,
@@ -74,8 +74,10 @@ class Number(Guess):
         least, most = ends(other)
         return Number(self.low + least, self.high + most, learn=learn)
 
-    def __mul__(self, factor: int) -> Any:
-        """The language multiplies by constants only."""
+    def __mul__(self, factor: Any) -> Any:
+        if isinstance(factor, Number):
+            corners = [one * other for one in ends(self) for other in ends(factor)]
+            return Number(min(corners), max(corners))
 
         def learn(low: int, high: int, only: Token) -> None:
             first, last = (low, high) if factor > 0 else (high, low)
@@ -86,6 +88,14 @@ class Number(Guess):
 
     __radd__ = __add__
     __rmul__ = __mul__
+
+    def __floordiv__(self, divisor: int) -> "Number":
+        """By a positive number."""
+
+        def learn(low: int, high: int, only: Token) -> None:
+            confine(self, low * divisor, (high + 1) * divisor - 1, only)
+
+        return Number(self.low // divisor, self.high // divisor, learn=learn)
 
     def __neg__(self) -> Any:
         return self * -1
@@ -228,6 +238,11 @@ def anything(type: Type, role_of: Mapping[str, str], owner: Token = None) -> Any
         return Items({item: Maybe() for item in listed or ()}, type.item if listed is None else None, owner)
     if type.kind == "map":
         return Entries(lambda key: anything(type.item, role_of, owner))
+    if type.kind == "record":
+        return {name: anything(part, role_of, owner) for name, part in type.fields.items()}
+    if type.kind == "list":
+        items = (anything(type.item, role_of, owner) for _ in range(type.length))
+        return Listing(Number(0, type.length, owner), tuple(items))
     return Guess()
 
 
@@ -257,4 +272,6 @@ def either(values: Sequence[Any], type: Type) -> Any:
         return Items(sure, type.item if any(each.others for each in sets) else None)
     if type.kind == "map":
         return Entries(lambda key: either([entry(each, key, type.item) for each in values], type.item))
+    if type.kind in COMPOUNDS:
+        return type.merge(values, either)
     return Guess()

@@ -36,7 +36,7 @@ from social_harness.norms._foresight._scope import Effort, GuessingScope, Replie
 from social_harness.norms._language._expr import Expr
 from social_harness.norms._language._parts import EffectSpec
 from social_harness.norms._language._scope import Row
-from social_harness.norms._language._types import INT_MAX, Type, plain
+from social_harness.norms._language._types import INT_MAX, Type
 from social_harness.norms._norm import Norm
 
 STEPS_MAX = 40_000  # for one way of working out an exposure; about a tenth of a second
@@ -276,9 +276,13 @@ _OWNERS = "(owners)"  # no argument can have this name
 def _bound(value: Any, type: Type) -> Bound:
     match value := settled(value):
         case Number(low=low, high=high):
-            return Between(low if low > -INT_MAX else None, high if high < INT_MAX else None)
+            return Between(
+                type.write(low) if low > -INT_MAX else None, type.write(high) if high < INT_MAX else None
+            )
         case Atom(options=frozenset() as options):
             return Among(tuple(sorted(options - {None})))
         case Items(others=None) if "int" not in type.kinds:
             return Among(tuple(sorted(value.listed)), several=True)
-    return Unbounded() if any(isinstance(each, Guess) for each in leaves(value)) else Exactly(plain(value))
+    return (
+        Unbounded() if any(isinstance(each, Guess) for each in leaves(value)) else Exactly(type.write(value))
+    )

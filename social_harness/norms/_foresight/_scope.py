@@ -27,7 +27,7 @@ from social_harness.norms._foresight._guesses import (
 )
 from social_harness.norms._language._parts import ActSpec, Step
 from social_harness.norms._language._scope import ItemFunction, Row, Scope
-from social_harness.norms._language._types import ATOMS, INT, Type, set_of
+from social_harness.norms._language._types import ATOMS, INT, Listing, Type, set_of
 
 ITEMS_BOUND = 10**9  # no set is larger, since a conversation could not afford to build it
 
@@ -68,7 +68,7 @@ class GuessingScope(Scope):
         self.memo = {key: result for key, result in self.memo.items() if isinstance(result[0], Atom)}
 
     def anything(self, type: Type, owner: Token = None) -> Any:
-        self.effort.spend(len(self.role_of) if "member" in type.kinds else 1)
+        self.effort.spend(type.volume * (len(self.role_of) if "member" in type.kinds else 1))
         return anything(type, self.role_of, owner)
 
     # Truth.
@@ -233,6 +233,19 @@ class GuessingScope(Scope):
     def every(self, items: Any, test: ItemFunction) -> Any:
         return self.all(self.any([self.negate(there), test(item)]) for item, there in self._each(items))
 
+    def every_item(self, listing: Listing, test: ItemFunction) -> Any:
+        """An item that is not in the list is never read, so it can be narrowed as if it were."""
+        tests = [test(item) for item in listing.items]
+
+        def learn(holds: bool, only: Token) -> None:
+            for at, passes in enumerate(tests if holds else ()):
+                try:
+                    assume(passes, only=only)
+                except Impossible:
+                    confine(listing.size, 0, at, only)
+
+        return all(passes is True for passes in tests) or Maybe(learn)
+
     def size(self, items: Any) -> Any:
         return self.total(items, lambda item: 1)
 
@@ -285,7 +298,7 @@ class GuessingScope(Scope):
             if isinstance(table, Guess):
                 return self.anything(type)
             keys = frozenset([*table, None])
-        self.effort.spend(len(keys))
+        self.effort.spend(len(keys) * type.volume)
         return either([entry(table, each, type) for each in keys], type)
 
     def keyed(self, table: Any, keys: Any, type: Type) -> Any:
@@ -294,7 +307,7 @@ class GuessingScope(Scope):
     def cell(self, table: Any, member: Any, name: str, type: Type) -> Any:
         members = options(member)
         assert members  # members can always be listed
-        self.effort.spend(len(members))
+        self.effort.spend(len(members) * type.volume)
         if isinstance(table, Replies):
             return either([table.cell(each, name, type) for each in members], type)
         return either([Scope.cell(self, table, each, name, type) for each in members], type)
@@ -374,5 +387,6 @@ class Replies:
                     assume(rule.expr.run(scope, {"me": member}).holds(scope, row[rule.field]), only=token)
                     row[rule.field] = either([row[rule.field], type.default], type)
                 except Impossible:
-                    row[rule.field] = scope.anything(type) if type.kind == "map" else type.default
+                    in_part = type.kind in ("map", "record")  # the reader keeps the parts that are legal
+                    row[rule.field] = scope.anything(type) if in_part else type.default
         return row

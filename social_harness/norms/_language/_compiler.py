@@ -11,10 +11,10 @@ Types are checked here, and whatever is missing at run time reads as its type's 
 fail. Each `Expr` also lists the names and private fields that it reads, from which the loader decides who is
 able to evaluate it. A definition is compiled anew for each list of argument types, and may not be recursive.
 
-The cost model. The only loops are over sets, and a set is no larger than the number of values of its sort:
-the members, or the slots that the opening lists. Those numbers are not known until a conversation opens,
-so a cost is a polynomial in them. A node costs one operation and what its children cost. A loop multiplies
-its body's cost by the `width` of its set. So
+The cost model. Loops are over lists, whose greatest length is written in the norm, and over sets. A set is no
+larger than the number of values of its sort: the members, or the slots that the opening lists. Those numbers
+are not known until a conversation opens, so a cost is a polynomial in them. A node costs one operation and
+what its children cost. A loop multiplies its body's cost by the `width` of its set. So
 
     all(count(m for m in members if s in ask[m].free) > 0 for s in slots)
 
@@ -26,14 +26,17 @@ sum too large. No rule is therefore ever stopped by a clock, which would stop me
 
 import ast
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 from social_harness._errors import suggest
 from social_harness.norms._errors import NormError
-from social_harness.norms._language._domains import ForEach
+from social_harness.norms._language._blame import at
+from social_harness.norms._language._document import NormDocument
+from social_harness.norms._language._domains import ForEach, Record
 from social_harness.norms._language._expr import (
     DEPTH_MAX,
     Cost,
@@ -41,20 +44,32 @@ from social_harness.norms._language._expr import (
     Locals,
     Loop,
     PrivateRead,
+    Run,
     choice,
     combine,
     conjunction,
     constant,
+    decimal,
     disjunction,
     display,
     image,
     local,
     negation,
     parse,
+    positions,
     too_large,
+    with_factors,
 )
-from social_harness.norms._language._operators import binary, comparable, compare
-from social_harness.norms._language._scope import Scope
+from social_harness.norms._language._mistakes import (
+    LIST_HINT,
+    MAP_HINT,
+    no_field,
+    no_function,
+    not_a_domain,
+    wrong_kind,
+)
+from social_harness.norms._language._operators import AS_SET, binary, comparable, compare
+from social_harness.norms._language._scope import ItemFunction, Scope
 from social_harness.norms._language._types import (
     ANY,
     ATOMS,
@@ -62,16 +77,31 @@ from social_harness.norms._language._types import (
     MEMBER,
     OPAQUE,
     Kind,
+    Listing,
     Type,
+    join,
 )
 
 EFFORT_MAX = 20_000  # nodes compiled for one norm: a definition is compiled anew for each type of argument
+VOLUME_MAX = 1000  # the verifier and the firewall write out every place in a list
 
 Bindings = Mapping[str, Expr]
 """The local names that an expression can use."""
 Function = Callable[["Compiler", list[ast.expr], Bindings], Expr]
 
-_MAP_HINT = "go through a map by its keys, as in sum(share[m] for m in members)"
+
+@dataclass(frozen=True)
+class Dialect:
+    """One version of the language. Once released it never changes, since logs are judged by it for good."""
+
+    version: int
+    read: Callable[[dict[str, Any]], NormDocument]
+    functions: Mapping[str, Function]
+    """Its built-in functions. Any other name is free for a norm's own use."""
+    domains: Collection[str]
+    """Those of the functions that give a domain."""
+    later: Collection[str] = ()
+    """The functions that only a later version has, for hints."""
 
 
 @dataclass
@@ -88,9 +118,10 @@ class Columns:
 class Compiler:
     """Compiles the expressions of one norm. `declare` and the loader tell it what the norm's names mean."""
 
-    functions: Mapping[str, Function]
+    dialect: Dialect
     names: dict[str, Expr] = field(default_factory=dict)  # roles, parameters, facts and listed types
     open_types: dict[str, Type] = field(default_factory=dict)  # the sorts of date-times and names
+    records: dict[str, Mapping[str, str]] = field(default_factory=dict)  # the source of each field's domain
     steps: dict[str, Columns] = field(default_factory=dict)
     defines: dict[str, tuple[list[str], str]] = field(default_factory=dict)  # arguments and source
     # For `does`: by an effect's name, each end at which it occurs, with its owners and args there.
@@ -120,17 +151,25 @@ class Compiler:
         """Compile an expression that must be of one of these kinds, with a hint if it is not."""
         made = self.compile(node, bound)
         if made.type.kind not in (*kinds, "any"):
-            wanted = " or ".join(kinds) if len(kinds) < 4 else "a single value"
-            hint = None
-            if made.type.kind in OPAQUE:
-                hint = "rules cannot read free text or JSON; use one_of(...) for a choice"
-            elif kinds == ("bool",):
-                hint = "compare it with something, as in len(x) > 0 or x != None"
-            elif (made.type.kind, kinds) == ("set", ("member",)):
-                hint = f"take one at a time, as in all(... for m in {ast.unparse(node):.60})"
-            elif made.type.kind == "map":
-                hint = _MAP_HINT
-            raise NormError(f"`{ast.unparse(node):.60}` is {made.type}, but {wanted} is needed", hint=hint)
+            raise wrong_kind(node, made.type, kinds)
+        return made
+
+    def domain(self, node: ast.expr, bound: Bindings) -> Expr:
+        """Compile a domain. A type or a value in its place is refused before its names are looked up."""
+        inner = node
+        while isinstance(inner, ast.DictComp):
+            inner = inner.value
+        match inner:
+            case ast.Name(name) if name == "bool" or name in self.records:
+                pass
+            case ast.Call(ast.Name(name)) if name in (*self.dialect.domains, *self.dialect.later):
+                pass
+            case _:
+                sets = [name for name, made in self.names.items() if made.type.kind == "set"]
+                raise not_a_domain(inner, self.dialect.domains, self.records, [*self.open_types, *sets])
+        made = self.expect(node, bound, "domain")
+        if made.type.volume > VOLUME_MAX:
+            raise NormError(f"its lists and records have room for more than {VOLUME_MAX:,} values")
         return made
 
     def value(self, node: ast.expr, bound: Bindings) -> Expr:
@@ -142,6 +181,8 @@ class Compiler:
 
     def _node(self, node: ast.expr, bound: Bindings) -> Expr:
         match node:
+            case ast.Constant(float(), digits) if self.dialect.version > 1:
+                return decimal(str(digits))
             case ast.Constant(value):
                 return constant(value)
             case ast.Name(name):
@@ -153,11 +194,11 @@ class Compiler:
                 return negation(self.expect(operand, bound, "bool"))
             case ast.UnaryOp(ast.USub(), operand):
                 number = self.expect(operand, bound, "int")
-                return combine(INT, lambda s, e: -number.run(s, e), number)
+                return combine(join(INT, number.type), lambda s, e: -number.run(s, e), number)
             case ast.BinOp():
                 first = self.expect(node.left, bound, "int", "set")
                 second = self.expect(node.right, bound, "int", "set")
-                return binary(node, first, second)
+                return binary(node, first, second, self.dialect.version)
             case ast.Compare(left, ops, others):
                 sides = pairwise(self.value(each, bound) for each in (left, *others))
                 return conjunction(
@@ -180,14 +221,17 @@ class Compiler:
             case ast.Call(ast.Name(name), args, []) if name in self.defines:
                 return self._define(name, [self.value(each, bound) for each in args])
             case ast.Call(ast.Name(name), args, []):
-                if name not in self.functions:
-                    hint = suggest(name, [*self.functions, *self.defines])
-                    raise NormError(f"there is no function `{name}`", hint=hint)
-                return self.functions[name](self, args, bound)
+                return self._call(name, args, bound)
             case ast.Call(ast.Attribute(attr="keys" | "values" | "items")):
-                raise NormError("a map has no methods", hint=_MAP_HINT)
+                raise NormError("a map has no methods", hint=MAP_HINT)
         advice = "write [] for the empty set" if isinstance(node, ast.Dict) else None
         raise NormError(f"`{ast.unparse(node):.60}` is not part of the language", hint=advice)
+
+    def _call(self, name: str, args: list[ast.expr], bound: Bindings) -> Expr:
+        functions = self.dialect.functions
+        if name not in functions:
+            raise no_function(name, [*functions, *self.defines], self.dialect.later)
+        return functions[name](self, args, bound)
 
     def _name(self, name: str, bound: Bindings) -> Expr:
         """What a name means. A local name hides the norm's own."""
@@ -196,13 +240,15 @@ class Compiler:
         if name in self.defines:
             return self._define(name, [])
         if name == "bool":
-            return self.functions[name](self, [], bound)
+            return self._call(name, [], bound)
+        if name in self.records:
+            return self._record(name)
         if name in self.steps:
             raise NormError(f"`{name}` is a step, not a value", hint=f"write {name}[member].act")
         if name in self.open_types:
             hint = f"declare a parameter as some_of({name}), and use that"
             raise NormError(f"`{name}` has no end of values, so only a domain can name it", hint=hint)
-        known = [*bound, *self.names, *self.defines, *self.steps, *self.open_types]
+        known = [*bound, *self.names, *self.defines, *self.steps, *self.open_types, *self.records]
         spoken = [self.names["end"].type, *(step.types["act"] for step in self.steps.values())]
         hints = {
             "me": "`me` is known in an act's rules and an effect's args; a definition needs it passed in",
@@ -249,7 +295,27 @@ class Compiler:
                 scope.memo[key] = body.run(scope, dict(zip(formals, values, strict=True))), values
             return scope.memo[key][0]
 
-        return replace(combine(body.type, run, body, *args, size=body.size), alias=body.alias)
+        made = replace(combine(body.type, run, body, *args, size=body.size), alias=body.alias)
+        return with_factors(made, body.factors * max([1, *(arg.factors for arg in args)]))
+
+    def _record(self, name: str) -> Expr:
+        """The domain of one of the norm's records."""
+        if name in self._expanding:
+            raise NormError(f"`{name}` is defined in terms of itself", hint="a record cannot be recursive")
+        self._expanding.append(name)
+        fields = {}
+        for key, source in self.records[name].items():
+            with at(f"types.{name}.{key}", source):
+                fields[key] = self.domain(parse(source), {})
+        self._expanding.pop()
+        type_ = Type(
+            "record", name, parts=tuple(made.type.item for made in fields.values()), names=(*fields,)
+        )
+
+        def run(s: Scope, e: Locals) -> Record:
+            return Record(type_, {key: made.run(s, e) for key, made in fields.items()})
+
+        return combine(Type("domain", parts=(type_,)), run, *fields.values())
 
     def loop(self, node: ast.expr, bound: Bindings, *kinds: Kind) -> Loop:
         """Read a comprehension, or a plain set as `x for x in it`."""
@@ -261,33 +327,43 @@ class Compiler:
             hint = "nest them: all(all(... for b in B) for a in A)"
             raise NormError("a comprehension has one `for`, over one name other than `me`", hint=hint)
         variable = head.target.id
-        source = self.expect(head.iter, bound, "set")
+        source = self.expect(head.iter, bound, "set", "list")
         if self.settled and source.type.item == ANY:  # its items would pass for any type at all
             raise NormError(
                 f"`{ast.unparse(head.iter):.60}` is always empty, so there is nothing to go through"
             )
         inner = {**bound, variable: replace(local(variable, source.type.item), locals=frozenset())}
-        items = source
+        positional = source.type.kind == "list"
+        whole = items = positions(source) if positional else source
+
+        def bind(run: Run) -> Callable[[Scope, Locals], ItemFunction]:
+            if not positional:
+                return lambda s, e: lambda x: run(s, {**e, variable: x})
+            return lambda s, e: partial(at_position, run, s, e, source.run(s, e))
+
+        def at_position(run: Run, s: Scope, e: Locals, listing: Listing, position: int) -> Any:
+            return run(s, {**e, variable: listing.items[position]})
+
         if head.ifs:
             test = conjunction([self.expect(each, inner, "bool") for each in head.ifs])
-            passes = test.run
+            passes = bind(test.run)
             items = combine(
-                source.type,
-                lambda s, e: s.select(source.run(s, e), lambda x: passes(s, {**e, variable: x})),
-                source,
+                whole.type,
+                lambda s, e: s.select(whole.run(s, e), passes(s, e)),
+                whole,
                 each=(test,),
-                size=source.size,
+                size=whole.size,
             )
         element = node.value if isinstance(node, ast.DictComp) else node.elt
         body = self.expect(element, inner, *kinds) if kinds else self.compile(element, inner)
-        run = body.run
-        plain = body is inner[variable]
-        return Loop(items, body, lambda s, e: lambda x: run(s, {**e, variable: x}), plain)
+        return Loop(items, body, bind(body.run), body is inner[variable], positional)
 
     def _map(self, node: ast.DictComp, bound: Bindings) -> Expr:
         """`{k: ... for k in S}`: a map, or the domain of one if the entries are domains."""
-        keys, body, bind, _ = self.loop(node, bound)
-        if ast.unparse(node.key) != ast.unparse(node.generators[0].target) or keys.type.item == INT:
+        keys, body, bind, _, positional = self.loop(node, bound)
+        if positional:
+            raise NormError("a map's keys come from a set, not a list", hint=AS_SET)
+        if ast.unparse(node.key) != ast.unparse(node.generators[0].target) or keys.type.item.kind == "int":
             raise NormError(
                 "a map's key is the name after `for`, and is no number", hint="write {k: ... for k in S}"
             )
@@ -305,13 +381,18 @@ class Compiler:
 
     def _lookup(self, value: ast.expr, index: ast.expr, bound: Bindings) -> Expr:
         """`map[key]`. For a step's field the key is noted, since a member may see just its own entry."""
-        key = self.expect(index, bound, *ATOMS)
+        key = self.value(index, bound)
         if isinstance(value, ast.Attribute):
             table = self._attribute(value, bound, key.alias)
         else:
             table = self.compile(value, bound)
         if table.type.kind not in ("map", "any"):
-            raise NormError(f"`{ast.unparse(value):.60}` is {table.type}, but only a map has entries")
+            hint = LIST_HINT if table.type.kind == "list" else None
+            raise NormError(
+                f"`{ast.unparse(value):.60}` is {table.type}, but only a map has entries", hint=hint
+            )
+        if key.type.kind not in (*ATOMS, "any"):
+            raise wrong_kind(index, key.type, ATOMS)
         comparable(table.type.key, key.type, self.settled)
         item = table.type.item
         run_table = table.run
@@ -321,15 +402,26 @@ class Compiler:
         )
 
     def _attribute(self, node: ast.Attribute, bound: Bindings, entry: str | None = None) -> Expr:
-        """`step.field`, `step[member].field` or `does(...).arg`."""
+        """`step.field`, `step[member].field`, `does(...).arg` or `record.field`."""
         match node.value:
             case ast.Call(ast.Name("does"), [who, do], []):
-                return self.functions["does"](self, [who, do, ast.Constant(node.attr)], bound)
-            case ast.Name(step):
+                return self._call("does", [who, do, ast.Constant(node.attr)], bound)
+            case ast.Name(step) if not self._is_value(step, bound):
                 return self._cell(step, None, node.attr, entry)
-            case ast.Subscript(ast.Name(step), index):
+            case ast.Subscript(ast.Name(step), index) if not self._is_value(step, bound):
                 return self._cell(step, self.expect(index, bound, "member"), node.attr, entry)
-        raise NormError(f"`.{node.attr}` must follow a step", hint=f"write step[member].{node.attr}")
+        if self.dialect.version == 1:
+            raise NormError(f"`.{node.attr}` must follow a step", hint=f"write step[member].{node.attr}")
+        record = self.value(node.value, bound)
+        name = node.attr
+        if record.type != ANY and name not in record.type.fields:
+            raise no_field(node, record.type)
+        run = record.run
+        return combine(record.type.fields.get(name, ANY), lambda s, e: run(s, e)[name], record)
+
+    def _is_value(self, name: str, bound: Bindings) -> bool:
+        """Whether a name before a dot is no step. Version 1 has no records, so there it always is one."""
+        return self.dialect.version > 1 and (name in bound or name in self.names or name in self.defines)
 
     def _cell(self, step: str, who: Expr | None, name: str, entry: str | None = None) -> Expr:
         """One field of one member's reply in a step. With no `who`, that is the step's only speaker."""

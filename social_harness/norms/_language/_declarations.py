@@ -8,10 +8,10 @@ from dataclasses import replace
 from social_harness._errors import suggest
 from social_harness.norms._errors import NormError
 from social_harness.norms._language._blame import at
-from social_harness.norms._language._compiler import Columns, Compiler
-from social_harness.norms._language._document import NormDocument
+from social_harness.norms._language._builtins import CLAIM
+from social_harness.norms._language._compiler import Columns, Compiler, Dialect
+from social_harness.norms._language._document import NormDocument, StepTable
 from social_harness.norms._language._expr import constant, display, parse, variable
-from social_harness.norms._language._functions import CLAIM, FUNCTIONS
 from social_harness.norms._language._types import ANY, Kind, Type, set_of, words
 
 STEPS_MAX = 64
@@ -24,11 +24,11 @@ LABEL = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _OPEN_KINDS: dict[str, Kind] = {"date-time": "date-time", "name": "name"}
 
 
-def declare(doc: NormDocument) -> Compiler:
+def declare(doc: NormDocument, dialect: Dialect) -> Compiler:
     """A compiler that knows every name in a norm. The types of parameters and fields are not yet known."""
     _check_outline(doc)
-    _check_names(doc)
-    compiler = Compiler(FUNCTIONS)
+    _check_names(doc, dialect)
+    compiler = Compiler(dialect)
     _declare_definitions(doc, compiler)
     _declare_builtins(doc, compiler)
     _declare_types(doc, compiler)
@@ -45,13 +45,26 @@ def _check_outline(doc: NormDocument) -> None:
     with at("steps"):
         if len(doc.steps) > STEPS_MAX:
             raise NormError(f"a norm may have at most {STEPS_MAX} steps")
+    for name, step in doc.steps.items():
+        _check_step(name, step)
     with at("start"):
         check_known(doc.start, doc.steps, "step")
     with at("opener"):
         check_known(doc.opener or next(iter(doc.roles)), doc.roles, "role")
 
 
-def _check_names(doc: NormDocument) -> None:
+def _check_step(name: str, step: StepTable) -> None:
+    """A step either has speakers or waits."""
+    with at(f"steps.{name}"):
+        if step.wait is None and step.by is None:
+            hint = 'say who gets a turn; a step in which nobody does has `wait = "1d"` instead'
+            raise NormError("it lacks the key `by`", hint=hint)
+        if step.wait is not None and step != StepTable(next=step.next, wait=step.wait, about=step.about):
+            hint = "it has just `wait`, `next` and `about`; put the acts in a step of their own"
+            raise NormError("nobody speaks in a step that waits", hint=hint)
+
+
+def _check_names(doc: NormDocument, dialect: Dialect) -> None:
     """Whatever an expression can name shares one namespace, so each such name may have one meaning."""
     taken = {"me", "end", "everyone"}
     for section in ("roles", "types", "params", "world", "steps", "define"):
@@ -59,7 +72,7 @@ def _check_names(doc: NormDocument) -> None:
             with at(f"{section}.{key}"):
                 name = key.partition("(")[0].strip() if section == "define" else key
                 special = {"roles": ("all", "each"), "types": ("member", "digest", "int", "word")}
-                callable_ = FUNCTIONS if section == "define" and "(" in key else ()
+                callable_ = dialect.functions if section == "define" and "(" in key else ()
                 check_name(name, reserved={*taken, *special.get(section, callable_)})
                 taken.add(name)
     for section, reserved in {"ends": doc.steps, "prove": ()}.items():
@@ -98,10 +111,21 @@ def _declare_types(doc: NormDocument, compiler: Compiler) -> None:
         with at(f"types.{name}"):
             if isinstance(base, list):
                 compiler.names[name] = display([constant(word) for word in base])
-            elif base.lower() in _OPEN_KINDS:
-                compiler.open_types[name] = Type(_OPEN_KINDS[base.lower()], name)
+            elif isinstance(base, dict):
+                if not base:
+                    raise NormError(
+                        "a record needs a field", hint='write one like { quantity = "int(1, 9)" }'
+                    )
+                for field in base:
+                    check_name(field)
+                check_name(name, reserved=["bool"])
+                compiler.records[name] = base
+            elif kind := _OPEN_KINDS.get(base.lower() if compiler.dialect.version == 1 else base):
+                compiler.open_types[name] = Type(kind, name)
             else:
                 hint = suggest(base, ["date-time", "name"]) + ' (or list the values: ["red", "green"])'
+                if "(" in base:
+                    hint = "a domain such as this is written out at each field or parameter"
                 raise NormError(f"there is no kind of type {base!r}", hint=hint)
     compiler.names |= {name: variable(name, ANY) for name in doc.params | doc.world}
 

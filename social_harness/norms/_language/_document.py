@@ -9,11 +9,8 @@ import msgspec
 
 from social_harness._errors import InputError
 from social_harness._files import parse_toml
-from social_harness._settings import convert_settings
 from social_harness.norms._errors import NormError
-from social_harness.norms._language._blame import blame
 
-VERSIONS = (1, 2)
 BYTES_MAX = 32 * 1024
 NESTING_MAX = 24
 DOTS_MAX = 200  # on one line: tomllib needs memory quadratic in the length of a dotted key
@@ -46,9 +43,10 @@ class EdgeTable(_Table):
 class StepTable(_Table):
     """`[steps.NAME]`."""
 
-    by: str
-    acts: dict[str, ActTable]
     next: list[EdgeTable]
+    by: str | None = None
+    acts: dict[str, ActTable] = {}
+    wait: str | int | None = None
     about: str = ""
     within: str | int | None = None
     to: str = "all"
@@ -84,7 +82,7 @@ class NormDocument(_Table):
     about: str = ""
     opener: str | None = None
     require: list[str] = []
-    types: dict[str, str | list[str]] = {}
+    types: dict[str, str | list[str] | dict[str, str]] = {}
     params: dict[str, str] = {}
     defaults: dict[str, Any] = {}
     world: dict[str, str] = {}
@@ -127,22 +125,6 @@ def fingerprint(raw: dict[str, Any]) -> str:
     # TOML has no null, so nothing else is written like this pair.
     text = json.dumps(raw, sort_keys=True, separators=(",", ":"), default=lambda date: [None, str(date)])
     return hashlib.sha256(text.encode()).hexdigest()
-
-
-def read_document(raw: dict[str, Any]) -> NormDocument:
-    """Check the version and the shape of parsed TOML. Errors name a dotted key as their place."""
-    _check_version(raw.get("version", 1))  # first, since a later one may have other keys
-    try:
-        document = convert_settings(raw, NormDocument)
-    except InputError as error:
-        raise blame(raw, NormDocument, error) from None
-    _check_version(document.version)  # the key may have been spelt in another way
-    return document
-
-
-def _check_version(version: object) -> None:
-    if version not in VERSIONS:
-        raise NormError(f"version {version!r:.20} is unknown", place="version", hint="upgrade social-harness")
 
 
 def line_of(text: str, path: str, quote: str = "") -> int:

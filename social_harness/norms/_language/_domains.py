@@ -13,8 +13,10 @@ from social_harness._moves import (
     NULL,
     AnyDateTime,
     AnyOfType,
+    Attached,
     Choice,
     FreeText,
+    Items,
     Opaque,
     OrNull,
     PerKey,
@@ -25,7 +27,7 @@ from social_harness._moves import (
 from social_harness.norms._errors import brief
 from social_harness.norms._language._jsonschema import Schema, fault
 from social_harness.norms._language._scope import Scope
-from social_harness.norms._language._types import INT_MAX, NAME_CHARS_MAX, Type, plain
+from social_harness.norms._language._types import INT_MAX, NAME_CHARS_MAX, Type
 
 _JSON_TYPES: dict[str, Literal["integer", "boolean"]] = {"int": "integer", "bool": "boolean"}
 
@@ -69,9 +71,7 @@ class OneOf(Domain):
         return scope.any([missing, scope.has(self.options, value)])
 
     def complaint(self, scope: Scope, value: Any) -> str:
-        return (
-            "it cannot be null" if self.options is None else f"{brief(value)} is not {_among(self.options)}"
-        )
+        return "it cannot be null" if self.options is None else _not_among(self.type, value, self.options)
 
     def offered(self) -> Values | None:
         one = _choice(self.type, self.options)
@@ -104,7 +104,7 @@ class SomeOf(Domain):
 
     def complaint(self, scope: Scope, value: Any) -> str:
         if self.options is not None and (extra := value - self.options):
-            return f"{brief(min(extra))} is not {_among(self.options)}"
+            return _not_among(self.type.item, min(extra), self.options)
         return str(self._overlap(value))
 
     def offered(self) -> Values | None:
@@ -121,7 +121,8 @@ class Exactly(Domain):
         return scope.equal(value, self.value, self.type)
 
     def complaint(self, scope: Scope, value: Any) -> str:
-        return f"it must be exactly {plain(self.value)!r:.400}"
+        value = self.type.write(self.value)
+        return f"it must be exactly {str(value) if self.type.places else repr(value):.400}"
 
     def offered(self) -> Values | None:
         if self.value is None:
@@ -133,7 +134,7 @@ class Exactly(Domain):
 
 @dataclass
 class Between(Domain):
-    """`int(lo, hi)`."""
+    """`int(lo, hi)` or `decimal(lo, hi)`."""
 
     low: Any
     high: Any
@@ -142,12 +143,12 @@ class Between(Domain):
         return scope.all([self.low <= value, value <= self.high])
 
     def complaint(self, scope: Scope, value: Any) -> str:
-        return f"{value} is not from {self.low} to {self.high}"
+        return "{} is not from {} to {}".format(*map(self.type.write, (value, self.low, self.high)))
 
     def offered(self) -> Values | None:
         low = max(self.low, -INT_MAX)
         high = min(self.high, INT_MAX)
-        return Range(low, high) if low <= high else None
+        return Range(self.type.write(low), self.type.write(high), self.type.places) if low <= high else None
 
 
 @dataclass
@@ -183,6 +184,65 @@ class Json(Domain):
 
 
 @dataclass
+class File(Domain):
+    """`attachment(megabytes)`."""
+
+    bytes_max: int
+
+    def holds(self, scope: Scope, value: Any) -> Any:
+        return not isinstance(value, dict) or value["size"] <= self.bytes_max  # a proof has no files
+
+    def complaint(self, scope: Scope, value: Any) -> str:
+        return f"the file has {value['size']:,} bytes, and the limit is {self.bytes_max:,}"
+
+    def offered(self) -> Values | None:
+        return Attached(self.bytes_max)
+
+
+@dataclass
+class Record(Domain):
+    """A record from `[types]`, each of whose fields has a domain."""
+
+    fields: Mapping[str, Domain]
+
+    def holds(self, scope: Scope, value: Any) -> Any:
+        return scope.all(domain.holds(scope, value[name]) for name, domain in self.fields.items())
+
+    def tolerates(self, scope: Scope, value: Any) -> Any:
+        return scope.all(domain.tolerates(scope, value[name]) for name, domain in self.fields.items())
+
+    def complaint(self, scope: Scope, value: Any) -> str:
+        name = next(name for name, domain in self.fields.items() if not domain.holds(scope, value[name]))
+        return f"in `{name}`, {self.fields[name].complaint(scope, value[name])}"
+
+    def offered(self) -> Values | None:
+        return _per_key(self.fields)
+
+
+@dataclass
+class ListOf(Domain):
+    """`list_of(DOMAIN, length)`."""
+
+    item: Domain
+
+    def holds(self, scope: Scope, value: Any) -> Any:
+        items = scope.every_item(value, lambda item: self.item.holds(scope, item))
+        return scope.all([value.size <= self.type.length, items])
+
+    def tolerates(self, scope: Scope, value: Any) -> Any:
+        return self.holds(scope, value)  # a missing list is an empty one, and that is legal
+
+    def complaint(self, scope: Scope, value: Any) -> str:
+        for at, item in enumerate(value.items, 1):
+            if not self.item.holds(scope, item):
+                return f"in item {at}, {self.item.complaint(scope, item)}"
+        return f"it has {value.size} items, and the limit is {self.type.length}"
+
+    def offered(self) -> Values | None:
+        return Items(self.item.offered(), self.type.length)
+
+
+@dataclass
 class ForEach(Domain):
     """`{k: DOMAIN for k in S}`: a map with an entry for each key, whose domain may depend on the key."""
 
@@ -209,21 +269,28 @@ class ForEach(Domain):
         return f"for {brief(key)}, {self.inner(key).complaint(scope, value[key])}"
 
     def offered(self) -> Values | None:
-        entries = {}
-        for key in sorted(self.keys):
-            if (values := self.inner(key).offered()) is None:
-                return None
-            entries[key] = values
-        return PerKey(entries, of_members=self.type.key.kind == "member")
+        domains = {key: self.inner(key) for key in sorted(self.keys)}
+        return _per_key(domains, of_members=self.type.key.kind == "member")
 
 
 def salvage(scope: Scope, domain: Domain, values: Mapping[str, Any], key: str) -> dict[str, Any]:
     """`{key: value}` with as much of the value as is in the domain. A reader may hold only part of a map."""
     value = values[key]
+    if isinstance(domain, Record):
+        record = domain.type.default
+        for name, field in domain.fields.items():
+            record |= salvage(scope, field, value, name)
+        return {key: record}
     if not isinstance(domain, ForEach):
         return {key: value} if domain.holds(scope, value) else {}
     parts = (salvage(scope, domain.inner(each), value, each) for each in value if each in domain.keys)
     return {key: {each: item for part in parts for each, item in part.items()}}
+
+
+def _per_key(domains: Mapping[str, Domain], of_members: bool = False) -> Values | None:
+    """An object with a value from each of these domains, or None if one of them is empty."""
+    entries = {key: values for key, domain in domains.items() if (values := domain.offered()) is not None}
+    return PerKey(entries, of_members) if len(entries) == len(domains) else None
 
 
 def _choice(type: Type, options: Any) -> Values | None:
@@ -232,12 +299,15 @@ def _choice(type: Type, options: Any) -> Values | None:
         return AnyDateTime() if type.kind == "date-time" else FreeText(NAME_CHARS_MAX, chars_min=1)
     if not options:
         return None
+    if type.places:
+        return Choice([type.write(each) for each in sorted(options)], "number")
     return Choice(sorted(options), _JSON_TYPES.get(type.kind, "string"), of_members=type.kind == "member")
 
 
-def _among(options: frozenset[Any]) -> str:
-    """The options as a complaint lists them, after "is not"."""
+def _not_among(type: Type, value: Any, options: frozenset[Any]) -> str:
+    """The complaint about a value that is none of the options."""
+    given, *legal = (brief(type.write(each)) for each in (value, *sorted(options)[:10]))
     if not options:
-        return "allowed, and nothing else is"
+        return f"{given} is not allowed, and nothing else is"
     more = f" and {len(options) - 10} more" if len(options) > 10 else ""
-    return f"one of {', '.join(map(brief, sorted(options)[:10]))}{more}"
+    return f"{given} is not one of {', '.join(legal)}{more}"

@@ -1,21 +1,35 @@
 """A compiled expression: a closure, with its type, reads and cost. Also builds the simplest kinds."""
 
 import ast
+import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from social_harness.norms._errors import NormError
+from social_harness.norms._errors import UPGRADE, NormError
 from social_harness.norms._language._scope import ItemFunction, Scope
-from social_harness.norms._language._types import ANY, BOOL, INT, INT_MAX, NONE, Type, join, set_of, words
+from social_harness.norms._language._types import (
+    ANY,
+    BOOL,
+    INT,
+    INT_MAX,
+    NONE,
+    PLACES_MAX,
+    Type,
+    join,
+    number,
+    set_of,
+    words,
+)
 
 CHARS_MAX = 500
 NODES_MAX = 2000
 DEPTH_MAX = 48
 LOOPS_MAX = 3
+FACTORS_MAX = 16
 
 Locals = Mapping[str, Any]
 Run = Callable[[Scope, Locals], Any]
@@ -48,6 +62,7 @@ class Expr:
     nodes: int = 1
     depth: int = 1
     loops: int = 0
+    factors: int = 1  # at most so many numbers were multiplied to give one in it
 
     @property
     def width(self) -> tuple[str, ...]:
@@ -65,6 +80,7 @@ class Loop(NamedTuple):
     body: Expr
     bind: Callable[[Scope, Locals], ItemFunction]  # gives the body as a function of `x`
     plain: bool  # the body is just `x`
+    positional: bool = False  # it goes through a list, and so `items` is the set of its positions
 
 
 def combine(
@@ -79,6 +95,7 @@ def combine(
                 {tuple(sorted((*term, sort))) if sort else term: n * times for term, n in body.items()}
             )
     every = (*parts, *(each or ()))
+    factors = max([1, *(part.factors for part in parts)]) * max([1, *(part.factors for part in each or ())])
     made = Expr(
         type,
         run,
@@ -90,6 +107,7 @@ def combine(
         nodes=1 + sum(part.nodes for part in every),
         depth=1 + max((part.depth for part in every), default=0),
         loops=max([0, *(part.loops for part in parts), *(part.loops + 1 for part in each or ())]),
+        factors=factors if "int" in type.kinds else 1,
     )
     if made.nodes > NODES_MAX or made.depth > DEPTH_MAX or len(size) > NODES_MAX:
         raise too_large()
@@ -97,7 +115,14 @@ def combine(
         raise NormError(
             f"it has more than {LOOPS_MAX} loops inside one another", hint="name a part under [define]"
         )
-    return made
+    return with_factors(made, made.factors)
+
+
+def with_factors(made: Expr, factors: int) -> Expr:
+    """Products of products would grow too long to work out, though each counts as one operation."""
+    if factors > FACTORS_MAX:
+        raise NormError(f"with its definitions written out it multiplies more than {FACTORS_MAX} numbers")
+    return made if factors == made.factors else replace(made, factors=factors)
 
 
 def too_large() -> NormError:
@@ -117,10 +142,14 @@ def parse(source: str) -> ast.expr:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error")
-            return ast.parse(f"({source}\n)", mode="eval").body
+            tree = ast.parse(text := f"({source}\n)", mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         hint = "expressions are written as in Python: ==, and, or, not, 'quoted words'"
         raise NormError(f"{source!r:.70} is not an expression", hint=hint) from None
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Constant) and isinstance(node.value, float):
+            node.kind = ast.get_source_segment(text, node)  # as a float, 12.50 has lost a digit
+    return tree
 
 
 def constant(value: object) -> Expr:
@@ -132,8 +161,38 @@ def constant(value: object) -> Expr:
     elif isinstance(value, int) and abs(value) <= INT_MAX:
         type_ = INT
     else:
-        raise NormError(f"{value!r:.30} is not allowed", hint=f"numbers are whole, and at most {INT_MAX:,}")
+        hint = f"numbers are whole, and at most {INT_MAX:,}"
+        if isinstance(value, float):
+            hint = f"in version 1 numbers are whole, so {UPGRADE}"
+        raise NormError(f"{value!r:.30} is not allowed", hint=hint)
     return Expr(type_, lambda s, e: value)
+
+
+def decimal(digits: str) -> Expr:
+    """A literal with a point. It has as many places as were written."""
+    written = re.fullmatch(rf"(\d*)\.(\d{{1,{PLACES_MAX}}})", digits.replace("_", ""))
+    if not written or (units := int(written[1] + written[2])) > INT_MAX:
+        hint = f"write it like 12.50, with up to {PLACES_MAX} decimal places and 15 digits in all"
+        raise NormError(f"{digits:.30} is not allowed", hint=hint)
+    return Expr(number(len(written[2])), lambda s, e: units)
+
+
+def rescaled(made: Expr, type: Type) -> Expr:
+    """An expression with as many decimal places as `type`, which is a `join` of its own type and others."""
+    if made.type.scales == type.scales or "any" in made.type.kinds:
+        return made
+    run = made.run
+    if type.kind == "int":
+        shift = type.unit // made.type.unit
+        return combine(type, lambda s, e: run(s, e) * shift, made)
+    if type.kind == "set":
+        item = rescaled(local("it", made.type.item), type.item)
+        return image(
+            Loop(
+                made, replace(item, locals=frozenset()), lambda s, e: lambda x: item.run(s, {"it": x}), False
+            )
+        )
+    raise NormError(f"the numbers in one {made.type} have fewer decimal places than those in the other")
 
 
 def local(name: str, type: Type, alias: str | None = None, size: tuple[str, ...] = ()) -> Expr:
@@ -165,6 +224,7 @@ def negation(part: Expr) -> Expr:
 def choice(test: Expr, one: Expr, other: Expr) -> Expr:
     """`one if test else other`."""
     type_ = join(one.type, other.type)
+    one, other = rescaled(one, type_), rescaled(other, type_)
     size = one.width + other.width if type_.parts else ()
     return combine(
         type_,
@@ -181,16 +241,28 @@ def display(parts: list[Expr]) -> Expr:
     item = ANY
     for part in parts:
         item = join(item, part.type)
+    parts = [rescaled(part, item) for part in parts]
     size = ("",) * max(len(parts), 1)
     return combine(
         set_of(item), lambda s, e: s.collect([p.run(s, e) for p in parts], item), *parts, size=size
     )
 
 
+def positions(listing: Expr) -> Expr:
+    """The set of the positions in a list, through which a loop goes so that equal items count separately."""
+
+    def run(s: Scope, e: Locals) -> Any:
+        size, items = listing.run(s, e)
+        return s.select(s.collect(range(len(items)), INT), lambda at: at < size)
+
+    # A loop works the list out again for its test and for its body, and so pays for it three times.
+    return combine(set_of(INT), run, listing, listing, listing, size=("",) * listing.type.length)
+
+
 def image(loop: Loop) -> Expr:
     """The set of the values that a loop's body takes."""
-    items, body, bind, plain = loop
-    if plain:
+    items, body, bind = loop.items, loop.body, loop.bind
+    if loop.plain and not loop.positional:
         return items
     type_ = body.type
     return combine(

@@ -6,16 +6,17 @@ edges may read only what everyone knows, an act's rules only what its speaker kn
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from social_harness._errors import suggest
 from social_harness._times import seconds
-from social_harness.norms._errors import Illegal, NormError
+from social_harness.norms._errors import UPGRADE, Illegal, NormError
 from social_harness.norms._language._blame import at
-from social_harness.norms._language._compiler import Bindings
+from social_harness.norms._language._builtins import CLAIM, SPACED
+from social_harness.norms._language._compiler import Bindings, Dialect
 from social_harness.norms._language._declarations import LABEL, NAME, check_known, check_name, declare
 from social_harness.norms._language._document import (
     ActTable,
@@ -26,7 +27,6 @@ from social_harness.norms._language._document import (
     StepTable,
 )
 from social_harness.norms._language._expr import Expr, display, local, parse, variable
-from social_harness.norms._language._functions import CLAIM, SPACED
 from social_harness.norms._language._parts import (
     ActRule,
     ActSpec,
@@ -36,26 +36,28 @@ from social_harness.norms._language._parts import (
     EffectSpec,
     Step,
 )
-from social_harness.norms._language._types import INT, Kind, Type, Universe, join
+from social_harness.norms._language._privacy import Viewer, check_privacy
+from social_harness.norms._language._types import ANY, INT, JSON, MEMBER, Kind, Type, join, set_of
+from social_harness.norms._language._universe import Universe
 
 REPEATS_MAX = 100
 ROUNDS_MAX = 8
 
 _WORDS = re.compile(r"[\w ]{1,60}")
-_DOMAINS = ("one_of", "maybe", "some_of", "spaced", "exactly", "int", "bool", "text", "json", "schema")
+_NOBODY = Expr(set_of(MEMBER), lambda s, e: s.collect([], MEMBER), source="nobody")
 
 
-def compile_norm(document: NormDocument) -> CompiledNorm:
+def compile_norm(document: NormDocument, dialect: Dialect) -> CompiledNorm:
     """Compile every expression of a norm. Raises a `NormError` whose place is the dotted key at fault."""
-    return _Loader(document).load()
+    return _Loader(document, dialect).load()
 
 
 class _Loader:
     """Holds what is known of one norm while it is compiled. Later parts read the types of earlier ones."""
 
-    def __init__(self, document: NormDocument) -> None:
+    def __init__(self, document: NormDocument, dialect: Dialect) -> None:
         self._doc = document
-        self._compiler = declare(document)
+        self._compiler = declare(document, dialect)
         self._params: dict[str, Expr] = {}
         self._steps: dict[str, Step] = {}
 
@@ -63,6 +65,9 @@ class _Loader:
         doc = self._doc
         compiler = self._compiler
         self._infer_types()
+        for name in compiler.records:  # even one that nothing uses yet
+            with at(f"types.{name}"):
+                compiler.domain(parse(name), {})
         self._params = {
             name: self._opening_domain("params", name, source) for name, source in doc.params.items()
         }
@@ -85,6 +90,7 @@ class _Loader:
             ends=ends,
             claims=claims,
             definitions=doc.define,
+            records=compiler.records,
             public=public,
             sorts=compiler.open_types,
             shared_cost=compiler.shared_cost,
@@ -103,10 +109,13 @@ class _Loader:
                     )
             for name, step in sorted(self._doc.steps.items()):
                 columns = compiler.steps[name]
-                columns.by = self._expr(f"steps.{name}.by", step.by, "member", "set")
+                columns.by = (
+                    _NOBODY if step.by is None else self._expr(f"steps.{name}.by", step.by, "member", "set")
+                )
                 for act, table in sorted(step.acts.items()):
                     for field, source in sorted(table.fields.items()):
-                        with at(path := f"steps.{name}.acts.{act}.fields.{field}", source):
+                        path = f"steps.{name}.acts.{act}.fields.{field}"
+                        with at(path, source), _hinting_at_require(table.fields):
                             check_name(field, reserved=("act", "approved", "me"))
                             found = self._expr(
                                 path, source, "domain", bound=self._bind_me(columns.by)
@@ -137,46 +146,27 @@ class _Loader:
             compiler = self._compiler
             node = parse(source)
             if kinds == ("domain",):
-                self._check_domain(path, node)
-            made = compiler.expect(node, bound or {}, *kinds) if kinds else compiler.value(node, bound or {})
-            if compiler.settled and kinds == ("domain",):
-                leaves = {leaf.kind for leaf in made.type.leaves()}
-                if "any" in leaves:
-                    raise NormError(
-                        "the type of its values cannot be worked out", hint="choose from a set that has items"
-                    )
-                if ("schema" in leaves or SPACED in made.names) and not path.startswith("params."):
-                    raise NormError("only a parameter can be schema() or spaced(...)")
+                made = self._domain(path, node, bound or {})
+            else:
+                made = (
+                    compiler.expect(node, bound or {}, *kinds) if kinds else compiler.value(node, bound or {})
+                )
             return replace(made, source=source)
 
-    def _check_domain(self, path: str, node: ast.expr) -> None:
-        """Refuse a type or a value where a domain belongs, before its names are looked up."""
-        while isinstance(node, ast.DictComp):
-            node = node.value
-        source = ast.unparse(node)
-        called = ast.unparse(node.func) if isinstance(node, ast.Call) else ""
-        if source == "bool" or called in _DOMAINS:
-            return
-        hint = "write one_of(S), maybe(S), some_of(S), int(lo, hi), text(n), bool or exactly(x)"
-        if source in self._doc.types or source in self._doc.roles:
-            hint = f"write one_of({source}) for one, or some_of({source}) for several"
-        elif (guess := suggest(called, _DOMAINS)).startswith("did you mean"):
-            hint = guess
-        elif path.endswith(".require") and path.count(".") == 1:
-            hint = "the norm's own `require` goes above the first [table]"
-        raise NormError(f"`{source:.60}` is not a domain", hint=hint)
-
-    @contextmanager
-    def _hinting_at_quotes(self, source: str) -> Iterator[None]:
-        """Plain words that do not compile were probably meant as they stand."""
+    def _domain(self, path: str, node: ast.expr, bound: Bindings) -> Expr:
         try:
-            yield
+            made = self._compiler.domain(node, bound)
         except NormError as error:
-            if _WORDS.fullmatch(source) and error.cause.startswith(("unknown name", repr(source))):
-                guess = f"{error.hint} " if (error.hint or "").startswith("did you mean") else ""
-                quoted = f"""Text needs quotes of its own: "'{source}'\""""
-                error.hint = error.hint if source.title() in ("True", "False", "None") else guess + quoted
+            if path in ("params.require", "world.require"):
+                error.hint = "the norm's own `require` goes above the first [table]"
             raise
+        if self._compiler.settled:
+            if "any" in made.type.kinds:
+                hint = "choose from a set that has items"
+                raise NormError("the type of its values cannot be worked out", hint=hint)
+            if ("schema" in made.type.kinds or SPACED in made.names) and not path.startswith("params."):
+                raise NormError("only a parameter can be schema() or spaced(...)")
+        return made
 
     def _proof_only(self, made: Expr, facts: bool = False) -> str | None:
         """What an expression reads that no harness can know, in words. `facts` allows those of `[world]`."""
@@ -186,24 +176,12 @@ class _Loader:
             return f"`{min(read)}` from [world], which only `should` and claims can read"
         return None
 
-    def _check_readable(self, path: str, made: Expr, reader: Expr | None, facts: bool = False) -> Expr:
-        """Insist that `reader`, or else every member, knows all that an expression reads."""
+    def _check_readable(self, path: str, made: Expr, viewer: Viewer | None, facts: bool = False) -> Expr:
+        """Insist that `viewer`, or else every member, knows all that an expression reads."""
         with at(path, made.source):
             if what := self._proof_only(made, facts):
                 raise NormError(f"it reads {what}")
-            selves = ("me", reader.alias or "me") if reader else ()
-            for secret in sorted(made.private_reads, key=str):
-                to = self._doc.steps[secret.step].to
-                if not (secret.row in selves or (secret.entry if to == "each" else to) in selves):
-                    who = f"`{reader.source}`" if reader else "some members"
-                    hint = (
-                        f"a member can read its own {secret.step}[me]"
-                        if reader
-                        else "let their reader announce the result in a later step, and branch on that"
-                    )
-                    raise NormError(
-                        f"it reads private fields of `{secret.step}`, which {who} cannot see", hint=hint
-                    )
+            check_privacy(self._doc, made, viewer)
         return made
 
     def _opening_expr(self, path: str, source: str, *kinds: Kind) -> Expr:
@@ -229,13 +207,14 @@ class _Loader:
             ):
                 value = int(seconds(value))
             if not isinstance(value, str):
-                if type_.kind in ("int", "bool"):
-                    try:
-                        Universe({}).read(type_, value)
-                    except Illegal as error:
-                        raise NormError(str(error)) from None
-                return Expr(type_, lambda s, e: value, source=str(value))
-            with self._hinting_at_quotes(value):
+                if type_.kind not in ("int", "bool"):  # it is read when a conversation opens
+                    return Expr(JSON, lambda s, e: value, source=str(value))
+                try:
+                    held = Universe({}).read(type_, value)
+                except Illegal as error:
+                    raise NormError(str(error)) from None
+                return Expr(type_, lambda s, e: held, source=str(type_.write(held)))
+            with _hinting_at_quotes(value):
                 made = self._opening_expr(path, value)
             if not (
                 type_.kind == "json"
@@ -248,7 +227,11 @@ class _Loader:
         """Compile a `by` or a `who`: a member or a set of them, which everyone can work out."""
         made = self._check_readable(path, self._expr(path, source), None)
         with at(path, source):
-            if [leaf.kind for leaf in made.type.leaves()] != ["member"]:
+            if made.type == set_of(ANY) and path.endswith(".by"):
+                hint = 'a step in which nobody speaks has `wait = "1d"` in place of `by`, `within` and `acts`'
+                hint += f"; {UPGRADE}" if self._compiler.dialect.version == 1 else ""
+                raise NormError(f"`{source}` is nobody, so the step would close at once", hint=hint)
+            if (made.type.item if made.type.kind == "set" else made.type).kind != "member":
                 raise NormError(
                     f"`{source}` is {made.type}, not a member or a set of them", hint="name a role"
                 )
@@ -256,30 +239,44 @@ class _Loader:
 
     def _step(self, name: str, table: StepTable) -> Step:
         path = f"steps.{name}"
-        by = self._members(f"steps.{name}.by", table.by)
-        with at(f"{path}.to"):
-            readers = ["all", "each", *(role for role, count in self._doc.roles.items() if count == "one")]
-            if table.to not in readers:
-                cause = f"`to` is all, each or a role of one member, not {table.to!r}"
-                raise NormError(cause, hint=suggest(table.to, readers))
+        by = _NOBODY if table.by is None else self._members(f"{path}.by", table.by)
+        reader = None if table.to in ("all", "each") else self._reader(f"{path}.to", table.to)
         with at(f"{path}.acts"):
-            if not table.acts:
+            if not table.acts and table.wait is None:
                 raise NormError("a step needs an act", hint="add one, such as acts.done = {}")
         with at(f"{path}.next"):
             if not table.next or table.next[-1].test is not None or table.next[-1].max is not None:
                 raise NormError("the last `next` must have no `if` and no `max`", hint='add { go = "..." }')
+        key, within = ("within", table.within) if table.wait is None else ("wait", table.wait)
         return Step(
             name,
             table.about,
             table.mode,
             table.to,
-            self._within(f"{path}.within", table.within),
+            self._within(f"{path}.{key}", within),
             {act: self._act(name, act, each, by) for act, each in table.acts.items()},
             next(by.type.leaves()).labels,
             by,
             self._compiler.steps[name].types,
             tuple(self._edge(f"{path}.next", each) for each in table.next),
+            reader,
         )
+
+    def _reader(self, path: str, source: str) -> Expr:
+        """The one member to whom a private step is addressed. In version 1 that is a role."""
+        single = [role for role, count in self._doc.roles.items() if count == "one"]
+        compiler = self._compiler
+        with at(path):
+            misspelt = NAME.fullmatch(source) and source not in (*compiler.names, *compiler.defines)
+            if misspelt or (compiler.dialect.version == 1 and source not in single):
+                named = misspelt or source in self._doc.roles
+                hint = suggest(source, ["all", "each", *single]) if named else UPGRADE
+                raise NormError(f"`to` is all, each or a role of one member, not {source!r}", hint=hint)
+            made = self._check_readable(path, self._expr(path, source), None)
+            if made.type.kind != "member":
+                hint = 'to tell several, write to = "each", with a field like {m: DOMAIN for m in S}'
+                raise NormError(f"`to` is all, each or one member, and `{source}` is {made.type}", hint=hint)
+            return made
 
     def _within(self, path: str, within: str | int | None) -> float | str | None:
         """A step's deadline: seconds, or the name of the parameter that gives them."""
@@ -297,19 +294,24 @@ class _Loader:
         path = f"steps.{step}.acts.{name}"
         columns = self._compiler.steps[step]
         me = self._bind_me(by)
+        speaker = Viewer(by, step)
         with at(path):
             check_name(name, LABEL, ["silent"])
         fields = {field: columns.types[field] for field in table.fields}
         if table.holds is not None:
             with at(f"{path}.holds"):
                 check_known(table.holds, fields, "field")
+                if "record" in fields[table.holds].kinds:
+                    raise NormError("a record cannot be held", hint="give what is held a field of its own")
         bound = me | {field: local(field, type_) for field, type_ in fields.items()}
 
         def rule(key: str, source: str, field: str | None) -> ActRule:
             made = self._expr(key, source, "domain" if field else "bool", bound=me if field else bound)
-            return ActRule(
-                self._check_readable(key, made, by), field, not columns.private and not made.private_reads
-            )
+            if field:
+                with at(key, source):
+                    _check_places(field, made.type.item, fields[field])
+            public = not columns.private and not made.private_reads
+            return ActRule(self._check_readable(key, made, speaker), field, public)
 
         rules = [rule(f"{path}.fields.{field}", source, field) for field, source in table.fields.items()]
         rules += [rule(f"{path}.require", source, None) for source in table.require]
@@ -322,7 +324,9 @@ class _Loader:
             holds=table.holds,
             consents=any(f"{step}.{name}" in each.consent for end in self._doc.ends.values() for each in end),
             rules=tuple(rules),
-            should=tuple(self._check_readable(f"{path}.should", made, by, facts=True) for made in should),
+            should=tuple(
+                self._check_readable(f"{path}.should", made, speaker, facts=True) for made in should
+            ),
         )
 
     def _edge(self, path: str, table: EdgeTable) -> Edge:
@@ -350,10 +354,9 @@ class _Loader:
                 check_known(consent, [*acts, "open"], "act")
         args: dict[str, Expr] = {}
         for name, source in table.args.items():
-            with self._hinting_at_quotes(str(source)):
-                args[name] = self._check_readable(
-                    path, self._expr(path, str(source), bound=self._bind_me(who)), who
-                )
+            with _hinting_at_quotes(str(source)):
+                made = self._expr(path, str(source), bound=self._bind_me(who))
+                args[name] = self._check_readable(path, made, Viewer(who, end))
         owners = who if who.type.kind == "set" else replace(display([who]), source=who.source)
         return EffectSpec(table.do, owners, args, tuple(table.consent))
 
@@ -370,6 +373,39 @@ class _Loader:
     def _claim(self, name: str, table: ClaimTable) -> ClaimSpec:
         given = tuple(self._expr(f"prove.{name}.given", source, "bool") for source in table.given)
         return ClaimSpec(given, self._expr(f"prove.{name}.then", table.then, "bool"), table.about)
+
+
+@contextmanager
+def _hinting_at_quotes(source: str) -> Iterator[None]:
+    """Plain words that do not compile were probably meant as they stand."""
+    try:
+        yield
+    except NormError as error:
+        if _WORDS.fullmatch(source) and error.cause.startswith(("unknown name", repr(source))):
+            guess = f"{error.hint} " if (error.hint or "").startswith("did you mean") else ""
+            quoted = f"""Text needs quotes of its own: "'{source}'\""""
+            error.hint = error.hint if source.title() in ("True", "False", "None") else guess + quoted
+        raise
+
+
+@contextmanager
+def _hinting_at_require(fields: Collection[str]) -> Iterator[None]:
+    """An unknown name in a domain may well be another field of the same act."""
+    try:
+        yield
+    except NormError as error:
+        if error.cause in (f"unknown name `{field}`" for field in fields):
+            error.hint = (
+                "a domain cannot read another field of its act; put that condition in the act's `require`"
+            )
+        raise
+
+
+def _check_places(field: str, own: Type, shared: Type) -> None:
+    """A field's numbers are read by its name, whichever act had them."""
+    if own.scales != shared.scales:
+        cause = f"`{field}` has more decimal places in another act of this step"
+        raise NormError(cause, hint="give both the same domain, or one of them another name")
 
 
 def _one_type(field: str, one: Type, other: Type) -> Type:

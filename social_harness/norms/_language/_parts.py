@@ -45,13 +45,13 @@ class Edge:
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """Each chosen member gets one turn before a deadline."""
+    """Each chosen member gets one turn before a deadline. With no acts, it just waits for that deadline."""
 
     name: str
     about: str
     mode: str
     to: str
-    """Who sees the fields: "all", "each" or a role."""
+    """Who sees the fields: "all", "each", or the source of `reader`."""
     within: float | str | None
     """Seconds, or the parameter that gives them."""
     acts: Mapping[str, ActSpec]
@@ -61,6 +61,12 @@ class Step:
     columns: Mapping[str, Type] = field(repr=False)
     """The type of `act`, and of each field of any of its acts."""
     next: tuple[Edge, ...] = field(repr=False)
+    reader: Expr | None = field(default=None, repr=False)
+    """The one member who sees the fields, if it is so. It is worked out when the step begins."""
+
+    @property
+    def waits(self) -> bool:
+        return not self.acts
 
     @property
     def private(self) -> bool:
@@ -116,6 +122,8 @@ class CompiledNorm:
     claims: Mapping[str, ClaimSpec]
     definitions: Mapping[str, str]
     """The source of each definition, for describing the norm."""
+    records: Mapping[str, Mapping[str, str]]
+    """Likewise, the source of the domain of each field of each record."""
     public: Mapping[str, Expr]
     """The definitions with no arguments that every member can work out."""
     sorts: Mapping[str, Type]

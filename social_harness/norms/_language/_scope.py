@@ -12,7 +12,7 @@ from typing import Any
 
 from social_harness._json import canonical
 from social_harness.norms._language._jsonschema import fault
-from social_harness.norms._language._types import Type, plain
+from social_harness.norms._language._types import Listing, Type, plain
 
 ItemFunction = Callable[[Any], Any]
 Row = dict[str, Any]
@@ -65,6 +65,10 @@ class Scope:
         """The order of date-times, in which None comes first."""
         return (one or "") < (other or "")
 
+    def quotient(self, number: Any, divisor: int) -> Any:
+        """A number divided by a positive one, and rounded down."""
+        return number // divisor
+
     def fits(self, shape: Any, value: Any) -> Any:
         """Whether JSON fits a schema."""
         return not shape or not fault(shape, value)
@@ -93,6 +97,10 @@ class Scope:
     def every(self, items: Any, test: ItemFunction) -> Any:
         """Whether all the items pass a test."""
         return all(map(test, items))
+
+    def every_item(self, listing: Listing, test: ItemFunction) -> Any:
+        """Whether all the items of a list pass a test."""
+        return self.all(self.any([listing.size <= at, test(item)]) for at, item in enumerate(listing.items))
 
     def size(self, items: Any) -> Any:
         return len(items)

@@ -1,53 +1,55 @@
-"""The types of a norm's values, and the door through which JSON becomes such a value.
+"""The types of a norm's values, and how such a value is written out again.
 
-Inside, a set is a frozenset, a map is a dict, and a member, date-time, name or word is a string or None.
-Whatever has passed `Universe.read` has its type's shape, which is why evaluation cannot fail.
+Inside, a set is a frozenset, a list is a `Listing`, a map, record or attachment is a dict, and a member,
+date-time, name or word is a string or None. Every number is an integer: a decimal is a count of its last
+place, so 12.50 is 1250. Arithmetic is therefore exact, and the same in Python and in the solver.
 """
 
-import math
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from datetime import date, datetime
-from functools import cached_property
-from typing import Any, Literal
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from decimal import Decimal
+from functools import cached_property, partial
+from typing import Any, Literal, NamedTuple
 
-from social_harness.norms._errors import Illegal, NormError, brief
-from social_harness.norms._language._jsonschema import copy_json, is_text, read_schema
+from social_harness.norms._errors import NormError
 
 INT_MAX = 2**53 - 1  # the largest that every JSON reader holds exactly
-ITEMS_MAX = 10_000
-NEW_ITEMS_MAX = 64  # in a set, beyond one for each member, that the opening did not list
-OPERATIONS_MAX = 50_000_000
+PLACES_MAX = 6
 NAME_CHARS_MAX = 100
 TEXT_CHARS_MAX = 100_000
 
 Kind = Literal[
-    "member", "date-time", "name", "word", "digest", "int", "bool", "text", "json", "schema", "set", "map",
-    "none", "domain", "any",
+    "member", "date-time", "name", "word", "digest", "int", "bool", "text", "json", "schema", "attachment",
+    "set", "map", "list", "record", "none", "domain", "any",
 ]  # fmt: skip
 """The last three occur only while a norm is compiled: `None` itself, a domain, and a type not known yet."""
 
 ATOMS: tuple[Kind, ...] = ("member", "date-time", "name", "word", "digest")
 """The kinds whose values are strings that rules can compare, and that can be missing."""
-OPAQUE: tuple[Kind, ...] = ("text", "json", "schema")
+OPAQUE: tuple[Kind, ...] = ("text", "json", "schema", "attachment")
 """The kinds that rules cannot read."""
-
-_MOMENT = re.compile(r"\d{4}-\d\d-\d\dT([01]\d|2[0-3]):\d\d:\d\dZ", re.ASCII)
-_DEFAULTS: dict[Kind, Any] = {"int": 0, "bool": False, "text": "", "set": frozenset[str](), "map": {}}
-_EXPECTED: dict[Kind, str] = {
-    "int": "a whole number",
-    "bool": "true or false",
-    "set": "a list",
-    "map": "an object",
-    "date-time": "a date-time like 2027-03-16T15:00:00Z",
-    "name": f"a name of 1 to {NAME_CHARS_MAX} printable characters",
-    "digest": "a digest",
-    "text": f"text of at most {TEXT_CHARS_MAX:,} characters",
-}
+COMPOUNDS: tuple[Kind, ...] = ("list", "record")
+"""The kinds whose values have the same form in every scope, and differ only in what their parts are."""
 
 Rewrite = Callable[[Any], Any] | None
+
+
+class Listing(NamedTuple):
+    """A list. Where its `size` is not known, there are `items` for the longest that it can be."""
+
+    size: Any
+    items: tuple[Any, ...]
+
+
+_DEFAULTS: dict[Kind, Any] = {
+    "int": 0,
+    "bool": False,
+    "text": "",
+    "set": frozenset[str](),
+    "map": {},
+    "list": Listing(0, ()),
+}
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,12 @@ class Type:
     """What a parameter, field or expression holds."""
 
     kind: Kind
-    sort: str = ""  # the name under `types`, for a date-time or a name
+    sort: str = ""  # the name under `types`, for a date-time, a name or a record
     labels: frozenset[str] = frozenset()  # the roles that a member may have, or the spellings of a word
-    parts: tuple["Type", ...] = ()  # a set's item; a map's key and item
+    parts: tuple["Type", ...] = ()  # a set's or list's item; a map's key and item; a record's fields
+    names: tuple[str, ...] = ()  # of a record's fields
+    places: int = 0  # of a number, after the point
+    length: int = 0  # that a list has at most
 
     @property
     def item(self) -> "Type":
@@ -67,53 +72,115 @@ class Type:
     def key(self) -> "Type":
         return self.parts[0] if self.parts else ANY
 
+    @cached_property
+    def fields(self) -> Mapping[str, "Type"]:
+        """A record's fields."""
+        return dict(zip(self.names, self.parts, strict=False))
+
+    @property
+    def unit(self) -> int:
+        """What stands for 1 in a number of this type."""
+        return int(10**self.places)
+
     @property
     def default(self) -> Any:
         """What a missing value reads as."""
+        if self.kind == "record":
+            return {name: part.default for name, part in self.fields.items()}
         return _DEFAULTS.get(self.kind)
 
     def __str__(self) -> str:
         if self.kind == "map":
             return f"map from {self.key} to {self.item}"
-        return f"{self.kind} of {self.item}" if self.parts else self.sort or self.kind
+        if self.places:
+            return "decimal"
+        return self.sort or (f"{self.kind} of {self.item}" if self.parts else self.kind)
+
+    def within(self) -> Iterator["Type"]:
+        """Itself and its parts, at any depth."""
+        yield self
+        for part in self.parts:
+            yield from part.within()
 
     def leaves(self) -> Iterator["Type"]:
-        """The types within it that have no parts, or else itself."""
-        if not self.parts:
-            yield self
-        for part in self.parts:
-            yield from part.leaves()
+        """The types within it that have no parts."""
+        return (each for each in self.within() if not each.parts)
 
     @cached_property
     def kinds(self) -> frozenset[Kind]:
-        """The kinds of its leaves."""
-        return frozenset(leaf.kind for leaf in self.leaves())
+        """All the kinds within it."""
+        return frozenset(each.kind for each in self.within())
+
+    @cached_property
+    def scales(self) -> tuple[int, ...]:
+        """The decimal places of each decimal within it."""
+        return tuple(leaf.places for leaf in self.leaves() if leaf.places)
+
+    @cached_property
+    def volume(self) -> int:
+        """How many values it has room for in its lists and records. A set or a map counts as one entry."""
+        if self.kind == "record":
+            return sum(part.volume for part in self.parts)
+        return (self.length or 1) * self.item.volume if self.parts else 1
 
     @cached_property
     def innermost(self) -> str:
-        """The sort, or else the kind, of what is left when all sets and maps are taken off."""
-        return self.item.innermost if self.parts else self.sort or self.kind
+        """The sort, or else the kind, of what is left when all sets, lists and maps are taken off."""
+        return self.sort or (self.item.innermost if self.parts else self.kind)
 
-    def map(self, value: Any, member: Rewrite = None, text: Rewrite = None, moment: Rewrite = None) -> Any:
-        """`value` with its members, free text and date-times rewritten, and with lists for sets and tuples.
+    def write(self, value: Any) -> Any:
+        """A value as fresh plain data, which `Universe.read` takes back. A decimal becomes a `Decimal`."""
+        if not self.scales and "list" not in self.kinds:
+            return plain(value)
+        match self.kind:
+            case "set":
+                return [self.item.write(each) for each in sorted(value)]
+            case "list":
+                return [self.item.write(each) for each in value.items[: value.size]]
+            case "map":
+                return {key: self.item.write(each) for key, each in value.items()}
+            case "record":
+                return {name: part.write(value[name]) for name, part in self.fields.items()}
+        return Decimal(f"{value}E-{self.places}")  # unlike arithmetic, this ignores the program's precision
+
+    def merge(self, values: Sequence[Any], merge: Callable[[Sequence[Any], "Type"], Any]) -> Any:
+        """One list or record, each part of which `merge` makes from that part of those `values` with one."""
+        if self.kind == "record":
+            return {name: merge([each[name] for each in values], part) for name, part in self.fields.items()}
+        longest = max(len(each.items) for each in values)
+        columns = ([each.items[at] for each in values if at < len(each.items)] for at in range(longest))
+        size = merge([each.size for each in values], INT)
+        return Listing(size, tuple(merge(column, self.item) for column in columns))
+
+    def map(
+        self,
+        value: Any,
+        member: Rewrite = None,
+        text: Rewrite = None,
+        moment: Rewrite = None,
+        attachment: Rewrite = None,
+    ) -> Any:
+        """Plain data with its members, free text, date-times and attachments rewritten, and lists for sets.
 
         Whatever has the wrong shape passes through, for the fold to refuse with a reason.
         """
+        inner = partial(Type.map, member=member, text=text, moment=moment, attachment=attachment)
         match self.kind, value:
-            case "set", list() | tuple() | set() | frozenset():
-                items = [self.item.map(each, member, text, moment) for each in value]
+            case "set" | "list", list() | tuple() | set() | frozenset():
+                items = [inner(self.item, each) for each in value]
                 return items if isinstance(value, list | tuple) else sorted(items, key=str)
             case "map", Mapping():
-                return {
-                    self.key.map(key, member, text, moment): self.item.map(each, member, text, moment)
-                    for key, each in value.items()
-                }
+                return {inner(self.key, key): inner(self.item, each) for key, each in value.items()}
+            case "record", Mapping():
+                return {name: inner(self.fields.get(name, ANY), each) for name, each in value.items()}
             case "member", _ if member and not isinstance(value, int | float | list | dict | None):
                 return member(value)
             case "date-time", str() | date() if moment:
                 return moment(value)
             case "text", str() if text:
                 return text(value)
+            case "attachment", _ if attachment and value is not None:
+                return attachment(value)
             case "json" | "schema", _:
                 return _map_json(value, text, self.kind == "json", 0)
         return value
@@ -145,8 +212,13 @@ INT = Type("int")
 TEXT = Type("text")
 JSON = Type("json")
 SCHEMA = Type("schema")
+ATTACHMENT = Type("attachment")
 DIGEST = Type("digest")
 MEMBER = Type("member")
+
+
+def number(places: int) -> Type:
+    return Type("int", places=places)
 
 
 def set_of(item: Type) -> Type:
@@ -166,111 +238,24 @@ def join(one: Type, other: Type) -> Type:
     if (one.kind, one.sort) != (other.kind, other.sort):
         hint = "a missing number reads as 0, and a missing set as empty" if NONE in (one, other) else None
         raise NormError(f"{one} and {other} are different types", hint=hint)
-    return replace(one, labels=one.labels | other.labels, parts=tuple(map(join, one.parts, other.parts)))
+    return replace(
+        one,
+        labels=one.labels | other.labels,
+        parts=tuple(map(join, one.parts, other.parts)),
+        places=max(one.places, other.places),
+        length=max(one.length, other.length),
+    )
 
 
 def plain(value: Any) -> Any:
-    """A value as fresh JSON."""
+    """A value as fresh JSON, just as it is held. Only `Type.write` knows what its numbers stand for."""
     if isinstance(value, frozenset):
         return sorted(value)
     if isinstance(value, dict):
         return {key: plain(each) for key, each in value.items()}
-    return [plain(each) for each in value] if isinstance(value, list) else value
+    return [plain(each) for each in value] if isinstance(value, list | tuple) else value
 
 
-@dataclass(frozen=True)
-class Universe:
-    """The members of one conversation, and the date-times and names that it opened with."""
-
-    role_of: Mapping[str, str]
-    known: dict[str, set[str]] = field(default_factory=dict)  # by sort; these need no second look
-    widths: dict[str, int] = field(default_factory=dict)  # by sort, where no domain limits a set's size
-    learning: bool = True  # whether `read` adds to `known`, as it does for the opening
-
-    def after_opening(self, growing_sorts: Iterable[str]) -> "Universe":
-        """The universe in which moves are read. It learns no more, and caps the sets that could grow."""
-        room = len(self.role_of) + NEW_ITEMS_MAX
-        widths = {sort: len(self.known.get(sort, ())) + room for sort in growing_sorts}
-        return replace(self, widths=widths, learning=False)
-
-    def read(self, type: Type, value: Any) -> Any:
-        """JSON as a value of `type`, or `Illegal`."""
-        kind = type.kind
-        if kind in ATOMS:
-            return None if value is None else self._atom(type, value)
-        match kind, value:
-            case "bool", bool():
-                return value
-            case "int", int() | float() if not isinstance(value, bool) and abs(value) <= INT_MAX:
-                if not value % 1:
-                    return int(value)
-            case "text", str() if len(value) <= TEXT_CHARS_MAX and is_text(value):
-                return value
-            case "json", _:
-                return copy_json(value)
-            case "schema", _:
-                return read_schema(value)
-            case "set", list() | tuple():
-                self._limit(type.item, value)
-                with suppress(TypeError):
-                    if (items := frozenset(value)).issubset(self.known.get(type.item.sort, ())):
-                        return items
-                return frozenset(self._atom(type.item, each) for each in value)
-            case "map", dict():
-                self._limit(type.key, value)
-                return {self._atom(type.key, key): self.read(type.item, each) for key, each in value.items()}
-        raise Illegal(f"expected {_EXPECTED[kind]}, not {brief(value)}")
-
-    def operations(self, cost: Mapping[tuple[str, ...], int]) -> int:
-        """What a cost comes to with these members and values."""
-
-        def width(sort: str) -> int:
-            if sort == "member":
-                return len(self.role_of)
-            return self.widths.get(sort) or len(self.known.get(sort, ())) or 1
-
-        return sum(count * math.prod(map(width, term)) for term, count in cost.items())
-
-    def afford(self, cost: Mapping[tuple[str, ...], int], times: int) -> None:
-        """Refuse an opening under which rules could take too long, so that no replica stops halfway."""
-        total = times * self.operations(cost)
-        if total > OPERATIONS_MAX:
-            raise Illegal(
-                f"with these members and parameters the norm could take {total:,} operations, and the "
-                f"limit is {OPERATIONS_MAX:,}; open it with fewer members or options"
-            )
-
-    def _limit(self, item: Type, values: Any) -> None:
-        """Refuse a set or map that is larger than the cost of the norm was reckoned for."""
-        if len(values) > (limit := self.widths.get(item.sort or item.kind, ITEMS_MAX)):
-            raise Illegal(f"it has more than {limit:,} items")
-
-    def _atom(self, type: Type, value: Any) -> str:
-        """A member, word, date-time, name or digest of `type`, or `Illegal`."""
-        if isinstance(value, str):
-            if type.kind == "member":
-                if self.role_of.get(value) in type.labels:
-                    return value
-            elif value in type.labels or value in self.known.get(type.sort, ()):
-                return value
-            elif _well_formed(type.kind, value):
-                if self.learning and type.sort:
-                    self.known.setdefault(type.sort, set()).add(value)
-                return value
-        labels = ", ".join(sorted(type.labels))
-        expected = (
-            _EXPECTED.get(type.kind) or ("a member in " if type.kind == "member" else "one of ") + labels
-        )
-        raise Illegal(f"expected {expected}, not {brief(value)}")
-
-
-def _well_formed(kind: Kind, text: str) -> bool:
-    """Whether a string that the opening did not list can be a value of this kind."""
-    if kind == "date-time" and _MOMENT.fullmatch(text):
-        with suppress(ValueError):
-            return bool(datetime.fromisoformat(text))
-    if kind == "name":
-        # Not `isprintable`, whose answer changes with the version of Unicode, and so between replicas.
-        unsafe = re.search("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]", text)
-        return 0 < len(text) <= NAME_CHARS_MAX and is_text(text) and not unsafe
-    return kind == "digest" and bool(re.fullmatch("[0-9a-f]{32}", text))
+def write_all(types: Mapping[str, Type], values: Mapping[str, Any]) -> dict[str, Any]:
+    """As plain data, those of the `values` that have one of these names."""
+    return {name: type.write(values[name]) for name, type in types.items() if name in values}

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from social_harness.norms._errors import Illegal
 from social_harness.norms._language._parts import ClaimSpec, EffectSpec
 from social_harness.norms._language._scope import Scope
-from social_harness.norms._language._types import INT
 from social_harness.norms._norm import Norm
 from social_harness.norms._report import CUT_SHORT, Report, needs_world
 from social_harness.norms._verifier._logic import Exhausted, Logic
@@ -84,7 +83,9 @@ class Checker:
             usual = [
                 logic.equal(runs.start.values[name], default.run(runs.start, {}))
                 for name, default in self._norm.compiled.defaults.items()
-                if default.type == INT and not default.names
+                if default.type.kind == "int"
+                and default.type == self._norm.params[name]
+                and not default.names
             ]
             for wanted in [end] if end else self._norm.ends:
                 for state in sorted((s for s in runs.ends if s.name == wanted), key=lambda s: len(s.trail)):
@@ -134,6 +135,8 @@ class Checker:
                 if of_each
                 else "It is proved of the first only, which is not enough; give each a name of its own"
             )
+            if self._norm.version > 1:
+                extent += ". A claim about their sum is written with sum(does(member, 'EFFECT').ARG)"
             report.notes.append(f"`{name}` reads an arg of {' and of '.join(repeated)}. {extent}")
 
     def _repeated_effects(self, claim: ClaimSpec, applies: Query) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from social_harness.norms._language._functions import PICK, reads_args
+from social_harness.norms._language._builtins import PICK, reads_args
 from social_harness.norms._language._parts import ClaimSpec, EffectSpec
 from social_harness.norms._language._scope import Scope
 from social_harness.norms._language._types import BOOL, Type

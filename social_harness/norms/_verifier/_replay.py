@@ -1,5 +1,6 @@
 """Turns a model into a log, puts that through the real fold, and tells what happened as a short story."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -10,7 +11,7 @@ from social_harness.norms._errors import Illegal
 from social_harness.norms._fold import Fold
 from social_harness.norms._language._parts import Step
 from social_harness.norms._language._scope import Scope
-from social_harness.norms._language._types import ATOMS, BOOL, MEMBER, OPAQUE, Type, plain
+from social_harness.norms._language._types import ATOMS, BOOL, INT, MEMBER, OPAQUE, Listing, Type, write_all
 from social_harness.norms._params import opening_values
 from social_harness.norms._verifier._example import example
 from social_harness.norms._verifier._logic import symbolic
@@ -19,6 +20,8 @@ from social_harness.norms._verifier._small import SmallScope
 from social_harness.norms._verifier._symbolic import SymbolicMap, as_set
 
 _Moves = Mapping[str, tuple[str, dict[str, Any]]]
+
+_EMPTY_FILE = {"hash": hashlib.sha256().hexdigest(), "size": 0, "type": "text/plain"}
 
 
 class ModelRun(Fold):
@@ -39,10 +42,9 @@ class ModelRun(Fold):
         }
         params = {name: self._value(start.values[name], type_) for name, type_ in norm.params.items()}
         opener = self._value(start.values["(opener)"], MEMBER)
-        self._fill(
-            params, norm.compiled.params, Scope(opening_values(norm, roles, plain(params), opener)[1]), {}
-        )
-        super().__init__(norm, roles, plain(params), opener)
+        _, so_far = opening_values(norm, roles, write_all(norm.params, params), opener)
+        self._fill(params, norm.compiled.params, Scope(so_far), {})
+        super().__init__(norm, roles, write_all(norm.params, params), opener)
         facts = norm.compiled.world if with_world else {}
         self._world = {name: self._value(start.values[name], made.type.item) for name, made in facts.items()}
         self._honest = {m for m in self.members if with_world and self._value(runs.honest(m), BOOL)}
@@ -75,8 +77,13 @@ class ModelRun(Fold):
                 for key, has in keys
                 if self._value(has, BOOL)
             }
+        if type.kind == "record":
+            return {name: self._value(value[name], part) for name, part in type.fields.items()}
+        if type.kind == "list":
+            size = self._value(value.size, INT)
+            return Listing(size, tuple(self._value(each, type.item) for each in value.items[:size]))
         if type.kind in OPAQUE:
-            return {"text": "", "schema": {}}.get(type.kind)
+            return {"text": "", "schema": {}, "attachment": _EMPTY_FILE}.get(type.kind)
         if symbolic(value):
             found = self._model.eval(value, model_completion=True)
             value = z3.is_true(found) if type.kind == "bool" else found.as_long()
@@ -88,7 +95,7 @@ class ModelRun(Fold):
     ) -> None:
         """The solver knows nothing of JSON, so such a field gets a value that fits its schema."""
         for name, made in domains.items():
-            if any(leaf.kind == "json" for leaf in made.type.leaves()):
+            if "json" in made.type.kinds:
                 row[name] = _with_json(row[name], made.run(scope, env))
 
     def _play(self, visit: int, link: TrailLink) -> None:
@@ -97,7 +104,8 @@ class ModelRun(Fold):
         replies = link.replies
         assert step and replies
         speakers = sorted(self._value(as_set(link.speakers), Type("set", parts=(MEMBER,))))
-        if speakers and (self.step is not step or self.visit != visit):
+        open_ = speakers or step.waits  # or else the fold has passed through the step by itself
+        if open_ and (self.step is not step or self.visit != visit):
             raise Illegal(f"the fold did not arrive at `{step.name}`")
         moves = {}
         for member in speakers:
@@ -109,7 +117,7 @@ class ModelRun(Fold):
                 domains = {rule.field: rule.expr for rule in act.rules if rule.field}
                 self._fill(row, domains, self._scope, {"me": member})
                 moves[member] = name, row
-        while speakers and self.step and self.visit == visit:
+        while open_ and self.step and self.visit == visit:
             self._turn(step, moves)
         self._digests[replies.digest] = self._scope.values[step.name].digest
 
@@ -121,8 +129,9 @@ class ModelRun(Fold):
             if self.phase == "commit":
                 self.commit(member, "")
                 continue
+            fields = write_all(step.acts[name].fields, row)
             try:
-                self.check(member, name, plain(row))
+                self.check(member, name, fields)
             except Illegal:
                 if member in self._honest:
                     raise
@@ -130,7 +139,7 @@ class ModelRun(Fold):
             kept = (made.run(self.claim_scope, {**row, "me": member}) for made in step.acts[name].should)
             if member in self._honest and not all(kept):
                 raise Illegal(f"{member} is not honest")
-            self.act(member, name, plain(row))
+            self.act(member, name, fields)
         if self.turn == turn:
             self.timeout()
 
@@ -147,7 +156,8 @@ class ModelRun(Fold):
         types = {name: type_ for name, type_ in norm.params.items() if name not in deadlines}
         if params := self._listing(self.params, types):
             yield f"with {params}"
-        if world := self._listing(self._world, {n: norm.compiled.world[n].type.item for n in self._world}):
+        facts = {name: made.type.item for name, made in norm.compiled.world.items()}
+        if world := self._listing(write_all(facts, self._world), facts):
             yield f"where in truth {world}"
         if self.with_world:
             yield "hostile: " + (", ".join(m for m in self.members if m not in self._honest) or "nobody")
@@ -171,18 +181,29 @@ class ModelRun(Fold):
     def _listing(self, values: Mapping[str, Any], types: Mapping[str, Type]) -> str:
         """`name=value` for each value that rules can read."""
         shown = [name for name in values if name in types and types[name].kind not in OPAQUE]
-        return ", ".join(f"{name}={self._spell(plain(values[name]))}" for name in shown)
+        return ", ".join(f"{name}={self._spell(values[name], types[name])}" for name in shown)
 
-    def _spell(self, value: Any) -> str:
-        if isinstance(value, list):
-            return f"[{', '.join(map(self._spell, value))}]"
-        if isinstance(value, dict):
-            return "{" + ", ".join(f"{self._spell(k)}: {self._spell(v)}" for k, v in value.items()) + "}"
-        return self._small.labels.get(value, str(value))
+    def _spell(self, value: Any, type: Type) -> str:
+        match type.kind:
+            case "set" | "list":
+                return f"[{', '.join(self._spell(each, type.item) for each in value)}]"
+            case "map":
+                entries = (
+                    f"{self._spell(k, type.key)}: {self._spell(v, type.item)}" for k, v in value.items()
+                )
+                return "{" + ", ".join(entries) + "}"
+            case "record":
+                return f"{type}({self._listing(value, type.fields)})"
+        return type.kind if type.kind in OPAQUE else self._small.labels.get(value, str(value))
 
 
 def _with_json(value: Any, domain: Any) -> Any:
     """A value in which each JSON part is an example of its schema."""
-    if domain.type.kind == "map":
-        return {key: _with_json(each, domain.inner(key)) for key, each in value.items()}
-    return example(domain.shape)
+    match domain.type.kind:
+        case "map":
+            return {key: _with_json(each, domain.inner(key)) for key, each in value.items()}
+        case "record":
+            return {name: _with_json(value[name], part) for name, part in domain.fields.items()}
+        case "list":
+            return Listing(value.size, tuple(_with_json(each, domain.item) for each in value.items))
+    return example(domain.shape) if domain.type.kind == "json" else value

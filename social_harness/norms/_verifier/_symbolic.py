@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from typing import Any, NamedTuple, Self
 
 from social_harness.norms._language._scope import ItemFunction, Scope
-from social_harness.norms._language._types import ANY, ATOMS, BOOL, INT, OPAQUE, Type
+from social_harness.norms._language._types import ANY, ATOMS, BOOL, COMPOUNDS, INT, OPAQUE, Listing, Type
 from social_harness.norms._verifier._logic import Logic, identity, symbolic
 
 Arguments = tuple[tuple[Any, Type], ...]
@@ -98,6 +98,12 @@ class SymbolicScope(Scope, ABC):
         """Any value of a type. It depends on `arguments` and on nothing else."""
         if type.kind in OPAQUE:
             return None
+        if type.kind == "record":
+            return {key: self.fresh(f"{name}.{key}", part, arguments) for key, part in type.fields.items()}
+        if type.kind == "list":
+            size = self.unknown(name, INT, arguments)
+            items = (self.fresh(f"{name}[{at}]", type.item, arguments) for at in range(type.length))
+            return Listing(self.logic.choose(self.all([size >= 0, size <= type.length]), size, 0), (*items,))
         if not type.parts:
             value = self.unknown(name, type, arguments)
             return self.choose(self.belongs(value, type), value, None, type) if type.kind in ATOMS else value
@@ -143,6 +149,8 @@ class SymbolicScope(Scope, ABC):
                 return self.choose(truth, first, second, type.item)
 
             return SymbolicMap(keys, at)
+        if type.kind in COMPOUNDS:
+            return type.merge([one, other], lambda both, part: self.choose(truth, both[0], both[-1], part))
         if type.kind in OPAQUE:
             return None
         return self.logic.choose(truth, self.lift(one, type), self.lift(other, type))
@@ -151,6 +159,9 @@ class SymbolicScope(Scope, ABC):
         if type.kind == "set":
             return self.all([self.subset(one, other), self.subset(other, one)])
         return type.kind in OPAQUE or self.logic.equal(self.lift(one, type), self.lift(other, type))
+
+    def quotient(self, number: Any, divisor: int) -> Any:
+        return number / divisor if symbolic(number) else number // divisor  # z3 divides integers in this way
 
     def fits(self, shape: Any, value: Any) -> Any:
         return True
@@ -253,7 +264,7 @@ class SymbolicScope(Scope, ABC):
 
     def _present(self, value: Any, type: Type, found: Any) -> Any:
         """Whether a value that was found is in a set, as None never is."""
-        return found if type == INT else self.all([found, self.negate(self.equal(value, None, type))])
+        return found if type.kind == "int" else self.all([found, self.negate(self.equal(value, None, type))])
 
     def _either(self, one: SymbolicSet, other: SymbolicSet, type: Type, has: ItemFunction) -> SymbolicSet:
         """A set with the test `has`, whose possible items are those of both."""
