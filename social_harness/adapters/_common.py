@@ -13,6 +13,9 @@ from social_harness._json import encode, object_in
 from social_harness.runtime import Agent, Turn
 
 ANSWER_CHARS_MAX = 1 << 20
+WAIT_S_MAX = 50  # MCP hosts give up on a call after about a minute
+
+ToolResult = dict[str, Any]
 
 
 @dataclass

@@ -2,14 +2,15 @@
 
 A harness calls its agent, but a host calls tools. So each turn waits here until the host fetches and answers
 it, or the harness cancels it at the deadline. The host gets an agent's powers and no more: no tool approves,
-reads a file, or touches the policy or the contacts.
+reads a file, or touches the policy or the contacts. So a norm that it writes is only text
+until the principal has accepted it.
 """
 
 import inspect
 import secrets
 import tomllib
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import wraps
@@ -22,10 +23,12 @@ from anyio.abc import TaskGroup
 from social_harness._async import Signal
 from social_harness._clock import now
 from social_harness._errors import Error, InputError, Refused, suggest
+from social_harness._files import FilePath
 from social_harness._json import encode
 from social_harness._text import printable
 from social_harness._times import stamp
-from social_harness.adapters._common import ANSWER_CHARS_MAX, read_move, require
+from social_harness.adapters._common import ANSWER_CHARS_MAX, WAIT_S_MAX, ToolResult, read_move, require
+from social_harness.adapters._norm_tools import NormTools, norm_key, norm_skill, openable
 from social_harness.norms import Norm
 from social_harness.runtime import Conversation, Harness, Outcome, Turn
 from social_harness.runtime._internal import for_a_model, shows_facts
@@ -33,13 +36,10 @@ from social_harness.runtime._internal import for_a_model, shows_facts
 if TYPE_CHECKING:
     from social_harness.scheduling import Calendar
 
-WAIT_S_MAX = 50  # hosts give up on a call after about a minute
 SETTLE_S = 10  # how long `submit_move` waits to hear whether the move was accepted
 OPEN_MAX = 32  # conversations that the host has opened, and that have not ended
 OUTCOMES_MAX = 256
 OUTCOME_UNIT_BYTES = 256 << 10  # an outcome counts as one more for each of these
-
-ToolResult = dict[str, Any]
 
 
 @dataclass
@@ -79,12 +79,19 @@ class McpHost:
         """The text of `SKILL.md`, which tells a model how to use the tools."""
         return (files(__package__) / "SKILL.md").read_text(encoding="utf-8")
 
+    @staticmethod
+    def norm_skill() -> str:
+        """The text of a second `SKILL.md`, which teaches a model to write norms."""
+        return norm_skill()
+
     @asynccontextmanager
-    async def serve(self, harness: Harness, *, calendar: "Calendar | None" = None) -> AsyncIterator[Any]:
+    async def serve(
+        self, harness: Harness, *, calendar: "Calendar | None" = None, norms: Iterable[Norm | FilePath] = ()
+    ) -> AsyncIterator[Any]:
         """Yield an `MCPServer` of the official SDK, whose tools let a host act through `harness`.
 
         Run it on a transport while the block lasts. With a `calendar`, the host can also look up free times
-        to propose.
+        to propose. It can open the bundled norms and these `norms`, whose hashes the policy must list.
         """
         try:
             from mcp.server.mcpserver import MCPServer
@@ -97,9 +104,10 @@ class McpHost:
                 "a host would carry the policy's facts from one conversation to the next", hint=hint
             )
         instructions = self.skill().split("---\n", 2)[2].strip()
+        by_name = openable(norms, harness.firewall.policy)
         server = MCPServer("social-harness", instructions=instructions, log_level=None)
         async with anyio.create_task_group() as tasks:
-            tools = _Tools(harness, self._inbox, tasks)
+            tools = _Tools(harness, self._inbox, tasks, by_name)
             for tool in tools.all() + ([_slot_finder(calendar)] if calendar else []):
                 server.add_tool(_as_tool(tool), description=inspect.getdoc(tool), structured_output=False)
             tasks.start_soon(self._inbox.collect, harness)
@@ -193,26 +201,33 @@ class _HostInbox:
 class _Tools:
     """What the host may do. The docstrings are what its model reads."""
 
-    def __init__(self, harness: Harness, inbox: _HostInbox, tasks: TaskGroup) -> None:
+    def __init__(
+        self, harness: Harness, inbox: _HostInbox, tasks: TaskGroup, norms: Mapping[str, Norm]
+    ) -> None:
         self._harness = harness
         self._inbox = inbox
         self._tasks = tasks
         self._open = anyio.Semaphore(OPEN_MAX)
+        self._norms = norms
 
     def all(self) -> list[Callable[..., Awaitable[ToolResult]]]:
         """The methods that are offered as tools."""
+        writing = NormTools()
         return [
             self.list_norms,
             self.open_conversation,
             self.wait_for_turn,
             self.submit_move,
             self.read_outcome,
+            writing.read_norm_skill,
+            writing.check_norm,
+            writing.simulate_norm,
         ]
 
     async def list_norms(self) -> ToolResult:
         """List the kinds of conversation that you can open, and the contacts whom you can invite."""
         return {
-            "norms": [_describe_norm(Norm.load(name)) for name in Norm.names()],
+            "norms": [_describe_norm(norm) for norm in self._norms.values()],
             "contacts": [contact.name for contact in self._harness.contacts if contact.card],
             "now": stamp(now()),
         }
@@ -225,9 +240,10 @@ class _Tools:
         `roles` gives the contacts' names for each role but your own, such as {"invitees": ["Ada", "Bo"]}.
         Every member will read `params`.
         """
-        # Only by name: a path would let the model read files, and bring rules of its own.
-        if (name := norm.strip().lower().replace("_", "-")) not in Norm.names():
-            raise InputError(f"there is no norm {norm!r:.80}", hint=suggest(norm, Norm.names()))
+        # Only by name: a path would let the model read files, and a text would bring rules of its own.
+        if (chosen := self._norms.get(norm_key(norm))) is None:
+            hint = f"{suggest(norm, self._norms)} (only your person can add a norm that you wrote)"
+            raise InputError(f"there is no norm {norm!r:.80}", hint=hint)
         members = {role: [names] if isinstance(names, str) else names for role, names in roles.items()}
         # Whatever the host opens while it holds a turn counts as asked for in that turn.
         fetched = [pending.turn for pending in self._inbox.turns.values() if pending.fetched]
@@ -238,7 +254,7 @@ class _Tools:
             raise Refused(f"{OPEN_MAX} of your conversations are still open; wait for one to end") from None
         try:
             with for_a_model():  # even with no turn open, the host may be doing what a peer asked of it
-                conversation = await start(name, roles=members, params=params)
+                conversation = await start(chosen, roles=members, params=params)
         except BaseException:
             self._open.release()
             raise

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterator
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
@@ -19,17 +18,20 @@ from social_harness._files import write_atomically
 from social_harness._shell import AsJson, err, new_app, out, print_json
 from social_harness._text import printable
 from social_harness._times import seconds
-from social_harness.norms import Norm, Report
-from social_harness.norms._internal import check_isolated
+from social_harness.norms import Norm
+from social_harness.norms._internal import check_isolated, no_run_lines, report_lines, simulate_isolated
 
 app = new_app("Write, read and prove norms.")
 
 Source = Annotated[str, typer.Argument(metavar="FILE", help="A TOML file, or the name of a bundled norm.")]
 
-_VERDICTS = {
-    "proved": ("proved for every N", "green"),
-    "refuted": ("REFUTED", "bold red"),
-    "unknown": ("UNKNOWN", "bold yellow"),
+_STYLES = {
+    "title": "bold",
+    "proved": "green",
+    "assumption": "dim",
+    "unknown": "bold yellow",
+    "fault": "bold red",
+    "passed": "bold green",
 }
 
 
@@ -53,36 +55,12 @@ def check(
         else:
             reports.append(anyio.run(partial(check_isolated, norm, within=limit_s)))
         if not as_json:
-            for line, style in _verdict(reports[-1]):
-                out.print(printable(" ".join(line.splitlines())), style=style, soft_wrap=True)
+            for kind, line in report_lines(reports[-1]):
+                out.print(line, style=_STYLES.get(kind), soft_wrap=True)
     if as_json:
         documents = [{"ok": report.ok, **msgspec.to_builtins(report)} for report in reports]
         print_json(documents[0] if len(documents) == 1 else {"reports": documents})
     raise typer.Exit(0 if all(report.ok for report in reports) else 1)
-
-
-def _verdict(report: Report) -> Iterator[tuple[str, str | None]]:
-    def story(key: str) -> Iterator[tuple[str, None]]:
-        return ((f"    {line}", None) for line in report.stories.get(key, ()))
-
-    yield f"{report.norm} ({report.hash[:12]})", "bold"
-    if bounds := report.bounds:
-        steps = f"{bounds.steps} step{'' if bounds.steps == 1 else 's'}"
-        yield (
-            f"always ends: at most {steps}, {bounds.messages} messages and {bounds.seconds} seconds",
-            "green",
-        )
-    for name, verdict in report.claims.items() if bounds else ():
-        words, style = _VERDICTS[verdict]
-        yield f"{words}: {name}", style
-        if verdict == "proved":
-            yield from ((f"    assuming {line}", "dim") for line in report.assumptions[name])
-        yield from story(name)
-    for problem in report.problems:
-        yield f"PROBLEM: {problem}", "bold red"
-        yield from story(problem)
-    yield from ((f"note: {note}", None) for note in report.notes)
-    yield ("passed", "bold green") if report.ok else ("failed", "bold red")
 
 
 @app.command("list")
@@ -110,8 +88,12 @@ def show(
     summary, diagram = norms.describe(norm), norms.diagram(norm)
     if as_json:
         print_json(_facts(norm) | {"summary": summary, "diagram": diagram})
+    elif mermaid:
+        print(diagram)
     else:
-        print(diagram if mermaid else f"{summary}\n\n```mermaid\n{diagram}\n```")
+        print(f"{summary}\n\n```mermaid\n{diagram}\n```")
+        if not norm.bundled:
+            print(f"\nTo accept this norm, list its hash in your policy's `admission.norms`:\n{norm.hash}")
 
 
 @app.command()
@@ -146,15 +128,16 @@ def simulate(
 ) -> None:
     """Show a sample run. Its members are honest, unless the end needs some that are not."""
     norm = Norm.load(source)
-    story = norms.simulate(norm, end=end, members=members, seed=seed)
+    if norm.bundled:
+        story = norms.simulate(norm, end=end, members=members, seed=seed)
+    else:
+        story = anyio.run(partial(simulate_isolated, norm, end=end, members=members, seed=seed))
     if as_json:
         print_json({"norm": norm.name, "story": story})
     elif story:
         print(*map(printable, story), sep="\n")
     if not story:
-        err.print(f"Found no run to {end or 'an end'} with --n {members}. Try another size, or `norm check`.")
-        for condition in norm.compiled.require:
-            err.out(printable(f"It opens only if {condition.source}"))
+        err.out(*no_run_lines(norm, end, members), sep="\n")
         raise typer.Exit(1)
 
 

@@ -9,7 +9,7 @@ from social_harness.firewall._gatekeeper import Gatekeeper
 from social_harness.firewall._guards._guard import OPENING, Place, Proposal
 from social_harness.firewall._guards._time._guard import PRIOR
 from social_harness.firewall._invitation import Invitation, Mandate
-from social_harness.firewall._policy import Limit
+from social_harness.firewall._policy import Limit, lists
 from social_harness.firewall._startup import UNPINNED, Surroundings, Vocabulary, check_limits
 from social_harness.firewall._state import STRANGERS
 
@@ -32,6 +32,7 @@ __all__ = [
     "Vocabulary",
     "check_limits",
     "explain",
+    "lists",
     "plain",
     "sealed",
     "verify",

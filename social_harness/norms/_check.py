@@ -7,6 +7,7 @@ from social_harness.norms._norm import Norm, as_norm
 from social_harness.norms._report import Report, outline
 
 SAMPLE_MEMBERS_MAX = 12
+SAMPLE_S = 30
 
 
 def check(norm: Norm | FilePath, *, within: Duration = "60s") -> Report:
@@ -23,13 +24,17 @@ def simulate(
     norm: Norm | FilePath, *, end: str | None = None, members: int = 3, seed: int = 0
 ) -> list[str] | None:
     """The story of a run with `members` in each role of many, or None if none was found."""
-    norm = as_norm(norm)
+    require_sample(norm := as_norm(norm), end, members)
+    from social_harness.norms._verifier import Checker
+
+    return Checker(norm, SAMPLE_S).sample(end, members, seed)
+
+
+def require_sample(norm: Norm, end: str | None, members: int) -> None:
+    """Raise `InputError` if it makes no sense to look for such a run."""
     if end is not None and end not in norm.ends:
         raise InputError(f"`{norm.name}` has no end {end!r:.80}", hint=suggest(end, norm.ends))
     if not 1 <= members <= SAMPLE_MEMBERS_MAX:
         raise InputError(f"a sample run has from 1 to {SAMPLE_MEMBERS_MAX} members in a role, not {members}")
     if norm.graph.endless:
         raise InputError(f"`{norm.name}` cannot be opened: {norm.graph.endless}")
-    from social_harness.norms._verifier import Checker
-
-    return Checker(norm, 30).sample(end, members, seed)

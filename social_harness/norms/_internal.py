@@ -4,11 +4,12 @@ from social_harness.norms._duties import AcceptedAct, DutyJudge, has_duties, pla
 from social_harness.norms._errors import Illegal
 from social_harness.norms._fold import FOLD_VERSION, Due, Fold
 from social_harness.norms._foresight._prospects import exposure, in_return
-from social_harness.norms._isolated import check_isolated
+from social_harness.norms._isolated import check_isolated, simulate_isolated
 from social_harness.norms._language._parts import Step
 from social_harness.norms._language._types import Type
 from social_harness.norms._norm import as_norm, bundled_norm
 from social_harness.norms._params import complete_params, read_params
+from social_harness.norms._wording import no_run_lines, report_lines
 
 __all__ = [
     "FOLD_VERSION",
@@ -26,6 +27,9 @@ __all__ = [
     "exposure",
     "has_duties",
     "in_return",
+    "no_run_lines",
     "place_of",
     "read_params",
+    "report_lines",
+    "simulate_isolated",
 ]

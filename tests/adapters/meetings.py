@@ -92,9 +92,9 @@ async def approving(home):
         tasks.cancel_scope.cancel()
 
 
-def command(home, **env):
+def command(home, *flags, **env):
     """How a host starts `social-harness mcp` from this checkout."""
-    args = ["-m", "social_harness", "mcp", "--home", str(home.path)]
+    args = ["-m", "social_harness", "mcp", "--home", str(home.path), *flags]
     return {"command": sys.executable, "args": args, "env": env, "cwd": str(Path(__file__).parents[2])}
 
 

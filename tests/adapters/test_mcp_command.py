@@ -6,13 +6,14 @@ import pytest
 from social_harness.daily import Home
 from tests.adapters.meetings import SLOTS, ada_at_home, approving, booked, call, command, play, sensible
 from tests.adapters.runtimes import need
+from tests.adapters.test_writing_norms import OUTING
 
 
-def connect(home, **env):
+def connect(home, *flags, **env):
     need("mcp")
     from mcp import Client, StdioServerParameters
 
-    return Client(StdioServerParameters(**command(home, **env)))
+    return Client(StdioServerParameters(**command(home, *flags, **env)))
 
 
 @pytest.mark.slow
@@ -53,6 +54,19 @@ async def test_a_turn_survives_a_restart_and_waits_for_the_person(tmp_path):
             await call(client, "submit_move", turn=turn["turn"], move=sensible(turn["schema"]["anyOf"]))
             assert (await play(client))["end"] == "booked"
     assert booked(Home(tmp_path).calendar()) == [SLOTS[1]]
+
+
+@pytest.mark.slow
+@pytest.mark.realtime
+async def test_the_command_checks_a_norm_and_offers_it_once_the_person_has_accepted_it(tmp_path):
+    async with ada_at_home(tmp_path) as (home, _, _):
+        async with connect(home) as client:
+            checked = await call(client, "check_norm", text=OUTING)
+            assert checked["ok"] and "outing" not in str(await call(client, "list_norms"))
+        (tmp_path / "outing.toml").write_text(OUTING)
+        (home.path / "policy.toml").write_text(f'version = 2\nadmission.norms = ["{checked["hash"]}"]')
+        async with connect(home, "--norm", str(tmp_path / "outing.toml")) as client:
+            assert (await call(client, "list_norms"))["norms"][-1]["name"] == "outing"
 
 
 def test_the_skill_is_printed(cli):

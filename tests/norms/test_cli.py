@@ -76,6 +76,7 @@ def test_simulate_reaches_the_end_that_is_asked_for(cli):
     assert "hostile: member1" in cli("norm", "simulate", "weighted-vote", "--end", "lapsed", "--n", 1).out
 
 
+@pytest.mark.slow
 def test_simulate_says_when_there_is_no_such_run(cli, tmp_path):
     (tmp_path / "four.toml").write_text(changed("pick[chair].act == 'take'", "len(members) > 3"))
     assert [cli("norm", "simulate", "four.toml", "--end", "done", "--n", n).code for n in (3, 4)] == [1, 0]
