@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from contextlib import suppress
 from functools import cache
 
@@ -121,13 +122,49 @@ class _Writer:
         )
 
 
+class _Writer2(_Writer):
+    """Adds what version 2 of the language has."""
+
+    def number(self, depth, me=False):
+        chance, step = self.chance, self.step(private=me)
+        if chance.random() < 0.5:
+            return super().number(depth, me)
+        cell = f"{step}[{self.member(step, me)}]"
+        leaves = [f"{cell}.price", f"{cell}.line.count", "0.25", f"len({cell}.lines)", f"max({cell}.tips)"]
+        leaves += [f"sum(x.count * x.price for x in {cell}.lines{chance.choice(['', ' if x.count > 2'])})"]
+        if depth <= 0:
+            return chance.choice(leaves)
+        a, b = self.number(depth - 1, me), self.number(0, me)
+        return chance.choice([*leaves, f"({a} * {b})", f"(cap * {a})", f"round({a}, 1)", f"round({a})"])
+
+    def table(self, step, later):
+        chance = self.chance
+        table = re.sub(
+            r"n = \"int\((.*?), (.*)\)\"(?=\nacts.say)",
+            r'n = "int(\1, round(\2))"',
+            super().table(step, later),
+        )
+        if chance.random() < 0.5:
+            table = re.sub('to = "(one|two)"', 'to = "top"', table)
+        fields = {"price": "decimal(-1.50, cap)", "line": "Line", "lines": "list_of(Line, 3)"}
+        fields["tips"] = f"list_of(decimal(2.5, round({self.number(0)}, 2)), 2)"
+        lines = [f'acts.say.fields.{name} = "{domain}"' for name, domain in fields.items()]
+        return "\n".join([table, *lines])
+
+    def text(self):
+        text = super().text().replace('go = "other"', 'go = "pause"')
+        line = 'Line = { count = "int(1, 4)", price = "decimal(0.05, cap)", to = "maybe(crowd)" }'
+        text = text.replace('Tag = "name"', f'Tag = "name", {line}')
+        return f'version = 2\n{text}\n[steps.pause]\nwait = "1m"\nnext = [{{ go = "other" }}]'
+
+
 @cache
-def norm(seed):
+def norm(seed, version=1):
     """An unproved norm with the roles `one`, `two` and `crowd`, the parameter `cap` and the effect `pay`."""
     chance = random.Random(seed)
     while True:
         with suppress(NormError):
-            return Norm.parse(_Writer(chance).text())
+            return Norm.parse((_Writer if version == 1 else _Writer2)(chance).text())
 
 
 def fitting(schema, chance, text=""):
@@ -144,6 +181,13 @@ def fitting(schema, chance, text=""):
             return chance.choice(
                 [low, high, chance.randint(low, high), chance.randint(low, min(high, low + 30))]
             )
+        case "number":
+            low, high = schema["minimum"], schema["maximum"]
+            return chance.choice([low, high, min(high, round(low + chance.randint(0, 3000) / 100, 2))])
+        case "array" if schema.get("maxItems") and "uniqueItems" not in schema:
+            return [
+                fitting(schema["items"], chance, text) for _ in range(chance.randint(0, schema["maxItems"]))
+            ]
         case "boolean":
             return chance.random() < 0.5
         case "array":

@@ -15,9 +15,9 @@ from tests.authority import generated
 SLOTS = ["2030-03-04T09:00:00Z", "2030-03-04T10:00:00Z", "2030-03-04T11:00:00Z"]
 
 
-def play(seed):
+def play(seed, version=1):
     """A random conversation, in which each effect must lie within the exposure of the move that consented."""
-    chance, norm = random.Random(seed), generated.norm(seed // 5)
+    chance, norm = random.Random(seed), generated.norm(seed // 5, version)
     roles = {"one": ["a"], "two": ["b"], "crowd": ["c", "d", "e"][: chance.randint(1, 3)]}
     members = [member for each in roles.values() for member in each]
     opening = norm, roles, {"cap": chance.choice([3, 50, 2000])}, chance.choice(members)
@@ -30,15 +30,17 @@ def play(seed):
                 for fold in (whole, *folds.values()):
                     fold.commit(member, "")
             continue
-        member = next(iter(whole.speakers))
+        member = next(iter(whole.speakers), None)
         with suppress(Illegal):
-            if chance.random() < 0.9:
+            if member and chance.random() < 0.9:
                 fields = generated.fitting(folds[member].menu(member).to_json_schema(), chance)
                 act = fields.pop("act")
                 if not whole.step.private:
                     folds[member].check(member, act, fields)
                 elif "n" in fields and chance.random() < 0.3:  # a hostile speaker ignores its duties
                     fields["n"] = 10**6
+                    if "line" in fields:
+                        fields["line"]["count"] = 10**6
                 with suppress(Illegal):
                     kept = folds[member].check(member, act, fields)
                     foreseen[member, whole.visit] = exposure(folds[member], member, act, kept)
@@ -60,6 +62,10 @@ def play(seed):
 
 def test_no_effect_lies_outside_the_exposure_of_its_consent():
     assert sum(map(play, range(300))) > 100
+
+
+def test_nor_with_decimals_products_records_and_lists():
+    assert sum(play(seed, version=2) for seed in range(150)) > 40
 
 
 @pytest.mark.parametrize("steps", [0, 60])
@@ -162,4 +168,6 @@ def test_a_loop_does_not_hide_the_bound_that_we_set_before_it():
 
 
 if __name__ == "__main__":
-    print(sum(map(play, range(int(sys.argv[1])))), "effects were within their exposure")
+    for version in 1, 2:
+        checked = sum(play(seed, version) for seed in range(int(sys.argv[1])))
+        print(f"version {version}: {checked} effects were within their exposure")

@@ -1,13 +1,16 @@
 """Holds the fold, its members' views and the verifier's two scopes against each other.
 
-The tests run a slice. `python -m tests.norms.drift` runs all of it.
+The tests run a slice. `python -m tests.norms.drift` runs all of it, for each version of the language.
 """
 
 import random
 import re
+import sys
 from collections import Counter
 from contextlib import suppress
+from decimal import Decimal
 from functools import lru_cache
+from pathlib import Path
 
 import z3
 from jsonschema import Draft202012Validator
@@ -16,15 +19,24 @@ from social_harness.norms import Norm, NormError
 from social_harness.norms._errors import Illegal
 from social_harness.norms._fold import Fold
 from social_harness.norms._language._scope import Scope
-from social_harness.norms._language._types import plain
+from social_harness.norms._language._types import INT, OPAQUE, plain
 from social_harness.norms._report import needs_world
 from social_harness.norms._rules import read_fields
 from social_harness.norms._verifier._checker import EFFORT, Checker, Query
 from social_harness.norms._verifier._example import example
 from social_harness.norms._verifier._runs import Location
-from tests.norms.writing import BASE
+from tests.norms.writing import BASE, FILE, TRADE
 
 NUMBERS = [-1, 0, 1, 1, 1, 2, 2, 3, 5, 30]
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@lru_cache
+def norms(version):
+    """The bundled norms and those of the examples that are in one version of the language, and `TRADE`."""
+    examples = [path for path in sorted(EXAMPLES.rglob("*.toml")) if "\n[steps." in path.read_text()]
+    every = [*map(Norm.load, [*Norm.names(), *examples]), Norm.parse(TRADE)]
+    return [norm for norm in every if norm.version == version]
 
 
 @lru_cache(maxsize=32)
@@ -38,8 +50,6 @@ class Run:
     def __init__(self, norm, seed):
         self.norm, self.chance, self.runs = norm, random.Random(seed), checker(norm)._group(3)
         self.small, self.pins, self.digests, self.refusals = self.runs.start, [], {}, 0
-        self.roles = {role: all_[: self.chance.randint(1, 3)] for role, all_ in self.small.members.items()}
-        self.members = [member for members in self.roles.values() for member in members]
         self.fold = self.open()
         self.views = {m: Fold(norm, self.roles, self.fold.params, self.fold.opener) for m in self.members}
         self.digests[self.fold._scope.values[norm.graph.start].digest] = self.small.values[
@@ -61,10 +71,17 @@ class Run:
             self.visit()
 
     def open(self):
-        for _ in range(10_000):
-            params = {name: self.anything(kind) for name, kind in self.norm.params.items()}
+        norm, chance = self.norm, self.chance
+        for attempt in range(10_000):
+            if not attempt % 500:  # the norm may need more members
+                self.roles = {role: all_[: chance.randint(1, 3)] for role, all_ in self.small.members.items()}
+                self.members = [member for members in self.roles.values() for member in members]
+            params = {name: self.anything(kind) for name, kind in norm.params.items()}
+            for name, made in norm.compiled.params.items() if attempt % 500 > 100 else ():
+                if made.type.item.kind == "int" and not made.names:  # its range may be far from `NUMBERS`
+                    params[name] = self.fitting(made.run(Scope({}), {}).offered().to_json_schema({}))
             with suppress(Illegal):
-                return Fold(self.norm, self.roles, params, self.chance.choice(self.members))
+                return Fold(norm, self.roles, params, chance.choice(self.members))
         raise AssertionError("found no legal opening")
 
     def scope(self):
@@ -92,6 +109,14 @@ class Run:
                 return {
                     key: self.anything(kind.item) for key in self.atoms(kind.key) if chance.random() < 0.95
                 }
+            case "record":
+                return {name: self.anything(part) for name, part in kind.fields.items()}
+            case "list":
+                return [self.anything(kind.item) for _ in range(chance.randint(0, min(kind.length, 3)))]
+            case "attachment":
+                return FILE
+            case "int" if kind.places:
+                return float(Decimal(chance.choice(NUMBERS)).scaleb(-chance.randint(0, kind.places)))
             case "int" | "bool":
                 return chance.choice(NUMBERS if kind.kind == "int" else [False, True])
             case "text" | "json" | "schema":
@@ -105,8 +130,15 @@ class Run:
         match schema.get("type"):
             case "integer":
                 return chance.randint(schema["minimum"], min(schema["maximum"], schema["minimum"] + 4))
+            case "number":
+                near = min(schema["maximum"], round(schema["minimum"] + chance.randint(0, 40) / 10, 6))
+                return chance.choice([near, near, schema["minimum"], schema["maximum"]])
             case "boolean":
                 return chance.random() < 0.5
+            case "array" if "uniqueItems" not in schema and "maxItems" in schema:
+                return [self.fitting(schema["items"]) for _ in range(chance.randint(0, schema["maxItems"]))]
+            case "object" if schema.get("required") == list(FILE):
+                return FILE
             case "array":
                 items = schema["items"].get("enum", [])
                 return [each for each in items if "minItems" in schema or chance.random() < 0.7]
@@ -129,6 +161,13 @@ class Run:
                     )
                     for key in small.listed(kind.key)
                 )
+            case "record":
+                return small.all(
+                    self.same(term[name], value[name], part) for name, part in kind.fields.items()
+                )
+            case "list":
+                items = (self.same(*both, kind.item) for both in zip(term.items, value.items, strict=False))
+                return small.all([self.same(term.size, value.size, INT), *items])
         return small.equal(term, self.digests.get(value, value) if kind.kind == "digest" else value, kind)
 
     def said(self, link, member, row):
@@ -136,7 +175,7 @@ class Run:
         return self.small.all(
             self.same(link.replies.cell(member, name, kind), row.get(name, kind.default), kind)
             for name, kind in columns.items()
-            if kind.kind not in ("text", "json")
+            if kind.kind not in OPAQUE
         )
 
     def everywhere(self, event):
@@ -186,7 +225,7 @@ class Run:
         for reader, view in self.views.items():
             seen = fields if shares is None else shares.get(reader, {})
             assert _accepts(view.act, member, name, seen) == accepted
-        if not accepted and not any(kind.kind in ("map", "json") for kind in act.fields.values()):
+        if not accepted and not any(kind.kinds & {"map", "json"} for kind in act.fields.values()):
             self.refusals += 1
             tried = [*self.pins, link.fact, self.said(link, member, row | {"act": name})]
             assert self.runs.logic.solve(tried, EFFORT)[0] == "unsat", "z3 allows what the fold refused"
@@ -208,7 +247,7 @@ class Run:
         assert answer == "sat", "z3 does not allow what the fold did"
         claims = [made for claim in self.norm.compiled.claims.values() for made in (*claim.given, claim.then)]
         owners = [effect.who for effect in self.norm.ends[fold.end]]
-        for made in (*claims, *owners):
+        for made in (*claims, *owners, *self.norm.compiled.public.values()):
             agreed = self.same(made.run(state.scope, {}), value := made.run(scope, {}), made.type)
             assert z3.is_true(model.eval(logic.term(agreed), True)), (made.source, plain(value))
         return fold.end
@@ -251,14 +290,13 @@ SWAPS = [
     ],
     *[(" and ", " or "), (" or ", " and "), ("all(", "any("), ("any(", "all("), (" not in ", " in ")],
     *[("3 * ", "2 * "), ("2 * ", "3 * "), ("honest(m) and ", ""), (" if honest(s)", ""), ("max(", "min(")],
+    *[(" * ", " + "), (" + ", " - "), ("sum(", "max("), (", 2)", ", 1)"), ("decimal(0", "decimal(-1")],
 ]
 
 
-def mutants():
-    for name in Norm.names():
-        text = re.sub(
-            r'(?m)about = "[^"]*"|#.*$', lambda m: 'about = ""' * (m[0][0] != "#"), Norm.load(name).text
-        )
+def mutants(version=1):
+    for norm in norms(version):
+        text = re.sub(r'(?m)about = "[^"]*"|#.*$', lambda m: 'about = ""' * (m[0][0] != "#"), norm.text)
         for old, new in SWAPS:
             yield from (text[: m.start()] + new + text[m.end() :] for m in re.finditer(re.escape(old), text))
 
@@ -299,12 +337,57 @@ GRAMMAR = {
 }
 
 
-def random_claims(seed, count):
+GRAMMAR_2 = {
+    "bool": [
+        *["<number> <= <number>", "<number> == <number>", "<number> < <number>", "<number> in <numbers>"],
+        *["<who> == <who>", "<size>.wide", "<numbers> <= <numbers>", "does(<who>, 'ship')", "honest(<who>)"],
+        *["not (<bool>)", "(<bool>) or (<bool>)", "implies(<bool>, <bool>)", "order.act == 'place'"],
+        *["all(<bool> for m in members)", "any(<bool> for x in <lines>)", "<line>.tags <= <line>.tags"],
+        "min(ask[<who>].times) < max(slots)",
+    ],
+    "number": [
+        *[
+            "limit",
+            "budget",
+            "rate",
+            "0",
+            "2",
+            "0.5",
+            "12.50",
+            "order.total",
+            "ask[<who>].tip",
+            "turns(<who>)",
+        ],
+        *["<line>.count", "<line>.price", "<size>.kilos", "len(<lines>)", "cost(<lines>)", "sum(fees)"],
+        *["(<number> - <number>)", "limit * <number>", "rate * <number>", "<number> * <line>.count"],
+        *["round(<number>, 1)", "round(<number>)", "min(<number>, <number>)", "sum(<numbers>)"],
+        *["sum(<number> for m in members)", "sum(<number> for x in <lines> if <bool>)", "max(order.extras)"],
+        *[
+            "min(<number> for x in <lines>)",
+            "count(x for x in <lines> if <bool>)",
+            "len({t for t in ask[<who>].times})",
+        ],
+        *[
+            "does(<who>, 'pay').amount",
+            "sum(does(<who>, 'pay').amount)",
+            "(<number> if <bool> else <number>)",
+        ],
+    ],
+    "numbers": ["{1, rate}", "{x for x in fees}", "{<number> for x in <lines>}", "(<numbers> | <numbers>)"],
+    "who": ["winner", "winner", "m", "m", "chair", "argmax(<number> for m in members)"],
+    "line": ["order.line", "x", "x", "does(<who>, 'ship').line", "(<line> if <bool> else <line>)"],
+    "lines": ["ask[winner].lines", "ask[<who>].lines", "(<lines> if <bool> else <lines>)"],
+    "size": ["ask[winner].size", "<line>.size", "pick.parcels[<who>]"],
+}
+
+
+def random_claims(seed, count, version=1):
     """A norm with claims drawn from the whole grammar."""
     chance, claims = random.Random(seed), []
+    base, grammar = (BASE, GRAMMAR) if version == 1 else (TRADE.partition("[prove")[0], GRAMMAR_2)
 
     def expand(symbol, depth):
-        options = GRAMMAR[symbol]
+        options = grammar[symbol]
         leaves = [each for each in options if "<" not in each] or options[:1]
         return re.sub(
             r"<(\w+)>", lambda m: expand(m[1], depth - 1), chance.choice(options if depth > 0 else leaves)
@@ -312,31 +395,33 @@ def random_claims(seed, count):
 
     while len(claims) < count:
         claim = f'\n[prove.c{len(claims)}]\nthen = "{expand("bool", chance.randint(2, 4))}"\n'
-        with suppress(NormError):  # it uses `m` or `s` outside its loop, or is too long
-            Norm.parse(BASE + claim)
+        with suppress(NormError):  # it uses a loop's variable outside the loop, or is too long
+            Norm.parse(base + claim)
             claims.append(claim)
-    return Norm.parse(BASE + "".join(claims))
+    return Norm.parse(base + "".join(claims))
 
 
-def main():
-    names, ends, refusals = Norm.names(), set(), 0
+def main(version):
+    print(f"version {version}")
+    known, ends, refusals = norms(version), set(), 0
     for seed in range(1000):
-        run = Run(norm := Norm.load(names[seed % len(names)]), seed)
+        run = Run(norm := known[seed % len(known)], seed)
         ends.add((norm.name, run.compare()))
         refusals += run.refusals
-    print(f"1,000 runs agree: {len(ends)} different ends, {refusals} refused moves", flush=True)
-    counts = Counter()
-    for text in random.Random(1).sample(list(mutants()), 130):
+    print(f"1,000 runs of {len(known)} norms agree: {len(ends)} ends, {refusals} refused moves", flush=True)
+    counts, texts = Counter(), list(mutants(version))
+    for text in random.Random(1).sample(texts, min(130, len(texts))):
         with suppress(NormError):
             counts += judge(Norm.parse(text), thorough=True) + Counter(norms=1)
     print("mutants:", dict(counts), flush=True)
     counts = Counter()
     for seed in range(20):
-        counts += judge(norm := random_claims(seed, 10), thorough=True)
+        counts += judge(norm := random_claims(seed, 10, version), thorough=True)
         for run in range(5):
             Run(norm, run).compare()
-    print("random claims:", dict(counts))
+    print("random claims:", dict(counts), flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    for version in map(int, sys.argv[1:] or "12"):
+        main(version)

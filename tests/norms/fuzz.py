@@ -12,8 +12,8 @@ from contextlib import suppress
 from social_harness.norms import Norm, NormError, check, describe, diagram
 from social_harness.norms._errors import Illegal
 from social_harness.norms._fold import Fold
-from tests.norms.drift import Run
-from tests.norms.writing import BASE, PARAMS, ROLES, changed
+from tests.norms.drift import Run, norms
+from tests.norms.writing import BASE, FILE, PARAMS, ROLES, TRADE, changed
 
 LEAVES = [
     *["0", "1", "True", "None", "'red'", "'take'"],
@@ -46,7 +46,49 @@ PLACES = [
     ('by = "chair"', 'by = "_"'),
     ("[steps.ask]", '[defaults]\nlimit = "_"\n[steps.ask]'),
 ]
+LEAVES_2 = [
+    *[
+        "1",
+        "0.5",
+        "12.50",
+        "None",
+        "[]",
+        "limit",
+        "rate",
+        "fees",
+        "members",
+        "winner",
+        "x",
+        "x",
+        "me",
+        "Line",
+    ],
+    *["x.price", "x.size", "ask[winner].lines", "ask[x].lines", "ask[x].size", "ask[winner].times", "bool"],
+    *["ask[winner].paper", "pick.parcels", "order.line", "order.extras", "attachment(1)", "decimal(0, 1)"],
+]
+FORMS_2 = [
+    *FORMS,
+    *["(_ * _)", "(rate * _)", "round(_, 1)", "round(_)", "_.kilos", "_.price", "cost(_)", "decimal(_, _)"]
+    * 2,
+    *["list_of(_, 2)", "decimal(0, _, 3)", "{m: _ for m in members}", "count(x for x in _ if _)"],
+]
+PLACES_2 = [
+    ("confirm.act == 'again'", "_"),
+    ("confirm.act == 'again'", "_ == _"),
+    ("limit * weight[me]", "_"),
+    ("acts.again = {}", 'acts.again.fields.it = "_"'),
+    ("acts.again = {}", 'acts.again.fields.it = "exactly(_)"'),
+    ("acts.drop = {}", 'acts.drop = {}\nto = "_"'),
+    ('wide = "bool"', 'wide = "bool", more = "_"'),
+    ('winner = "pick.friend"', 'winner = "pick.friend"\nit = "_"'),
+    ('rate = "0.19"', 'rate = "_"'),
+]
 JUNK = [
+    "12.505",
+    "1e3",
+    "\u0661\u0662",
+    1e300,
+    FILE,
     None,
     True,
     -1,
@@ -67,31 +109,35 @@ JUNK = [
 SCRAPS = [*"\"'[]{}=.,\n#\\\0é", "[[", '"""', "1e999", "nan", "true", "2030-01-01", "-1", "[]", "{}", '""']
 
 
-def expression(seed):
+def expression(seed, version=1):
     """Put an expression of no particular type somewhere. What loads must run, and mean the same to z3."""
     chance = random.Random(seed)
+    leaves, forms, places = (LEAVES, FORMS, PLACES) if version == 1 else (LEAVES_2, FORMS_2, PLACES_2)
+    base = f"{BASE}[define]\n" if version == 1 else TRADE
 
     def expand(form, depth):
-        options = LEAVES if depth < 1 else FORMS * 2 + LEAVES
+        options = leaves if depth < 1 else forms * 2 + leaves
         return re.sub(r"(?<![a-z])_", lambda _: expand(chance.choice(options), depth - 1), form)
 
-    old, new = chance.choice(PLACES)
-    text = changed(old, expand(new, chance.randint(1, 3)), more='[define]\n"same(y)" = "y"\n')
+    old, new = chance.choice(places)
+    text = changed(old, expand(new, chance.randint(1, 3)), "[define]", '[define]\n"same(y)" = "y"', text=base)
     try:
         norm = Norm.parse(text)
     except NormError:
         return "refused"
     with suppress(Illegal):
-        Fold(norm, ROLES, {name: value for name, value in PARAMS.items() if name != "limit"}, "ada")
+        Fold(
+            norm, ROLES, {name: PARAMS[name] for name in PARAMS if name not in norm.compiled.defaults}, "ada"
+        )
     Run(norm, seed).compare()
     check(Norm.parse(text + '[prove.it]\nthen = "len(members) > 0"'), within=20)
     return "ran"
 
 
-def document(seed):
-    """Damage a bundled norm's text."""
+def document(seed, version=1):
+    """Damage a sound norm's text."""
     chance = random.Random(seed)
-    pieces = re.findall(r'"[^"\n]*"|\w+|\W', Norm.load(chance.choice(Norm.names())).text)
+    pieces = re.findall(r'"[^"\n]*"|\w+|\W', chance.choice(norms(version)).text)
     for _ in range(chance.randint(1, 2)):
         at = chance.choice([index for index, piece in enumerate(pieces) if piece != " "])
         pieces[at] = chance.choice([*SCRAPS, *chance.sample(pieces, 20), "", pieces[at].upper()])
@@ -104,30 +150,39 @@ def document(seed):
     return "ran"
 
 
-def moves(seed):
+def moves(seed, version=1):
     """Open and speak with values of the wrong shape. A refusal must change nothing."""
     chance = random.Random(seed)
-    norm = Norm.parse(chance.choice([BASE, changed('by = "members"', 'by = "members"\nto = "chair"')]))
+    base, params, fields = BASE, PARAMS, {"free": [], "price": 1, "colour": "red", "sure": True}
+    act = "offer"
+    if version == 2:
+        base, params = TRADE, PARAMS | {"budget": "9.50", "fees": [1.5]}
+        size = {"wide": True, "kilos": 1.5}
+        line = {"count": 1, "price": "2.50", "size": size, "tags": ["x"]}
+        act, fields = chance.choice(
+            [("offer", {"lines": [line], "times": [], "tip": 0.5}), ("send", {"paper": FILE, "size": size})]
+        )
+    norm = Norm.parse(
+        chance.choice([base, changed('by = "members"', 'by = "members"\nto = "chair"', text=base)])
+    )
 
     def spoil(value):
         if isinstance(value, dict) and value and chance.random() < 0.8:
             key = chance.choice(list(value))
             return value | {key: spoil(value[key])}
+        if isinstance(value, list) and value and chance.random() < 0.5:
+            return [spoil(value[0]), *value[1:]]
         return (
             [*value, chance.choice(JUNK)]
             if isinstance(value, list) and chance.random() < 0.5
             else chance.choice(JUNK)
         )
 
-    opening = {"roles": ROLES, "params": PARAMS, "opener": "ada"}
+    opening = {"roles": ROLES, "params": params, "opener": "ada"}
     with suppress(Illegal):
         Fold(norm, **opening | {(key := chance.choice(list(opening))): spoil(opening[key])})
     fold = Fold(norm, **opening)
-    move = {
-        "member": "bo",
-        "name": "offer",
-        "fields": {"free": [], "price": 1, "colour": "red", "sure": True},
-    }
+    move = {"member": "bo", "name": act, "fields": fields}
     try:
         fold.act(**move | {(key := chance.choice([*move, "fields"])): spoil(move[key])})
     except Illegal:
@@ -139,5 +194,8 @@ def moves(seed):
 
 
 if __name__ == "__main__":
-    for target in (expression, document, moves):
-        print(target.__name__, dict(Counter(map(target, range(int(sys.argv[1]) if sys.argv[1:] else 2000)))))
+    seeds = range(int(sys.argv[1]) if sys.argv[1:] else 2000)
+    for version in 1, 2:
+        for target in (expression, document, moves):
+            counts = Counter(target(seed, version) for seed in seeds)
+            print(f"version {version}, {target.__name__}: {dict(counts)}", flush=True)

@@ -30,6 +30,11 @@ def looping(count):
     return changed('next = [{ go = "pick" }]', f'next = [{edges} {{ go = "pick" }}]')
 
 
+def recording(*records):
+    return SECOND + changed('Slot = "date-time"', ", ".join([*records, 'Slot = "date-time"']))
+
+
+SECOND = "version = 2\n"
 STEP = '[steps.s{}]\nby = "chair"\nwithin = "1m"\nacts.a = {{}}\nnext = [{{ go = "done" }}]\n'
 CUBE = "all(all(all(weight[a] + weight[b] > weight[c] for a in members) for b in members) for c in members)"
 SCHEMA = "{'$defs': {'a': {'items': {'$ref': '#/$defs/a'}}}, '$ref': '#/$defs/a'}"
@@ -77,6 +82,48 @@ HOSTILE = {
     "recursive schema": (lambda: changed('"bool"', f'"json({SCHEMA})"'), "recursive"),
     "many paths": (lambda: looping(40), "more than 1,000 steps"),
     "costly in a large group": (lambda: defining(guard=CUBE), "operations"),
+    "squares of squares": (
+        lambda: SECOND + defining(*chain(9, "d{0} * d{0}", "limit")),
+        "more than 16 numbers",
+    ),
+    "squaring calls": (
+        lambda: SECOND + defining('d0 = "f(f(f(f(f(f(f(limit)))))))"', '"f(x)" = "x * x"'),
+        "more than 16 numbers",
+    ),
+    "squaring loops": (
+        lambda: SECOND + defining(*chain(5, "max(x * x for x in [d{}])", "limit")),
+        "more than 16 numbers",
+    ),
+    "huge exponent": (lambda: SECOND + defining('d0 = "1e999999999"'), "write it like 12.50"),
+    "lists of lists": (
+        lambda: SECOND + changed('"bool"', '"list_of(list_of(list_of(bool, 100), 100), 100)"'),
+        "more than 1,000 values",
+    ),
+    "recursive record": (lambda: recording('R0 = { next = "list_of(R0, 1)" }'), "in terms of itself"),
+    "doubling records": (
+        lambda: recording(
+            *(f'R{i} = {{ a = "R{i + 1}", b = "R{i + 1}" }}' for i in range(30)), 'R30 = { a = "bool" }'
+        ),
+        "parts|values",
+    ),
+    "lists from lists": (
+        lambda: (
+            SECOND
+            + changed(
+                '"bool"',
+                '"list_of(bool, 1)"',
+                text=defining(
+                    *chain(
+                        9,
+                        "ask[chair].sure if any(x for x in d{} if x) else ask[chair].sure",
+                        "ask[chair].sure",
+                    ),
+                    guard="any(d0)",
+                ),
+            )
+        ),
+        "parts",
+    ),
 }
 
 

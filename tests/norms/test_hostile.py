@@ -2,7 +2,6 @@ import re
 import subprocess
 import sys
 import threading
-from collections import Counter
 
 import anyio
 import msgspec
@@ -43,13 +42,15 @@ def test_the_empty_set_can_stand_in_for_any_other():
 
 
 @pytest.mark.parametrize(("target", "count"), [(fuzz.document, 100), (fuzz.moves, 500)])
-def test_garbage_is_refused_or_runs(target, count):
-    assert Counter(map(target, range(count))).keys() == {"refused", "ran"}
+@pytest.mark.parametrize("version", [1, 2])
+def test_garbage_is_refused_or_runs(target, count, version):
+    assert {target(seed, version) for seed in range(count)} == {"refused", "ran"}
 
 
 @pytest.mark.slow
-def test_any_expression_that_loads_runs_and_means_the_same_to_z3():
-    assert Counter(map(fuzz.expression, range(1000, 1250))).keys() == {"refused", "ran"}
+@pytest.mark.parametrize("version", [1, 2])
+def test_any_expression_that_loads_runs_and_means_the_same_to_z3(version):
+    assert {fuzz.expression(seed, version) for seed in range(1000, 1250)} == {"refused", "ran"}
 
 
 def test_an_authors_text_stays_text_in_a_description_and_a_diagram():
