@@ -2,17 +2,28 @@
 
 from social_harness._conversation._bodies import (
     ASKERS_MAX,
+    ATTESTATIONS_MAX,
     Act,
     Asker,
     Commit,
+    Decline,
     EffectsReport,
     Endorse,
+    Reason,
     ReportedEffect,
     Secret,
     Status,
     Terms,
 )
-from social_harness._conversation._replica import BODIES, Judged, Replica, Unsealed, unseal_opening
+from social_harness._conversation._links import EARLIER_MAX, NOT_ENDED, Link, contradiction, read_link
+from social_harness._conversation._replica import (
+    BODIES,
+    Judged,
+    Replica,
+    UnknownVersion,
+    Unsealed,
+    unseal_opening,
+)
 from social_harness._conversation._transcript import (
     FORMAT,
     VERSION,
@@ -31,13 +42,17 @@ from social_harness._conversation._writer import Writer, write_opening
 
 __all__ = [
     "ASKERS_MAX",
+    "ATTESTATIONS_MAX",
     "BODIES",
+    "EARLIER_MAX",
     "FORMAT",
+    "NOT_ENDED",
     "SKEW_S",
     "VERSION",
     "Act",
     "Asker",
     "Commit",
+    "Decline",
     "EffectsReport",
     "Endorse",
     "Export",
@@ -45,8 +60,10 @@ __all__ = [
     "Header",
     "Judged",
     "Line",
+    "Link",
     "MayKeep",
     "Openings",
+    "Reason",
     "Replica",
     "ReportedEffect",
     "Secret",
@@ -55,10 +72,13 @@ __all__ = [
     "Terms",
     "Transcript",
     "TranscriptLines",
+    "UnknownVersion",
     "Unsealed",
     "VerifiedLog",
     "Writer",
+    "contradiction",
     "read_lines",
+    "read_link",
     "unseal_opening",
     "write_opening",
 ]

@@ -10,8 +10,12 @@ from social_harness.identity._internal import Chain
 from social_harness.messaging._internal import commitment
 
 ASKERS_MAX = 16
+ATTESTATIONS_MAX = 64
 
 Status = Literal["applied", "declined", "in doubt"]
+
+Reason = Literal["version", "left", "link"]
+"""Why a member declines: it lacks the opening's version, has left the thread, or finds the link false."""
 
 
 class Asker(Wire, frozen=True):
@@ -29,7 +33,13 @@ class Terms(Wire, frozen=True):
     roles: dict[str, list[str]]
     params: dict[str, Any]
     asked_by: Annotated[tuple[Asker, ...], Meta(max_length=ASKERS_MAX)] = ()
-    attestations: Annotated[tuple[Signed, ...], Meta(max_length=64)] = ()
+    attestations: Annotated[tuple[Signed, ...], Meta(max_length=ATTESTATIONS_MAX)] = ()
+
+
+class Decline(Wire, frozen=True):
+    """The body of a decline, if it has one. It has no free text, and never tells of a member's policy."""
+
+    reason: Reason | None = None
 
 
 class Secret(Wire, frozen=True):

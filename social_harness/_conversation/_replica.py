@@ -11,19 +11,25 @@ answer, a race with a timeout, or an entry that a forking relay moved here from 
 
 import hashlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self, cast
 
+import msgspec
+
 from social_harness._conversation._bodies import (
     Act,
     Commit,
+    Decline,
     EffectsReport,
     Endorse,
+    Reason,
     ReportedEffect,
     Secret,
     Terms,
 )
+from social_harness._conversation._links import read_link
 from social_harness._errors import Invalid
 from social_harness._json import decode
 from social_harness.identity import Card, Identity
@@ -38,6 +44,20 @@ BODIES = cast(type[Act], Act | Commit | Endorse | EffectsReport)
 
 class _Late(Invalid):
     """The entry would have counted had it come sooner, and a relay can hold any entry back."""
+
+
+class UnknownVersion(Invalid):
+    """The opening needs a fold that this release lacks. We have its `key`, and so can say that."""
+
+    def __init__(self, version: int, key: ConversationKey) -> None:
+        super().__init__(f"it needs version {version} of the fold, and this release has {FOLD_VERSION}")
+        self.key = key
+
+
+class _Versioned(msgspec.Struct):
+    """What the terms of every version have in common. A later one may have keys that we do not know."""
+
+    fold: int
 
 
 @dataclass(slots=True)
@@ -71,7 +91,19 @@ def unseal_opening(log: Log, reader: Identity | bytes) -> Unsealed:
     key = ConversationKey(reader if isinstance(reader, bytes) else _unseal_key(log, reader))
     if key.hash != log.opening.key_hash:
         raise Invalid("the conversation key is not the one that the opening pins")
-    return Unsealed(key, decode(key.decrypt(log.opening.body, log.opener.agent), Terms))
+    plaintext = key.decrypt(log.opening.body, log.opener.agent)
+    try:
+        terms = decode(plaintext, Terms)
+    except Invalid:
+        _check_version(decode(plaintext, _Versioned).fold, key)
+        raise
+    _check_version(terms.fold, key)
+    return Unsealed(key, terms)
+
+
+def _check_version(version: int, key: ConversationKey) -> None:
+    if not 1 <= version <= FOLD_VERSION:
+        raise UnknownVersion(version, key)
 
 
 class Replica:
@@ -96,8 +128,6 @@ class Replica:
         self._reader = reader if isinstance(reader, Identity) else None
         self.key, self.terms = unsealed or unseal_opening(log, reader)
         terms = self.terms
-        if not 1 <= terms.fold <= FOLD_VERSION:
-            raise Invalid(f"it needs version {terms.fold} of the fold, and this release has {FOLD_VERSION}")
         if {member for members in terms.roles.values() for member in members} != self.cards.keys():
             raise Invalid("the roles and the seats name different principals")
         try:
@@ -110,10 +140,15 @@ class Replica:
         for card in self.cards.values():
             card.check(log.time / 1000, self.norm.name)
         self.asked_by = [verify_card(asker.card) for asker in terms.asked_by]
+        self.link = read_link(terms.attestations, log.opener.agent)
+        self.final_head: str | None = None
+        """The head of the record with which it ended."""
 
         self.messages = 1  # what agents sent, the opening included, without our own bookkeeping
         self.spoke = {self.opener}
         self.declined: set[str] = set()
+        self.reasons: dict[str, Reason | Literal["unread"]] = {}
+        """Why members declined, as far as their entries show."""
         self.endorsed: set[str] = set()
         self.reports: dict[str, tuple[ReportedEffect, ...]] = {}
         self._unopened: set[tuple[str, int, str]] = set()  # private replies, by step, visit and author
@@ -160,7 +195,7 @@ class Replica:
             elif fold.end is not None:
                 raise Invalid("the conversation had ended")
             elif entry.kind == "decline":
-                self._decline(member)
+                self._decline(author, entry)
             else:
                 self._timeout(entry.turn, record.time)
         except Invalid as error:
@@ -181,14 +216,23 @@ class Replica:
         self.deadline = self.log.time + round(self.fold.within * 1000)
         """The relay's time, in milliseconds, from which a timeout of the current turn counts."""
         self._heads = {self.log.heads[-1]}
+        if self.fold.end is not None:
+            self.final_head = self.log.heads[-1]
         if self._visit != self.fold.visit:
             self._visit, self._entered = self.fold.visit, self.log.time
 
-    def _decline(self, member: str) -> None:
+    def _decline(self, author: Card, entry: Entry) -> None:
+        member = author.principal
         if member in self.declined:
             raise Invalid("it had declined already")
         self.declined.add(member)
         self.fold.withdraw(member)
+        if not entry.body and not entry.turn:  # it had no use of the key, and knew of no turn
+            self.reasons[member] = "unread"
+        elif entry.body:
+            with suppress(Invalid):  # the first release ignores a body, so a bad one must not undo a decline
+                if reason := decode(self.key.decrypt(entry.body, author.agent), Decline).reason:
+                    self.reasons[member] = reason
 
     def _timeout(self, turn: int, time: int) -> None:
         if turn != self.fold.turn:

@@ -74,6 +74,8 @@ class VerifiedLog:
         """The members who have provably broken the norm."""
         self.our_moves: dict[int, Signed] = {}
         """For each visit to a step, the entry of ours that counted."""
+        self.our_readers: dict[int, list[str]] = {}
+        """For each visit in which we made a private act, the principals for whom it had a part."""
         self.our_entries = 0
         self.found: list[FoundMove] = []
         self.caught_up = False
@@ -199,6 +201,8 @@ class VerifiedLog:
         self._our_signatures.add(record.entry.signature)
         if step and _is_move(event):
             self.our_moves.setdefault(visit, record.entry)
+            if event.act and event.act.parts:
+                self.our_readers[visit] = [part.reader for part in event.act.parts]
             if signed_at is not None:
                 self._check_date(*signed_at)
             else:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from social_harness._conversation._bodies import Act, Body, Commit, Part, Secret, Terms
+from social_harness._conversation._bodies import Act, Body, Commit, Decline, Part, Reason, Secret, Terms
 from social_harness._conversation._replica import Replica
 from social_harness._errors import Invalid
 from social_harness._json import encode
@@ -77,11 +77,17 @@ class Writer:
 
     def say(self, body: Body | bytes) -> Signed:
         plaintext = body if isinstance(body, bytes) else encode(body)
-        return self.sign("say", self._replica.key.encrypt(plaintext, self._identity.card.agent, self._random))
+        return self.sign("say", self._encrypt(plaintext))
+
+    def decline(self, reason: Reason | None) -> Signed:
+        return self.sign("decline", self._encrypt(encode(Decline(reason))) if reason else b"")
 
     def sign(self, kind: Literal["say", "timeout", "decline"], body: bytes = b"") -> Signed:
         replica = self._replica
         return self._identity.sign(Entry(replica.id, kind, replica.fold.turn, replica.log.heads[-1], body))
+
+    def _encrypt(self, plaintext: bytes) -> bytes:
+        return self._replica.key.encrypt(plaintext, self._identity.card.agent, self._random)
 
     def _unread(self, name: str) -> tuple[tuple[str, str], ...]:
         unread = self._replica.unread

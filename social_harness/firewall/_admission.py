@@ -93,6 +93,8 @@ async def admit(context: Context) -> str:
         raise context.refuse("admission", f"{name} {TOO_MANY_OPEN}")
     if not state.store.allow(f"openings {party}", rules.per_peer_hourly, HOUR):
         raise context.refuse("admission", f"{name} {TOO_MANY_HOURLY}")
+    if invitation.check_link and (reason := await invitation.check_link()):
+        raise context.refuse("admission", reason)
 
     doubts = []
     if trust.level == "stranger" and rules.strangers == "ask":

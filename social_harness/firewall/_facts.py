@@ -5,9 +5,12 @@ only if everybody who could hear of it from there may learn it. Nor is a hidden 
 agent says: a refusal would tell a model that its guess was right.
 """
 
+import hashlib
+from collections.abc import Iterable
 from copy import deepcopy
 from typing import Any
 
+from social_harness._json import canonical
 from social_harness.firewall._context import Context
 from social_harness.firewall._policy import lists
 
@@ -32,15 +35,25 @@ def seen(context: Context) -> set[str]:
     return allowed(context) if inherited is None else allowed(context).intersection(inherited)
 
 
+def showable(context: Context) -> set[str]:
+    """The facts that a turn is shown now."""
+    # Whoever holds a revoked key is not the contact whom the policy names.
+    shunned = context.enforced and any(map(context.state.shunned, context.audience.values()))
+    return set() if shunned else seen(context)
+
+
+def fingerprints(context: Context, names: Iterable[str]) -> set[str]:
+    """Facts as the journal names them. A later policy may give a name to another value, for other readers."""
+    facts = context.state.facts
+    return {hashlib.sha256(canonical([name, facts[name][0].value])).hexdigest() for name in names}
+
+
 def shown(context: Context) -> dict[str, Any]:
     """For each fact, its value or its stand-in. One that has neither is not even named."""
     state = context.state
     if not state.facts:
         return {}
-    # Whoever holds a revoked key is not the contact whom the policy names.
-    known = (
-        set() if context.enforced and any(map(state.shunned, context.audience.values())) else seen(context)
-    )
+    known = showable(context)
     return {
         name: deepcopy(fact.value) if name in known else fact.otherwise
         for name, (fact, _) in state.facts.items()

@@ -1,13 +1,14 @@
-"""Other people's free text: shown as it is, or withheld."""
+"""Other people's free text, in this conversation or one that it continues: shown as it is, or withheld."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import anyio
 
 from social_harness._async import call_back
 from social_harness._errors import Refused
 from social_harness._times import seconds
+from social_harness.firewall import _facts
 from social_harness.firewall._context import Context
 from social_harness.firewall._trust import REPORTED
 from social_harness.identity import Card
@@ -52,6 +53,21 @@ class Inbound:
             context.note("inbound", "withheld", f"the names of members who are no contacts: {reason}")
             return set(claimed)
         return unread
+
+    def may_read(self, author: Card) -> bool:
+        """Whether text that was let through in an earlier conversation is still shown, given its author."""
+        return not (self._context.enforced and self._unread(author, ""))
+
+    def facts_seen(self) -> set[str]:
+        """The fingerprints of the private facts that anything said in this conversation may repeat."""
+        return _facts.fingerprints(self._context, _facts.seen(self._context))
+
+    def may_recall(self, facts: Collection[str]) -> bool:
+        """Whether a turn may see an earlier conversation, given the `facts_seen` there."""
+        context = self._context
+        if not facts or not context.enforced:
+            return True
+        return _facts.fingerprints(context, _facts.showable(context)).issuperset(facts)
 
     def _unread(self, card: Card, text: str) -> str | None:
         state = self._context.state

@@ -53,6 +53,8 @@ class Invitation:
     consents: bool = False
     """Whether the opening itself is its opener's consent to an effect."""
     attestations: Sequence[Signed] = ()
+    check_link: Callable[[], Awaitable[str | None]] | None = None
+    """Says why not to take part, if the opening continues a thread that we left or contradicts our record."""
     overrun: float = 0
     """The seconds by which late timeouts have already stretched `seconds_max`."""
     resumed: bool = False

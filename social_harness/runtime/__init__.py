@@ -5,12 +5,13 @@ from social_harness.runtime._collectives import Replies
 from social_harness.runtime._harness import Harness
 from social_harness.runtime._outcome import Change, Conversation, Outcome
 from social_harness.runtime._tools import guarded
-from social_harness.runtime._turn import Agent, Said, Turn
+from social_harness.runtime._turn import Agent, Earlier, Said, Turn
 
 __all__ = [
     "Agent",
     "Change",
     "Conversation",
+    "Earlier",
     "Harness",
     "Move",
     "Outcome",

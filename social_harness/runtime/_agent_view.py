@@ -7,6 +7,7 @@ in a prompt or in an outcome's sentences, by `Prose`.
 Wherever a method takes `until`, that is the time by which the screening must be over.
 """
 
+import asyncio
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime
@@ -26,6 +27,7 @@ from social_harness.norms._internal import Due, Illegal, Type
 from social_harness.runtime._turn import History, Said
 from social_harness.runtime._values import to_wire
 
+SCREENING_S = 30  # for text that is needed outside a turn, as for an outcome
 LABEL_CHARS_MAX = 32  # a longer key or option is room enough for a message, and is treated as text
 
 _IDENTIFIER = re.compile(f"[0-9a-f]+|{DID_KEY.pattern}")
@@ -170,6 +172,7 @@ class AgentView(Presenter):
         super().__init__((*replica.asked_by, *replica.cards.values()), me, contacts, gate)
         self._replica = replica
         self._history: list[Said] = []
+        self._extending = asyncio.Lock()  # a continuation may ask for the history while our own task does
         self._norm_is_ours = gate.norm_is_ours if gate else replica.norm.bundled
         self._names_screened = False
 
@@ -263,13 +266,14 @@ class AgentView(Presenter):
 
     async def history(self, until: float) -> History:
         await self.screen_names(until)
-        for said in self._replica.fold.history[len(self._history) :]:
-            act = self._replica.norm.steps[said.step].acts.get(said.act)
-            fields = await self.values(said.member, act.fields, said.fields, until) if act else {}
-            fields = {self.word(name): value for name, value in fields.items()}
-            self._history.append(
-                Said(self.word(said.step), self.names[said.member], self.word(said.act), fields)
-            )
+        async with self._extending:
+            for said in self._replica.fold.history[len(self._history) :]:
+                act = self._replica.norm.steps[said.step].acts.get(said.act)
+                fields = await self.values(said.member, act.fields, said.fields, until) if act else {}
+                fields = {self.word(name): value for name, value in fields.items()}
+                self._history.append(
+                    Said(self.word(said.step), self.names[said.member], self.word(said.act), fields)
+                )
         return History(self._history)
 
     async def schema(self, menu: Menu, until: float) -> dict[str, Any]:

@@ -10,14 +10,22 @@ from social_harness._conversation import ASKERS_MAX, Asker, Replica, VerifiedLog
 from social_harness._moves import Menu
 from social_harness.firewall import WITHHELD
 from social_harness.firewall._internal import Mandate, sealed
-from social_harness.runtime._agent_view import AgentView
+from social_harness.runtime._agent_view import SCREENING_S, AgentView
 from social_harness.runtime._config import MemberConfig
+from social_harness.runtime._earlier import Recalled
 from social_harness.runtime._opening import Origin
 from social_harness.runtime._outcome import Change, Conversation, Outcome
 from social_harness.runtime._ready import Deliver
 from social_harness.runtime._turn import Turn
 
-SCREENING_S = 30  # for the text in an outcome that the agent had not been shown
+# What an outcome says of the members who declined for each reason. None of it can be checked.
+_REASONS = {
+    "left": "Have left this thread",
+    "link": "Say that their record of the earlier conversation contradicts this opening",
+    "version": "Say that their release does not know version {} of the norm language",
+    "unread": "Could not read the opening",
+}
+_TOO_OLD = ", most likely because their release does not know version {} of the norm language"
 
 
 class Withdraw(Exception):
@@ -25,7 +33,13 @@ class Withdraw(Exception):
 
 
 async def describe_turn(
-    replica: Replica, view: AgentView, menu: Menu, config: MemberConfig, brief: str, until: float
+    replica: Replica,
+    view: AgentView,
+    recalled: Recalled,
+    menu: Menu,
+    config: MemberConfig,
+    brief: str,
+    until: float,
 ) -> tuple[partial[Turn], Origin]:
     """The turn, but for what each call adds to it, and the origin of whatever the agent opens during it."""
     fold, norm, me = replica.fold, replica.norm, config.identity.card.principal
@@ -40,7 +54,7 @@ async def describe_turn(
     schema = await view.choices(schema, screened_by)
     if view.objection:
         raise Withdraw(view.objection)
-    origin = _origin(replica, view, me, view.gate.mandate)
+    origin = _origin(replica, view, recalled, me, view.gate.mandate)
 
     async def start(*args: Any, **options: Any) -> Conversation:
         with origin.current():
@@ -62,6 +76,8 @@ async def describe_turn(
         opener=view.names[fold.opener],
         params=params,
         history=history,
+        continues=replica.link.conversation if replica.link else None,
+        earlier=recalled.earlier,
         schema=schema,
         deadline=datetime.fromtimestamp(until, UTC),
         brief="\n".join(filter(None, [config.brief, brief])),
@@ -76,7 +92,7 @@ async def describe_turn(
     return turn, origin
 
 
-def _origin(replica: Replica, view: AgentView, me: str, mandate: Mandate) -> Origin:
+def _origin(replica: Replica, view: AgentView, recalled: Recalled, me: str, mandate: Mandate) -> Origin:
     """Whoever the agent has heard from may be why it opens another conversation.
 
     The opener's own list gets half of the room, so that it cannot crowd the opener out.
@@ -85,8 +101,26 @@ def _origin(replica: Replica, view: AgentView, me: str, mandate: Mandate) -> Ori
     askers = (
         *replica.terms.asked_by[: ASKERS_MAX // 2],
         *(Asker(replica.cards[member].chain, replica.id) for member in heard),
+        *(asker for member, asker in recalled.heard.items() if member not in heard),
     )
-    return Origin(replica.id, askers[:ASKERS_MAX], mandate)
+    earlier = tuple(each.conversation for each in recalled.earlier)
+    return Origin(replica.id, askers[:ASKERS_MAX], mandate, earlier)
+
+
+def _declines(replica: Replica) -> str:
+    """Who declined and, as far as the log shows, why. It names them by principal."""
+    sentences = (
+        [f" Declined to take part: {', '.join(sorted(replica.declined))}."] if replica.declined else []
+    )
+    for reason, words in _REASONS.items():
+        if members := _declined_as(reason, replica):
+            guess = _TOO_OLD if reason == "unread" and replica.terms.fold > 1 else ""
+            sentences.append(f" {(words + guess).format(replica.terms.fold)}: {', '.join(members)}.")
+    return "".join(sentences)
+
+
+def _declined_as(reason: str, replica: Replica) -> list[str]:
+    return sorted(member for member, given in replica.reasons.items() if given == reason)
 
 
 async def describe_outcome(
@@ -98,12 +132,12 @@ async def describe_outcome(
     # These are read before anything waits, since the log may go on growing.
     reports = {owner: replica.reports.get(owner, ()) for owner in sorted(fold.owners)}
     messages, entries, transcript = replica.messages, len(log), log.transcript()
-    declined, truncated = sorted(replica.declined), log.truncated
+    declines, left, truncated = _declines(replica), _declined_as("left", replica), log.truncated
 
     await view.screen_names(until)
     why = await view.remark(request.why, until) if ended else view.reword(request.why)
-    if ended and declined:
-        why += view.reword(f" Declined to take part: {', '.join(declined)}.")
+    if ended:
+        why += view.reword(declines)
     if ended and truncated:
         why += " The transcript stops early, because members flooded the log."
     for cancelled in view.gate.cancellations() if view.gate else ():
@@ -126,6 +160,8 @@ async def describe_outcome(
         effects=effects,
         params=await view.params(until),
         history=list(await view.history(until)),
+        continues=replica.link.conversation if replica.link else None,
+        left=view.label(left),
         reports={
             view.names[owner]: [
                 (view.word(each.do) if each.do in fold.norm.effects else WITHHELD, each.status)

@@ -38,43 +38,81 @@ class Replies(Generic[T]):
 
 
 class Collectives(ABC):
-    """Members answer with `Move("reply", value=...)`, and find the question in `turn.params`."""
+    """Members answer with `Move("reply", value=...)`, and find the question in `turn.params`.
+
+    `continues` is as for `Harness.run`.
+    """
 
     @abstractmethod
     async def _collect(
-        self, norm: str, team: list[Who], params: dict[str, Any], parts: list[Any] | None
+        self,
+        norm: str,
+        team: list[Who],
+        params: dict[str, Any],
+        parts: list[Any] | None,
+        continues: str | None,
     ) -> Outcome: ...
 
     async def multicast(
-        self, team: Iterable[Who], question: str, *, reply: Shape[T] = _TEXT, within: Duration = "5m"
+        self,
+        team: Iterable[Who],
+        question: str,
+        *,
+        reply: Shape[T] = _TEXT,
+        within: Duration = "5m",
+        continues: str | None = None,
     ) -> Replies[T]:
         """Ask the others. Everyone sees every answer."""
-        return await self._ask("multicast", team, question, reply, within)
+        return await self._ask("multicast", team, question, reply, within, continues)
 
     async def gather(
-        self, team: Iterable[Who], question: str, *, reply: Shape[T] = _TEXT, within: Duration = "5m"
+        self,
+        team: Iterable[Who],
+        question: str,
+        *,
+        reply: Shape[T] = _TEXT,
+        within: Duration = "5m",
+        continues: str | None = None,
     ) -> Replies[T]:
         """Ask the others. Only we see the answers."""
-        return await self._ask("gather", team, question, reply, within)
+        return await self._ask("gather", team, question, reply, within, continues)
 
     async def scatter(
-        self, parts: Mapping[Any, Any], question: str, *, reply: Shape[T] = _TEXT, within: Duration = "5m"
+        self,
+        parts: Mapping[Any, Any],
+        question: str,
+        *,
+        reply: Shape[T] = _TEXT,
+        within: Duration = "5m",
+        continues: str | None = None,
     ) -> Replies[T]:
         """Give each member its own value, which it finds in `turn.history`. Only we see the answers."""
         require(isinstance(parts, Mapping), "parts", parts, "a mapping from each member to its part")
-        return await self._ask("scatter", parts, question, reply, within, list(parts.values()))
+        return await self._ask("scatter", parts, question, reply, within, continues, list(parts.values()))
 
     async def all_gather(
-        self, team: Iterable[Who], question: str, *, reply: Shape[T] = _TEXT, within: Duration = "5m"
+        self,
+        team: Iterable[Who],
+        question: str,
+        *,
+        reply: Shape[T] = _TEXT,
+        within: Duration = "5m",
+        continues: str | None = None,
     ) -> Replies[T]:
         """Everyone answers, our own agent too, and everyone sees every answer."""
-        return await self._ask("all-gather", team, question, reply, within)
+        return await self._ask("all-gather", team, question, reply, within, continues)
 
     async def all_to_all(
-        self, team: Iterable[Who], question: str, *, reply: Shape[T] = _TEXT, within: Duration = "5m"
+        self,
+        team: Iterable[Who],
+        question: str,
+        *,
+        reply: Shape[T] = _TEXT,
+        within: Duration = "5m",
+        continues: str | None = None,
     ) -> Replies[T]:
         """Everyone sends each other member a value: `Move("reply", values={name: ...})`. We get ours."""
-        return await self._ask("all-to-all", team, question, reply, within)
+        return await self._ask("all-to-all", team, question, reply, within, continues)
 
     async def all_reduce(
         self,
@@ -84,10 +122,11 @@ class Collectives(ABC):
         *,
         reply: Shape[T] = _TEXT,
         within: Duration = "5m",
+        continues: str | None = None,
     ) -> tuple[R, Replies[T]]:
         """Everyone commits to an answer before any is opened. `combine` gets them in a shared order."""
         require(callable(combine), "combine", combine, "a function")
-        replies = await self._ask("all-reduce", team, question, reply, within)
+        replies = await self._ask("all-reduce", team, question, reply, within, continues)
         return combine(list(replies.values.values())), replies
 
     async def _ask(
@@ -97,12 +136,13 @@ class Collectives(ABC):
         question: str,
         reply: Shape[T],
         within: Duration,
+        continues: str | None,
         parts: list[Any] | None = None,
     ) -> Replies[T]:
         schema, convert = _shape(reply)
         members: list[Who] = [team] if isinstance(team, Who) else listed("team", team)
         outcome = await self._collect(
-            norm, members, {"question": question, "reply": schema, "within": within}, parts
+            norm, members, {"question": question, "reply": schema, "within": within}, parts, continues
         )
         if outcome.status != "ended":
             raise Refused(f"the {norm} was {outcome.status}: {outcome.why}")

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from social_harness._clock import Clock
-from social_harness._conversation import Terms
+from social_harness._conversation import Terms, read_link
 from social_harness.firewall import ClaimMemory
 from social_harness.firewall._internal import Gatekeeper, Invitation
 from social_harness.identity import Card, Contacts, Identity
@@ -47,6 +47,8 @@ class MemberConfig:
     ) -> Invitation:
         """An opening as plain data, since the firewall knows nothing of norms."""
         norm = fold.norm
+        opener = next(card for card in members if card.principal == fold.opener)
+        linked = read_link(terms.attestations, opener.agent) is not None
 
         async def verify() -> Sequence[str]:
             report = await check_isolated(norm)
@@ -56,7 +58,7 @@ class MemberConfig:
             conversation=conversation,
             relay=relay,
             relay_pinned=self.relay_pinned,
-            opener=next(card for card in members if card.principal == fold.opener),
+            opener=opener,
             members=members,
             role=fold.role_of(self.identity.card.principal),
             norm=norm.name,
@@ -73,5 +75,5 @@ class MemberConfig:
             parent=instructions.parent,
             mandate=instructions.mandate,
             consents=any("open" in effect.consent for effects in norm.ends.values() for effect in effects),
-            attestations=terms.attestations,
+            attestations=terms.attestations[1:] if linked else terms.attestations,
         )

@@ -21,6 +21,7 @@ from social_harness.runtime._agent_view import AgentView
 from social_harness.runtime._approvals import MoveApprovals, approval_deadline
 from social_harness.runtime._briefing import describe_turn
 from social_harness.runtime._config import MemberConfig
+from social_harness.runtime._earlier import Recalled
 from social_harness.runtime._opening import Origin
 from social_harness.runtime._reading import compute, foreseeing, inline_bytes_max
 from social_harness.runtime._ready import AskForMove, ClearedMove
@@ -44,11 +45,18 @@ class MoveChooser:
     """
 
     def __init__(
-        self, config: MemberConfig, gate: Gate, view: AgentView, brief: str, first: Move | None
+        self,
+        config: MemberConfig,
+        gate: Gate,
+        view: AgentView,
+        recall: Callable[[], Recalled],
+        brief: str,
+        first: Move | None,
     ) -> None:
         self.config = config
         self.gate = gate
         self.view = view
+        self.recall = recall
         self.brief = brief
         self.approvals = MoveApprovals(gate, config.clock)
         self.calls = 0
@@ -176,7 +184,8 @@ class _Attempts:
             judgement.given.set()
 
     async def _describe(self, menu: Menu, until: float) -> tuple[partial[Turn], Origin]:
-        return await describe_turn(self._replica, self._view, menu, self._config, self._chooser.brief, until)
+        recalled, brief = self._chooser.recall(), self._chooser.brief
+        return await describe_turn(self._replica, self._view, recalled, menu, self._config, brief, until)
 
     async def _call(self, agent: Agent, turn: Turn, origin: Origin, until: float) -> Move | None:
         """One call of an agent, during which it may open conversations and use guarded tools."""

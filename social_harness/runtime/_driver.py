@@ -35,18 +35,19 @@ from social_harness.messaging import Batch
 from social_harness.messaging._internal import NO_SEAT, Entry
 from social_harness.norms._internal import Due
 from social_harness.runtime import _ready as io
-from social_harness.runtime._agent_view import AgentView
-from social_harness.runtime._briefing import SCREENING_S, Withdraw, describe_outcome
+from social_harness.runtime._agent_view import SCREENING_S, AgentView
+from social_harness.runtime._briefing import Withdraw, describe_outcome
 from social_harness.runtime._config import MemberConfig
 from social_harness.runtime._deciding import MoveChooser
 from social_harness.runtime._delivery import Deliveries
 from social_harness.runtime._inbox import Inbox
 from social_harness.runtime._journal import Journal
-from social_harness.runtime._member import Member, State, TurnOver
+from social_harness.runtime._member import Member
 from social_harness.runtime._opening import Instructions
 from social_harness.runtime._reading import compute, inline_bytes_max
-from social_harness.runtime._ready import EffectResult, Purpose, Ready, Saved
+from social_harness.runtime._ready import EffectResult, Purpose, Ready, Saved, State, TurnOver
 from social_harness.runtime._relay_client import ANSWER_S, RelayClient
+from social_harness.runtime._threads import ThreadPart, Threads
 
 # A long wait is cut into pieces of these lengths, since the time of day can jump while our timers do not.
 CLOCK_CHECK_S = 60
@@ -79,6 +80,7 @@ class Driver:
         journal: Journal,
         client: RelayClient,
         deliveries: Deliveries,
+        threads: Threads,
     ) -> None:
         self._log = verified
         self._inbox = inbox
@@ -96,6 +98,7 @@ class Driver:
         writer = Writer(verified.replica, config.identity, config.random)
         slack_s = seconds(config.firewall.policy.admission.clock_skew)
         self._member = Member(verified, writer, config.identity.card, saved, slack_s, self._clock())
+        self._part = ThreadPart(threads, verified, party, self._instructions.parent, self._leave)
         self._gate: Gate | None = None  # until we are admitted
         self._doing = Ready((), None, inf)
         self._loop = asyncio.get_running_loop()
@@ -135,10 +138,13 @@ class Driver:
         ready = await compute(self._is_costly(), self._feed, self._inbox.take(), self._clock())
         if self._inbox:  # more came meanwhile
             return False
+        self._note_if_over()
         if ready.writes:
             self._journal.commit(self._log.id, ready.writes, self._tell_firewall)
             self._member.written()
         if self._member.state is State.DONE:
+            if not self._gate:  # or else it was saved with the `Release`
+                self._part.save()
             return True
         self._doing = ready
         match ready.request:
@@ -180,8 +186,17 @@ class Driver:
             self._failure = error
             self._interrupt()
             return
+        self._note_if_over()
         if ready.writes or ready.request != doing.request or ready.wake_at < doing.wake_at:
             self._interrupt()
+
+    def _note_if_over(self) -> None:
+        if self._member.state in (State.SETTLING, State.CLOSING, State.DONE):
+            self._part.over()
+
+    def _leave(self) -> None:
+        self._member.withdraw("left")
+        self._interrupt()
 
     def _interrupt(self) -> None:
         self._interrupted.set()
@@ -238,12 +253,14 @@ class Driver:
             overrun=self._log.overrun_s,
             resumed=self._resumed,
             took_part=took_part,
+            check_link=self._part.objection,
         )
         try:
-            gate = self._gate = await self._config.firewall.admit(invitation)
+            gate = self._gate = self._gate or await self._config.firewall.admit(invitation)
         except Refused as error:
-            self._member.refused(str(error))
+            self._member.refused(str(error), self._part.reason)
         else:
+            await self._part.admitted(self._view)
             self._member.admitted({do for do in replica.norm.effects if not gate.reversible(do)})
 
     async def _catch_up(self) -> None:
@@ -327,6 +344,7 @@ class Driver:
     async def _deliver(self, request: io.Deliver) -> None:
         moves, calls = (self._chooser.moves(), self._chooser.calls) if self._gate else (Counter[str](), 0)
         outcome = await describe_outcome(request, self._log, self._view, self._clock, moves, calls)
+        await self._part.note_past()
         self._span.set(status=outcome.status, end=outcome.end)
         self._open_span.close()
         if outcome.norm != NOTICE and self._log.replica.norm.bundled:
@@ -346,6 +364,7 @@ class Driver:
             silent = {said.member for said in fold.history if said.act == "silent"}
             fruitless = None if self._config.identity.card.principal in fold.owners else silent
             self._gate.close(ended=write.ended, faulty=self._log.faulty, fruitless=fruitless)
+            self._part.save()
 
     # These are first needed after the firewall's decision. With no gate, all of others' text is withheld.
 
@@ -357,7 +376,9 @@ class Driver:
     def _chooser(self) -> MoveChooser:
         assert self._gate
         first = self._deliveries.first_move(self._log.id)
-        return MoveChooser(self._config, self._gate, self._view, self._instructions.brief, first)
+        return MoveChooser(
+            self._config, self._gate, self._view, self._part.recall, self._instructions.brief, first
+        )
 
 
 def _instructions(saved: Saved, opened_by_us: bool) -> Instructions:

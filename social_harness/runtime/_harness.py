@@ -1,7 +1,7 @@
 """The harness: one agent, its principal's firewall, and any number of conversations."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from social_harness._async import ungrouped
 from social_harness._clock import Clock, now
-from social_harness._conversation import write_opening
+from social_harness._conversation import ATTESTATIONS_MAX, read_link, write_opening
 from social_harness._errors import InputError, Invalid, Refused
 from social_harness._files import FilePath
 from social_harness._json import encode
@@ -194,13 +194,21 @@ class Harness(Collectives):
         brief: str = "",
         attestations: Iterable[Signed] = (),
         limits: Limits = (),
+        continues: str | None = None,
     ) -> Outcome:
         """Open a conversation and wait for its outcome.
 
         `brief` is for our own agent, and `limits` bound it here as the policy's do. Neither is sent.
+        `continues` is the id of a conversation that has ended, whose members then see what they saw of it.
         """
         conversation = await self.start(
-            norm, roles=roles, params=params, brief=brief, attestations=attestations, limits=limits
+            norm,
+            roles=roles,
+            params=params,
+            brief=brief,
+            attestations=attestations,
+            limits=limits,
+            continues=continues,
         )
         return await self._wait(conversation)
 
@@ -213,6 +221,7 @@ class Harness(Collectives):
         brief: str = "",
         attestations: Iterable[Signed] = (),
         limits: Limits = (),
+        continues: str | None = None,
     ) -> Conversation:
         """Like `run`, but return once the relay has the opening.
 
@@ -220,9 +229,19 @@ class Harness(Collectives):
         """
         require(isinstance(brief, str), "brief", brief, "text")
         attestations = listed("attestations", attestations, Signed)
-        draft = self._draft(norm, roles, params or {}, attestations)
+        draft = await self._draft(norm, roles, params or {}, continues, attestations)
         own_limits = self._config.firewall.resolve(read_limits(limits, draft.norm, self._surroundings()))
         return await self._open(draft, brief, limits=own_limits)
+
+    async def leave(self, conversation: str) -> None:
+        """Leave a conversation and its whole thread, for good. What we have said stands.
+
+        We decline whatever is open in the thread and whatever continues it, and tell the members that we have
+        left. Raises `InputError` if the id is unknown.
+        """
+        self._check_running()
+        with self._journal.explained():
+            self._router.threads.leave(conversation)
 
     async def outcomes(self) -> AsyncIterator[Outcome]:
         """Conversations as they finish: others', resumed ones, and those of a cancelled `run`.
@@ -242,26 +261,43 @@ class Harness(Collectives):
                 "the harness is not running", hint="use it in `async with Harness(...) as harness:`"
             )
 
-    def _draft(
+    async def _draft(
         self,
         norm: Norm | FilePath,
         roles: Roles,
         params: Mapping[str, Any],
-        attestations: Iterable[Signed] = (),
+        continues: str | None,
+        attestations: Sequence[Signed] = (),
     ) -> Draft:
         self._check_running()
         norm = as_norm(norm)
+        if read_link(attestations, self.identity.card.agent):
+            raise InputError("the first is a link", place="attestations", hint="use `continues` for that")
+        if continues is not None:
+            with self._journal.explained():
+                attestations = (
+                    self.identity.sign(await self._router.threads.link_to(continues)),
+                    *attestations,
+                )
+        if len(attestations) > ATTESTATIONS_MAX:
+            cause = f"an opening has room for {ATTESTATIONS_MAX}, and `continues` takes the place of one"
+            raise InputError(cause, place="attestations")
         try:
             return Draft(self.identity.card, self.contacts, norm, roles, params, attestations, self._clock())
         except InputError as error:
             raise InputError(error.cause, place=f"opening {norm.name}", hint=error.hint) from None
 
     async def _collect(
-        self, norm: str, team: list[Who], params: dict[str, Any], parts: list[Any] | None
+        self,
+        norm: str,
+        team: list[Who],
+        params: dict[str, Any],
+        parts: list[Any] | None,
+        continues: str | None,
     ) -> Outcome:
         if norm in ("gather", "multicast"):  # they ask the others, so a team may list us too
             team = [who for who in team if not is_us(who, self.identity.card, self.contacts)]
-        draft, first = self._draft(norm, {"members": team}, params), None
+        draft, first = await self._draft(norm, {"members": team}, params, continues), None
         if parts is not None:
             try:
                 first = Move(

@@ -23,22 +23,30 @@ out of reach, the principal meanwhile gets a provisional outcome.
 
 *Admission comes before cost.* Nothing is written to the journal but the id, unless the firewall admits us.
 
-`Outbox` keeps what we have signed and `Settlement` our effects. `_ready` has the writes and the requests.
+`Outbox` keeps what we have signed and `Settlement` our effects. `_ready` has the states, writes and requests.
 """
 
 from collections.abc import Callable, Collection, Sequence
-from enum import Enum, auto
 from functools import partial
 from math import inf
 from typing import NamedTuple
 
-from social_harness._conversation import SKEW_S, VerifiedLog, Writer
+from social_harness._conversation import SKEW_S, Reason, VerifiedLog, Writer
 from social_harness.identity import Card, Signed
 from social_harness.messaging import Batch
 from social_harness.norms._internal import Due
 from social_harness.runtime import _ready as io
 from social_harness.runtime._outbox import Outbox
-from social_harness.runtime._ready import ClearedMove, Delivery, EffectResult, Ending, Ready, Saved
+from social_harness.runtime._ready import (
+    ClearedMove,
+    Delivery,
+    EffectResult,
+    Ending,
+    Ready,
+    Saved,
+    State,
+    TurnOver,
+)
 from social_harness.runtime._settlement import Settlement, in_doubt
 
 MARGIN_S = 5  # of a turn, or a tenth if that is less, is kept for sending the move
@@ -60,28 +68,6 @@ RELAY_BEHIND = f"the relay's clock is more than {SKEW_S} s behind ours"
 _UNINTERRUPTED = io.Admit, io.RunEffect, io.Deliver
 # These have consequences outside, so the records that led to them are saved first.
 _SEEN_OUTSIDE = io.Send, io.RunEffect, io.Deliver
-
-
-class State(Enum):
-    ADMITTING = auto()
-    """The firewall has yet to say whether we take part."""
-    FOLLOWING = auto()
-    """We wait for our turn, and time out whoever lets a deadline pass."""
-    DECIDING = auto()
-    """It is our turn, and we have signed nothing for it."""
-    SENDING = auto()
-    """Our entry for this turn is on its way."""
-    LEAVING = auto()
-    """Time is up, or the relay's clock and ours disagree. We make no move, but our promises stand."""
-    SETTLING = auto()
-    """It has ended, and we carry out our effects."""
-    CLOSING = auto()
-    """We tell the others and our principal how it went."""
-    DONE = auto()
-
-
-class TurnOver(Exception):
-    """The log has left the turn for which a move was made."""
 
 
 class _Stay(NamedTuple):
@@ -161,8 +147,9 @@ class Member:
         self._save_records()
         self._outbox.adopt()
 
-    def refused(self, why: str) -> None:
-        """The firewall keeps us out. The reason is for our principal only."""
+    def refused(self, why: str, reason: Reason | None = None) -> None:
+        """The firewall keeps us out. `why` is for our principal only, and `reason` for the others."""
+        self._outbox.reason = reason
         self._stay = _Stay()
         self._ending = "declined", why
 
@@ -174,8 +161,9 @@ class Member:
         if move is None:
             self.state = State.FOLLOWING
 
-    def withdraw(self) -> None:
+    def withdraw(self, reason: Reason | None = None) -> None:
         """Make no more moves, and tell the others not to wait for any. What we have said stands."""
+        self._outbox.reason = reason
         self._withdrawing = True
 
     def acknowledged(self) -> None:

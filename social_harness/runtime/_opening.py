@@ -28,6 +28,8 @@ class Origin(NamedTuple):
     parent: str = ""
     askers: tuple[Asker, ...] = ()
     mandate: Mandate = Mandate()
+    earlier: tuple[str, ...] = ()
+    """The earlier conversations that the turn was shown."""
 
     @contextmanager
     def current(self) -> Iterator[None]:
@@ -51,6 +53,15 @@ def has_seen_facts() -> bool:
     """Whether we are within a turn that was shown a private fact."""
     origin = _origin.get()
     return bool(origin and origin.mandate.facts)
+
+
+def may_continue(conversation: str, parent: str) -> bool:
+    """Whether the caller may continue a conversation, which was opened in a turn of `parent` if in any.
+
+    An agent that is told an id could otherwise bring any conversation before whoever told it.
+    """
+    origin = _origin.get()
+    return not (origin and origin.parent) or origin.parent == parent or conversation in origin.earlier
 
 
 class Instructions(msgspec.Struct, frozen=True, array_like=True):
@@ -105,7 +116,7 @@ class Draft:
             for principal, card in self.cards.items():
                 cause = cause.replace(principal, contacts.label(card) if card is not me else me.name)
             raise InputError(cause) from None
-        self.parent, asked_by, self.mandate = _origin.get() or Origin()
+        self.parent, asked_by, self.mandate, _ = _origin.get() or Origin()
         self.terms = Terms(
             norm.version, norm.text, self.fold.roles, self.fold.params, asked_by, tuple(attestations)
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from social_harness._conversation import EffectsReport, Endorse, ReportedEffect, VerifiedLog, Writer
+from social_harness._conversation import EffectsReport, Endorse, Reason, ReportedEffect, VerifiedLog, Writer
 from social_harness.identity import Signed
 from social_harness.norms._internal import Due
 from social_harness.runtime._ready import ClearedMove, HoldAgain, Purpose, SaveEntry, Sent, Write
@@ -18,6 +18,8 @@ class Outbox:
     def __init__(
         self, log: VerifiedLog, writer: Writer, saved: Mapping[str, Sent], save: Callable[[Write], None]
     ) -> None:
+        self.reason: Reason | None = None
+        """What our decline is to say, should we sign one."""
         self._log = log
         self._fold = log.replica.fold
         self._writer = writer
@@ -44,7 +46,7 @@ class Outbox:
         return self._once(purpose, lambda: self._writer.say(move.plaintext), now, move.note)
 
     def decline(self, now: float) -> Signed:
-        return self._once(Purpose.DECLINE, lambda: self._writer.sign("decline"), now)
+        return self._once(Purpose.DECLINE, lambda: self._writer.decline(self.reason), now)
 
     def endorsement(self, now: float) -> Signed:
         return self._once(Purpose.ENDORSE, lambda: self._writer.say(Endorse()), now)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any, Literal, NamedTuple
 
 from social_harness._conversation import Status
@@ -10,6 +11,28 @@ from social_harness.messaging import Record
 from social_harness.norms._internal import Due
 
 Ending = Literal["ended", "declined", "abandoned"]
+
+
+class State(Enum):
+    ADMITTING = auto()
+    """The firewall has yet to say whether we take part."""
+    FOLLOWING = auto()
+    """We wait for our turn, and time out whoever lets a deadline pass."""
+    DECIDING = auto()
+    """It is our turn, and we have signed nothing for it."""
+    SENDING = auto()
+    """Our entry for this turn is on its way."""
+    LEAVING = auto()
+    """Time is up, or the relay's clock and ours disagree. We make no move, but our promises stand."""
+    SETTLING = auto()
+    """It has ended, and we carry out our effects."""
+    CLOSING = auto()
+    """We tell the others and our principal how it went."""
+    DONE = auto()
+
+
+class TurnOver(Exception):
+    """The log has left the turn for which a move was made."""
 
 
 class Purpose:

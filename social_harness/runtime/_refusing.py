@@ -11,11 +11,27 @@ from math import inf
 
 import anyio
 
-from social_harness._conversation import Replica, Transcript, Unsealed, VerifiedLog
+from social_harness._conversation import (
+    Decline,
+    Reason,
+    Replica,
+    Transcript,
+    UnknownVersion,
+    Unsealed,
+    VerifiedLog,
+)
 from social_harness._errors import Error, Invalid
+from social_harness._json import encode
 from social_harness.identity import Identity
 from social_harness.messaging import Batch
-from social_harness.messaging._internal import Entry, Log, conversation_of, next_head, size_of
+from social_harness.messaging._internal import (
+    ConversationKey,
+    Entry,
+    Log,
+    conversation_of,
+    next_head,
+    size_of,
+)
 from social_harness.norms._internal import bundled_norm, read_params
 from social_harness.runtime._agent_view import Presenter
 from social_harness.runtime._config import MemberConfig
@@ -48,20 +64,32 @@ async def refuse(
         chain, unsealed = await unseal(envelope, config)
     except Invalid as error:
         log.warning("cannot take part in %s: %s", first.conversation, error)
-        await decline_unread(first, config.identity, client)
+        await decline_unreadable(first, error, config, client)
         return
     outcome = await _describe(first, chain, unsealed, why, config)
     config.firewall.note_refusal(outcome.id, chain.opener, why)
     if bundled_norm(unsealed.terms.norm):  # an institution's decision proves itself, whoever brings it
         await deliveries.inform(outcome.norm, outcome.transcript)
-    await decline_unread(first, config.identity, client)
+    await _decline(first, _body(unsealed.key, None, config), config.identity, client)
     await deliveries.deliver(outcome, party, size_of(first.records))
 
 
-async def decline_unread(first: Batch, identity: Identity, client: RelayClient) -> None:
-    """Tell the others not to wait for us. A decline has no body, so it needs nothing from the opening."""
+async def decline_unreadable(first: Batch, error: Invalid, config: MemberConfig, client: RelayClient) -> None:
+    """Decline an opening that we cannot read. A decline needs no body, and so nothing from the opening."""
+    body = _body(error.key, "version", config) if isinstance(error, UnknownVersion) else b""
+    await _decline(first, body, config.identity, client)
+
+
+def _body(key: ConversationKey, reason: Reason | None, config: MemberConfig) -> bytes:
+    """Even one with no reason keeps the others from concluding that we could not read the opening."""
+    return key.encrypt(encode(Decline(reason)), config.identity.card.agent, config.random)
+
+
+async def _decline(first: Batch, body: bytes, identity: Identity, client: RelayClient) -> None:
+    """Tell the others not to wait for us."""
     opening = first.records[0]
-    entry = identity.sign(Entry(conversation_of(opening.entry), "decline", 0, next_head("", 0, opening)))
+    id, head = conversation_of(opening.entry), next_head("", 0, opening)
+    entry = identity.sign(Entry(id, "decline", 0, head, body))
     with anyio.move_on_after(PATIENCE_S):
         try:
             await client.send(entry)

@@ -27,8 +27,9 @@ from social_harness.runtime._journal import Journal
 from social_harness.runtime._member import FOLLOW_S
 from social_harness.runtime._reading import Envelope, read_envelope, read_log
 from social_harness.runtime._ready import Finish, Saved
-from social_harness.runtime._refusing import decline_unread, refuse
+from social_harness.runtime._refusing import decline_unreadable, refuse
 from social_harness.runtime._relay_client import RelayClient
+from social_harness.runtime._threads import Threads
 
 OPENING_S = 120  # for the relay to answer, and again for it to take an opening
 
@@ -63,6 +64,7 @@ class ConversationRouter:
         self._client = RelayClient(transport, config.identity, self, config.clock, config.random)
         self._agent = config.identity.card.agent
         self._inboxes: dict[str, Inbox] = {}
+        self.threads = Threads(journal, config, self._inboxes)
         self._parties: dict[str, str] = {}  # by conversation
         self._shares: defaultdict[str, Share] = defaultdict(Share)
         self._unread: Counter[str] = Counter()  # conversations that wait for a party's thread
@@ -209,7 +211,15 @@ class ConversationRouter:
     def _driver(self, verified: VerifiedLog, saved: Saved, party: str) -> Driver:
         inbox = self._inboxes[verified.id]
         return Driver(
-            verified, saved, inbox, party, self._config, self._journal, self._client, self._deliveries
+            verified,
+            saved,
+            inbox,
+            party,
+            self._config,
+            self._journal,
+            self._client,
+            self._deliveries,
+            self.threads,
         )
 
     async def _decline_unreadable(self, first: Batch, error: Invalid) -> None:
@@ -218,7 +228,7 @@ class ConversationRouter:
         self._stop_following(first.conversation)
         with _unless_the_disk_is_full():
             self._journal.commit(first.conversation, [Finish()])
-        await decline_unread(first, self._config.identity, self._client)
+        await decline_unreadable(first, error, self._config, self._client)
 
     def _turn_away(self, envelope: Envelope, party: str, why: str) -> None:
         id, size, now = envelope.first.conversation, size_of(envelope.first.records), self._config.clock()
@@ -264,6 +274,7 @@ class ConversationRouter:
         if (inbox := self._inboxes.pop(conversation, None)) is not None:
             inbox.on_news = lambda: None  # or its driver would wait for the garbage collector
             self._client.unfollow(conversation)
+        self.threads.drop(conversation)
 
 
 @contextmanager

@@ -26,6 +26,23 @@ class Said:
     fields: Mapping[str, Any]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Earlier:
+    """What we saw of a conversation that the present one continues. A value that was too long is cut."""
+
+    conversation: str
+    continues: str | None = None
+    norm: str
+    opener: str
+    opened: datetime
+    params: Mapping[str, Any]
+    history: Sequence[Said] = ()
+    shortened: bool = False
+    """Whether `history` leaves out older moves."""
+    end: str
+    _own_words: Container[str] | None = field(default=None, repr=False, compare=False)
+
+
 class History(Sequence[Said]):
     """What a growing list holds now. A copy for each turn would make a long conversation ever dearer."""
 
@@ -56,7 +73,7 @@ async def _detached(*args: Any, **options: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Turn:
-    """All that an agent knows when it has the floor: the whole of one conversation, and no other.
+    """All that an agent knows when it has the floor: one conversation, and those that it continues.
 
     Members appear under the names in our own contacts, and others' text has passed the inbound firewall.
     """
@@ -71,6 +88,10 @@ class Turn:
     opener: str
     params: Mapping[str, Any]
     history: Sequence[Said] = ()
+    continues: str | None = None
+    """The id of the conversation that this one continues."""
+    earlier: Sequence[Earlier] = ()
+    """What we saw of the latest conversations that this one continues, the oldest first."""
     schema: Mapping[str, Any]
     """JSON Schema for the moves that are open to us: an `anyOf` with one object for each act."""
     deadline: datetime
@@ -97,7 +118,7 @@ class Turn:
 
     @cached_property
     def prompt(self) -> str:
-        """This turn as short text for a model, to be used together with `schema`."""
+        """This turn as text of a bounded length for a model, to be used together with `schema`."""
         return write_prompt(self)
 
     @cached_property

@@ -103,6 +103,20 @@ async def take_part(folder, url, names, bids, opener, opening):
     return {member.name: member.result(outcomes[member.name]) for member in members}
 
 
+async def answer(folder, url, name, count):
+    """Answer `count` conversations that can be read, and return the prompts that the agent was given."""
+    prompts = []
+
+    async def agent(turn):
+        prompts.append(turn.prompt)
+        return Move("reply", value=f"from {name}")
+
+    async with Member(folder, name).harness(url, agent=agent) as harness:
+        outcomes = harness.outcomes()
+        statuses = [(await anext(outcomes)).status for _ in range(count)]
+    return {"statuses": statuses, "prompts": prompts}
+
+
 async def crash(folder, url, name, moment):
     """Run a member, and end its process with no clean-up at `moment` of its first conversation."""
 

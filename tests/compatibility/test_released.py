@@ -3,9 +3,11 @@
 import anyio
 import pytest
 
+from social_harness import Move, Norm
 from tests.compatibility import parts
 from tests.compatibility.parts import Member
 from tests.public_api import listing
+from tests.threads.circle import multicast_of_version
 
 pytestmark = pytest.mark.realtime
 
@@ -118,6 +120,75 @@ async def test_a_meeting_in_a_released_journal_is_finished_after_an_upgrade(
     assert (outcome.end, outcome.calls, ola.result(outcome)["booked"]) == ("booked", calls, ["15:00"])
     assert reports["Ola"] == [("book", "applied")]
     assert await released.run(parts.audits, folder=folder, names=["Ola"]) == {"Ola": clean("booked")}
+
+
+@pytest.fixture
+def with_ola(released, folder):
+    """Runs `script` with Nan's harness, while Ola runs the release and answers `count` conversations."""
+
+    async def run(host, count, script):
+        result = {}
+
+        async def ola(url):
+            result.update(await released.run(parts.answer, folder=folder, url=url, name="Ola", count=count))
+
+        async with (
+            host.relay() as url,
+            Member(folder, "Nan").harness(url) as nan,
+            anyio.create_task_group() as tasks,
+        ):
+            tasks.start_soon(ola, url)
+            with anyio.fail_after(120):
+                await script(nan, url)
+        return result
+
+    return run
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("relay", ["today", "released"])
+async def test_a_released_member_declines_a_norm_of_version_2_and_the_opener_is_told_why(
+    request, with_ola, relay
+):
+    async def script(nan, url):
+        params = {"question": "New?", "within": "1h"}
+        outcome = await nan.run(Norm.parse(multicast_of_version(2)), roles={"members": "Ola"}, params=params)
+        assert outcome.status == "ended"
+        assert outcome.why.endswith(
+            "Declined to take part: Ola. Could not read the opening, most likely because "
+            "their release does not know version 2 of the norm language: Ola."
+        )
+        assert (await nan.gather(["Ola"], "Still there?")).values == {"Ola": "from Ola"}
+
+    result = await with_ola(request.getfixturevalue(relay), 1, script)
+    assert (result["statuses"], len(result["prompts"])) == (["ended"], 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("relay", ["today", "released"])
+async def test_a_released_member_takes_part_in_a_thread_without_its_history(
+    request, with_ola, released, folder, relay
+):
+    async def agent(turn):
+        turns.append(turn)
+        return Move("reply", value="from Ned")
+
+    async def script(nan, url):
+        async with Member(folder, "Ned").harness(url, agent=agent) as ned:
+            first = await nan.multicast(["Ned", "Ola"], "First")
+            second = await nan.multicast(["Ned", "Ola"], "Second", continues=first.outcome.id)
+            assert second.values == {"Ned": "from Ned", "Ola": "from Ola"}
+            await ned.leave(first.outcome.id)
+            third = await nan.multicast(["Ned", "Ola"], "Third", within="1h", continues=second.outcome.id)
+        assert (third.values, third.outcome.left) == ({"Ola": "from Ola"}, ["Ned"])
+        third.outcome.transcript.save(folder / "Nan.jsonl")
+
+    turns = []
+    result = await with_ola(request.getfixturevalue(relay), 3, script)
+    assert result["statuses"] == ["ended"] * 3  # so a decline that gives a reason counts for it too
+    assert "First" not in result["prompts"][1]
+    assert "from Ola" in turns[1].prompt
+    assert await released.run(parts.audits, folder=folder, names=["Nan"]) == {"Nan": clean("done")}
 
 
 def extends(line, old):

@@ -1,0 +1,104 @@
+"""Chooses as much of a conversation as fits in so many characters.
+
+What fits is left as it is. Otherwise the parameters and each member's move in the latest round share the room
+evenly, and so do the fields of one move. Nobody can then push out another's answer by a long one, or hide a
+price behind a long note. Older moves get what is left, the latest first.
+
+A value is cut before it is quoted, so cutting cannot let text out of its quotation marks.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from social_harness._json import encode
+from social_harness._text import quote
+
+if TYPE_CHECKING:
+    from social_harness.runtime._turn import Said
+
+CUT = "[cut]"
+"""Ends a text that was cut. Any other value that is too long becomes the beginning of its JSON, as a text."""
+
+LEAST = 40  # characters for a move's fields, below which it is better left out
+
+Fields = Mapping[str, Any]
+
+
+class Excerpt(NamedTuple):
+    """`history` is the end of the conversation's, and `size` is no less than the lines of a prompt take."""
+
+    params: Fields
+    history: list["Said"]
+    size: int
+
+
+def excerpt(params: Fields, history: Sequence["Said"], room: int) -> Excerpt:
+    """`room` must be at least twice `LEAST`."""
+    latest = _latest_round(history, room // 2 - LEAST)
+    room_for_fields = room - sum(map(_heading_size, latest))
+    share = fair_share([_size(params), *(_size(said.fields) for said in latest)], room_for_fields)
+    params = _fit(params, share)
+    kept = [replace(said, fields=_fit(said.fields, share)) for said in latest]
+    left = room_for_fields - _size(params) - sum(_size(said.fields) for said in kept)
+    for index in reversed(range(len(history) - len(latest))):
+        said = history[index]
+        if (allowed := left - _heading_size(said)) < LEAST:
+            break
+        kept.append(replace(said, fields=_fit(said.fields, allowed)))
+        left = allowed - _size(kept[-1].fields)
+    return Excerpt(params, kept[::-1], room - left)
+
+
+def fair_share(sizes: Iterable[int], room: int) -> int:
+    """The most that each thing can be allowed, if all must fit in `room` and the small ones stay whole."""
+    ordered, left = sorted(sizes), room
+    for index, size in enumerate(ordered):
+        if size > (share := left // (len(ordered) - index)):
+            return share
+        left -= size
+    return room
+
+
+def cut(value: Any, room: int) -> Any:
+    """The value if it takes at most `room` characters once quoted, or else a text with its beginning."""
+    if _quoted_size(value) <= room:
+        return value
+    text = (value if isinstance(value, str) else encode(value).decode())[:room]
+    while text and (size := _quoted_size(text + CUT)) > room:  # an escape takes several characters
+        text = text[: len(text) * room // size]
+    return text + CUT
+
+
+def _latest_round(history: Sequence["Said"], room: int) -> list["Said"]:
+    """The last moves, back to where a member speaks again or `room` runs out. The latest is first."""
+    latest: dict[str, Said] = {}
+    for said in reversed(history):
+        room -= _heading_size(said) + LEAST
+        if said.member in latest or room < 0:
+            break
+        latest[said.member] = said
+    return list(latest.values())
+
+
+def _fit(fields: Fields, room: int) -> Fields:
+    if (size := _size(fields)) <= room:
+        return fields
+    sizes = [_quoted_size(value) for value in fields.values()]
+    share = fair_share(sizes, room - (size - sum(sizes)))
+    if share < _quoted_size(CUT):  # there is no room even for their names
+        return {CUT: cut(fields, room - _size({CUT: 0}))}
+    return {name: cut(value, share) for name, value in fields.items()}
+
+
+def _quoted_size(value: Any) -> int:
+    return len(str(quote(value)))
+
+
+def _size(fields: Fields) -> int:
+    """Parameters stand on lines of their own, which takes one more character for each."""
+    return _quoted_size(fields) + len(fields)
+
+
+def _heading_size(said: "Said") -> int:
+    return _quoted_size([said.step, said.member, said.act]) + 3
