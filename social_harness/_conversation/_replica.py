@@ -135,7 +135,7 @@ class Replica:
             self.fold = Fold(self.norm, terms.roles, terms.params, self.opener)
         except NormError as error:
             raise Invalid(str(error)) from None
-        if terms.fold < self.norm.version:
+        if terms.fold != self.norm.version:  # one that is too high would shut out older members for nothing
             raise Invalid(f"its norm needs version {self.norm.version} of the fold, not {terms.fold}")
         for card in self.cards.values():
             card.check(log.time / 1000, self.norm.name)
