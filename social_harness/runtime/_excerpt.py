@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from social_harness._json import encode
-from social_harness._text import quote
+from social_harness._text import printable
 
 if TYPE_CHECKING:
     from social_harness.runtime._turn import Said
@@ -37,16 +37,17 @@ def excerpt(params: Fields, history: Sequence["Said"], room: int) -> Excerpt:
     """`room` must be at least twice `LEAST`."""
     latest = _latest_round(history, room // 2 - LEAST)
     room_for_fields = room - sum(map(_heading_size, latest))
-    share = fair_share([_size(params), *(_size(said.fields) for said in latest)], room_for_fields)
+    sharing = [params, *(said.fields for said in latest)]
+    share = fair_share((_size(each, room) for each in sharing), room_for_fields)
     params = _fit(params, share)
     kept = [replace(said, fields=_fit(said.fields, share)) for said in latest]
-    left = room_for_fields - _size(params) - sum(_size(said.fields) for said in kept)
+    left = room_for_fields - _size(params, room) - sum(_size(said.fields, room) for said in kept)
     for index in reversed(range(len(history) - len(latest))):
         said = history[index]
         if (allowed := left - _heading_size(said)) < LEAST:
             break
         kept.append(replace(said, fields=_fit(said.fields, allowed)))
-        left = allowed - _size(kept[-1].fields)
+        left = allowed - _size(kept[-1].fields, room)
     return Excerpt(params, kept[::-1], room - left)
 
 
@@ -62,10 +63,10 @@ def fair_share(sizes: Iterable[int], room: int) -> int:
 
 def cut(value: Any, room: int) -> Any:
     """The value if it takes at most `room` characters once quoted, or else a text with its beginning."""
-    if _quoted_size(value) <= room:
+    if _quoted_size(value, room) <= room:
         return value
     text = (value if isinstance(value, str) else encode(value).decode())[:room]
-    while text and (size := _quoted_size(text + CUT)) > room:  # an escape takes several characters
+    while text and (size := _quoted_size(text + CUT, room)) > room:  # an escape takes several characters
         text = text[: len(text) * room // size]
     return text + CUT
 
@@ -82,23 +83,25 @@ def _latest_round(history: Sequence["Said"], room: int) -> list["Said"]:
 
 
 def _fit(fields: Fields, room: int) -> Fields:
-    if (size := _size(fields)) <= room:
+    if _size(fields, room) <= room:
         return fields
-    sizes = [_quoted_size(value) for value in fields.values()]
-    share = fair_share(sizes, room - (size - sum(sizes)))
-    if share < _quoted_size(CUT):  # there is no room even for their names
-        return {CUT: cut(fields, room - _size({CUT: 0}))}
+    room_for_values = room - _size(dict.fromkeys(fields, 0), room)
+    share = fair_share((_quoted_size(value, room) for value in fields.values()), room_for_values)
+    if share < _quoted_size(CUT, room):  # there is no room even for their names
+        return {CUT: cut(fields, room - _size({CUT: 0}, room))}
     return {name: cut(value, share) for name, value in fields.items()}
 
 
-def _quoted_size(value: Any) -> int:
-    return len(str(quote(value)))
+def _quoted_size(value: Any, room: int) -> int:
+    """Exact only if it is within `room`, since spelling out the escapes of a huge value is slow."""
+    text = encode(value).decode()
+    return len(text if len(text) > room else printable(text))
 
 
-def _size(fields: Fields) -> int:
+def _size(fields: Fields, room: int) -> int:
     """Parameters stand on lines of their own, which takes one more character for each."""
-    return _quoted_size(fields) + len(fields)
+    return _quoted_size(fields, room) + len(fields)
 
 
 def _heading_size(said: "Said") -> int:
-    return _quoted_size([said.step, said.member, said.act]) + 3
+    return len(printable(encode([said.step, said.member, said.act]).decode())) + 3

@@ -46,7 +46,8 @@ class Threads:
 
     def drop(self, conversation: str) -> None:
         """It is no longer under way."""
-        self.parts.pop(conversation, None)
+        if part := self.parts.pop(conversation, None):
+            part.withdraw = lambda: None  # or its driver would wait for the garbage collector
         self.changed.notify()
 
     async def link_to(self, conversation: str) -> Link:
