@@ -36,6 +36,7 @@ class Invitation:
     norm: str
     norm_hash: str
     norm_text: str = ""
+    """Empty if it is letter for letter a norm that ships with the library."""
     bundled: bool = False
     effects: Collection[str] = ()
     verify: Callable[[], Awaitable[Sequence[str]]] | None = None

@@ -9,7 +9,7 @@ from social_harness.firewall import ClaimMemory
 from social_harness.firewall._internal import Gatekeeper, Invitation
 from social_harness.identity import Card, Contacts, Identity
 from social_harness.identity._internal import Chain, Random
-from social_harness.norms._internal import Fold, check_isolated
+from social_harness.norms._internal import Fold, bundled_norm, check_isolated
 from social_harness.runtime._opening import Instructions
 from social_harness.runtime._outcome import Conversation, Outcome
 from social_harness.runtime._turn import Agent
@@ -63,7 +63,7 @@ class MemberConfig:
             role=fold.role_of(self.identity.card.principal),
             norm=norm.name,
             norm_hash=norm.hash,
-            norm_text=norm.text,
+            norm_text="" if bundled_norm(norm.text) else norm.text,
             bundled=norm.bundled,
             effects=norm.effects,
             verify=verify,

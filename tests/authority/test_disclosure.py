@@ -210,11 +210,11 @@ async def test_holds_and_the_ledger_of_the_first_release_are_carried_over(tmp_pa
 
 
 @pytest.mark.parametrize("disclosure", [{"secrets": ["Heron"]}, {"text": "none"}])
-@pytest.mark.parametrize("carrier", ["norm", "attestation"])
+@pytest.mark.parametrize("carrier", ["norm", "comment", "attestation"])
 async def test_an_agent_cannot_write_into_a_norm_or_an_attestation_instead(disclosure, carrier):
-    norm = (
-        Norm.parse(Norm.load("gather").text.replace("One member", "Heron")) if carrier == "norm" else "gather"
-    )
+    text = Norm.load("gather").text
+    texts = {"norm": text.replace("One member", "Heron"), "comment": f"# Heron\n{text}"}
+    norm = Norm.parse(texts.get(carrier, text))
     attestations = [Signed(ADA.principal, "Heron", bytes(64))] * (carrier == "attestation")
 
     async def sly(turn):

@@ -142,7 +142,7 @@ class TextGuard(Guard):
         """An agent can write into a norm of its own, or an attestation, as well as into a parameter."""
         context, invitation = self._context, self._context.invitation
         texts = [signed.body for signed in invitation.attestations]
-        if not context.is_listed:
+        if not context.is_listed or "#" in invitation.norm_text:  # a hash does not cover the comments
             texts.append(invitation.norm_text)
         leak = secret_in(context.policy, "\n".join(texts))
         if texts and self._rules.text == "none":
