@@ -70,6 +70,7 @@ def _words_of(norm: Norm) -> frozenset[str]:
         [norm.name, *norm.roles, *norm.params, *norm.steps, *norm.ends]
         + [name for act in acts for name in (act.name, *act.fields)]
         + [name for effect in effects for name in (effect.do, *effect.args)]
+        + [name for fields in norm.compiled.records.values() for name in fields]
     )
 
 
@@ -147,7 +148,7 @@ class Presenter:
                 continue
             cleared = {text: await self.text(author, text, until) for text in _texts_in(types[name], value)}
             shown[name] = types[name].map(value, self.names.get, cleared.get, _datetime)
-            if types[name].kinds & {"name", "word", "json", "schema"}:
+            if types[name].kinds & {"name", "word", "json", "schema", "record"}:
                 shown[name] = await self._screen_labels(author, shown[name], cleared.values(), until)
         return shown
 

@@ -26,7 +26,7 @@ def to_wire(
     for name in values.keys() & types.keys():
         value = values[name]
         if (
-            types[name].kind == "set"
+            types[name].kind in ("set", "list")
             and isinstance(value, Iterable)
             and not isinstance(value, str | bytes | Mapping)
         ):
