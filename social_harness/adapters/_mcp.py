@@ -341,13 +341,15 @@ def _party_of(outcome: Outcome, harness: Harness) -> str:
 
 
 def _describe_norm(norm: Norm) -> ToolResult:
+    written = tomllib.loads(norm.text.removeprefix("\ufeff"))
     return {
         "name": norm.name,
         "about": norm.about,
         "your_role": norm.opener,
         "roles": dict(norm.roles),
         "params": {name: str(kind) for name, kind in norm.params.items()},
-        "defaults": tomllib.loads(norm.text).get("defaults", {}),
+        "types": written.get("types", {}),
+        "defaults": written.get("defaults", {}),
     }
 
 

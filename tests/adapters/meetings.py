@@ -29,13 +29,13 @@ def booked(calendar):
 
 def sensible(acts):
     """A scripted choice among the JSON Schemas of some acts: offer every slot, and book the first."""
-    shapes = {_only(act["properties"]["act"]): act["properties"] for act in acts}
+    shapes = {only(act["properties"]["act"]): act["properties"] for act in acts}
     if "available" in shapes:
         return {"act": "available", "free": shapes["available"]["free"]["items"]["enum"], "note": ""}
-    return {"act": "book", "slot": _only(shapes["book"]["slot"])}
+    return {"act": "book", "slot": only(shapes["book"]["slot"])}
 
 
-def _only(shape):
+def only(shape):
     return shape["const"] if "const" in shape else min(shape["enum"])
 
 

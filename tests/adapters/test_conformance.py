@@ -3,19 +3,42 @@
 import json
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from decimal import Decimal
 
 import msgspec
 import pytest
 
-from social_harness import Harness, Identity
+from social_harness import Harness, Identity, Norm, Policy
 from social_harness.messaging import Relay
-from tests.adapters.meetings import SLOTS, booked, busy_at, group, sensible
+from tests.adapters.meetings import SLOTS, booked, busy_at, group, only, sensible
 from tests.adapters.model_server import READ, WRITTEN, model_server, moving, offered, prompt
 from tests.adapters.runtimes import RUNTIMES
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("runtime", RUNTIMES)]
 
 DIGIT = {"type": "integer", "minimum": 0, "maximum": 9}
+QUOTE = Norm.parse("""
+version = 2
+norm = "quote"
+start = "quote"
+opener = "buyer"
+roles = { buyer = "one", seller = "one" }
+types.Line = { what = "text(20)", count = "int(1, 9)", price = "decimal(0.01, 99.99)" }
+ends.done = []
+
+[steps.quote]
+by = "seller"
+within = "10m"
+acts.offer.fields.lines = "list_of(Line, 2)"
+next = [{ go = "answer" }]
+
+[steps.answer]
+by = "buyer"
+within = "10m"
+acts.accept.fields.total = "exactly(sum(line.count * line.price for line in quote.lines))"
+acts.refuse = {}
+next = [{ go = "done" }]
+""")
 
 
 def replying(*values):
@@ -126,3 +149,22 @@ async def test_a_nested_reply_type_survives_the_runtime(runtime):
             replies = await harnesses["Ada"].gather(["Bo"], "Which venue?", reply=Venue)
     assert replies.values == {"Bo": Venue([Room(2)])}
     assert "floor" in json.dumps(model.requests[0])
+
+
+async def test_decimals_and_records_survive_the_runtime(runtime):
+    lines = [{"what": "Ink", "count": 3, "price": 19.99}, {"what": "Paper", "count": 1, "price": 5}]
+
+    def choose(request):
+        shapes = offered(request)[0]["properties"]
+        if "total" in shapes:
+            return {"act": "accept", "total": only(shapes["total"])}
+        return {"act": "offer", "lines": lines}
+
+    options = {"policy": Policy.of(version=2, admission={"norms": [QUOTE.hash]})}
+    with model_server(moving(choose)) as model, runtime(model.url) as agent:
+        async with group({"Ada": agent, "Bo": agent}, {}, Ada=options, Bo=options) as harnesses:
+            outcome = await harnesses["Ada"].run(QUOTE, roles={"seller": "Bo"})
+    offer, answer = (said.fields for said in outcome.history)
+    assert [repr(line["price"]) for line in offer["lines"]] == ["Decimal('19.99')", "Decimal('5.00')"]
+    assert (answer, outcome.calls) == ({"total": Decimal("64.97")}, 1)
+    assert "19.99" in prompt(model.requests[-1])

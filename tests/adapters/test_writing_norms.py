@@ -23,7 +23,7 @@ from tests.runtime.society import Ledger
 
 SKILL = adapters.McpHost.norm_skill()
 EXAMPLES = re.findall(r"^```toml\n(.*?)^```$", SKILL, re.MULTILINE | re.DOTALL)
-OUTING = EXAMPLES[0]
+OUTING, REPAIR = EXAMPLES
 CHAT = re.sub(r"agreed = \[.*\]", "agreed = []", OUTING).partition("[prove")[0]  # it has no effects
 VENUES = {"venues": ["Park", "Hall"]}
 
@@ -130,6 +130,39 @@ async def test_a_host_opens_a_norm_that_its_principal_has_accepted_but_never_sup
 
 
 @pytest.mark.slow
+async def test_a_host_plays_with_decimals_and_records():
+    need("mcp")
+    from mcp import Client
+
+    async def fitter(turn):
+        lines = [{"what": "Tap", "count": 3, "price": "19.99"}]
+        return Move("offer", lines=lines) if turn.step == "quote" else Move("accept")
+
+    host, norm = adapters.McpHost(), Norm.parse(REPAIR)
+    limits = [{"do": "pay", "arg": "amount", "each": 59.97}]
+    options = {"policy": Policy.of(version=2, admission={"norms": [norm.hash]}, limits=limits)}
+    async with Town("Ada", "Bo") as town:
+        ada = await town.join("Ada", host, effects=[Ledger("pay")], **options)
+        await town.join("Bo", fitter, **options)
+        async with host.serve(ada, norms=[norm]) as server, Client(server) as client:
+            assert "Line(count=" in str(await call(client, "simulate_norm", text=REPAIR, members=1))
+            assert "price" in (await call(client, "list_norms"))["norms"][-1]["types"]["Line"]
+            await call(
+                client, "open_conversation", norm="repair", roles={"fitters": "Bo"}, params={"job": "A leak"}
+            )
+            for move in {"act": "choose", "fitter": "Bo"}, {"act": "place", "total": 59.97}:
+                turn = await call(client, "wait_for_turn")
+                assert "19.99" in turn["prompt"]
+                assert await call(client, "submit_move", turn=turn["turn"], move=move) == {
+                    "status": "accepted"
+                }
+            await anyio.sleep(86_400)
+            outcome = await call(client, "wait_for_turn")
+    assert outcome["history"][0]["fields"]["lines"] == [{"what": "Tap", "count": 3, "price": "19.99"}]
+    assert (outcome["effects"][0]["args"]["amount"], outcome["effects"][0]["status"]) == ("59.97", "applied")
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("serving", "cause"),
     [
@@ -195,10 +228,10 @@ async def test_a_hostile_norm_gets_a_short_answer():
 
 @pytest.mark.slow
 async def test_a_long_report_is_cut():
-    claims = "".join(f'[prove.c{n}]\nthen = "len(going) < 3"\n' for n in range(120))
+    effects = '{ do = "attend", who = "host" },' * 300  # each gets a note, since it names no consent
     async with hosting() as (client, _):
-        result = await call(client, "check_norm", text=OUTING + claims)
-    assert not result["ok"] and "left out" in result["report"][-1]
+        result = await call(client, "check_norm", text=CHAT.replace("agreed = []", f"agreed = [{effects}]"))
+    assert "left out" in result["report"][-1]
     assert sum(map(len, result["report"][:-1])) <= 20_000
 
 
