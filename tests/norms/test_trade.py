@@ -84,6 +84,14 @@ def test_a_reader_keeps_the_legal_fields_of_a_record_and_nothing_of_a_list_with_
     assert (args["line"]["count"], args["line"]["price"], args["extras"]) == (0, Decimal("1.25"), [])
 
 
+@pytest.mark.parametrize(
+    "rule", ["all(ask.count > 1 for ask in lines)", "all(ask[ask].tip == 0 for ask in members)"]
+)
+def test_a_local_name_hides_a_step_only_if_it_is_a_record(rule):
+    fold = opened(changed(RULE, rule, text=TRADE))
+    assert fold.check("bo", "offer", offer(LINE))
+
+
 def test_only_its_timeout_ends_a_wait():
     fold = awarded()
     fold.timeout()

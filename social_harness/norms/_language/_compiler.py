@@ -28,7 +28,6 @@ import ast
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -44,7 +43,7 @@ from social_harness.norms._language._expr import (
     Locals,
     Loop,
     PrivateRead,
-    Run,
+    binding,
     choice,
     combine,
     conjunction,
@@ -69,7 +68,7 @@ from social_harness.norms._language._mistakes import (
     wrong_kind,
 )
 from social_harness.norms._language._operators import AS_SET, binary, comparable, compare
-from social_harness.norms._language._scope import ItemFunction, Scope
+from social_harness.norms._language._scope import Scope
 from social_harness.norms._language._types import (
     ANY,
     ATOMS,
@@ -77,7 +76,6 @@ from social_harness.norms._language._types import (
     MEMBER,
     OPAQUE,
     Kind,
-    Listing,
     Type,
     join,
 )
@@ -335,18 +333,9 @@ class Compiler:
         inner = {**bound, variable: replace(local(variable, source.type.item), locals=frozenset())}
         positional = source.type.kind == "list"
         whole = items = positions(source) if positional else source
-
-        def bind(run: Run) -> Callable[[Scope, Locals], ItemFunction]:
-            if not positional:
-                return lambda s, e: lambda x: run(s, {**e, variable: x})
-            return lambda s, e: partial(at_position, run, s, e, source.run(s, e))
-
-        def at_position(run: Run, s: Scope, e: Locals, listing: Listing, position: int) -> Any:
-            return run(s, {**e, variable: listing.items[position]})
-
         if head.ifs:
             test = conjunction([self.expect(each, inner, "bool") for each in head.ifs])
-            passes = bind(test.run)
+            passes = binding(source, variable, test)
             items = combine(
                 whole.type,
                 lambda s, e: s.select(whole.run(s, e), passes(s, e)),
@@ -356,7 +345,7 @@ class Compiler:
             )
         element = node.value if isinstance(node, ast.DictComp) else node.elt
         body = self.expect(element, inner, *kinds) if kinds else self.compile(element, inner)
-        return Loop(items, body, bind(body.run), body is inner[variable], positional)
+        return Loop(items, body, binding(source, variable, body), body is inner[variable], positional)
 
     def _map(self, node: ast.DictComp, bound: Bindings) -> Expr:
         """`{k: ... for k in S}`: a map, or the domain of one if the entries are domains."""
@@ -420,8 +409,12 @@ class Compiler:
         return combine(record.type.fields.get(name, ANY), lambda s, e: run(s, e)[name], record)
 
     def _is_value(self, name: str, bound: Bindings) -> bool:
-        """Whether a name before a dot is no step. Version 1 has no records, so there it always is one."""
-        return self.dialect.version > 1 and (name in bound or name in self.names or name in self.defines)
+        """Whether a name before a dot is no step. A local name hides a step only if it can be a record."""
+        if self.dialect.version == 1:
+            return False
+        if name in self.steps:
+            return name in bound and not bound[name].type.kinds.isdisjoint(["record", "any"])
+        return name in bound or name in self.names or name in self.defines
 
     def _cell(self, step: str, who: Expr | None, name: str, entry: str | None = None) -> Expr:
         """One field of one member's reply in a step. With no `who`, that is the step's only speaker."""

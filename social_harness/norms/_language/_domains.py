@@ -277,7 +277,7 @@ def salvage(scope: Scope, domain: Domain, values: Mapping[str, Any], key: str) -
     """`{key: value}` with as much of the value as is in the domain. A reader may hold only part of a map."""
     value = values[key]
     if isinstance(domain, Record):
-        record = domain.type.default
+        record = dict(domain.type.default)
         for name, field in domain.fields.items():
             record |= salvage(scope, field, value, name)
         return {key: record}

@@ -186,12 +186,8 @@ def rescaled(made: Expr, type: Type) -> Expr:
         shift = type.unit // made.type.unit
         return combine(type, lambda s, e: run(s, e) * shift, made)
     if type.kind == "set":
-        item = rescaled(local("it", made.type.item), type.item)
-        return image(
-            Loop(
-                made, replace(item, locals=frozenset()), lambda s, e: lambda x: item.run(s, {"it": x}), False
-            )
-        )
+        item = rescaled(replace(local("it", made.type.item), locals=frozenset()), type.item)
+        return image(Loop(made, item, binding(made, "it", item), plain=False))
     raise NormError(f"the numbers in one {made.type} have fewer decimal places than those in the other")
 
 
@@ -246,6 +242,19 @@ def display(parts: list[Expr]) -> Expr:
     return combine(
         set_of(item), lambda s, e: s.collect([p.run(s, e) for p in parts], item), *parts, size=size
     )
+
+
+def binding(source: Expr, variable: str, body: Expr) -> Callable[[Scope, Locals], ItemFunction]:
+    """A loop's body as a function of an item of a set, or of a position in a list."""
+    run = body.run
+    if source.type.kind != "list":
+        return lambda s, e: lambda x: run(s, {**e, variable: x})
+
+    def bind(s: Scope, e: Locals) -> ItemFunction:
+        items = source.run(s, e).items
+        return lambda at: run(s, {**e, variable: items[at]})
+
+    return bind
 
 
 def positions(listing: Expr) -> Expr:

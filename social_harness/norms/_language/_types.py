@@ -82,9 +82,9 @@ class Type:
         """What stands for 1 in a number of this type."""
         return int(10**self.places)
 
-    @property
+    @cached_property
     def default(self) -> Any:
-        """What a missing value reads as."""
+        """What a missing value reads as. It is shared, like every value."""
         if self.kind == "record":
             return {name: part.default for name, part in self.fields.items()}
         return _DEFAULTS.get(self.kind)
