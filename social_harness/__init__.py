@@ -10,6 +10,7 @@ from social_harness._errors import Error, InputError, Invalid, Refused
 
 __all__ = [
     "Agent",
+    "Attachment",
     "Card",
     "Contacts",
     "Error",
@@ -33,6 +34,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from social_harness._attachment import Attachment
     from social_harness._clock import VirtualClock
     from social_harness.firewall import Policy
     from social_harness.identity import Card, Contacts, Identity, Principal
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
     from social_harness.runtime import Agent, Harness, Move, Outcome, Said, Turn, guarded
 else:
     _HOMES = {
+        "_attachment": ["Attachment"],
         "_clock": ["VirtualClock"],
         "firewall": ["Policy"],
         "identity": ["Card", "Contacts", "Identity", "Principal"],

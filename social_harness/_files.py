@@ -10,7 +10,7 @@ import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from social_harness._errors import InputError
 
@@ -83,6 +83,13 @@ def parse_toml(text: str, place: object) -> dict[str, Any]:
 
 def write_atomically(path: FilePath, data: bytes | Iterable[bytes], *, private: bool = False) -> None:
     """Replace a file, following links and keeping its mode. A `private` one is for its owner alone."""
+    with replacing(path, private=private) as file:
+        file.writelines([data] if isinstance(data, bytes) else data)
+
+
+@contextmanager
+def replacing(path: FilePath, *, private: bool = False) -> Iterator[IO[bytes]]:
+    """Like `write_atomically`, with a draft that takes the file's place unless the block raises."""
     target = Path(path).resolve()
     with file_errors(path, "write"):
         target.parent.mkdir(mode=0o700 if private else 0o777, parents=True, exist_ok=True)
@@ -90,7 +97,7 @@ def write_atomically(path: FilePath, data: bytes | Iterable[bytes], *, private: 
         draft = Path(name)
         try:
             with os.fdopen(descriptor, "wb") as file:
-                file.writelines([data] if isinstance(data, bytes) else data)
+                yield file
                 file.flush()
                 os.fsync(descriptor)
             if not private:

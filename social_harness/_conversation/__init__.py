@@ -1,5 +1,6 @@
 """Joins a log to a norm: what each signed entry means. Members and auditors both read through this."""
 
+from social_harness._conversation._attached import attachments_in
 from social_harness._conversation._bodies import (
     ASKERS_MAX,
     ATTESTATIONS_MAX,
@@ -76,6 +77,7 @@ __all__ = [
     "Unsealed",
     "VerifiedLog",
     "Writer",
+    "attachments_in",
     "contradiction",
     "read_lines",
     "read_link",

@@ -1,16 +1,20 @@
 """What entries say once they are decrypted. The relay sees none of this."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from social_harness._json import Wire, canonical, encode
+from social_harness._json import Wire, canonical, encode, leaves
 from social_harness.identity import Signed
 from social_harness.identity._internal import Chain
-from social_harness.messaging._internal import commitment
+from social_harness.messaging._internal import BlobKey, Hash, commitment
 
 ASKERS_MAX = 16
 ATTESTATIONS_MAX = 64
+
+Keys = Annotated[dict[Hash, BlobKey], Meta(min_length=1)]
+"""The key to each attachment's blob, by the attachment's hash."""
 
 Status = Literal["applied", "declined", "in doubt"]
 
@@ -34,6 +38,7 @@ class Terms(Wire, frozen=True):
     params: dict[str, Any]
     asked_by: Annotated[tuple[Asker, ...], Meta(max_length=ASKERS_MAX)] = ()
     attestations: Annotated[tuple[Signed, ...], Meta(max_length=ATTESTATIONS_MAX)] = ()
+    keys: Keys = {}  # noqa: RUF012  (msgspec copies it)
 
 
 class Decline(Wire, frozen=True):
@@ -49,6 +54,10 @@ class Secret(Wire, frozen=True):
     field: str
     value: str  # JSON
     salt: bytes
+    keys: Keys = {}  # noqa: RUF012  (msgspec copies it)
+
+    def __hash__(self) -> int:
+        return hash((self.reader, self.field, self.value, self.salt))  # a dict has none
 
     def commitment(self, context: str) -> str:
         return commitment(f"field/{context}", encode(self))
@@ -57,7 +66,15 @@ class Secret(Wire, frozen=True):
         """Another reader's copy of the author's own. Its salt follows from this one, so that the author,
         who keeps only its own copy, can still prove what that reader was told."""
         salt = bytes.fromhex(commitment(f"salt/{reader}", self.salt))[: len(self.salt)]
-        return Secret(reader, self.field, encode(value).decode(), salt)
+        return Secret.of(reader, self.field, value, salt, self.keys)
+
+    @staticmethod
+    def of(reader: str, field: str, value: Any, salt: bytes, keys: Mapping[str, bytes]) -> "Secret":
+        """It gets only those of the `keys` whose hashes are in its value."""
+        named = {each for each in leaves(value) if each in keys} if keys else ()
+        return Secret(
+            reader, field, encode(value).decode(), salt, {each: keys[each] for each in sorted(named)}
+        )
 
 
 class Part(Wire, frozen=True):
@@ -79,6 +96,7 @@ class Act(Body, frozen=True, tag="act"):
     unread: tuple[tuple[str, str], ...] = ()  # private inputs, by step and author, that did not open
     approval: Signed | None = None
     salt: bytes = b""  # in a sealed step, so that its commitment hides it
+    keys: Keys = {}  # noqa: RUF012  (msgspec copies it)
 
     def subject(self, context: str) -> str:
         """What a principal signs to approve exactly this act, here."""

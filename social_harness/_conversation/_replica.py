@@ -18,6 +18,7 @@ from typing import Any, Literal, NamedTuple, Self, cast
 
 import msgspec
 
+from social_harness._conversation._attached import AttachmentKeys
 from social_harness._conversation._bodies import (
     Act,
     Commit,
@@ -140,6 +141,9 @@ class Replica:
         for card in self.cards.values():
             card.check(log.time / 1000, self.norm.name)
         self.asked_by = [verify_card(asker.card) for asker in terms.asked_by]
+        self._check_keys(terms)
+        self.attached = AttachmentKeys()
+        self.attached.note(self.opener, self.norm.params, self.fold.params, terms.keys)
         self.link = read_link(terms.attestations, log.opener.agent)
         self.final_head: str | None = None
         """The head of the record with which it ended."""
@@ -243,6 +247,8 @@ class Replica:
 
     def _say(self, event: Judged, entry: Entry, plaintext: bytes, opened: Sequence[Secret]) -> None:
         body: Act | Commit | Endorse | EffectsReport = decode(plaintext, BODIES)
+        if isinstance(body, Act):
+            self._check_keys(body)
         fold, member = self.fold, event.member
         if isinstance(body, (Endorse, EffectsReport)):
             event.kind = "report" if isinstance(body, EffectsReport) else "endorse"
@@ -299,8 +305,15 @@ class Replica:
         visit = fold.visit  # the act may close it
         fold.act(member, act.name, fields)
         event.fields, event.opened = fields, secrets
+        keys = act.keys | {hash: key for secret in secrets for hash, key in secret.keys.items()}
+        self.attached.note(member, step.acts[act.name].fields, fields, keys)
         if unread:
             self._unopened.add((step.name, visit, member))
+
+    def _check_keys(self, part: Terms | Act | Secret) -> None:
+        """The first release cannot read a part that has keys, and all members must agree on what counts."""
+        if part.keys and self.terms.fold == 1:
+            raise Invalid("version 1 of the fold has no attachments")
 
     def _open(
         self, act: Act, context: str, secrets: Sequence[Secret]
@@ -314,6 +327,7 @@ class Replica:
             if not len({secret.field for secret in secrets}) == len(secrets) == len(part.commitments):
                 raise Invalid("the private fields are not all that their author committed to")
         for secret in secrets:
+            self._check_keys(secret)
             if (
                 secret.reader not in parts
                 or secret.commitment(context) not in parts[secret.reader].commitments

@@ -46,14 +46,17 @@ class Writer:
         self._replica, self._identity, self._random = replica, identity, random
         self._me = identity.card.principal
 
-    def draft(self, name: str, fields: Mapping[str, Any]) -> Act:
-        """An act with its private fields sealed to their readers, ready for approval."""
+    def draft(self, name: str, fields: Mapping[str, Any], keys: Mapping[str, bytes] = {}) -> Act:
+        """An act with its private fields sealed to their readers, ready for approval.
+
+        `keys` has those of its attachments, by hash.
+        """
         replica = self._replica
         shares = replica.fold.split(self._me, name, fields)
         if shares is None:
-            return Act(name, dict(fields), unread=self._unread(name))
+            return Act(name, dict(fields), unread=self._unread(name), keys=dict(keys))
         own = {
-            field: Secret(self._me, field, encode(value).decode(), self._random(_SALT_BYTES))
+            field: Secret.of(self._me, field, value, self._random(_SALT_BYTES), keys)
             for field, value in fields.items()
         }
         parts = tuple(self._part(reader, share, own) for reader, share in shares.items())

@@ -1,24 +1,37 @@
 """`social-harness audit`: check transcripts, and print who broke which rule."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from social_harness._attachment import Attachment
 from social_harness._errors import InputError, Invalid
 from social_harness._files import read_text, write_atomically
 from social_harness._shell import AsJson, new_app, out, print_json
 from social_harness._text import printable
 from social_harness._times import stamp
 from social_harness.identity import Contacts, Signed
-from social_harness.institutions import Finding, Logged, Replay, Review, Suspicion, monitor, review, to_html
+from social_harness.institutions import (
+    Finding,
+    Logged,
+    Provenance,
+    Replay,
+    Review,
+    Suspicion,
+    monitor,
+    review,
+    to_html,
+)
 from social_harness.institutions._internal import (
     Names,
     ReviewedTranscript,
     action,
+    attachings,
     elapsed,
     label,
+    not_attached,
     verdict,
     why,
 )
@@ -53,17 +66,24 @@ def command(
         bool | None,
         typer.Option(help="Print every entry. The default for one transcript.", show_default=False),
     ] = None,
+    attachments: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--attachment", metavar="FILE", help="Say who attached this file, and where. Repeatable."
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Check transcripts, and compare copies. Exits 0 only if every one is sound, complete and trusted."""
     result = reviewed(files, contacts, relays, revocations)
     suspicions, names = monitor(result.replays), Names(*(copy.audit for copy in result.copies))
+    checked = [_check_file(path, result) for path in attachments or ()]
     if html:
         if any(html.resolve() == Path(str(copy.source)).resolve() for copy in result.copies):
             raise InputError("the page would replace a transcript", place=html, hint="name it audit.html")
         write_atomically(html, to_html(result, suspicions).encode())
     if as_json:
-        print_json(_document(result, suspicions))
+        print_json(_document(result, suspicions) | ({"attachments": checked} if checked else {}))
     else:
         for copy in result.copies:
             _print_copy(copy, len(result.copies) == 1 if timeline is None else timeline)
@@ -73,7 +93,10 @@ def command(
         for finding in result.findings:
             say(f"  {describe(finding, names)}", "red")
         print_suspicions(suspicions, names)
-    raise typer.Exit(0 if result.sound and result.complete and result.trusted else 1)
+        for each in checked:
+            _print_file(each, names)
+    all_found = all(each.found for each in checked)
+    raise typer.Exit(0 if result.sound and result.complete and result.trusted and all_found else 1)
 
 
 def reviewed(
@@ -111,6 +134,36 @@ def print_suspicions(suspicions: list[Suspicion], names: Names) -> None:
         victim = f", aimed at {names(each.victim)}" if each.victim else ""
         say(f"  {each.monitor} by {', '.join(map(names, each.suspects))}{victim}: {each.why}", "yellow")
         say("    see " + ", ".join(f"{conversation[:12]} entry {seq}" for conversation, seq in each.entries))
+
+
+@dataclass(frozen=True)
+class _CheckedFile:
+    """Where the transcripts show that a file was attached, or `why` it was not found."""
+
+    file: str
+    hash: str
+    found: list[Provenance]
+    why: str
+
+
+def _check_file(path: Path, result: Review) -> _CheckedFile:
+    """Every sound copy is searched, since each may open other private fields."""
+    wanted = Attachment.of(path)
+    replays = [copy.replay for copy in result.copies if copy.replay and copy.audit.sound]
+    found = list(dict.fromkeys(each for played in replays for each in attachings(played, wanted)))
+    return _CheckedFile(str(path), wanted.hash, found, "" if found else not_attached(replays, wanted))
+
+
+def _print_file(checked: _CheckedFile, names: Names) -> None:
+    if checked.why:
+        say(f"{checked.file}: {checked.why}", "bold red")
+    for each in checked.found:
+        place = f"step {each.step}" if each.step else "the opening"
+        say(
+            f"{checked.file}: attached by {names(each.member)} as `{each.field}` in {place}, "
+            f"entry {each.entry} of {each.conversation[:12]}, at {stamp(each.time)}",
+            "bold green",
+        )
 
 
 def _document(result: Review, suspicions: list[Suspicion]) -> dict[str, Any]:

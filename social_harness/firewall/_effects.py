@@ -5,10 +5,10 @@ carrying it out and for calling a guarded tool.
 """
 
 import hashlib
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import anyio
 import msgspec
@@ -103,8 +103,13 @@ class EffectGate:
 
     # An effect of the norm's.
 
-    async def apply(self, effect: Effect, place: EffectPlace, heed: Heed = _go_on) -> None:
-        """Carry out an effect, or raise `Refused`. After any other error it is in doubt."""
+    async def apply(
+        self, effect: Effect, place: EffectPlace, heed: Heed = _go_on, attached: Mapping[str, Any] = {}
+    ) -> None:
+        """Carry out an effect, or raise `Refused`. After any other error it is in doubt.
+
+        `attached` has the arguments that hold attachments, in the form in which the handler can fetch them.
+        """
         context = self._context
         handler = self._state.handlers.get(effect.do)
         if handler is None:
@@ -119,7 +124,7 @@ class EffectGate:
             )
             effect = replace(effect, args={**effect.args, **dict.fromkeys(withheld, WITHHELD)})
         try:
-            await persist(handler.apply, effect, heed=heed)
+            await persist(handler.apply, replace(effect, args={**effect.args, **attached}), heed=heed)
         except Exception as error:
             if not may_pass(error):
                 del self._grounds[effect.key]

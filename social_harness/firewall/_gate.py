@@ -30,6 +30,7 @@ from social_harness._moves import Menu, Opaque, Option
 from social_harness._text import Prose
 from social_harness._times import seconds
 from social_harness.firewall import _facts, _questions
+from social_harness.firewall._attachments import AttachmentGate
 from social_harness.firewall._budgets import DAY
 from social_harness.firewall._clearance import Clearance
 from social_harness.firewall._context import Context
@@ -63,6 +64,7 @@ class Gate:
         self._state = state = context.state
         self.inbound = Inbound(context)
         self.text = TextGuard(context)
+        self.attachments = AttachmentGate(context, self.inbound, self.text)
         self.times = [TimeGuard(context, timeline) for timeline in context.timelines]
         limits = LimitGuard(context)
         stocks = [

@@ -10,6 +10,7 @@ from social_harness._files import FilePath
 from social_harness._moves import Option
 from social_harness._times import seconds
 from social_harness.firewall import _admission, _facts, _startup
+from social_harness.firewall._attachments import AttachmentGate
 from social_harness.firewall._claim_gate import hear_claims, open_memory
 from social_harness.firewall._claim_memory import ClaimMemory
 from social_harness.firewall._context import Context
@@ -24,6 +25,12 @@ from social_harness.firewall._statements import Approver
 from social_harness.identity import Card, Contacts, Identity
 
 Outlook = Callable[[], Awaitable[Exposure]]
+Upload = Callable[[AttachmentGate, float], Awaitable[None]]
+"""Sends an opening's attachments through this gate, which may wait for the principal until that time."""
+
+
+async def _nothing(gate: AttachmentGate, until: float) -> None:
+    pass
 
 
 class Gatekeeper(Firewall):
@@ -99,13 +106,17 @@ class Gatekeeper(Firewall):
         """Record the verdict on an opening that was turned away."""
         self._state.store.note(conversation, "admission", "refused", self._state.contacts.label(opener), why)
 
-    async def propose(self, invitation: Invitation, exposure: Outlook, returns: Outlook) -> None:
+    async def propose(
+        self, invitation: Invitation, exposure: Outlook, returns: Outlook, upload: Upload = _nothing
+    ) -> None:
         """Clear an opening of ours before it is sent, and reserve what it promises. Raises `Refused`.
 
         `exposure` works out what it can cost us, and `returns` what the others may have to do for us.
         """
         context = Context(self._state, invitation)
+        gate, approval_s = Gate(context), seconds(self.policy.approvals.within)
         if not context.enforced:
+            await upload(gate.attachments, self._state.clock())
             return
         if reason := _admission.objection(context) or (context.by_agent and _admission.overreach(context)):
             raise context.refuse("outbound", reason)
@@ -113,12 +124,12 @@ class Gatekeeper(Firewall):
             raise context.refuse(
                 "facts", f"this turn has seen the fact {min(carried)!r}, which may not go there"
             )
-        gate = Gate(context)
         gate.text.clear_opening()
+        await upload(gate.attachments, self._state.clock() + approval_s)
         option = Option("the opening", consents=invitation.consents)
         proposal = await gate.propose(option, invitation.params, Place(OPENING, 0), lambda *move: exposure())
         if approved := gate.needs_approval(proposal):
-            until = self._state.clock() + seconds(self.policy.approvals.within)
+            until = self._state.clock() + approval_s
             await gate.approve(f"open {context.id}", gate.question(proposal, await returns()), until)
         gate.commit(proposal, approved=approved)
 

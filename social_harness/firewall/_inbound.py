@@ -56,7 +56,7 @@ class Inbound:
 
     def may_read(self, author: Card) -> bool:
         """Whether text that was let through in an earlier conversation is still shown, given its author."""
-        return not (self._context.enforced and self._unread(author, ""))
+        return not (self._context.enforced and self.distrust(author))
 
     def facts_seen(self) -> set[str]:
         """The fingerprints of the private facts that anything said in this conversation may repeat."""
@@ -69,13 +69,19 @@ class Inbound:
             return True
         return _facts.fingerprints(context, _facts.showable(context)).issuperset(facts)
 
-    def _unread(self, card: Card, text: str) -> str | None:
+    def distrust(self, card: Card) -> str | None:
+        """Why we read nothing of this author's, if so."""
         state = self._context.state
         if reason := state.barred(card, self._context.invitation.known_as):
             return reason
         least = _RANKS.index(self._rules.text_from)
         if least > _RANKS.index("stranger") and _RANKS.index(level := state.trust(card).level) < least:
             return f"its author is {level}, which is less than `inbound.text_from`"
+        return None
+
+    def _unread(self, card: Card, text: str) -> str | None:
+        if reason := self.distrust(card):
+            return reason
         if len(text) > self._rules.characters:
             return f"it has {len(text):,} characters, more than `inbound.characters`"
         return None

@@ -1,5 +1,6 @@
 """What the other packages may use of `firewall`, beside its public names. It is no promise to users."""
 
+from social_harness.firewall._attachments import AttachmentGate
 from social_harness.firewall._claim import Verified, plain, verify
 from social_harness.firewall._claim_memory import sealed
 from social_harness.firewall._effects import EffectPlace
@@ -18,6 +19,7 @@ __all__ = [
     "PRIOR",
     "STRANGERS",
     "UNPINNED",
+    "AttachmentGate",
     "EffectPlace",
     "Explanation",
     "Gate",

@@ -127,6 +127,25 @@ class DisclosureSettings(_Section, frozen=True):
             raise InputError('`bits` bounds nothing while free text can be sent; set text = "none" too')
 
 
+class AttachmentSettings(_Section, frozen=True):
+    megabytes: Annotated[float, Meta(ge=0, le=10**6)] = 100
+    types: tuple[str, ...] = (
+        "text/plain",
+        "text/markdown",
+        "text/csv",
+        "application/json",
+        "application/pdf",
+        "image/png",
+        "image/jpeg",
+    )
+    send_unchecked: bool = False
+
+    def __post_init__(self) -> None:
+        for type in self.types:
+            if not re.fullmatch(r"[\w.+*-]+/[\w.+*-]+", type, re.ASCII):
+                raise InputError(f"`types`: {type!r:.70} is not a media type, such as text/plain or image/*")
+
+
 class HoldSettings(_Section, frozen=True):
     per_peer: Length = "24h"
     total: Length = "80h"
@@ -273,6 +292,7 @@ class Policy(_Section, frozen=True):
     version: Literal[1, 2] = 1
     limits: tuple[Limit, ...] = ()
     facts: dict[str, Fact] = {}
+    attachments: AttachmentSettings = field(default_factory=AttachmentSettings)
 
     def __post_init__(self) -> None:
         if not self._was_converted():

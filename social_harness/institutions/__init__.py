@@ -4,6 +4,7 @@ from social_harness._conversation import Transcript
 from social_harness.institutions._audit._auditor import Audit, audit
 from social_harness.institutions._audit._evidence import Evidence
 from social_harness.institutions._audit._findings import Finding
+from social_harness.institutions._audit._provenance import Provenance, provenance
 from social_harness.institutions._audit._replay import Logged, Replay, Stage, replay
 from social_harness.institutions._audit._review import Review, review
 from social_harness.institutions._governance._charter import Charter
@@ -32,6 +33,7 @@ __all__ = [
     "Logged",
     "Monitor",
     "Probing",
+    "Provenance",
     "Replay",
     "Review",
     "Sanction",
@@ -41,6 +43,7 @@ __all__ = [
     "Transcript",
     "audit",
     "monitor",
+    "provenance",
     "replay",
     "review",
     "to_html",

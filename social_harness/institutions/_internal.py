@@ -1,6 +1,7 @@
 """What the other packages may use of `institutions`, beside its public names. It is no promise to users."""
 
 from social_harness.institutions._audit._auditor import Auditor
+from social_harness.institutions._audit._provenance import attachings, not_attached
 from social_harness.institutions._audit._review import ReviewedTranscript
 from social_harness.institutions._governance._institution import observe
 from social_harness.institutions._governance._notices import NOTICE
@@ -14,10 +15,12 @@ __all__ = [
     "Names",
     "ReviewedTranscript",
     "action",
+    "attachings",
     "document",
     "elapsed",
     "element",
     "label",
+    "not_attached",
     "observe",
     "verdict",
     "why",

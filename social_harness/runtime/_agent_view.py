@@ -9,11 +9,12 @@ Wherever a method takes `until`, that is the time by which the screening must be
 
 import asyncio
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import datetime
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
+from social_harness._attachment import Attachment, held_by, named_by
 from social_harness._conversation import Replica
 from social_harness._errors import Error, Refused
 from social_harness._moves import Menu
@@ -22,8 +23,10 @@ from social_harness.firewall import WITHHELD, Effect
 from social_harness.firewall._internal import Gate
 from social_harness.identity import Card, Contacts
 from social_harness.identity._internal import DID_KEY
+from social_harness.messaging._internal import Courier
 from social_harness.norms import Norm
 from social_harness.norms._internal import Due, Illegal, Type
+from social_harness.runtime._attachments import Uploaded
 from social_harness.runtime._turn import History, Said
 from social_harness.runtime._values import to_wire
 
@@ -32,7 +35,7 @@ LABEL_CHARS_MAX = 32  # a longer key or option is room enough for a message, and
 
 _IDENTIFIER = re.compile(f"[0-9a-f]+|{DID_KEY.pattern}")
 _SCHEMA = Type("schema")
-_WORDY = frozenset({"text", "name", "json", "schema"})
+_WORDY = frozenset({"text", "name", "json", "schema", "attachment"})
 _ILLEGAL = "the norm does not allow that move"
 _datetime = lru_cache(maxsize=4096)(datetime.fromisoformat)
 
@@ -108,9 +111,11 @@ class Presenter:
     def label(self, principals: Iterable[str]) -> list[str]:
         return [self.names[principal] for principal in principals]
 
-    def from_agent(self, types: Mapping[str, Type], fields: Mapping[str, Any]) -> dict[str, Any]:
+    def from_agent(
+        self, types: Mapping[str, Type], fields: Mapping[str, Any], attachment: Callable[[Any], Any]
+    ) -> dict[str, Any]:
         """An agent's fields as the log holds them."""
-        return to_wire(types, fields, lambda name: self._principals.get(str(name), name))
+        return to_wire(types, fields, lambda name: self._principals.get(str(name), name), attachment)
 
     def reword(self, reason: str) -> str:
         """A message that names members by principal, with our names for them instead."""
@@ -148,9 +153,15 @@ class Presenter:
                 continue
             cleared = {text: await self.text(author, text, until) for text in _texts_in(types[name], value)}
             shown[name] = types[name].map(value, self.names.get, cleared.get, _datetime)
-            if types[name].kinds & {"name", "word", "json", "schema", "record"}:
+            if types[name].kinds & {"name", "word", "json", "schema", "record", "attachment"}:
                 shown[name] = await self._screen_labels(author, shown[name], cleared.values(), until)
+            if "attachment" in types[name].kinds:
+                shown[name] = types[name].map(shown[name], attachment=self.attachment)
         return shown
+
+    def attachment(self, value: Any) -> Attachment | None:
+        """An attachment of the log's, for our own side. It cannot be fetched."""
+        return named_by(value)
 
     async def _screen_labels(
         self, author: str, value: Any, cleared: Iterable[str], until: float | None
@@ -169,9 +180,12 @@ class Presenter:
 class AgentView(Presenter):
     """One conversation as our agent and our principal may see it."""
 
-    def __init__(self, replica: Replica, me: Card, contacts: Contacts, gate: Gate | None) -> None:
+    def __init__(
+        self, replica: Replica, me: Card, contacts: Contacts, gate: Gate | None, courier: Courier
+    ) -> None:
         super().__init__((*replica.asked_by, *replica.cards.values()), me, contacts, gate)
         self._replica = replica
+        self._courier = courier
         self._history: list[Said] = []
         self._extending = asyncio.Lock()  # a continuation may ask for the history while our own task does
         self._norm_is_ours = gate.norm_is_ours if gate else replica.norm.bundled
@@ -195,6 +209,25 @@ class AgentView(Presenter):
     def word(self, name: str) -> str:
         """A name from the norm, or `WITHHELD`."""
         return self._labels.get(name, name)
+
+    def attachment(self, value: Any) -> Attachment | None:
+        """One that can be fetched, if we take part. Its authors count as heard from, since it may be."""
+        replica, attachment = self._replica, named_by(value)
+        if not (attachment and self.gate):
+            return attachment
+        keys = replica.attached.of(attachment)
+        self.authors.update(dict.fromkeys(author for author in keys if author != self._me))
+        uploaded = partial(Uploaded, self._courier, self.gate.attachments, replica.id)
+        return held_by(attachment, [uploaded(replica.cards[author], key) for author, key in keys.items()])
+
+    def attached_args(self, due: Due) -> dict[str, Any]:
+        """Those of an effect's arguments that hold attachments, as its handler gets them."""
+        specs = self._replica.norm.ends[self._replica.fold.end or ""][due.number].args
+        return {
+            name: specs[name].type.map(value, attachment=self.attachment)
+            for name, value in due.args.items()
+            if "attachment" in specs[name].type.kinds
+        }
 
     async def screen_names(self, until: float) -> None:
         """Screen the names that strangers claim, and those in a peer's norm that could hold a message."""

@@ -11,6 +11,7 @@ from social_harness._moves import Menu
 from social_harness.firewall import WITHHELD
 from social_harness.firewall._internal import Mandate, sealed
 from social_harness.runtime._agent_view import SCREENING_S, AgentView
+from social_harness.runtime._attachments import InSight
 from social_harness.runtime._config import MemberConfig
 from social_harness.runtime._earlier import Recalled
 from social_harness.runtime._opening import Origin
@@ -54,7 +55,9 @@ async def describe_turn(
     schema = await view.choices(schema, screened_by)
     if view.objection:
         raise Withdraw(view.objection)
-    origin = _origin(replica, view, recalled, me, view.gate.mandate)
+    origin = _origin(replica, view, recalled, me, view.gate.mandate)._replace(
+        shown=InSight(params, history, recalled.earlier)
+    )
 
     async def start(*args: Any, **options: Any) -> Conversation:
         with origin.current():

@@ -9,6 +9,7 @@ from social_harness.firewall import ClaimMemory
 from social_harness.firewall._internal import Gatekeeper, Invitation
 from social_harness.identity import Card, Contacts, Identity
 from social_harness.identity._internal import Chain, Random
+from social_harness.messaging._internal import Courier
 from social_harness.norms._internal import Fold, bundled_norm, check_isolated
 from social_harness.runtime._opening import Instructions
 from social_harness.runtime._outcome import Conversation, Outcome
@@ -27,6 +28,7 @@ class MemberConfig:
     firewall: Gatekeeper
     memory: ClaimMemory
     relay_pinned: bool
+    courier: Courier
     start: Callable[..., Awaitable[Conversation]]
     run: Callable[..., Awaitable[Outcome]]
     clock: Clock

@@ -19,6 +19,7 @@ from social_harness.firewall._internal import Gate, Place
 from social_harness.norms._internal import exposure, in_return
 from social_harness.runtime._agent_view import AgentView
 from social_harness.runtime._approvals import MoveApprovals, approval_deadline
+from social_harness.runtime._attachments import Enclosures, InSight
 from social_harness.runtime._briefing import describe_turn
 from social_harness.runtime._config import MemberConfig
 from social_harness.runtime._earlier import Recalled
@@ -105,6 +106,7 @@ class _Attempts:
         self._foresee = foreseeing(exposure, replica.fold, self._me)
         self._submit = submit
         self._span = span
+        self._shown = InSight()
 
     async def make(self, given: Move | None) -> Source:
         config, gate, until = self._config, self._gate, self._request.until
@@ -185,7 +187,11 @@ class _Attempts:
 
     async def _describe(self, menu: Menu, until: float) -> tuple[partial[Turn], Origin]:
         recalled, brief = self._chooser.recall(), self._chooser.brief
-        return await describe_turn(self._replica, self._view, recalled, menu, self._config, brief, until)
+        turn, origin = await describe_turn(
+            self._replica, self._view, recalled, menu, self._config, brief, until
+        )
+        self._shown = origin.shown
+        return turn, origin
 
     async def _call(self, agent: Agent, turn: Turn, origin: Origin, until: float) -> Move | None:
         """One call of an agent, during which it may open conversations and use guarded tools."""
@@ -209,18 +215,24 @@ class _Attempts:
 
         # 1. The norm's rules, and then the firewall's, which may empty an optional text.
         rule = fold.step.acts.get(move.act)
-        fields = await self._check(move.act, self._view.from_agent(rule.fields if rule else {}, move.fields))
+        enclosures = Enclosures(self._shown)
+        given = self._view.from_agent(rule.fields if rule else {}, move.fields, enclosures.take)
+        fields = await self._check(move.act, given)
         assert rule
         released_by = approval_deadline(self._config.clock(), until)
         if (cleared := await gate.clear(menu, move.act, fields, self._place, released_by)) != fields:
             fields = await self._check(move.act, cleared)
 
-        # 2. Its exposure, against the limits, the holds and the ledger.
+        # 2. Its attachments. Nobody can read them without the keys in the move, so it may still be refused.
+        keys = enclosures.assign_keys(replica.id, self._config.random)
+        await enclosures.upload(self._config.courier, replica.id, fold.visit, gate.attachments, released_by)
+
+        # 3. Its exposure, against the limits, the holds and the ledger.
         proposal = await gate.propose(menu.options[move.act], fields, self._place, self._foresee)
 
-        # 3. The principal's approval, if the norm or the policy asks for it.
+        # 4. The principal's approval, if the norm or the policy asks for it.
         writer = Writer(replica, self._config.identity, self._config.random)
-        act = writer.draft(move.act, fields)
+        act = writer.draft(move.act, fields, keys)
         if approved := rule.approval or gate.needs_approval(proposal):
             await self._view.params(until)  # so that the question has no text that the screen rejects
             returns = await foreseeing(in_return, fold, self._me)(move.act, fields)
@@ -229,12 +241,12 @@ class _Attempts:
             if rule.approval:
                 act = msgspec.structs.replace(act, approval=approval)
 
-        # 4. Its size.
+        # 5. Its size.
         body, note = writer.commit(act) if fold.phase == "commit" else (act, b"")
         plaintext = encode(body)
         writer.check_size(note or plaintext)
 
-        # 5. Set aside what it promises. Nothing waits from here on, so no other turn can take the same.
+        # 6. Set aside what it promises. Nothing waits from here on, so no other turn can take the same.
         gate.commit(proposal, approved=approved)
         self._submit(self._request.turn, ClearedMove(plaintext, note))
         self._span.set(act=move.act)

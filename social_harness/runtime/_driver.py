@@ -317,7 +317,9 @@ class Driver:
         alarm = self._loop.call_later(SLOW_HANDLER_S, log.warning, warning, due.do, replica.id)
         try:
             place = EffectPlace(replica.fold.end or "", due.number, consent)
-            await self._gate.effects.apply(effect, place, partial(self._heed_reports, due))
+            await self._gate.effects.apply(
+                effect, place, partial(self._heed_reports, due), self._view.attached_args(due)
+            )
         except _CalledOff as called_off:
             return called_off.result
         except Exception as error:
@@ -370,7 +372,8 @@ class Driver:
 
     @cached_property
     def _view(self) -> AgentView:
-        return AgentView(self._log.replica, self._config.identity.card, self._config.contacts, self._gate)
+        config = self._config
+        return AgentView(self._log.replica, config.identity.card, config.contacts, self._gate, config.courier)
 
     @cached_property
     def _chooser(self) -> MoveChooser:

@@ -12,21 +12,27 @@ only if the opener, and all who asked for the conversation, could read it too.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import astuple
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
 
+from social_harness._attachment import Attachment, held_by, holders_of
 from social_harness._conversation import Asker, Replica, VerifiedLog
 from social_harness.firewall import WITHHELD
 from social_harness.firewall._internal import Gate
 from social_harness.runtime._agent_view import AgentView
+from social_harness.runtime._attachments import Uploaded
 from social_harness.runtime._config import MemberConfig
 from social_harness.runtime._excerpt import excerpt
 from social_harness.runtime._pasts import Past, PastMove, Shown
 from social_harness.runtime._prompt import EARLIER_CHARS_MAX
 from social_harness.runtime._turn import Earlier, Said
+
+Unpack = Callable[[Any], Any]
 
 
 class Recalled(NamedTuple):
@@ -81,14 +87,24 @@ def recall(pasts: Iterable[Past], replica: Replica, gate: Gate, config: MemberCo
         if gate.inbound.may_recall(past.facts):
             cards = past.shown.cards
             barred = {who for who in cards if not gate.inbound.may_read(config.verify_card(cards[who]))}
-            earlier.append(_present(past, askers, barred))
+            earlier.append(_present(past, askers, barred, partial(_attachment, past, gate, config)))
             heard = {who: Asker(cards[who], past.conversation) for who in cards if who not in barred} | heard
     return Recalled(tuple(reversed(earlier)), heard)
 
 
-def _present(past: Past, askers: set[str], barred: Collection[str]) -> Earlier:
+def _attachment(past: Past, gate: Gate, config: MemberConfig, packed: Any) -> Attachment:
+    """One of an earlier conversation. It stays there at the relay, and is judged by this one's gate."""
+    *reference, keys = packed
+    cards = {who: config.verify_card(chain) for who, chain in past.shown.cards.items() if who in keys}
+    cards[config.identity.card.principal] = config.identity.card
+    uploaded = partial(Uploaded, config.courier, gate.attachments, past.conversation)
+    holders = [uploaded(cards[who], bytes.fromhex(key)) for who, key in keys.items() if who in cards]
+    return held_by(Attachment(*reference), holders)
+
+
+def _present(past: Past, askers: set[str], barred: Collection[str], attachment: Unpack) -> Earlier:
     def fields(packed: Any, author: str, readers: Collection[str] | None = None) -> dict[str, Any]:
-        values: dict[str, Any] = _unpack(packed)
+        values: dict[str, Any] = _unpack(packed, attachment)
         hidden = author in barred or (readers is not None and not askers.issubset(readers))
         return dict.fromkeys(values, WITHHELD) if hidden else values
 
@@ -112,12 +128,6 @@ def _present(past: Past, askers: set[str], barred: Collection[str]) -> Earlier:
 
 # Values as JSON that keeps their types. Every object is a tag, so nobody's own object can pass for one.
 
-_TAGS: dict[str, Callable[[Any], Any]] = {
-    "time": datetime.fromisoformat,
-    "decimal": Decimal,
-    "map": lambda pairs: {_unpack(key): _unpack(item) for key, item in pairs},
-}
-
 
 def _pack(value: Any) -> Any:
     match value:
@@ -127,6 +137,11 @@ def _pack(value: Any) -> Any:
             return {"time": value.isoformat()}
         case Decimal():
             return {"decimal": str(value)}
+        case Attachment():
+            uploads = (each for each in holders_of(value) if isinstance(each, Uploaded))
+            return {
+                "attachment": [*astuple(value), {each.author.principal: each.key.hex() for each in uploads}]
+            }
         case Mapping():
             return {"map": [[_pack(key), _pack(item)] for key, item in value.items()]}
         case list() | tuple():
@@ -134,8 +149,16 @@ def _pack(value: Any) -> Any:
     return _pack(msgspec.to_builtins(value))
 
 
-def _unpack(packed: Any) -> Any:
-    if isinstance(packed, dict):
-        [(tag, value)] = packed.items()
-        return _TAGS[tag](value)
-    return [_unpack(item) for item in packed] if isinstance(packed, list) else packed
+def _unpack(packed: Any, attachment: Unpack) -> Any:
+    match packed:
+        case {"time": value}:
+            return datetime.fromisoformat(value)
+        case {"decimal": value}:
+            return Decimal(value)
+        case {"attachment": value}:
+            return attachment(value)
+        case {"map": pairs}:
+            return dict(_unpack(pairs, attachment))
+        case list():
+            return [_unpack(item, attachment) for item in packed]
+    return packed

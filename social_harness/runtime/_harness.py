@@ -23,7 +23,7 @@ from social_harness.identity import Contacts, Identity, Signed
 from social_harness.identity._internal import Known, Random, card_verifier
 from social_harness.institutions import Institution
 from social_harness.messaging import Transport
-from social_harness.messaging._internal import ENTRY_BYTES_MAX, conversation_of
+from social_harness.messaging._internal import ENTRY_BYTES_MAX, Courier, conversation_of
 from social_harness.norms import Norm
 from social_harness.norms._internal import as_norm, exposure, in_return
 from social_harness.runtime._arguments import check_functions, handlers, listed, require
@@ -148,6 +148,8 @@ class Harness(Collectives):
             gatekeeper.subscribe(institution.bars)
         claims = None if self._path is None else f"{Path(self._path).resolve()}-claims"
         memory = stack.enter_context(gatekeeper.open_memory(self.identity, claims))
+        courier = Courier(self._relay, self.identity, self._random)
+        stack.callback(courier.close)
         return MemberConfig(
             identity=self.identity,
             agent=self._agent,
@@ -157,6 +159,7 @@ class Harness(Collectives):
             firewall=gatekeeper,
             memory=sealed(memory, when=has_seen_facts),
             relay_pinned=is_pinned(self._relay, self._policy),
+            courier=courier,
             start=self.start,
             run=self.run,
             clock=self._clock,
@@ -322,9 +325,8 @@ class Harness(Collectives):
         relay = await self._router.relay()
         self._check_running()
         at, members = self._clock(), list(draft.cards.values())
-        opening = write_opening(
-            self.identity, relay, members, draft.terms, self._random, int(at) + OPENING_LIFE_S
-        )
+        terms = replace(draft.terms, keys=draft.enclosures.assign_keys(None, self._random))
+        opening = write_opening(self.identity, relay, members, terms, self._random, int(at) + OPENING_LIFE_S)
         if len(opening.body) > ENTRY_BYTES_MAX:
             raise Refused(
                 f"encrypted and with its members' cards the opening takes {len(opening.body):,} bytes, "
@@ -336,7 +338,7 @@ class Harness(Collectives):
         )
         instructions = Instructions(brief, draft.parent, mandate)
         invitation = self._config.invitation(
-            id, draft.fold, draft.terms, members, relay=relay, opened=at, instructions=instructions
+            id, draft.fold, terms, members, relay=relay, opened=at, instructions=instructions
         )
         firewall, fold = self._config.firewall, draft.fold
         with self._journal.explained():
@@ -344,6 +346,7 @@ class Harness(Collectives):
                 invitation,
                 partial(foreseeing(exposure, fold, fold.opener), None, {}),
                 partial(foreseeing(in_return, fold, fold.opener), None, {}),
+                partial(draft.enclosures.upload, self._config.courier, id, 0),
             )
             self._check_running()
             self._journal.save_opening(id, Sent(opening, encode(instructions)))

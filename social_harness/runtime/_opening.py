@@ -14,6 +14,7 @@ from social_harness.identity import Card, Contacts, Identity, Signed
 from social_harness.messaging._internal import MEMBERS_MAX
 from social_harness.norms import Norm
 from social_harness.norms._internal import Fold, complete_params
+from social_harness.runtime._attachments import Enclosures, InSight
 from social_harness.runtime._values import to_wire
 
 Who = str | Card | Identity
@@ -30,6 +31,7 @@ class Origin(NamedTuple):
     mandate: Mandate = Mandate()
     earlier: tuple[str, ...] = ()
     """The earlier conversations that the turn was shown."""
+    shown: InSight = InSight()
 
     @contextmanager
     def current(self) -> Iterator[None]:
@@ -87,6 +89,8 @@ class Draft:
     ) -> None:
         self._me, self._contacts, self.norm = me, contacts, norm
         self.cards = {me.principal: me}
+        self.parent, asked_by, self.mandate, _, shown = _origin.get() or Origin()
+        self.enclosures = Enclosures(shown)
         if not isinstance(roles, Mapping) or not isinstance(params, Mapping):
             hint = 'as in roles={"invitees": ["Bo"]}, params={"title": "Review"}'
             raise InputError("the roles and the parameters are mappings", hint=hint)
@@ -109,14 +113,14 @@ class Draft:
                 card.check(at, norm.name)
                 if contacts.revoked(card, at):
                     raise Invalid(f"the card of {contacts.label(card)} is revoked")
-            given = complete_params(norm, cast, to_wire(norm.params, params, self.principal), me.principal)
+            wire = to_wire(norm.params, params, self.principal, self.enclosures.take)
+            given = complete_params(norm, cast, wire, me.principal)
             self.fold = Fold(norm, cast, given, me.principal)
         except Invalid as error:
             cause = str(error)
             for principal, card in self.cards.items():
                 cause = cause.replace(principal, contacts.label(card) if card is not me else me.name)
             raise InputError(cause) from None
-        self.parent, asked_by, self.mandate, _ = _origin.get() or Origin()
         self.terms = Terms(
             norm.version, norm.text, self.fold.roles, self.fold.params, asked_by, tuple(attestations)
         )

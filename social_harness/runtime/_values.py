@@ -16,7 +16,10 @@ def _stamp(value: str | date) -> str:
 
 
 def to_wire(
-    types: Mapping[str, Type], values: Mapping[str, Any], member: Callable[[Any], str]
+    types: Mapping[str, Type],
+    values: Mapping[str, Any],
+    member: Callable[[Any], str],
+    attachment: Callable[[Any], Any] | None = None,
 ) -> dict[str, Any]:
     """Fields or parameters as a log holds them. `member` gives the principal that a value stands for.
 
@@ -33,7 +36,7 @@ def to_wire(
             value = list(value)
         if "json" in types[name].kinds:
             value = as_json(value, name)
-        wire[name] = types[name].map(value, member, moment=_stamp)
+        wire[name] = types[name].map(value, member, moment=_stamp, attachment=attachment)
     return wire
 
 

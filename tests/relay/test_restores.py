@@ -72,7 +72,7 @@ async def test_a_database_that_is_put_back_under_a_running_relay(before, has_pos
             since = await invite(relay, before, 0)
             backup = server.dump()
             since = await invite(relay, 3, since)
-            tables = "relay, conversations, seats, records, expired"
+            tables = "relay, conversations, seats, records, expired, blobs, pieces"
             await anyio.to_thread.run_sync(server.sql, f"DROP TABLE {tables}; {backup}")
             since = await invite(relay, 5, since)
             server.crash()

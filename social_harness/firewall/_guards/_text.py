@@ -116,10 +116,8 @@ class TextGuard(Guard):
             field = option.fields[name]
             listed = {*field.domain.listed(), *field.domain.listed_keys(), *context.cards}
             written = [each for each in leaves(value) if each not in listed]
-            leak = self._leak(written)
-            if not leak or (
-                (field.required or only_text) and await self._released(leak, value, visit, until)
-            ):
+            leak = self.leak(written)
+            if not leak or ((field.required or only_text) and await self.released(leak, value, visit, until)):
                 self._mind_length(name, written)
             elif field.required or not isinstance(value, str):
                 raise leak.refusal(context, "outbound", f"`{name}`")
@@ -132,7 +130,7 @@ class TextGuard(Guard):
         context = self._context
         for name, value in context.params.items():
             written = [each for each in leaves(value) if each not in context.cards]
-            if leak := self._leak(written, own_words=context.is_principals_own):
+            if leak := self.leak(written, own_words=context.is_principals_own):
                 raise leak.refusal(context, "outbound", f"`{name}`")
             self._mind_length(name, written)
         if context.by_agent:
@@ -159,7 +157,7 @@ class TextGuard(Guard):
             week = int(self._context.state.clock() // WEEK)
             self._context.state.store.add({f"bits {week}": (week + 1) * WEEK}, bits)
 
-    def _leak(self, values: Collection[Any], own_words: bool = False) -> Leak | None:
+    def leak(self, values: Collection[Any], own_words: bool = False) -> Leak | None:
         """What the principal itself puts in an opening may well repeat the title of an event."""
         context, rules = self._context, self._rules
         if rules.secrets and (leak := secret_in(context.policy, "\n".join(map(str, values)))):
@@ -176,7 +174,7 @@ class TextGuard(Guard):
         counted = not rules.times_in_text and rules.share < 1 and context.is_guarded_against()
         return diary_in(context.state, text, about_time=context.is_about_time, times=counted)
 
-    async def _released(self, leak: Leak, value: Any, visit: int, until: float) -> bool:
+    async def released(self, leak: Leak, value: Any, visit: int, until: float) -> bool:
         """Whether the principal lets a doubtful text go. After one no, it is not asked again in that turn."""
         context = self._context
         if (

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from social_harness._attachment import named_by
 from social_harness._text import printable
 from social_harness.institutions._audit._auditor import Audit
 from social_harness.institutions._audit._findings import Finding
@@ -87,6 +88,9 @@ class Names:
                 return f"{time[1]} {time[2]}{time[3] or ''}"
             case str():
                 return f"“{printable(value)}”"
+            case Mapping() if file := named_by(value):
+                type, hash = self.value(file.type), self.value(file.hash)
+                return f"a file of {file.size:,} bytes, of type {type} and hash {hash}"
             case Mapping():
                 pairs = (f"{self._key(key)}: {self.value(each)}" for key, each in value.items())
                 return f"{{{', '.join(pairs)}}}"

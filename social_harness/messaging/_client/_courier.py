@@ -34,6 +34,11 @@ class Courier:
         self._identity = identity
         self._random = random
         self._slots = anyio.Semaphore(TRANSFERS_AT_ONCE)
+        self.closed = False
+        """Whether its harness has stopped. Whoever would begin a transfer must look."""
+
+    def close(self) -> None:
+        self.closed = True
 
     async def upload(self, conversation: str, key: bytes, size: int, file: IO[bytes]) -> None:
         """Return once the relay holds the rest of `file`, which has `size` bytes."""

@@ -1,0 +1,96 @@
+"""Which attachments may be fetched, and which may be sent.
+
+What goes out passes the same filters as free text. Where the policy guards something that no filter could
+find in a file, the file is held back until the principal releases it.
+"""
+
+import codecs
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import IO
+
+import anyio
+
+from social_harness._attachment import Attachment
+from social_harness._errors import Refused
+from social_harness._files import encoding_of
+from social_harness._text import quote
+from social_harness.firewall import _facts
+from social_harness.firewall._context import Context
+from social_harness.firewall._guards._text import Leak, TextGuard
+from social_harness.firewall._inbound import Inbound
+from social_harness.identity import Card
+
+_WINDOW_BYTES = 32 << 10  # what the filters take in between two turns of the event loop
+_OVERLAP_CHARS = 1000  # so that a phrase or a sentence is seen whole in some window
+
+_REMEDY = "the principal must release it, or set `attachments.send_unchecked`"
+_NOT_TEXT = Leak(f"is not text, so no filter can check it; {_REMEDY}", doubtful=True)
+# It does not depend on the content: a refusal that did would tell a model that its guess was right.
+_MAY_HOLD_FACTS = Leak(f"could hold a fact that is kept from this turn; {_REMEDY}", doubtful=True)
+
+
+class AttachmentGate:
+    """Judges the attachments of one conversation, in both directions."""
+
+    def __init__(self, context: Context, inbound: Inbound, text: TextGuard) -> None:
+        self._context = context
+        self._rules = context.policy.attachments
+        self._inbound = inbound
+        self._text = text
+
+    def allow_fetch(self, author: Card, attachment: Attachment) -> None:
+        """Raises `Refused` unless we may fetch what this member attached. It is judged before any byte."""
+        context = self._context
+        if not context.enforced or author.principal == context.state.card.principal:
+            return
+        if reason := self._inbound.distrust(author) or self._objection(attachment):
+            context.note("attachments", "refused", f"{attachment.hash}: {reason}", author)
+            raise Refused(reason)
+        context.note("attachments", "allowed", f"fetching {attachment.hash}", author)
+
+    def _objection(self, attachment: Attachment) -> str | None:
+        if attachment.size > (most := int(self._rules.megabytes * (1 << 20))):
+            return f"it has {attachment.size:,} bytes, and `attachments.megabytes` allows {most:,}"
+        if not any(fnmatchcase(attachment.type.lower(), each.lower()) for each in self._rules.types):
+            return f"its type, {quote(attachment.type)}, is not among `attachments.types`"
+        return None
+
+    async def clear(self, attachment: Attachment, content: IO[bytes], visit: int, until: float) -> None:
+        """Raises `Refused` unless we may send this content here."""
+        context = self._context
+        if not context.enforced:
+            return
+        leak = await self._leak(content, own_words=context.is_principals_own and not visit)
+        if leak and not await self._text.released(leak, attachment, visit, until):
+            raise leak.refusal(context, "attachments", f"the attachment {attachment.hash:.12}")
+        context.note("attachments", "allowed", f"sending {attachment.hash}")
+
+    async def _leak(self, content: IO[bytes], own_words: bool) -> Leak | None:
+        """A leak that the principal cannot release comes before any that it can, wherever it stands."""
+        context, state = self._context, self._context.state
+        hidden = not own_words and state.facts.keys() - _facts.showable(context)
+        doubt = _MAY_HOLD_FACTS if hidden and not self._rules.send_unchecked else None
+        if not (context.policy.disclosure.secrets or (state.resources and not own_words)):
+            return doubt
+        for text in _windows(content):
+            leak = self._text.leak([text], own_words)
+            if leak and not leak.doubtful:
+                return leak
+            if "\0" in text and not self._rules.send_unchecked:
+                leak = leak or _NOT_TEXT
+            doubt = doubt or leak
+            await anyio.lowlevel.checkpoint()
+        return doubt
+
+
+def _windows(content: IO[bytes]) -> Iterator[str]:
+    """A file as overlapping stretches of text, with a NUL wherever its bytes are not text."""
+    block = content.read(_WINDOW_BYTES)
+    decoder = codecs.getincrementaldecoder(encoding_of(block))(errors="replace")
+    text = ""
+    while block:
+        following = content.read(_WINDOW_BYTES)
+        text = text[-_OVERLAP_CHARS:] + decoder.decode(block, final=not following).replace("\ufffd", "\0")
+        yield text
+        block = following
