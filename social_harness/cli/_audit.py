@@ -187,6 +187,8 @@ def _print_copy(copy: ReviewedTranscript, timeline: bool) -> None:
     for finding in report.findings:
         place = "footer" if finding.entry is None else f"entry {finding.entry}"
         say(f"  {place}, {describe(finding, names)}", style)
+    if report.continues:
+        say(f"  {report.conversation!s:.12} says that it continues {report.continues:.12}")
     for carried in report.cancellations:
         say(f"  the opening carries {names.cancellation(carried)}", "yellow")
     for member, results in report.effects.items():

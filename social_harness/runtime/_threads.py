@@ -129,7 +129,7 @@ class ThreadPart:
         self._view: AgentView | None = None
         self._past: Past | None = None
         self.withdraw = withdraw
-        self.thread = self._link.thread if self._link else log.id
+        self.thread = log.replica.thread
         self.reason: Reason | None = None
         """What to tell the others, if the link is why we decline."""
         self.ended: bool | None = None

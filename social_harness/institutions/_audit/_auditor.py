@@ -47,6 +47,7 @@ from social_harness.identity._internal import public_key
 from social_harness.institutions._audit._cancellations import cancellations
 from social_harness.institutions._audit._examiner import Examiner, Proof
 from social_harness.institutions._audit._findings import Finding
+from social_harness.institutions._audit._threads import unchecked_link
 from social_harness.messaging import Record
 from social_harness.messaging._internal import Log
 
@@ -61,6 +62,9 @@ class Audit:
 
     `cancellations` has those that the opening carries, each with its `event`, its `start`, and the id and
     `name` of its `signer`. Both are None if the signature is bad. No log shows whether one was honoured.
+
+    `continues` is the conversation that the opening says it continues, and `thread` the one with which that
+    thread began. Only a `review` with the earlier transcript can check them.
     """
 
     sound: bool = True
@@ -77,6 +81,8 @@ class Audit:
     effects: dict[str, list[str]] = field(default_factory=dict)  # what each owner reported
     unchecked: list[str] = field(default_factory=list)
     cancellations: list[dict[str, str | None]] = field(default_factory=list)
+    continues: str | None = None
+    thread: str | None = None
 
 
 def audit(source: Source, *, contacts: Contacts | None = None, relays: Iterable[str] = ()) -> Audit:
@@ -212,6 +218,9 @@ class Auditor:
         report.members = {who: names[who] for who in replica.cards}
         report.asked_by = {card.principal: names[card.principal] for card in replica.asked_by}
         report.cancellations = list(cancellations(replica, names, contacts))
+        if link := replica.link:
+            report.continues, report.thread = link.conversation, link.thread
+            report.unchecked.append(unchecked_link(link))
         if contacts is None:
             report.unchecked += ["whom the keys belong to", "whether any key had been revoked"]
         else:

@@ -16,7 +16,7 @@ class Logged:
     """One entry of a conversation's log, decrypted and interpreted.
 
     The opening is entry 0, and its `fields` are the parameters. A report's `fields` say what became of each
-    effect.
+    effect, and a decline's have its `reason`, if it shows one.
     """
 
     seq: int
@@ -155,6 +155,8 @@ def _logged(replica: Replica, event: Judged) -> Logged:
         )
     elif act and event.ignored:
         fields = act.fields
+    elif event.kind == "decline" and not event.ignored and event.member in replica.reasons:
+        fields = {"reason": replica.reasons[event.member]}
     elif event.kind == "report" and not event.ignored:
         fields = {}
         for result in replica.reports[event.member]:

@@ -3,11 +3,11 @@
 Each member exports its own copy. Put side by side, copies can show that the relay told members different
 histories, that a member gave each history its own answer, or that a member broke a rule over private fields
 which no one reader could open. Across conversations, they can show that an agent attested contradictory
-claims.
+claims, or that an opening's link to an earlier conversation is false.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import combinations
@@ -26,6 +26,7 @@ from social_harness.institutions._audit._evidence import Evidence, TwoAnswers, T
 from social_harness.institutions._audit._examiner import Examiner, Proof, answer_in
 from social_harness.institutions._audit._findings import Finding
 from social_harness.institutions._audit._replay import Replay, ReplayBuilder
+from social_harness.institutions._audit._threads import false_link, is_confirmed, unchecked_link
 from social_harness.messaging import Batch, Fork, Record
 from social_harness.messaging._internal import Log
 
@@ -53,9 +54,9 @@ class Review:
 
     @property
     def sound(self) -> bool:
-        """Whether each copy is authentic, and no two of them tell different histories."""
-        forked = any(finding.charge == "fork" for finding in self.findings)
-        return not forked and all(copy.audit.sound for copy in self.copies)
+        """Whether each copy is authentic, no two tell different histories, and no link is false."""
+        at_odds = any(finding.charge == "fork" or finding.kind == "unsound" for finding in self.findings)
+        return not at_odds and all(copy.audit.sound for copy in self.copies)
 
     @property
     def complete(self) -> bool:
@@ -122,11 +123,28 @@ def review(
         _compare(copies, result)
         if copies[0].receipt and copies[0].replay.audit.trusted:
             result.replays.append(copies[0].replay)
+    _check_links(conversations, result)
     result.replays.sort(key=lambda played: (played.opening.time, played.id))
     attestations = (signed for copies in conversations.values() for signed in copies[0].replay.attestations)
     for evidence in _contradictions(attestations):
         _add_finding(result, evidence)
     return result
+
+
+def _check_links(conversations: Mapping[str, Sequence[_SoundCopy]], result: Review) -> None:
+    """Add a finding for each false link. One that is either false or confirmed is no longer unchecked."""
+    histories = {
+        id: [copy.replica for copy in copies if copy.receipt] for id, copies in conversations.items()
+    }
+    for copies in conversations.values():
+        later = copies[0].replica
+        if not later.link:
+            continue
+        if finding := false_link(later, histories):
+            result.findings.append(finding)
+        if finding or is_confirmed(later, histories):
+            for copy in copies:
+                copy.replay.audit.unchecked.remove(unchecked_link(later.link))
 
 
 def _expand(sources: Source | Iterable[Source]) -> Iterator[Source]:

@@ -19,6 +19,7 @@ from social_harness.institutions._audit._review import Review, ReviewedTranscrip
 from social_harness.institutions._monitors import Suspicion
 from social_harness.institutions._viewer._html import Child, document
 from social_harness.institutions._viewer._html import element as _el
+from social_harness.institutions._viewer._threads import Threads
 from social_harness.institutions._viewer._wording import Names, action, elapsed, label, verdict, why
 
 _LONG = 400  # characters of a value, beyond which it is folded away
@@ -31,7 +32,8 @@ def to_html(review: Review, suspicions: Iterable[Suspicion] = ()) -> str:
     It shows every private field that the reviewed transcripts open, so share it as you would share them.
     """
     names = Names(*(copy.audit for copy in review.copies))
-    sections = [_TranscriptSection(number, copy) for number, copy in enumerate(review.copies, 1)]
+    threads = Threads(review.copies, names)
+    sections = [_TranscriptSection(number, copy, threads) for number, copy in enumerate(review.copies, 1)]
     style = files(__package__).joinpath("_page.css").read_text(encoding="utf-8")
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     policy = (
@@ -55,7 +57,13 @@ def to_html(review: Review, suspicions: Iterable[Suspicion] = ()) -> str:
         tone = _tone(review.sound, review.complete and review.trusted, review.evidence)
         count = f"{len(sections):,} transcripts, and {_count(len(review.evidence), 'proof')}."
         banner = _el("header", _el("h1", said), _el("p", count), class_=f"verdict {tone}")
-        body = [banner, *across, index, *(section.render("h2", []) for section in sections)]
+        body = [
+            banner,
+            *across,
+            *threads.render(),
+            index,
+            *(section.render("h2", []) for section in sections),
+        ]
     page = _el("html", head, _el("body", _el("main", *body)), lang="en")
     return document(page)
 
@@ -115,9 +123,10 @@ def _suspicions(
 class _TranscriptSection:
     """The part of the page that shows one transcript. `number` is its place, from 1."""
 
-    def __init__(self, number: int, copy: ReviewedTranscript) -> None:
+    def __init__(self, number: int, copy: ReviewedTranscript, threads: Threads) -> None:
         self.number = number
         self.copy = copy
+        self._threads = threads
         self._names = Names(copy.audit)
         report = copy.audit
         self._verdict = verdict(report.sound, report.complete, report.trusted)
@@ -188,6 +197,8 @@ class _TranscriptSection:
                 why(played),
             )
             parts.append(_el("p", *ended))
+        if report.sound and report.continues:
+            parts.append(_el("p", "It says that it continues ", self._threads.mention(report.continues), "."))
         facts = [printable(str(self.copy.source))]
         if played:
             known = (
