@@ -6,6 +6,7 @@ import pytest
 
 from social_harness.norms import Norm, NormError, check, describe, diagram, simulate
 from social_harness.norms._errors import Illegal
+from tests.norms.drift import judge
 from tests.norms.writing import EARLY, FILE, ROLES, TRADE, changed, claiming, opened
 
 SIZE = {"wide": False, "kilos": 1.5}
@@ -121,6 +122,42 @@ def test_a_claim_can_bound_the_sum_of_a_members_effects():
     assert check(claiming("sum(does(chair, 'pay').amount) <= budget", text=text)).claims["it"] == "refuted"
     assert check(claiming("sum(does(chair, 'pay').amount) <= 2 * budget", text=text)).ok
     assert check(claiming("all(sum(does(m, 'pay').amount) <= budget for m in members)", text=text)).ok
+
+
+GROUP_PURCHASE = """\
+version = 2
+norm = "group-purchase"
+start = "order"
+roles = { chair = "one", members = "many" }
+params = { price = "decimal(0.01, 100)", fee = "decimal(0, 5)" }
+define.units = "sum(order[m].units for m in members)"
+ends.done = [{ do = "pay", who = "members", args = { amount = "price * order[me].units" } }]
+
+[steps.order]
+by = "members"
+within = "1h"
+acts.buy.fields.units = "int(1, 3)"
+next = [{ go = "done" }]
+"""
+
+
+@pytest.mark.parametrize(
+    ("then", "verdict"),
+    [
+        ("sum(sum(does(m, 'pay').amount) for m in members) == price * units", "proved"),
+        (
+            "sum(price * order[m].units + fee for m in members) == units * price + len(members) * fee",
+            "proved",
+        ),
+        ("sum(price * order[m].units for m in members) <= 3 * price * len(members)", "proved"),
+        ("sum(price * order[m].units for m in members) <= 2 * price * len(members)", "refuted"),
+        ("sum(price * order[m].units for m in members) == price * (units + 1)", "refuted"),
+    ],
+)
+def test_a_factor_may_stand_inside_or_outside_a_sum_over_members(then, verdict):
+    norm = claiming(then, text=GROUP_PURCHASE)
+    assert check(norm).claims == {"it": verdict}
+    assert "proved" not in judge(norm, thorough=True) or verdict == "proved"  # even when it tries hardest
 
 
 def test_a_story_shows_records_and_amounts_as_they_are_written():

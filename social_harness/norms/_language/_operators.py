@@ -50,7 +50,9 @@ def _product(left: Expr, right: Expr) -> Expr:
     """It has the decimal places of both sides, so nothing is lost."""
     a = left.run
     b = right.run
-    made = combine(number(left.type.places + right.type.places), lambda s, e: a(s, e) * b(s, e), left, right)
+    made = combine(
+        number(left.type.places + right.type.places), lambda s, e: s.product(a(s, e), b(s, e)), left, right
+    )
     return with_factors(made, left.factors + right.factors)
 
 

@@ -65,6 +65,9 @@ class Scope:
         """The order of date-times, in which None comes first."""
         return (one or "") < (other or "")
 
+    def product(self, one: Any, other: Any) -> Any:
+        return one * other
+
     def quotient(self, number: Any, divisor: int) -> Any:
         """A number divided by a positive one, and rounded down."""
         return number // divisor

@@ -27,7 +27,7 @@ RELATED_MAX = 12  # sums that are compared with one another in a proof: those ne
 QUICK_METHODS = ("signs", "combined", "pairs")
 METHODS = ("combined lone", "combined pairs")
 
-_DEFINED = re.compile(r"\b(?:sum|best|rank)!\d+")
+_DEFINED = re.compile(r"\b(?:sum|best|rank|product)!\d+")
 
 
 class UnboundedScope(SymbolicScope):
@@ -121,14 +121,18 @@ class UnboundedScope(SymbolicScope):
         finally:
             self._bound.pop()
 
-    def _closed(self, variable: Any, *values: Any) -> tuple[list[Any], Any, tuple[Any, ...], list[Any]]:
-        """Rename variables by position, so that equal aggregates get one function wherever they stand."""
-        terms = [self.logic.term(value) for value in values]
-        used = [
+    def _used(self, terms: list[Any]) -> list[Any]:
+        """The variables of the loops around us that occur in these terms."""
+        return [
             each
             for each in self._bound
             if any(not z3.substitute(t, (each, self._variable("probe", each.sort()))).eq(t) for t in terms)
         ]
+
+    def _closed(self, variable: Any, *values: Any) -> tuple[list[Any], Any, tuple[Any, ...], list[Any]]:
+        """Rename variables by position, so that equal aggregates get one function wherever they stand."""
+        terms = [self.logic.term(value) for value in values]
+        used = self._used(terms)
         item = self._variable("item", variable.sort())
         outer = tuple(self._variable(f"outer{index}", each.sort()) for index, each in enumerate(used))
         pairs = [(variable, item), *zip(used, outer, strict=True)]
@@ -145,6 +149,10 @@ class UnboundedScope(SymbolicScope):
             return super().total(items, body)
         variable, present, number = self._under(items, body)
         used, item, outer, (part,) = self._closed(variable, self.logic.choose(present, number, 0))
+        return self._sum(part, item, outer)(*used)
+
+    def _sum(self, part: Any, item: Any, outer: tuple[Any, ...]) -> Any:
+        """The function of the `outer` variables that adds up `part` over every `item`."""
 
         def define() -> Any:
             name = self.logic.name("sum")
@@ -152,7 +160,25 @@ class UnboundedScope(SymbolicScope):
             self._sums[name] = Sum(function(*outer), part, item, outer)
             return function
 
-        return self._once(("sum", identity(item), identity(part)), define)(*used)
+        return self._once(("sum", identity(item), identity(part)), define)
+
+    def product(self, one: Any, other: Any) -> Any:
+        """A factor can be moved into a sum, as from `price * sum(units)`, and the solver is told so."""
+        if not (symbolic(one) and symbolic(other)) or self._used([one, other]):
+            return one * other
+        laws = [
+            factor * found.value == self._sum(factor * found.part, found.item, ())()
+            for factor, rest in ((one, other), (other, one))
+            for name in dict.fromkeys(_DEFINED.findall(rest.sexpr()))
+            if (found := self._sums.get(name)) and not found.outer
+        ]
+
+        def define() -> Any:  # with a name, the laws are brought into just the proofs that mention it
+            product = z3.Const(name := self.logic.name("product"), self.logic.int)
+            self._axioms[name] = z3.And(product == one * other, *laws)
+            return product
+
+        return self._once(("product", identity(one), identity(other)), define) if laws else one * other
 
     def size(self, items: Any) -> Any:
         size = super().size(items)
@@ -236,7 +262,7 @@ class UnboundedScope(SymbolicScope):
         return map(found.at, product(*choices))
 
     def _mention(self, formula: Any, names: dict[str, None]) -> None:
-        """Add to `names` the sums, winners and ranks that a formula uses, directly or through others."""
+        """Add to `names` the sums, winners, ranks and products that a formula uses, at any remove."""
         if not symbolic(formula):
             return
         # Searching z3's own printout is far quicker than walking the term from Python.
