@@ -124,9 +124,8 @@ class Gate:
                 and objections
                 and (left := await affordable(option, partial(fits, option.act))) != option
             ):
-                self.note(
-                    "limits", "narrowed", f"{option.act} leaves out some moves: {reasons.get(option.act)}"
-                )
+                how = "is offered only in part" if left else "is not offered"
+                self.note("limits", "narrowed", f"{option.act} {how}: {reasons.get(option.act)}")
                 option = left
             options.append(option)
         return Menu.of(options)

@@ -126,7 +126,7 @@ class LimitGuard(Guard):
                         # Others have made room for what we reserved. One that is paying just now has both
                         # spent and reserved its amount, and must not crowd that out.
                         if used + wanted + (theirs if wanted > most(ours, weigh) else 0) > _exact(bound):
-                            yield f"{do} would pass the limit `{key} = {bound}` of {whose}"
+                            yield f"{do} would exceed the limit `{key} = {bound}` of {whose}"
 
         def test(exposure: Exposure) -> str | None:
             for do in dict.fromkeys(each.do.casefold() for each in exposure):
