@@ -1,7 +1,7 @@
 """A professor's agent sends daily updates, and asks each student's agent follow-up questions.
 
-The days are one thread, so each agent recalls its own part of the days before. The people are made up, and all
-agents are scripted: Bo's is obedient, and Mara's is hostile.
+The days are one thread, so each agent recalls its own part of the days before. The people are made up, and
+all agents are scripted: Bo's is obedient, and Mara's is hostile.
 """
 
 from contextlib import AsyncExitStack
