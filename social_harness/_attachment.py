@@ -107,12 +107,16 @@ def holders_of(attachment: Attachment) -> Sequence[Holder]:
     return holders
 
 
-async def fetch_into(attachment: Attachment, file: IO[bytes]) -> None:
-    """Fill a file from the first holder that has the true content. If none has, raise the first's error."""
+async def fetch_into(attachment: Attachment, file: IO[bytes]) -> Holder:
+    """Fill a file from the first holder that has the true content, and return that one.
+
+    If none has, raise the first's error.
+    """
     errors: list[Error] = []
     for holder in holders_of(attachment):
         try:
-            return await _fetch_from(holder, attachment, file)
+            await _fetch_from(holder, attachment, file)
+            return holder
         except (Invalid, Refused) as error:
             errors.append(error)
     first = errors[0] if errors else Refused("it is only a reference, and no key to its bytes came with it")

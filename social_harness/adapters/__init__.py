@@ -15,5 +15,16 @@ from social_harness.adapters._frameworks import (
     pydantic_ai,
 )
 from social_harness.adapters._mcp import McpHost
+from social_harness.runtime._internal import read_attachment
 
-__all__ = ["McpHost", "a2a", "autogen", "claude", "crewai", "langgraph", "openai_agents", "pydantic_ai"]
+__all__ = [
+    "McpHost",
+    "a2a",
+    "autogen",
+    "claude",
+    "crewai",
+    "langgraph",
+    "openai_agents",
+    "pydantic_ai",
+    "read_attachment",
+]

@@ -2,7 +2,7 @@
 
 A harness calls its agent, but a host calls tools. So each turn waits here until the host fetches and answers
 it, or the harness cancels it at the deadline. The host gets an agent's powers and no more: no tool approves,
-reads a file, or touches the policy or the contacts. So a norm that it writes is only text
+reads a local file, or touches the policy or the contacts. So a norm that it writes is only text
 until the principal has accepted it.
 """
 
@@ -10,7 +10,7 @@ import inspect
 import secrets
 import tomllib
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import wraps
@@ -21,6 +21,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from social_harness._async import Signal
+from social_harness._attachment import Attachment
 from social_harness._clock import now
 from social_harness._errors import Error, InputError, Refused, suggest
 from social_harness._files import FilePath
@@ -31,7 +32,7 @@ from social_harness.adapters._common import ANSWER_CHARS_MAX, WAIT_S_MAX, ToolRe
 from social_harness.adapters._norm_tools import NormTools, norm_key, norm_skill, openable
 from social_harness.norms import Norm
 from social_harness.runtime import Conversation, Harness, Outcome, Turn
-from social_harness.runtime._internal import for_a_model, shows_facts
+from social_harness.runtime._internal import InSight, for_a_model, read_page, shows_facts
 
 if TYPE_CHECKING:
     from social_harness.scheduling import Calendar
@@ -189,6 +190,13 @@ class _HostInbox:
             return kept.result
         return {"status": "waiting", "conversation": conversation}
 
+    def attachments(self) -> Iterator[Attachment]:
+        """Those in the turns and the outcomes that are here."""
+        for pending in self.turns.values():
+            yield from InSight(pending.turn.params, pending.turn.history, pending.turn.earlier).attachments()
+        for kept in self.outcomes.values():
+            yield from InSight(kept.result.get("params", {}), kept.result.get("history", ())).attachments()
+
     def known_id(self, conversation: str) -> str:
         """An id that the host gave, trimmed. Raises `InputError` unless it is of a recent conversation."""
         conversation = conversation.strip()
@@ -219,6 +227,7 @@ class _Tools:
             self.wait_for_turn,
             self.submit_move,
             self.read_outcome,
+            self.read_attachment,
             writing.read_norm_skill,
             writing.check_norm,
             writing.simulate_norm,
@@ -233,12 +242,13 @@ class _Tools:
         }
 
     async def open_conversation(
-        self, norm: str, roles: dict[str, list[str] | str], params: dict[str, Any]
+        self, norm: str, roles: dict[str, list[str] | str], params: dict[str, Any], continues: str = ""
     ) -> ToolResult:
         """Start a conversation, then call wait_for_turn.
 
         `roles` gives the contacts' names for each role but your own, such as {"invitees": ["Ada", "Bo"]}.
-        Every member will read `params`.
+        Every member will read `params`. To follow up on a conversation that has ended, give its id as
+        `continues`.
         """
         # Only by name: a path would let the model read files, and a text would bring rules of its own.
         if (chosen := self._norms.get(norm_key(norm))) is None:
@@ -254,7 +264,9 @@ class _Tools:
             raise Refused(f"{OPEN_MAX} of your conversations are still open; wait for one to end") from None
         try:
             with for_a_model():  # even with no turn open, the host may be doing what a peer asked of it
-                conversation = await start(chosen, roles=members, params=params)
+                conversation = await start(
+                    chosen, roles=members, params=params, continues=continues.strip() or None
+                )
         except BaseException:
             self._open.release()
             raise
@@ -290,6 +302,10 @@ class _Tools:
     async def read_outcome(self, conversation: str) -> ToolResult:
         """Read how a conversation ended and what it changed. The status is "waiting" until it is over."""
         return self._inbox.read(self._inbox.known_id(conversation))
+
+    async def read_attachment(self, hash: str, page: int = 1) -> ToolResult:
+        """Read a page of a text file that a turn or an outcome shows. Give the file's hash."""
+        return {"text": await read_page(self._inbox.attachments(), hash, page)}
 
     async def _await_outcome(self, conversation: Conversation) -> None:
         """Wait for the end of a conversation that the host opened, and make room for another."""
@@ -365,6 +381,6 @@ def _describe_turn(ticket: str, turn: Turn) -> ToolResult:
 
 
 def _describe_outcome(outcome: Outcome) -> ToolResult:
-    shown = ("status", "norm", "end", "why", "opener", "roles", "params", "history", "effects", "reports")
-    described = {name: getattr(outcome, name) for name in shown}
-    return described | {"provisional": True} if outcome.provisional else described
+    always = ("status", "norm", "end", "why", "opener", "roles", "params", "history", "effects", "reports")
+    if_any = (name for name in ("provisional", "continues", "left") if getattr(outcome, name))
+    return {name: getattr(outcome, name) for name in (*always, *if_any)}

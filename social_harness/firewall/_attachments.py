@@ -49,6 +49,15 @@ class AttachmentGate:
             raise Refused(reason)
         context.note("attachments", "allowed", f"fetching {attachment.hash}", author)
 
+    async def allow_reading(self, author: Card, text: str) -> None:
+        """Raises `Refused` unless our model may read this part of what the member attached."""
+        context = self._context
+        if not context.enforced or author.principal == context.state.card.principal:
+            return
+        if reason := await self._inbound.objection_to_page(author, text):
+            context.note("attachments", "withheld", reason, author)
+            raise Refused("the firewall withholds this page")  # the reason repeats the text
+
     def _objection(self, attachment: Attachment) -> str | None:
         if attachment.size > (most := int(self._rules.megabytes * (1 << 20))):
             return f"it has {attachment.size:,} bytes, and `attachments.megabytes` allows {most:,}"

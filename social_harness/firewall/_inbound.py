@@ -54,6 +54,10 @@ class Inbound:
             return set(claimed)
         return unread
 
+    async def objection_to_page(self, author: Card, text: str) -> str | None:
+        """What the screen has against a page of an attachment. We chose the cut, so nobody is blamed."""
+        return await self._screen(author, text, None, blame=False)
+
     def may_read(self, author: Card) -> bool:
         """Whether text that was let through in an earlier conversation is still shown, given its author."""
         return not (self._context.enforced and self.distrust(author))

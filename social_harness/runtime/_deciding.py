@@ -196,7 +196,7 @@ class _Attempts:
     async def _call(self, agent: Agent, turn: Turn, origin: Origin, until: float) -> Move | None:
         """One call of an agent, during which it may open conversations and use guarded tools."""
         template = self._view.effect("", {}, "", sorted(self._replica.cards.keys() - {self._me}))
-        tools = ToolAccess(self._gate, template, approval_deadline(self._config.clock(), until))
+        tools = ToolAccess(self._gate, template, origin.shown, approval_deadline(self._config.clock(), until))
         with origin.current(), tools.current():
             return await _answer_of(agent, turn)
 

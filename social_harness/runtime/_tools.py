@@ -1,4 +1,4 @@
-"""Guarded tools: functions that an agent can call only through the firewall of its current turn.
+"""Tools: functions that an agent can call only through the firewall of its current turn.
 
 A tool is given no turn, so it finds one in a context variable, which tasks and most thread pools inherit.
 That can go wrong in three ways, and each ends in a refusal. A thread that lost its context finds no turn. A
@@ -11,12 +11,12 @@ import dataclasses
 import inspect
 import re
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Coroutine, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from decimal import Decimal
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from types import FunctionType
 from typing import Any, TypeVar, cast
 from uuid import uuid4
@@ -28,9 +28,12 @@ from social_harness._errors import Error, InputError, Invalid, Refused
 from social_harness._json import DEPTH_MAX
 from social_harness.firewall import Effect
 from social_harness.firewall._internal import Gate
+from social_harness.runtime._attachments import InSight
+from social_harness.runtime._pages import read_page
 from social_harness.runtime._values import as_json
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 LOOP_BLOCKED_S = 10  # after this long, the event loop is taken to be waiting for the tool's own thread
 
@@ -79,6 +82,16 @@ def guarded(tool: F) -> F:
     return cast(F, update_wrapper(FunctionType(model.__code__, names, closure=model.__closure__), tool))
 
 
+async def read_attachment(hash: str, page: int = 1) -> str:
+    """Read a page of a text file that is attached to this conversation. Give the file's hash."""
+    # A tool for any framework's model, which reads that docstring. A trouble is its result, since
+    # frameworks differ in whether they tell the model of an error.
+    try:
+        return await _current_access("read_attachment").read_attachment(hash, page)
+    except Error as error:
+        return f"It cannot be read: {error}"
+
+
 def is_tool_refusal(error: BaseException) -> bool:
     """Whether this is a `Refused` that came out of a guarded tool, from the firewall or from the tool."""
     return hasattr(error, _MARK)
@@ -94,6 +107,16 @@ def without_tools() -> Iterator[None]:
         _access.reset(token)
 
 
+def _current_access(tool: str) -> "ToolAccess":
+    """A thread that has lost its context must not open the gate."""
+    if (access := _access.get()) is None:
+        raise Refused(
+            f"{tool} is a guarded tool, and no turn is in context; a thread of your own needs "
+            "`contextvars.copy_context().run`"
+        )
+    return access
+
+
 class _Guard:
     """Takes each call of one tool through the firewall."""
 
@@ -106,7 +129,7 @@ class _Guard:
 
     def call(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
         with _marking_refusals():
-            turn = self._turn()
+            turn = _current_access(self._name)
             effect = turn.effect(self._name, _arguments(self._signature, args, options))
             turn.authorise_blocking(effect)
             with turn.watching(effect):
@@ -115,21 +138,12 @@ class _Guard:
 
     async def call_async(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
         with _marking_refusals():
-            turn = self._turn()
+            turn = _current_access(self._name)
             effect = turn.effect(self._name, _arguments(self._signature, args, options))
             await turn.authorise(effect)
             with turn.watching(effect):
                 self._check_unchanged(effect, args, options)
                 return await self._tool(*args, **options)
-
-    def _turn(self) -> "ToolAccess":
-        """A thread that has lost its context must not open the gate."""
-        if (access := _access.get()) is None:
-            raise Refused(
-                f"{self._name} is a guarded tool, and no turn is in context; a thread of your own needs "
-                "`contextvars.copy_context().run`"
-            )
-        return access
 
     def _check_unchanged(self, effect: Effect, args: tuple[Any, ...], options: dict[str, Any]) -> None:
         """The firewall judged a copy, and the tool gets the caller's own objects. `repr` lets NaN match."""
@@ -152,7 +166,8 @@ class ToolAccess:
     `template` has what every effect of this conversation shares, and `until` ends any wait for an approval.
     """
 
-    def __init__(self, gate: Gate, template: Effect, until: float) -> None:
+    def __init__(self, gate: Gate, template: Effect, shown: InSight, until: float) -> None:
+        self._shown = shown
         self._effects = gate.effects
         self._template = template
         self._until = until
@@ -179,16 +194,16 @@ class ToolAccess:
         return dataclasses.replace(self._template, do=do, args=args, key=key)
 
     async def authorise(self, effect: Effect) -> None:
-        if threading.get_ident() == self._thread:
-            await self._authorise(effect)
-        else:
-            await asyncio.wrap_future(self._at_home(effect))
+        await self._run(effect.do, partial(self._authorise, effect))
+
+    async def read_attachment(self, hash: str, page: int) -> str:
+        return await self._run("read_attachment", partial(read_page, self._shown.attachments(), hash, page))
 
     def authorise_blocking(self, effect: Effect) -> None:
         if threading.get_ident() != self._thread:
-            self._at_home(effect).result()
+            self._at_home(effect.do, partial(self._authorise, effect)).result()
             return
-        self._check_open(effect)
+        self._check_open(effect.do)
         if doubt := self._effects.check_tool(effect):  # to wait here would stop the harness itself
             raise self._effects.refuse_tool(
                 effect,
@@ -220,10 +235,10 @@ class ToolAccess:
             self._effects.failed(effect, error)
 
     async def _authorise(self, effect: Effect) -> None:
-        self._check_open(effect)
+        self._check_open(effect.do)
         if doubt := self._effects.check_tool(effect):
             await self._ask(effect, doubt)
-            self._check_open(effect)
+            self._check_open(effect.do)
         self._effects.record_tool(effect)
 
     async def _ask(self, effect: Effect, doubt: str) -> None:
@@ -241,21 +256,27 @@ class ToolAccess:
             finally:
                 self._questions.remove(question)
 
-    def _at_home(self, effect: Effect) -> Future[None]:
+    async def _run(self, tool: str, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        if threading.get_ident() != self._thread:
+            return await asyncio.wrap_future(self._at_home(tool, work))
+        self._check_open(tool)
+        return await work()
+
+    def _at_home(self, tool: str, work: Callable[[], Coroutine[Any, Any, T]]) -> Future[T]:
         """The firewall's records belong to the harness's event loop."""
-        self._check_open(effect)
+        self._check_open(tool)
         awake = threading.Event()
         self._loop.call_soon_threadsafe(awake.set)
         if not awake.wait(LOOP_BLOCKED_S):  # or each would wait for the other, and no deadline could end it
             raise Refused(
-                f"{effect.do} is a guarded tool, and the harness's event loop is blocked; "
+                f"{tool} is a guarded tool, and the harness's event loop is blocked; "
                 "an async agent must await its threads, or else be a plain function"
             )
-        return asyncio.run_coroutine_threadsafe(self._authorise(effect), self._loop)
+        return asyncio.run_coroutine_threadsafe(work(), self._loop)
 
-    def _check_open(self, effect: Effect) -> None:
+    def _check_open(self, tool: str) -> None:
         if self._over:
-            raise Refused(f"{effect.do} is a guarded tool, and the turn in which it was called is over")
+            raise Refused(f"{tool} is a guarded tool, and the turn in which it was called is over")
 
 
 _access: ContextVar[ToolAccess | None] = ContextVar("tool_access", default=None)
