@@ -61,6 +61,7 @@ money = excluded.money + money * (lapses > ?)"""
 _ASIDE = "holds", "cleared", "reserved"  # the tables whose rows last until a conversation is settled
 
 _REFUSED_ADMISSION = "gate = 'admission' AND decision = 'refused'"
+_SPAN = "SELECT (SELECT max(id) FROM firewall_verdicts) - (SELECT min(id) FROM firewall_verdicts) + 1"
 _KEEP_LATEST = """DELETE FROM firewall_verdicts WHERE id IN
 (SELECT id FROM firewall_verdicts WHERE {} ORDER BY id DESC LIMIT -1 OFFSET ?)"""
 
@@ -149,6 +150,8 @@ class FirewallStore:
 
         Anyone can cause refused admissions, so beyond half of the room they get only what is left over.
         """
+        if (self.db.execute(_SPAN).fetchone()[0] or 0) <= room:  # which spares reading them all
+            return
         query = f"SELECT count(*) FROM firewall_verdicts WHERE NOT ({_REFUSED_ADMISSION})"
         left_over = room - self.db.execute(query).fetchone()[0]
         self.db.execute(_KEEP_LATEST.format(_REFUSED_ADMISSION), [max(left_over, room // 2)])

@@ -13,6 +13,7 @@ def assert_no_growth(young, old):
     for measure in ("prompt characters", "function calls", "SQL statements"):
         assert 0 < old[measure] <= young[measure], measure
     assert old["Python's bytes"] <= young["Python's bytes"] + SLACK_BYTES
+    assert old["SQLite steps"] <= young["SQLite steps"] * 1.01  # they vary a little with the random ids
 
 
 async def test_a_year_of_updates_costs_no_more_than_a_month(tmp_path):
@@ -22,5 +23,4 @@ async def test_a_year_of_updates_costs_no_more_than_a_month(tmp_path):
 async def test_nor_does_a_year_of_short_ones_and_a_journal_in_memory_does_not_grow():
     young, old = await counts(20, FEW_VERDICTS, None)
     assert_no_growth(young, old)
-    assert old["SQLite steps"] <= young["SQLite steps"] * 1.01  # they vary a little with the random ids
     assert old["journals' bytes"] <= young["journals' bytes"] * 1.05  # and so do the pages
