@@ -429,4 +429,6 @@ class Fold:
         self._owners = [effect.who.run(scope, {}) for effect in self.norm.ends[edge.go]]
         acts = ", ".join(sorted({row["act"] for row in self._rows.values()}))
         how = f"the answer was {acts}" if acts else "everyone waited" if step.waits else "nobody answered"
+        if acts and any(said.visit == self.visit and said.act == "silent" for said in self.history):
+            how += ", and not everyone answered"
         self.why = edge.about or f"It ended as {edge.go} after the step {step.name}, in which {how}."

@@ -41,10 +41,8 @@ def _lines(report: Report) -> Iterator[tuple[Kind, str]]:
     yield "title", f"{report.norm} ({report.hash[:12]})"
     if bounds := report.bounds:
         steps = f"{bounds.steps} step{'' if bounds.steps == 1 else 's'}"
-        yield (
-            "proved",
-            f"always ends: at most {steps}, {bounds.messages} messages and {bounds.seconds} seconds",
-        )
+        messages = f"{bounds.messages} message{'' if bounds.messages == '1' else 's'}"
+        yield "proved", f"always ends: at most {steps}, {messages} and {bounds.seconds} seconds"
     for name, verdict in report.claims.items() if bounds else ():
         kind, words = _VERDICTS[verdict]
         yield kind, f"{words}: {name}"

@@ -124,6 +124,7 @@ def test_a_claim_can_bound_the_sum_of_a_members_effects():
     assert check(claiming("all(sum(does(m, 'pay').amount) <= budget for m in members)", text=text)).ok
 
 
+TAX = "0.197 * price * order[m].units"
 GROUP_PURCHASE = """\
 version = 2
 norm = "group-purchase"
@@ -141,6 +142,7 @@ next = [{ go = "done" }]
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("then", "verdict"),
     [
@@ -152,12 +154,45 @@ next = [{ go = "done" }]
         ("sum(price * order[m].units for m in members) <= 3 * price * len(members)", "proved"),
         ("sum(price * order[m].units for m in members) <= 2 * price * len(members)", "refuted"),
         ("sum(price * order[m].units for m in members) == price * (units + 1)", "refuted"),
+        ("implies(units <= 5, sum(order[m].units * fee for m in members) <= 5 * fee)", "proved"),
+        ("implies(units <= 5, sum(order[m].units * fee for m in members) <= 4 * fee)", "refuted"),
+        (f"sum(round({TAX}, 1) for m in members) <= sum({TAX} + 0.05 for m in members)", "proved"),
+        (f"sum(round({TAX}, 1) for m in members) <= sum({TAX} + 0.04 for m in members)", "refuted"),
     ],
 )
 def test_a_factor_may_stand_inside_or_outside_a_sum_over_members(then, verdict):
     norm = claiming(then, text=GROUP_PURCHASE)
     assert check(norm).claims == {"it": verdict}
     assert "proved" not in judge(norm, thorough=True) or verdict == "proved"  # even when it tries hardest
+
+
+def with_a_private_bill(who="winner", after="done"):
+    """The winner, who is a computed member, tells the chair an amount, which an effect then reads."""
+    bill = f"""
+    [steps.bill]
+    by = "winner"
+    to = "chair"
+    within = "1m"
+    acts.state.fields.due = "decimal(0, 9)"
+    next = [{{ if = "limit == 0", go = "{after}", max = 1 }}, {{ go = "done" }}]
+    """
+    effect = f'done = [\n  {{ do = "claim", who = "{who}", args = {{ amount = "bill.due" }} }},'
+    return changed('{ go = "done" }]', '{ go = "bill" }]', "done = [", effect, text=UNCLAIMED) + bill
+
+
+def test_a_computed_speaker_reads_what_it_said_in_private():
+    assert "claim" in Norm.parse(with_a_private_bill()).effects
+    with pytest.raises(NormError, match="which `pick.friend` cannot see"):
+        Norm.parse(with_a_private_bill(who="pick.friend"))
+    with pytest.raises(NormError, match="`winner` may be another member by now"):
+        Norm.parse(with_a_private_bill(after="pick").replace('go = "dropped"', 'go = "done"'))
+
+
+def test_a_slip_in_a_definition_is_not_taken_for_text_without_quotes():
+    text = changed('"order.total" }', '"own" }', "[define]", '[define]\nown = "ask[me].tip"', text=UNCLAIMED)
+    with pytest.raises(NormError) as caught:
+        Norm.parse(text)
+    assert "passed in" in caught.value.hint
 
 
 def test_a_story_shows_records_and_amounts_as_they_are_written():

@@ -298,9 +298,11 @@ class _TranscriptSection:
         when = elapsed(stage.began - played.opening.time)
         if stage.step:
             step = played.norm.steps[stage.step]
-            to = {"all": "", "each": ", private to each reader"}.get(step.to, f", private to the {step.to}")
+            reader = f"the {step.to}" if step.to in played.norm.roles else step.to
+            to = {"all": "", "each": ", private to each reader"}.get(step.to, f", private to {reader}")
+            length = elapsed(stage.within).removeprefix("+")
             title = f"Step {number}: {stage.step}"
-            when += f", {step.mode}{to}, {elapsed(stage.within).removeprefix('+')} to answer"
+            when += f", a wait of {length}" if step.waits else f", {step.mode}{to}, {length} to answer"
         else:
             title = f"End: {played.end or 'not confirmed'}"
             parts.insert(0, _el("p", why(played), class_="note") if played.why else None)

@@ -426,6 +426,7 @@ class Compiler:
             return compare(ast.In(), self._cell(step, who, "act"), acts, self.settled)
         if name not in columns.types:
             raise NormError(f"no act in `{step}` has a field `{name}`", hint=suggest(name, columns.types))
+        sole = who is None
         if who is None:
             if columns.by and columns.by.type.kind == "set":
                 hint = f"say whose: {step}[m].{name}, as in any({step}[m].{name} == ... for m in ...)"
@@ -435,5 +436,6 @@ class Compiler:
         type_ = columns.types[name]
         member = who.run
         made = combine(type_, lambda s, e: s.cell(s.values[step], member(s, e), name, type_), who)
-        private_reads = {PrivateRead(step, who.alias, entry)} if columns.private and name != "act" else set()
+        read = PrivateRead(step, who.alias, entry, sole)
+        private_reads = {read} if columns.private and name != "act" else set()
         return replace(made, names=made.names | {step}, private_reads=made.private_reads | private_reads)

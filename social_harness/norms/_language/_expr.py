@@ -43,6 +43,7 @@ class PrivateRead(NamedTuple):
     step: str
     row: str | None
     entry: str | None = None
+    of_sole_speaker: bool = False
 
 
 @dataclass(frozen=True)

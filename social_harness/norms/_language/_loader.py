@@ -381,7 +381,8 @@ def _hinting_at_quotes(source: str) -> Iterator[None]:
     try:
         yield
     except NormError as error:
-        if _WORDS.fullmatch(source) and error.cause.startswith(("unknown name", repr(source))):
+        unknown = (f"unknown name `{word}`" for word in re.findall(r"\w+", source))  # not one in a definition
+        if _WORDS.fullmatch(source) and error.cause.startswith((*unknown, repr(source))):
             guess = f"{error.hint} " if (error.hint or "").startswith("did you mean") else ""
             quoted = f"""Text needs quotes of its own: "'{source}'\""""
             error.hint = error.hint if source.title() in ("True", "False", "None") else guess + quoted

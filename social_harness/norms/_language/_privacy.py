@@ -24,16 +24,20 @@ def check_privacy(doc: NormDocument, made: Expr, viewer: Viewer | None) -> None:
     for read in sorted(made.private_reads, key=str):
         if not viewer:
             raise _not_public(doc, read.step)
-        to = doc.steps[read.step].to
+        step = doc.steps[read.step]
+        to = step.to
         selves = ("me", viewer.who.alias or "me")
         if read.row in selves or (read.entry if to == "each" else to) in selves:
             continue
-        if to == "each" or ast.dump(parse(to)) != ast.dump(parse(viewer.who.source)):
+        readers = [] if to == "each" else [to]
+        if read.of_sole_speaker and doc.version > 1 and step.by:
+            readers.append(step.by)
+        if not any(ast.dump(parse(each)) == ast.dump(parse(viewer.who.source)) for each in readers):
             raise _not_theirs(doc, read, viewer)
         if between := _changes_reader(doc, read.step, viewer):
             raise NormError(
-                f"it reads private fields of `{read.step}`, but `{to}` may be another member by now, "
-                f"since the step `{between}` can come in between",
+                f"it reads private fields of `{read.step}`, but `{viewer.who.source}` may be another member "
+                f"by now, since the step `{between}` can come in between",
                 hint=f"let every way from `{between}` to `{viewer.place}` go through `{read.step}` again",
             )
 
@@ -67,7 +71,7 @@ def _not_public(doc: NormDocument, step: str) -> NormError:
 def _not_theirs(doc: NormDocument, read: PrivateRead, viewer: Viewer) -> NormError:
     step, who = read.step, viewer.who.source
     to = doc.steps[step].to
-    own = f"a member reads what it said itself as {step}[me].FIELD"
+    own = f"a member reads what it said itself as {step}[me].FIELD (a definition needs `me` passed in)"
     if to == "each":
         hint = f"{own}, and its own entry of a map as {step}[speaker].FIELD[me]"
     else:

@@ -4,6 +4,7 @@ Most rest on one fact: if some combination of the parts is never negative, then 
 sums is not negative, and is at least what any one item adds to it.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import permutations
@@ -16,6 +17,9 @@ from social_harness.norms._verifier._logic import Logic
 GLANCE_EFFORT = 50_000
 ROUNDS_MAX = 60
 FACTORS = (1, 4, 32, 1024)  # plain combinations are tried first
+SCALES_MAX = 8
+
+_SCALE = re.compile(r"\b[1-9]\d*00\b")
 
 
 class Sum(NamedTuple):
@@ -74,6 +78,10 @@ class Combinations:
         ]
         self._solver = logic.solver([*formulas, *named], GLANCE_EFFORT)
         self._solver.set(mbqi=False)
+        # Decimals are scaled and rounded by factors that are too large to search for, so those are tried.
+        terms = (formulas[0], *(each.part for each in sums))
+        scales = (scale for term in terms for scale in _SCALE.findall(logic.term(term).sexpr()))
+        self._scales = [int(each) for each in dict.fromkeys(scales)][:SCALES_MAX]
         self._samples: list[list[int]] = []  # parts that an item may have
         self._learned = False
 
@@ -135,8 +143,11 @@ class Combinations:
         logic = self._logic
         factors = [z3.Const(f"factor{index}", logic.int) for index in range(len(totals))]
         wanted = [_dot(totals, factors) < 0, *(_dot(sample, factors) >= 0 for sample in self._samples)]
-        for limit in FACTORS:
-            bounded = [z3.And(-limit <= each, each <= limit) for each in factors]
+        ranges = [[z3.And(-limit <= each, each <= limit) for each in factors] for limit in FACTORS]
+        if self._scales:
+            sizes = [0, *(sign * size for size in (1, *self._scales) for sign in (1, -1))]
+            ranges.insert(1, [z3.Or([each == size for size in sizes]) for each in factors])
+        for bounded in ranges:
             if model := logic.solve([*wanted, *bounded], GLANCE_EFFORT)[1]:
                 return _numbers(model, factors)
         return None

@@ -35,6 +35,9 @@ class UnboundedScope(SymbolicScope):
 
     def __init__(self, logic: Logic, norm: Norm) -> None:
         super().__init__(logic)
+        self._multiples: list[
+            tuple[Any, Any]
+        ] = []  # products in a loop, whose first side is the same for all
         self._bound: list[Any] = []
         self._made: dict[Hashable, Any] = {}
         self._sums: dict[str, Sum] = {}
@@ -147,9 +150,21 @@ class UnboundedScope(SymbolicScope):
     def total(self, items: Any, body: ItemFunction) -> Any:
         if as_set(items).items is not None:
             return super().total(items, body)
+        earlier = len(self._multiples)
         variable, present, number = self._under(items, body)
         used, item, outer, (part,) = self._closed(variable, self.logic.choose(present, number, 0))
-        return self._sum(part, item, outer)(*used)
+        function = self._sum(part, item, outer)
+        if not self._bound and (multiples := self._multiples[earlier:]):
+            laws = [self._taken_out(factor, rest, variable, present) for factor, rest in multiples]
+            self._axioms[function.name()] = z3.And(laws)
+        return function(*used)
+
+    def _taken_out(self, factor: Any, rest: Any, variable: Any, present: Any) -> Any:
+        """The law that a factor can be taken out of a sum, as from `sum(share[m] * cost for m in ...)`."""
+        terms = (self.logic.choose(present, each, 0) for each in (rest, factor * rest))
+        _, item, _, parts = self._closed(variable, *terms)
+        without, within = (self._sum(part, item, ())() for part in parts)
+        return factor * without == within
 
     def _sum(self, part: Any, item: Any, outer: tuple[Any, ...]) -> Any:
         """The function of the `outer` variables that adds up `part` over every `item`."""
@@ -164,7 +179,11 @@ class UnboundedScope(SymbolicScope):
 
     def product(self, one: Any, other: Any) -> Any:
         """A factor can be moved into a sum, as from `price * sum(units)`, and the solver is told so."""
-        if not (symbolic(one) and symbolic(other)) or self._used([one, other]):
+        if not (symbolic(one) and symbolic(other)):
+            return one * other
+        if self._used([one, other]):
+            if len(self._bound) == 1:
+                self._multiples += [(a, b) for a, b in ((one, other), (other, one)) if not self._used([a])]
             return one * other
         laws = [
             factor * found.value == self._sum(factor * found.part, found.item, ())()
