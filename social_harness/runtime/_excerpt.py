@@ -1,8 +1,8 @@
 """Chooses as much of a conversation as fits in so many characters.
 
 What fits is left as it is. Otherwise the parameters and each member's move in the latest round share the room
-evenly, and so do the fields of one move. Nobody can then push out another's answer by a long one, or hide a
-price behind a long note. Older moves get what is left, the latest first.
+evenly, and so do the fields of one move, and the parts of one value. Nobody can then push out another's
+answer by a long one, or hide a price behind a long note. Older moves get what is left, the latest first.
 
 A value is cut before it is quoted, so cutting cannot let text out of its quotation marks.
 """
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from social_harness.runtime._turn import Said
 
 CUT = "[cut]"
-"""Ends a text that was cut. Any other value that is too long becomes the beginning of its JSON, as a text."""
+"""Ends a text that was cut. A value with no room for its parts becomes the start of its JSON, as a text."""
 
 LEAST = 40  # characters for a move's fields, below which it is better left out
 
@@ -89,7 +89,19 @@ def _fit(fields: Fields, room: int) -> Fields:
     share = fair_share((_quoted_size(value, room) for value in fields.values()), room_for_values)
     if share < _quoted_size(CUT, room):  # there is no room even for their names
         return {CUT: cut(fields, room - _size({CUT: 0}, room))}
-    return {name: cut(value, share) for name, value in fields.items()}
+    return {name: _fit_value(value, share) for name, value in fields.items()}
+
+
+def _fit_value(value: Any, room: int) -> Any:
+    """Like `cut`, but a mapping or a list keeps its shape if each of its parts can have some room."""
+    if isinstance(value, Mapping | list) and _quoted_size(value, room) > room >= len(value):
+        parts = list(value.values()) if isinstance(value, Mapping) else value
+        empty = dict.fromkeys(value, 0) if isinstance(value, Mapping) else [0] * len(value)
+        share = fair_share((_quoted_size(part, room) for part in parts), room - _quoted_size(empty, room))
+        if share >= LEAST:
+            parts = [_fit_value(part, share) for part in parts]
+            return dict(zip(value, parts, strict=True)) if isinstance(value, Mapping) else parts
+    return cut(value, room)
 
 
 def _quoted_size(value: Any, room: int) -> int:

@@ -51,6 +51,25 @@ def test_a_huge_value_hides_neither_the_field_beside_it_nor_another_member_nor_t
     assert "A text that ends in [cut] was too long" in prompt
 
 
+def test_nor_does_it_hide_its_neighbour_within_a_record_or_a_list():
+    lines = [{"note": "x" * 90_000, "price": 4242}, {"note": "short", "price": 77}]
+    prompt = turn(history=[said("Ada", value={"lines": lines, "total": 4319})]).prompt
+    assert len(prompt) <= PROMPT_CHARS_MAX
+    assert 'xx[cut]","price":4242},{"note":"short","price":77}],"total":4319}' in prompt
+
+
+async def test_the_cache_tells_apart_turns_that_differ_only_in_what_the_prompt_cuts():
+    async def reading_the_end(turn):
+        return Move("reply", value=turn.history[0].fields["parts"]["Bo"][-3:])
+
+    async with society(None, reading_the_end, policy=Policy.of(version=2, budgets={"cache": "1h"})) as (
+        ada,
+        _,
+    ):
+        for total in "100", "999":
+            assert (await ada.scatter({"Bo": "x" * 60_000 + total}, "Total?")).values == {"Bo": total}
+
+
 def test_the_principals_own_words_are_never_cut():
     assert "b" * 90_000 in turn(brief="b" * 90_000).prompt
 
