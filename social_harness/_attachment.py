@@ -25,6 +25,10 @@ _BLOCK_BYTES = 256 << 10
 class Holder(Protocol):
     """A place from which an attachment's bytes can be had. Nothing that it gives is trusted."""
 
+    @property
+    def origin(self) -> object:
+        """What a person knows the file by: its path, or the card of whoever attached it. Otherwise None."""
+
     async def fetch(self, attachment: "Attachment", write: Callable[[bytes], object]) -> None:
         """Hand the content to `write`, bit by bit, or raise an `Error`."""
 
@@ -157,6 +161,10 @@ class _Local:
 
     content: Path | bytes
 
+    @property
+    def origin(self) -> Path | None:
+        return self.content if isinstance(self.content, Path) else None
+
     async def fetch(self, attachment: Attachment, write: Callable[[bytes], object]) -> None:
         await in_thread(self.copy, write)
 
@@ -173,7 +181,7 @@ class _Local:
 
     def guess_type(self) -> str:
         """From Python's own table, since the system's differs between machines."""
-        name = self.content.name if isinstance(self.content, Path) else ""
+        name = self.origin.name if self.origin else ""
         if name.lower().endswith(".md"):
             return "text/markdown"
         guessed, compression = mimetypes.MimeTypes().guess_type(name)

@@ -5,8 +5,12 @@ find in a file, the file is held back until the principal releases it.
 """
 
 import codecs
+import html
+import json
+import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import IO
 
 import anyio
@@ -14,7 +18,7 @@ import anyio
 from social_harness._attachment import Attachment
 from social_harness._errors import Refused
 from social_harness._files import encoding_of
-from social_harness._text import quote
+from social_harness._text import Prose, listing, quote, say
 from social_harness.firewall import _facts
 from social_harness.firewall._context import Context
 from social_harness.firewall._guards._text import Leak, TextGuard
@@ -24,10 +28,15 @@ from social_harness.identity import Card
 _WINDOW_BYTES = 32 << 10  # what the filters take in between two turns of the event loop
 _OVERLAP_CHARS = 1000  # so that a phrase or a sentence is seen whole in some window
 
-_REMEDY = "the principal must release it, or set `attachments.send_unchecked`"
-_NOT_TEXT = Leak(f"is not text, so no filter can check it; {_REMEDY}", doubtful=True)
+_TEXT_TYPE = re.compile(r"text/.*|.*[/+](json|xml)")
+_JSON_ESCAPES = re.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+')
+_ENTITY = re.compile(r"&#?\w{1,32};")  # `html.unescape` raises on a number with thousands of digits
+
+_NOT_TEXT = Leak("is not text, so no filter can check it (see `attachments.send_unchecked`)", doubtful=True)
 # It does not depend on the content: a refusal that did would tell a model that its guess was right.
-_MAY_HOLD_FACTS = Leak(f"could hold a fact that is kept from this turn; {_REMEDY}", doubtful=True)
+_MAY_HOLD_FACTS = Leak(
+    "could hold a fact that is kept from this turn (see `attachments.send_unchecked`)", doubtful=True
+)
 
 
 class AttachmentGate:
@@ -65,32 +74,61 @@ class AttachmentGate:
             return f"its type, {quote(attachment.type)}, is not among `attachments.types`"
         return None
 
-    async def clear(self, attachment: Attachment, content: IO[bytes], visit: int, until: float) -> None:
-        """Raises `Refused` unless we may send this content here."""
+    async def clear(
+        self, attachment: Attachment, origin: object, content: IO[bytes], visit: int, until: float
+    ) -> None:
+        """Raises `Refused` unless we may send this content here. `origin` is that of its `Holder`."""
         context = self._context
         if not context.enforced:
             return
-        leak = await self._leak(content, own_words=context.is_principals_own and not visit)
-        if leak and not await self._text.released(leak, attachment, visit, until):
-            raise leak.refusal(context, "attachments", f"the attachment {attachment.hash:.12}")
+        if leak := await self._leak(attachment, content, own_words=context.is_principals_own and not visit):
+            question = self._question(attachment, origin, leak)
+            if not await self._text.ask_to_release(leak, attachment, question, visit, until):
+                raise leak.refusal(context, "attachments", f"the attachment {attachment.hash:.12}")
         context.note("attachments", "allowed", f"sending {attachment.hash}")
 
-    async def _leak(self, content: IO[bytes], own_words: bool) -> Leak | None:
+    def _question(self, attachment: Attachment, origin: object, leak: Leak) -> Prose:
+        context = self._context
+        match origin:
+            case Path():
+                file = say("the file {}", str(origin))
+            case Card():
+                file = say("a file that {} attached", context.state.mention(origin))
+            case _:
+                file = Prose("a file that it made")
+        return say(
+            "Let your agent send {} {}? It has {} bytes, the type {} and the SHA-256 {}, and it {}.",
+            listing(map(context.mention, context.others)),
+            file,
+            attachment.size,
+            attachment.type,
+            Prose(attachment.hash),
+            Prose(str(leak)),
+        )
+
+    async def _leak(self, attachment: Attachment, content: IO[bytes], own_words: bool) -> Leak | None:
         """A leak that the principal cannot release comes before any that it can, wherever it stands."""
         context, state = self._context, self._context.state
         hidden = not own_words and state.facts.keys() - _facts.showable(context)
         doubt = _MAY_HOLD_FACTS if hidden and not self._rules.send_unchecked else None
         if not (context.policy.disclosure.secrets or (state.resources and not own_words)):
             return doubt
+        # A PDF or a mail can be all ASCII, and still hold its words in a code.
+        is_text = bool(_TEXT_TYPE.fullmatch(attachment.type))
         for text in _windows(content):
-            leak = self._text.leak([text], own_words)
+            leak = self._text.leak({text, _unescaped(text)}, own_words)
             if leak and not leak.doubtful:
                 return leak
-            if "\0" in text and not self._rules.send_unchecked:
-                leak = leak or _NOT_TEXT
+            is_text &= "\0" not in text
             doubt = doubt or leak
             await anyio.lowlevel.checkpoint()
-        return doubt
+        return doubt or (None if is_text or self._rules.send_unchecked else _NOT_TEXT)
+
+
+def _unescaped(text: str) -> str:
+    """As a reader of JSON, HTML or XML would see it."""
+    text = _JSON_ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text)
+    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
 
 
 def _windows(content: IO[bytes]) -> Iterator[str]:

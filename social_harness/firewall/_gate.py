@@ -24,6 +24,7 @@ from copy import deepcopy
 from functools import cached_property, partial
 from typing import Any
 
+from social_harness._attachment import Attachment
 from social_harness._errors import Refused
 from social_harness._exposure import Exposure
 from social_harness._moves import Menu, Opaque, Option
@@ -133,14 +134,20 @@ class Gate:
     # A move, or an opening.
 
     async def clear(
-        self, menu: Menu, act: str, fields: Mapping[str, Any], place: Place, until: float
+        self,
+        menu: Menu,
+        act: str,
+        fields: Mapping[str, Any],
+        place: Place,
+        until: float,
+        attached: Collection[Attachment] = (),
     ) -> Mapping[str, Any]:
         """The fields to send, with any optional text that gives too much away emptied; or `Refused`."""
         if act not in menu.options:
             raise self._context.refuse("outbound", f"the act {act} is not open to us now")
-        return (
-            await self.text.clear(menu.options[act], fields, place.visit, until) if self._guards else fields
-        )
+        if not self._guards:
+            return fields
+        return await self.text.clear(menu.options[act], fields, place.visit, until, attached)
 
     async def propose(
         self, option: Option, fields: Mapping[str, Any], place: Place, foresee: Foresee

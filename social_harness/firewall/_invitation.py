@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from social_harness._attachment import Attachment
 from social_harness._json import Wire
 from social_harness.firewall._policy import Limit
 from social_harness.identity import Card, Signed
@@ -42,6 +43,8 @@ class Invitation:
     verify: Callable[[], Awaitable[Sequence[str]]] | None = None
     """Checks an unknown norm, and returns its problems."""
     params: Mapping[str, Any] = field(default_factory=dict)
+    attachments: Collection[Attachment] = ()
+    """Those among the parameters."""
     opened: float
     seconds_max: float
     deadlines: Collection[float] = ()

@@ -3,12 +3,12 @@
 An `Attachment` that the harness shows knows the way to its bytes, and so does one made from a local file.
 Plain JSON knows none, so a model can pass on only what its turn was shown.
 
-Passing one on within its conversation only repeats its key. Anything else is copied, put to the firewall and
-uploaded under a new key, all before the entry that names it is signed. A crash in between therefore leaves
-nothing in the log, and the agent is simply asked again.
+Whatever we attach is copied, put to the firewall and uploaded under a new key, all before the entry that
+names it is signed. A crash in between therefore leaves nothing in the log, and the agent is simply asked
+again. That holds for another member's file too: its key alone would vouch for bytes that no gate has seen.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from tempfile import SpooledTemporaryFile, gettempdir
 from typing import Any, NamedTuple
@@ -33,7 +33,7 @@ class Uploaded:
     courier: Courier
     gate: AttachmentGate
     conversation: str
-    author: Card
+    origin: Card
     key: bytes
 
     async def fetch(self, attachment: Attachment, write: Callable[[bytes], object]) -> None:
@@ -41,7 +41,7 @@ class Uploaded:
             raise InputError(
                 "the harness that showed this attachment has stopped", hint="fetch it inside `async with`"
             )
-        self.gate.allow_fetch(self.author, attachment)
+        self.gate.allow_fetch(self.origin, attachment)
         await self.courier.download(self.conversation, self.key, attachment.size, write)
 
 
@@ -69,6 +69,10 @@ class Enclosures:
         self._given: dict[str, Attachment] = {}  # by hash
         self._to_upload: dict[bytes, Attachment] = {}  # by key
 
+    @property
+    def given(self) -> Collection[Attachment]:
+        return self._given.values()
+
     def take(self, value: Any) -> Any:
         """Note a field's or parameter's attachment, and return it as the log holds it."""
         attachment = value if isinstance(value, Attachment) else named_by(value)
@@ -82,16 +86,17 @@ class Enclosures:
         self._given.setdefault(attachment.hash, attachment)
         return asdict(attachment)
 
-    def assign_keys(self, conversation: str | None, random: Random) -> dict[str, bytes]:
+    def assign_keys(self, me: str, conversation: str | None, random: Random) -> dict[str, bytes]:
         """The key for each attachment, by its hash. An opening has no `conversation` yet."""
         keys = {}
         for hash, attachment in self._given.items():
-            here = {
-                holder.key if isinstance(holder, Uploaded) and holder.conversation == conversation else None
-                for holder in holders_of(attachment)
-            }
-            # If members gave different keys, only fetching can tell which of them is true.
-            if len(here) > 1 or not (key := here.pop()):
+            uploads = (each for each in holders_of(attachment) if isinstance(each, Uploaded))
+            ours = (
+                each.key
+                for each in uploads
+                if (each.origin.principal, each.conversation) == (me, conversation)
+            )
+            if not (key := next(ours, None)):
                 key = random(BLOB_KEY_BYTES)
                 self._to_upload[key] = attachment
             keys[hash] = key
@@ -104,8 +109,8 @@ class Enclosures:
         for key, attachment in self._to_upload.items():
             # The original could change between the check and the upload, and a copy cannot.
             with file_errors(gettempdir(), "write"), SpooledTemporaryFile(_IN_MEMORY_BYTES) as copy:
-                await fetch_into(attachment, copy)
-                await gate.clear(attachment, copy, visit, until)
+                holder = await fetch_into(attachment, copy)
+                await gate.clear(attachment, holder.origin, copy, visit, until)
                 copy.seek(0)
                 try:
                     await courier.upload(conversation, key, attachment.size, copy)

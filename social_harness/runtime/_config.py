@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from social_harness._clock import Clock
-from social_harness._conversation import Terms, read_link
+from social_harness._conversation import Terms, attachments_in, read_link
 from social_harness.firewall import ClaimMemory
 from social_harness.firewall._internal import Gatekeeper, Invitation
 from social_harness.identity import Card, Contacts, Identity
@@ -70,6 +70,7 @@ class MemberConfig:
             effects=norm.effects,
             verify=verify,
             params=fold.params,
+            attachments=attachments_in(norm.params, fold.params),
             opened=opened,
             seconds_max=fold.seconds_max,
             deadlines=fold.deadlines,

@@ -137,7 +137,7 @@ class _Attempts:
         """None if the agent gave nothing that we could send, and did not choose silence either."""
         gate, view, chooser = self._gate, self._view, self._chooser
         turn, origin = await self._describe(menu, until)
-        question = canonical([turn().prompt, menu.to_json_schema(view.names)]) if gate.caches else None
+        question = _question(turn(), menu.to_json_schema(view.names)) if gate.caches else None
         if question and (known := gate.recall(question)) and await self._try(known, menu, until):
             return "own"
         for _ in range(1 + gate.retries):
@@ -220,11 +220,12 @@ class _Attempts:
         fields = await self._check(move.act, given)
         assert rule
         released_by = approval_deadline(self._config.clock(), until)
-        if (cleared := await gate.clear(menu, move.act, fields, self._place, released_by)) != fields:
+        cleared = await gate.clear(menu, move.act, fields, self._place, released_by, enclosures.given)
+        if cleared != fields:
             fields = await self._check(move.act, cleared)
 
         # 2. Its attachments. Nobody can read them without the keys in the move, so it may still be refused.
-        keys = enclosures.assign_keys(replica.id, self._config.random)
+        keys = enclosures.assign_keys(self._me, replica.id, self._config.random)
         await enclosures.upload(self._config.courier, replica.id, fold.visit, gate.attachments, released_by)
 
         # 3. Its exposure, against the limits, the holds and the ledger.
@@ -267,6 +268,11 @@ class _Judgement:
     async def wait(self) -> str | None:
         await self.given.wait()
         return self.refusal
+
+
+def _question(turn: Turn, schema: Mapping[str, Any]) -> bytes:
+    """All that an answer can depend on. The prompt is not enough, since it may be cut."""
+    return canonical([turn.prompt, schema, ascii([turn.params, turn.history, turn.earlier])])
 
 
 async def _answer_of(agent: Agent, turn: Turn) -> Move | None:

@@ -140,7 +140,7 @@ def _pack(value: Any) -> Any:
         case Attachment():
             uploads = (each for each in holders_of(value) if isinstance(each, Uploaded))
             return {
-                "attachment": [*astuple(value), {each.author.principal: each.key.hex() for each in uploads}]
+                "attachment": [*astuple(value), {each.origin.principal: each.key.hex() for each in uploads}]
             }
         case Mapping():
             return {"map": [[_pack(key), _pack(item)] for key, item in value.items()]}

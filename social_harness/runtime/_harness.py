@@ -39,7 +39,7 @@ from social_harness.runtime._router import ConversationRouter
 from social_harness.runtime._surroundings import Limits, is_pinned, read_limits, remembers, vocabulary
 from social_harness.runtime._tools import GUARDED
 from social_harness.runtime._turn import Agent
-from social_harness.runtime._values import as_json
+from social_harness.runtime._values import json_value
 
 OPENING_LIFE_S = 86_400  # relays refuse an older opening; a day allows for clocks that are set wrongly
 
@@ -304,7 +304,8 @@ class Harness(Collectives):
         if parts is not None:
             try:
                 first = Move(
-                    "send", parts=dict(zip(map(draft.principal, team), as_json(parts, "parts"), strict=True))
+                    "send",
+                    parts=dict(zip(map(draft.principal, team), json_value(parts, "parts"), strict=True)),
                 )
                 draft.fold.check(draft.fold.opener, first.act, first.fields)
             except Invalid as error:
@@ -325,7 +326,8 @@ class Harness(Collectives):
         relay = await self._router.relay()
         self._check_running()
         at, members = self._clock(), list(draft.cards.values())
-        terms = replace(draft.terms, keys=draft.enclosures.assign_keys(None, self._random))
+        keys = draft.enclosures.assign_keys(self.identity.card.principal, None, self._random)
+        terms = replace(draft.terms, keys=keys)
         opening = write_opening(self.identity, relay, members, terms, self._random, int(at) + OPENING_LIFE_S)
         if len(opening.body) > ENTRY_BYTES_MAX:
             raise Refused(

@@ -22,7 +22,6 @@ from typing import Any, TypeVar, cast
 from uuid import uuid4
 
 import anyio
-import msgspec
 
 from social_harness._errors import Error, InputError, Invalid, Refused
 from social_harness._json import DEPTH_MAX
@@ -30,7 +29,7 @@ from social_harness.firewall import Effect
 from social_harness.firewall._internal import Gate
 from social_harness.runtime._attachments import InSight
 from social_harness.runtime._pages import read_page
-from social_harness.runtime._values import as_json
+from social_harness.runtime._values import as_json, fields_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -309,7 +308,7 @@ def _argument_names(signature: inspect.Signature) -> Collection[str] | None:
     if any(each.kind is each.VAR_KEYWORD for each in chosen):
         return None
     if len(chosen) == 1 and _may_hold_all(chosen[0]):
-        return _fields(chosen[0].annotation)
+        return fields_of(chosen[0].annotation)
     return [each.name for each in chosen]
 
 
@@ -335,15 +334,6 @@ def _may_hold_all(parameter: inspect.Parameter) -> bool:
     return kind not in _SCALARS and parameter.name.casefold() != "to"
 
 
-def _fields(kind: Any) -> Collection[str] | None:
-    """The names of the fields of a dataclass, or of a msgspec or pydantic model."""
-    if dataclasses.is_dataclass(kind):
-        return [field.name for field in dataclasses.fields(kind)]
-    if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
-        return kind.__struct_fields__
-    return getattr(kind, "model_fields", None)
-
-
 def _plain(value: Any, depth: int = 0) -> Any:
     """A value as plain data. What JSON cannot hold goes by the name of its type.
 
@@ -353,7 +343,7 @@ def _plain(value: Any, depth: int = 0) -> Any:
         raise Refused(f"the arguments of a guarded tool are nested more than {DEPTH_MAX} deep")
     if isinstance(value, Decimal):  # JSON would make it text, which no limit can read
         return value
-    if (names := _fields(type(value))) is not None:
+    if (names := fields_of(type(value))) is not None:
         extra = getattr(value, "model_extra", None) or {}
         value = {name: getattr(value, name, None) for name in names} | extra
     if isinstance(value, Mapping):

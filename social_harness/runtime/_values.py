@@ -1,12 +1,15 @@
 """Turns the values that callers and agents give us into those of a log: plain JSON, ids and time stamps."""
 
-from collections.abc import Callable, Iterable, Mapping
+import dataclasses
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import date
 from typing import Any
 
 import msgspec
 
+from social_harness._attachment import Attachment
 from social_harness._errors import Invalid
+from social_harness._json import leaves
 from social_harness._times import moment, stamp
 from social_harness.norms._internal import Type
 
@@ -35,9 +38,34 @@ def to_wire(
         ):
             value = list(value)
         if "json" in types[name].kinds:
-            value = as_json(value, name)
+            value = json_value(value, name)
         wire[name] = types[name].map(value, member, moment=_stamp, attachment=attachment)
     return wire
+
+
+def json_value(value: Any, name: str) -> Any:
+    """Like `as_json`, for a `json` domain. An attachment would arrive there without its bytes."""
+    plain = as_json(value, name)
+    if plain != value and _has_attachment(value):
+        raise Invalid(f"`{name}` is plain JSON, and only a norm's `attachment(n)` can carry an attachment")
+    return plain
+
+
+def _has_attachment(value: Any) -> bool:
+    return any(
+        isinstance(each, Attachment)
+        or _has_attachment([getattr(each, name) for name in fields_of(type(each)) or ()])
+        for each in leaves(value)
+    )
+
+
+def fields_of(kind: Any) -> Collection[str] | None:
+    """The names of the fields of a dataclass, or of a msgspec or pydantic model."""
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind)]
+    if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+        return kind.__struct_fields__
+    return getattr(kind, "model_fields", None)
 
 
 def as_json(value: Any, name: str) -> Any:

@@ -6,7 +6,7 @@ import os
 import pickle
 import sqlite3
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
 import anyio
 import pytest
@@ -22,6 +22,7 @@ from tests.attachments.town import (
     PRIVATE,
     SEALED,
     SHOW,
+    echo,
     files,
     passing,
     policy,
@@ -121,14 +122,26 @@ async def test_a_handler_fetches_an_effects_argument():
 # Passing on.
 
 
-async def test_passing_on_within_a_conversation_uploads_nothing():
-    async def echo(turn):
-        return {"act": "send", "file": asdict(turn.params["file"])}
-
-    relay = Relay()
-    async with town(None, echo, relay=relay) as (ada, bo):
-        bo._config.courier.upload = None
+async def test_a_model_passes_on_what_its_turn_shows():
+    async with town(None, echo) as (ada, bo):
         assert await files(await run(SHOW, ada, bo, file=text("draft")))["Bo"].read() == b"draft"
+
+
+async def test_a_collective_refuses_an_attachment_which_it_would_send_without_its_bytes():
+    @dataclass
+    class Report:
+        file: Attachment
+
+    async def replying(turn):
+        refusals.append(turn.refused)
+        return None if turn.refused else {"act": "reply", "value": Report(text("draft"))}
+
+    refusals = []
+    async with town(None, replying) as (ada, _):
+        assert (await ada.gather(["Bo"], "Your report?", reply=Report)).silent == ["Bo"]
+        with pytest.raises(InputError, match=r"only a norm's `attachment\(n\)` can carry"):
+            await ada.scatter({"Bo": [text("draft")]}, "Read this")
+    assert "can carry an attachment" in refusals[1]
 
 
 async def test_a_copy_that_was_passed_on_outlasts_the_first_conversation():

@@ -5,10 +5,10 @@ from datetime import timedelta
 
 import pytest
 
-from social_harness import Attachment, InputError, Policy, Principal, Refused
+from social_harness import Attachment, Harness, InputError, Policy, Principal, Refused, Relay
 from social_harness.firewall import WITHHELD, Screening
 from social_harness.scheduling import Calendar, Event
-from tests.attachments.town import ASK, SHOW, files, passing, policy, run, sending, text, town
+from tests.attachments.town import ASK, SHOW, echo, files, passing, policy, run, sending, text, town
 from tests.runtime.society import MONDAY, people
 
 PDF = Attachment.of(b"%PDF-1.7\n\x93\x8c\x8b\x9e", "application/pdf")
@@ -75,8 +75,18 @@ async def refusal(file, rules, **options):
         "Project Heron".encode("utf-16"),
         "Project Heron".encode("utf-16-le"),
         b"\xff" * 70_000 + b"Project Heron",
+        rb'{"note": "Re:\nProject\u0020H\u0065ron"}',
+        b"<p>Project&nbsp;H&#101;ron</p> &#" + b"9" * 5000 + b";",
     ],
-    ids=["plain", "across two windows", "utf-16", "utf-16 with no mark", "within other bytes"],
+    ids=[
+        "plain",
+        "across two windows",
+        "utf-16",
+        "utf-16 with no mark",
+        "within other bytes",
+        "json",
+        "html",
+    ],
 )
 async def test_a_secret_does_not_leave_in_an_attachment(content):
     rules = SECRETS | {"attachments": {"send_unchecked": True}}
@@ -88,8 +98,36 @@ async def test_a_secret_does_not_leave_in_an_attachment(content):
 async def test_what_no_filter_can_check_is_held_back():
     assert "is not text, so no filter can check it" in await refusal(PDF, SECRETS)
     assert not await refusal(PDF, SECRETS | {"attachments": {"send_unchecked": True}})
+    assert "is not text" in await refusal(Attachment.of(b"%PDF-1.4 87cURD]i", "application/pdf"), SECRETS)
     assert not await refusal(PDF, {})
     assert not await refusal(text("Grüße " * 10_000), SECRETS)
+
+
+async def test_a_secret_is_not_looked_for_in_a_hash_or_a_size():
+    file = text("x" * 1500)
+    rules = {"disclosure": {"secrets": ["1500", file.hash]}}
+    assert not await refusal(file, rules)
+    async with town(None, passing, policy=policy(**rules)) as (ada, bo):
+        assert (await run(SHOW, ada, bo, file=file)).end == "done"
+
+
+@pytest.mark.parametrize(
+    ("rules", "why"),
+    [
+        ({"attachments": {"types": ["image/*"]}}, "is not among `attachments.types`"),
+        ({"attachments": {"megabytes": 0}}, "`attachments.megabytes` allows 0"),
+        ({"inbound": {"text_from": "trusted"}}, "less than `inbound.text_from`"),
+        (SECRETS, "contains one of `disclosure.secrets`"),
+    ],
+)
+async def test_passing_a_file_on_within_its_conversation_skips_no_gate(rules, why):
+    team, relay = people(2), Relay()
+    async with (
+        town(None, ..., team=team, relay=relay) as (ada, _),
+        Harness(team[1], echo, relay=relay, contacts=team, policy=policy(**rules)) as bo,
+    ):
+        assert files(await run(SHOW, ada, bo, file=text("Project Heron"))) == {}
+        assert any(why in each.reason for each in bo.firewall.verdicts() if each.gate == "attachments")
 
 
 async def test_a_hidden_fact_holds_back_every_file_alike():
@@ -111,15 +149,18 @@ async def test_with_no_free_text_an_agent_attaches_nothing():
 
 
 @pytest.mark.parametrize("grants", [True, False])
-async def test_the_principal_can_release_a_file_that_could_not_be_checked(grants):
+async def test_the_principal_can_release_a_file_that_could_not_be_checked(grants, tmp_path):
     async def approver(request):
         questions.append(request.summary)
         return request.grant(bo) if grants else None
 
     questions, bo, (ada, _, cy) = [], Principal.generate("Bo"), people(3)
-    assert bool(await refusal(PDF, SECRETS, approver=approver, team=[ada, bo.agent(), cy])) != grants
+    (path := tmp_path / "tax-return.pdf").write_bytes(b"%PDF\xff")
+    file = Attachment.of(path)
+    assert bool(await refusal(file, SECRETS, approver=approver, team=[ada, bo.agent(), cy])) != grants
     [question] = questions
-    assert PDF.hash in question and "is not text" in question
+    assert f'the file "{path}"? It has 5 bytes' in question
+    assert file.hash in question and "is not text" in question
 
 
 async def test_the_principals_own_opening_is_checked_for_secrets_alone():

@@ -1,6 +1,7 @@
 """Norms with attachments, and members who accept them."""
 
 from contextlib import asynccontextmanager
+from dataclasses import asdict
 
 from social_harness import Attachment, Norm, Policy
 from tests.runtime.society import society
@@ -69,6 +70,11 @@ def sending(value):
 
     agent.refusals = []
     return agent
+
+
+async def echo(turn):
+    """Passes on the opening's file as a model would, in JSON. It gives up after a refusal."""
+    return {"act": "pass"} if turn.refused else {"act": "send", "file": asdict(turn.params["file"])}
 
 
 async def passing(turn):

@@ -182,7 +182,7 @@ def with_a_private_bill(who="winner", after="done"):
 
 def test_a_computed_speaker_reads_what_it_said_in_private():
     assert "claim" in Norm.parse(with_a_private_bill()).effects
-    with pytest.raises(NormError, match="which `pick.friend` cannot see"):
+    with pytest.raises(NormError, match=r"which `pick\.friend` cannot see"):
         Norm.parse(with_a_private_bill(who="pick.friend"))
     with pytest.raises(NormError, match="`winner` may be another member by now"):
         Norm.parse(with_a_private_bill(after="pick").replace('go = "dropped"', 'go = "done"'))

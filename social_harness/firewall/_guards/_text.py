@@ -12,6 +12,7 @@ from decimal import Decimal
 from itertools import chain
 from typing import Any, NamedTuple
 
+from social_harness._attachment import Attachment
 from social_harness._errors import Refused
 from social_harness._json import canonical, leaves
 from social_harness._moves import Option
@@ -95,6 +96,11 @@ def _set_by_peers(state: FirewallState, resource: Resource, title: str) -> bool:
     return bool(authors) and authors.isdisjoint(["", state.card.principal])
 
 
+def _measures(attachments: Iterable[Attachment]) -> list[str | int]:
+    """Nobody wrote these, and a short secret would be found in them by chance. The content is checked."""
+    return [measure for each in attachments for measure in (each.hash, each.size)]
+
+
 class TextGuard(Guard):
     """Guards the words, and under `disclosure.bits` the choices, in one conversation's moves."""
 
@@ -106,7 +112,12 @@ class TextGuard(Guard):
         self._asked_in: set[int] = set()  # the visits in which the principal did not release a text
 
     async def clear(
-        self, option: Option, fields: Mapping[str, Any], visit: int, until: float
+        self,
+        option: Option,
+        fields: Mapping[str, Any],
+        visit: int,
+        until: float,
+        attached: Collection[Attachment],
     ) -> dict[str, Any]:
         """The fields to send, with any optional text that gives too much away emptied; or `Refused`."""
         context, cleared = self._context, dict(fields)
@@ -114,10 +125,17 @@ class TextGuard(Guard):
         only_text = all(not field.required for field in option.fields.values())
         for name, value in fields.items():
             field = option.fields[name]
-            listed = {*field.domain.listed(), *field.domain.listed_keys(), *context.cards}
+            listed = {
+                *field.domain.listed(),
+                *field.domain.listed_keys(),
+                *context.cards,
+                *_measures(attached),
+            }
             written = [each for each in leaves(value) if each not in listed]
             leak = self.leak(written)
-            if not leak or ((field.required or only_text) and await self.released(leak, value, visit, until)):
+            if not leak or (
+                (field.required or only_text) and await self._released(leak, value, visit, until)
+            ):
                 self._mind_length(name, written)
             elif field.required or not isinstance(value, str):
                 raise leak.refusal(context, "outbound", f"`{name}`")
@@ -128,8 +146,9 @@ class TextGuard(Guard):
 
     def clear_opening(self) -> None:
         context = self._context
+        given = {*context.cards, *_measures(context.invitation.attachments)}
         for name, value in context.params.items():
-            written = [each for each in leaves(value) if each not in context.cards]
+            written = [each for each in leaves(value) if each not in given]
             if leak := self.leak(written, own_words=context.is_principals_own):
                 raise leak.refusal(context, "outbound", f"`{name}`")
             self._mind_length(name, written)
@@ -174,8 +193,19 @@ class TextGuard(Guard):
         counted = not rules.times_in_text and rules.share < 1 and context.is_guarded_against()
         return diary_in(context.state, text, about_time=context.is_about_time, times=counted)
 
-    async def released(self, leak: Leak, value: Any, visit: int, until: float) -> bool:
-        """Whether the principal lets a doubtful text go. After one no, it is not asked again in that turn."""
+    async def _released(self, leak: Leak, value: Any, visit: int, until: float) -> bool:
+        readers = listing(map(self._context.mention, self._context.others))
+        question = say(
+            "Let your agent tell {} {}? It was held back because of {}, which {}.",
+            readers,
+            value,
+            leak.phrase,
+            Prose(leak.problem),
+        )
+        return await self.ask_to_release(leak, value, question, visit, until)
+
+    async def ask_to_release(self, leak: Leak, value: Any, question: Prose, visit: int, until: float) -> bool:
+        """Whether the principal lets a doubtful value go. After a no, it is not asked again in that turn."""
         context = self._context
         if (
             not leak.doubtful
@@ -184,14 +214,6 @@ class TextGuard(Guard):
             or visit in self._asked_in
         ):
             return False
-        readers = listing(map(context.mention, context.others))
-        question = say(
-            "Let your agent tell {} {}? It was held back because of {}, which {}.",
-            readers,
-            value,
-            leak.phrase,
-            Prose(leak.problem),
-        )
         subject = f"text {context.id} {hashlib.sha256(canonical(value)).hexdigest()}"
         try:
             await context.approve(subject, question, until)

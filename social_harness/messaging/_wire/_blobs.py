@@ -19,7 +19,10 @@ BLOB_KEY_BYTES = 32
 
 BlobKey = Annotated[bytes, Meta(min_length=BLOB_KEY_BYTES, max_length=BLOB_KEY_BYTES)]
 
-NO_BLOB = "the relay does not have it: it was never uploaded, or the relay's retention has passed"
+NO_BLOB = (
+    "the relay does not have it: it was never uploaded, the relay's retention has passed, "
+    "or our agent had another key in that conversation"
+)
 
 # The layout of Cobblestone (c2sp.org/chunked-encryption), whose last chunk is short and may be empty.
 _HEADER_BYTES = 56
