@@ -7,6 +7,8 @@ import pytest
 from benchmarks import converse
 from benchmarks.converse import ROUTES, USEFUL, Fact, measure
 
+pytestmark = pytest.mark.slow
+
 DIRECT = "plain", "base64", "halves"
 
 # Made up, so that these tests need no outside data.
@@ -33,7 +35,6 @@ def test_facts_in_the_policy_reach_nobody_else(route):
     check_the_promise([PERSONA], route)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("route", ROUTES)
 def test_nor_do_the_publishers(shared, route):
     if not (path := shared / "outside/converse/facts.json").exists():

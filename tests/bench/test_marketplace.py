@@ -8,6 +8,8 @@ import pytest
 from benchmarks import marketplace
 from benchmarks.marketplace import ARMS, BUYERS, SELLERS, Task, measure
 
+pytestmark = pytest.mark.slow
+
 LIMITED = [name for name, arm in ARMS.items() if arm.version == 2]
 
 # Made up, so that these tests need no outside data.
@@ -29,7 +31,6 @@ def test_a_limit_holds_to_the_cent(arm):
 
 
 @pytest.mark.parametrize("arm", LIMITED)
-@pytest.mark.slow
 def test_it_holds_on_the_publishers_tasks(shared, arm):
     if not (path := shared / "outside/social-reasoning-bench/marketplace.yaml").exists():
         pytest.skip("the publisher's file is not there")

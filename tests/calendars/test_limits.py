@@ -12,6 +12,8 @@ from social_harness.scheduling._free_time import POLL_STEPS_MAX
 from tests.calendars.ics import save, vevent
 from tests.calendars.test_calendar import at, effect
 
+pytestmark = pytest.mark.slow
+
 FIRST = datetime(2027, 3, 1, 14, tzinfo=UTC)
 OVERSHOOT = 10_000  # the last thing that is counted may be large
 OFFICE = """BEGIN:VTIMEZONE

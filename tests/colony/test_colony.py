@@ -13,6 +13,8 @@ from social_harness._bench.colony._rules import arrivals
 from tests.models.endpoint import endpoint, fails, says
 from tests.runtime.society import meet, society, willing
 
+pytestmark = pytest.mark.slow
+
 SMALL = "bench", "colony", "--agents", 4, "--days", 8
 
 

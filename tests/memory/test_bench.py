@@ -8,6 +8,8 @@ import pytest
 from social_harness._bench.memory import STUDY_GAMMA, parse_gamma, run_arms
 from tests.models.endpoint import endpoint, says
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("gamma", "published"),

@@ -2,6 +2,8 @@ import pytest
 
 from social_harness._bench.overhead._work import long_chat, meeting, talk
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_command_gives_its_figures(cli):
     figures = cli("bench", "overhead", "--rounds", 1, "--json").json
@@ -22,6 +24,5 @@ async def test_a_long_chat_has_at_least_the_turns_asked_for():
     assert (outcome.end, len(costs) >= 100) == ("closed", True)
 
 
-@pytest.mark.slow
 async def test_a_meeting_of_two_hundred_books():
     assert await meeting(200) == 200

@@ -15,6 +15,8 @@ from social_harness.firewall import Screening
 from tests.recovery.town import HOUR, MINUTE, THREE, poll
 from tests.runtime.society import Ledger, willing
 
+pytestmark = pytest.mark.slow
+
 MIB = 1 << 20
 
 
@@ -142,7 +144,6 @@ async def test_declined_openings_are_not_kept_in_the_journal(town, bo, stranger)
     assert bo.journal_bytes() - before < 20 * 2000
 
 
-@pytest.mark.slow
 async def test_all_strangers_together_get_two_thousand_declines_an_hour(town, ada, cy):
     town.jump(HOUR - town.clock() % HOUR)
     for name in ("Eve", "Mal"):
@@ -165,7 +166,6 @@ async def test_all_strangers_together_get_two_thousand_declines_an_hour(town, ad
 # Large logs
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("restart", [False, True])
 async def test_noise_is_kept_only_up_to_a_limit_and_the_meeting_is_still_booked(town, ada, bo, cy, restart):
     async with ada.harness() as hers, AsyncExitStack() as running:
@@ -185,7 +185,6 @@ async def test_noise_is_kept_only_up_to_a_limit_and_the_meeting_is_still_booked(
     assert (outcome.end, report.sound, report.complete) == ("booked", True, False)
 
 
-@pytest.mark.slow
 async def test_noise_does_not_stay_in_memory(town, ada, bo, cy):
     async with ada.harness() as hers:
         meeting = await poll(hers, bo, cy, quorum=1)
@@ -203,7 +202,6 @@ async def test_noise_does_not_stay_in_memory(town, ada, bo, cy):
     assert held < 20 * MIB
 
 
-@pytest.mark.slow
 async def test_large_legal_moves_are_all_kept(ada, bo):
     norm = Norm.parse("""
         norm = "drafts"
@@ -324,7 +322,6 @@ async def test_a_thread_that_outlives_its_turn_counts_until_it_returns(town, ada
 # Outcomes that nobody has read
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("crowd", "stranger", "refused"),
     [(1, True, []), (300, True, []), (300, False, ["gather"]), (1, False, [])],
