@@ -115,13 +115,15 @@ class AttachmentGate:
             return doubt
         # A PDF or a mail can be all ASCII, and still hold its words in a code.
         is_text = bool(_TEXT_TYPE.fullmatch(attachment.type))
-        for text in _windows(content):
-            leak = self._text.leak({text, _unescaped(text)}, own_words)
-            if leak and not leak.doubtful:
-                return leak
-            is_text &= "\0" not in text
-            doubt = doubt or leak
-            await anyio.lowlevel.checkpoint()
+        stated = encoding_of(content.read(4))
+        for encoding in dict.fromkeys([stated, "utf-8-sig"]):  # a shell appends UTF-8 to a file of any kind
+            for text in _windows(content, encoding):
+                leak = self._text.leak({text, _unescaped(text)}, own_words)
+                if leak and not leak.doubtful:
+                    return leak
+                is_text &= encoding != stated or "\0" not in text
+                doubt = doubt or leak
+                await anyio.lowlevel.checkpoint()
         return doubt or (None if is_text or self._rules.send_unchecked else _NOT_TEXT)
 
 
@@ -131,10 +133,11 @@ def _unescaped(text: str) -> str:
     return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
 
 
-def _windows(content: IO[bytes]) -> Iterator[str]:
+def _windows(content: IO[bytes], encoding: str) -> Iterator[str]:
     """A file as overlapping stretches of text, with a NUL wherever its bytes are not text."""
+    content.seek(0)
     block = content.read(_WINDOW_BYTES)
-    decoder = codecs.getincrementaldecoder(encoding_of(block))(errors="replace")
+    decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
     text = ""
     while block:
         following = content.read(_WINDOW_BYTES)

@@ -74,6 +74,7 @@ async def refusal(file, rules, **options):
         b"x " * 16_380 + b"Project Heron",
         "Project Heron".encode("utf-16"),
         "Project Heron".encode("utf-16-le"),
+        "Notes".encode("utf-16") + b"Project Heron\n",
         b"\xff" * 70_000 + b"Project Heron",
         rb'{"note": "Re:\nProject\u0020H\u0065ron"}',
         b"<p>Project&nbsp;H&#101;ron</p> &#" + b"9" * 5000 + b";",
@@ -83,6 +84,7 @@ async def refusal(file, rules, **options):
         "across two windows",
         "utf-16",
         "utf-16 with no mark",
+        "utf-8 after utf-16",
         "within other bytes",
         "json",
         "html",
@@ -100,7 +102,8 @@ async def test_what_no_filter_can_check_is_held_back():
     assert not await refusal(PDF, SECRETS | {"attachments": {"send_unchecked": True}})
     assert "is not text" in await refusal(Attachment.of(b"%PDF-1.4 87cURD]i", "application/pdf"), SECRETS)
     assert not await refusal(PDF, {})
-    assert not await refusal(text("Grüße " * 10_000), SECRETS)
+    for encoding in "utf-8", "utf-16":
+        assert not await refusal(Attachment.of(("Grüße " * 10_000).encode(encoding), "text/plain"), SECRETS)
 
 
 async def test_a_secret_is_not_looked_for_in_a_hash_or_a_size():

@@ -16,7 +16,7 @@ from tests.calendars.server import radicale
 from tests.calendars.server import request as dav
 from tests.models.endpoint import endpoint, says
 
-pytestmark = pytest.mark.realtime
+pytestmark = [pytest.mark.realtime, pytest.mark.slow]
 
 
 @asynccontextmanager
