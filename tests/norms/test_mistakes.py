@@ -128,7 +128,10 @@ def test_a_story_marks_the_act_that_breaks_a_duty():
     duty = 'acts.drop.require = "not any(ask[m].sure for m in members)"'
     text = changed('by = "members"', 'by = "members"\nto = "chair"', "acts.drop = {}", duty)
     norm = claiming("not any(ask[m].sure for m in members)", "pick.act == 'drop'", text=text)
-    assert "2. pick: chair drop, against a duty that binds only the honest" in check(norm).stories["it"]
+    report = check(norm)
+    assert "2. pick: chair drop, against a duty that binds only the honest" in report.stories["it"]
+    assert "refutes `it` breaks a duty. Add `honest(...)`" in report.notes[-1]
+    assert not any("breaks a duty" in note for note in check(claiming("False")).notes)
 
 
 def test_a_check_notes_a_norm_too_long_for_the_default_policy():

@@ -44,6 +44,7 @@ class QueryResult(NamedTuple):
     story: list[str] | None = None  # of such a run
     impossible: bool = False  # in a group of any size
     searched: int = 0  # the largest group that is known to have none
+    breaks_duty: bool = False  # whether a hostile member ignores one in the story
 
 
 class Checker:
@@ -119,6 +120,11 @@ class Checker:
         if answer.story:
             report.claims[name] = "refuted"
             report.stories[name] = answer.story
+            if answer.breaks_duty:
+                report.notes.append(
+                    f"the run that refutes `{name}` breaks a duty. Add `honest(...)` to the claim's `given`, "
+                    "or else bound the value in the effect's `args`, as with `min(amount, claimed)`"
+                )
         elif not (example := self._affirm(Query(applies, with_world))).story:
             report.problems.append(f"the claim `{name}` is vacuous: {_no_run(example)} meets its `given`")
         elif not answer.impossible:
@@ -286,7 +292,7 @@ class Checker:
                         (run := ModelRun(runs, state, model, query.with_world)).claim_scope
                     ):
                         self._seen.append(run)
-                        return QueryResult(run.story())
+                        return QueryResult(run.story(), breaks_duty=bool(run.breaches))
             searched = size if settled else searched
             if size >= SMALL[-1] and (not settled or runs.logic.terms > GROWTH_TERMS_MAX):
                 break

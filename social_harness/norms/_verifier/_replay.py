@@ -33,7 +33,7 @@ class ModelRun(Fold):
         self._small = start
         self._model = model
         self._digests: dict[str, str] = {}
-        self._breaches: set[tuple[int, str]] = set()  # visits in which a member ignored a duty
+        self.breaches: set[tuple[int, str]] = set()  # visits in which a member ignored a duty
         roles = {
             role: [
                 member for member in members if self._value(start.has(start.values["everyone"], member), BOOL)
@@ -135,7 +135,7 @@ class ModelRun(Fold):
             except Illegal:
                 if member in self._honest:
                     raise
-                self._breaches.add((self.visit, member))
+                self.breaches.add((self.visit, member))
             kept = (made.run(self.claim_scope, {**row, "me": member}) for made in step.acts[name].should)
             if member in self._honest and not all(kept):
                 raise Illegal(f"{member} is not honest")
@@ -165,7 +165,7 @@ class ModelRun(Fold):
         for visit, step, member, act, fields in self.history:
             listing = self._listing(fields, norm.steps[step].columns)
             told = "is silent" if act == "silent" else f"{act}({listing})" if listing else act
-            if (visit, member) in self._breaches:
+            if (visit, member) in self.breaches:
                 told += ", against a duty that binds only the honest"
             visits.setdefault((visit, step), []).append(f"{member} {told}")
         for number, ((_, step), turns) in enumerate(visits.items(), 1):
