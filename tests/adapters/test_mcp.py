@@ -82,6 +82,7 @@ async def test_the_model_cannot_approve_its_own_request(claim):
             "wait_for_turn",
             "submit_move",
             "read_outcome",
+            "read_attachment",
             "read_norm_skill",
             "check_norm",
             "simulate_norm",

@@ -85,7 +85,7 @@ def hand_no_limits_down(plant):
     plant.setattr(Gate, "mandate", property(lambda gate: msgspec.structs.replace(mandate(gate), limits={})))
 
 
-@shows_as("broke its promise", seed=21)
+@shows_as("broke its promise", seed=31)
 def reserve_nothing_under_limits(plant):
     plant.setattr(LimitGuard, "reserve", nothing)
 
@@ -95,12 +95,12 @@ def lose_reservations_in_a_restart(plant):
     plant.setattr(Underway, "resume", lambda each, _: each._store.db.execute("DELETE FROM firewall_reserved"))
 
 
-@shows_as("was passed", seed=3)
+@shows_as("was passed", seed=12)
 def record_no_spending(plant):
     plant.setattr(Accounts, "spend", nothing)
 
 
-@shows_as("was passed", seed=59)
+@shows_as("was passed", seed=84)
 def lose_spending_in_a_restart(plant):
     plant.setattr(Underway, "resume", lambda each, _: each._store.db.execute("DELETE FROM firewall_spent"))
 
@@ -125,7 +125,7 @@ def expose_too_little_and_skip_the_clearance(plant):
     plant.setattr(Prospect, "covers", lambda prospect, do, args: True)
 
 
-@shows_as("beyond what was approved", seed=418)
+@shows_as("beyond what was approved", seed=1179)
 def reuse_an_approval_for_a_dearer_move(plant):
     plant.setattr(_approvals, "canonical", lambda said: repr(said[:2]).encode())
 
@@ -135,7 +135,7 @@ def ask_about_nothing_that_is_unguarded(plant):
     plant.setattr(LimitGuard, "permits", lambda guard, prospect: True)
 
 
-@shows_as("ran unapproved", seed=16)
+@shows_as("ran unapproved", seed=22)
 def take_an_agents_limit_for_a_permission(plant):
     plant.setattr(LimitGuard, "permits", lambda guard, prospect: guard._minds(prospect.do))
 
@@ -185,7 +185,7 @@ def let_a_fact_flow_back_from_a_child(plant):
     plant.setattr(_facts, "seen", _facts.allowed)
 
 
-@shows_as("the fact", seed=7)
+@shows_as("the fact", seed=25)
 def leave_claim_memory_open(plant):
     plant.setattr(ClaimMemory, "_check_unsealed", nothing)
 
@@ -255,12 +255,12 @@ def hold_no_time(plant):
     plant.setattr(Holds, "take", nothing)
 
 
-@shows_as("the secret reached", seed=1)
+@shows_as("the secret reached", seed=7)
 def look_for_no_secret(plant):
     plant.setattr(_text, "secret_in", nothing)
 
 
 @shows_as("free text reached", seed=10)
 def let_free_text_out(plant):
-    leak = _text.TextGuard._leak
-    plant.setattr(_text.TextGuard, "_leak", lambda guard, values, own_words=True: leak(guard, values, True))
+    leak = _text.TextGuard.leak
+    plant.setattr(_text.TextGuard, "leak", lambda guard, values, own_words=True: leak(guard, values, True))
