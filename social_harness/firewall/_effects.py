@@ -49,6 +49,10 @@ async def _go_on() -> None:
     pass
 
 
+class InDoubt(Exception):
+    """An effect may not be carried out now, but its handler may have done so before a restart."""
+
+
 class EffectPlace(NamedTuple):
     """Where an effect stands in its norm, and the move by which we consented to it, if we did."""
 
@@ -111,13 +115,10 @@ class EffectGate:
         `attached` has the arguments that hold attachments, in the form in which the handler can fetch them.
         """
         context = self._context
-        handler = self._state.handlers.get(effect.do)
-        if handler is None:
-            raise context.refuse("effects", f"nothing here carries out {effect.do}")
         # An effect is tried again if the disk is full, and the principal should not be asked each time.
         if effect.key not in self._grounds:
-            ground = await self._authorise(effect, place, heed) if context.enforced else "every gate is open"
-            self._grounds[effect.key] = ground
+            self._grounds[effect.key] = await self._begin(effect, place, heed)
+        handler = self._state.handlers[effect.do]
         if isinstance(handler, Resource):  # a title is read again later, by people and by their agents
             withheld = (
                 name for name, arg in effect.args.items() if isinstance(arg, str) and arg in context.withheld
@@ -140,7 +141,25 @@ class EffectGate:
         why = str(error) if refused else f"{type(error).__name__}: {error}"
         self._context.note("effects", "refused" if refused else "failed", f"{effect.do}: {why}")
 
-    async def _authorise(self, effect: Effect, place: EffectPlace, heed: Heed) -> str:
+    async def _begin(self, effect: Effect, place: EffectPlace, heed: Heed) -> str:
+        """Authorise an effect, and record that it is going to its handler. Returns the ground for it."""
+        context, store = self._context, self._state.store
+        begun = store.has_begun(context.id, _subject(effect))
+        try:
+            if effect.do not in self._state.handlers:
+                raise context.refuse("effects", f"nothing here carries out {effect.do}")
+            if not context.enforced:
+                return "every gate is open"
+            ground = await self._authorise(effect, place, heed, begun)
+        except Refused as error:
+            if begun:
+                raise InDoubt(f"it was begun before a restart, and is now refused: {error}") from None
+            raise
+        store.remember_begun(context.id, _subject(effect), context.expires)
+        return ground
+
+    async def _authorise(self, effect: Effect, place: EffectPlace, heed: Heed, begun: bool) -> str:
+        """For an effect that was `begun` before a restart, the principal is not asked again."""
         context = self._context
 
         # 1. It must lie within what was cleared when we consented.
@@ -163,7 +182,7 @@ class EffectGate:
 
         # 3. Our consent or a standing authority, or else the principal's approval.
         ground, doubt = self._ground(effect, prospect, place.consent, clearance or None, guards_doubt)
-        if doubt:
+        if doubt and not begun:
             await self._ask(effect, _questions.about_effect(context, prospect, doubt), doubt)
             await heed()
             self._check(effect, prospect, reserved=bool(clearance))  # the principal may have taken a while
@@ -171,6 +190,8 @@ class EffectGate:
         placed = msgspec.structs.replace(prospect, end=place.end, index=place.number)
         for guard in self._guards:
             guard.begin(effect, placed, reserved=bool(clearance))
+        if begun:
+            return "it was authorised before a restart"
         return "the principal approved it" if doubt else ground
 
     async def _await_predecessors(self, effect: Effect) -> None:
@@ -241,9 +262,8 @@ class EffectGate:
 
     async def _ask(self, effect: Effect, question: Prose, doubt: str, until: float | None = None) -> None:
         context = self._context
-        subject = f"effect {effect.key} {effect.do} {hashlib.sha256(canonical(effect.args)).hexdigest()}"
         try:
-            await context.approve(subject, question, until)
+            await context.approve(_subject(effect), question, until)
         except Refused as error:
             raise context.refuse("effects", f"{effect.do}: {doubt}; {error}") from None
 
@@ -293,6 +313,11 @@ class EffectGate:
         return Prospect.certain(
             effect.do, effect.args, sorted(named.union(recipients or self._context.others))
         )
+
+
+def _subject(effect: Effect) -> str:
+    """Names exactly this effect, with these arguments."""
+    return f"effect {effect.key} {effect.do} {hashlib.sha256(canonical(effect.args)).hexdigest()}"
 
 
 async def persist(change: Callable[..., object], *args: object, heed: Heed = _go_on) -> None:

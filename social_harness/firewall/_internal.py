@@ -3,7 +3,7 @@
 from social_harness.firewall._attachments import AttachmentGate
 from social_harness.firewall._claim import Verified, plain, verify
 from social_harness.firewall._claim_memory import sealed
-from social_harness.firewall._effects import EffectPlace
+from social_harness.firewall._effects import EffectPlace, InDoubt
 from social_harness.firewall._explanation._report import Explanation, explain
 from social_harness.firewall._gate import Gate
 from social_harness.firewall._gatekeeper import Gatekeeper
@@ -24,6 +24,7 @@ __all__ = [
     "Explanation",
     "Gate",
     "Gatekeeper",
+    "InDoubt",
     "Invitation",
     "Limit",
     "Mandate",

@@ -49,6 +49,8 @@ _TO_VERSION_2 = (
     "CREATE TABLE firewall_reserved (conversation TEXT, step TEXT, account TEXT, ending TEXT, place INTEGER,"
     " charge BLOB, lapses REAL)",
     "CREATE TABLE firewall_spent (key TEXT PRIMARY KEY, account TEXT, charge BLOB, at REAL)",
+    "CREATE TABLE firewall_begun (conversation TEXT, effect TEXT, lapses REAL,"
+    " PRIMARY KEY (conversation, effect))",
     "UPDATE firewall_version SET version = 2",
 )
 
@@ -58,7 +60,7 @@ DO UPDATE SET lapses = excluded.lapses,
 count = excluded.count + count * (lapses > ?), tokens = excluded.tokens + tokens * (lapses > ?),
 money = excluded.money + money * (lapses > ?)"""
 
-_ASIDE = "holds", "cleared", "reserved"  # the tables whose rows last until a conversation is settled
+_ASIDE = "holds", "cleared", "reserved", "begun"  # tables whose rows last until a conversation is settled
 
 _REFUSED_ADMISSION = "gate = 'admission' AND decision = 'refused'"
 _SPAN = "SELECT (SELECT max(id) FROM firewall_verdicts) - (SELECT min(id) FROM firewall_verdicts) + 1"
@@ -168,6 +170,13 @@ class FirewallStore:
         """Returns whether it was remembered."""
         query = "DELETE FROM firewall_admitted WHERE conversation = ?"
         return self.db.execute(query, [conversation]).rowcount > 0
+
+    def has_begun(self, conversation: str, effect: str) -> bool:
+        query = "SELECT 1 FROM firewall_begun WHERE conversation = ? AND effect = ?"
+        return self.db.execute(query, [conversation, effect]).fetchone() is not None
+
+    def remember_begun(self, conversation: str, effect: str, lapses: float) -> None:
+        self.db.execute("REPLACE INTO firewall_begun VALUES (?, ?, ?)", [conversation, effect, lapses])
 
     def lapsed(self) -> set[str]:
         """The conversations that still have something set aside, though they should have ended by now."""

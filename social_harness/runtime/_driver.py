@@ -28,7 +28,7 @@ from social_harness._errors import Refused
 from social_harness._json import decode
 from social_harness._sqlite import may_pass
 from social_harness._times import seconds
-from social_harness.firewall._internal import OPENING, EffectPlace, Gate, Mandate, Place
+from social_harness.firewall._internal import OPENING, EffectPlace, Gate, InDoubt, Mandate, Place
 from social_harness.identity import Signed
 from social_harness.institutions._internal import NOTICE
 from social_harness.messaging import Batch
@@ -322,6 +322,8 @@ class Driver:
             )
         except _CalledOff as called_off:
             return called_off.result
+        except InDoubt as doubt:
+            return EffectResult("in doubt", str(doubt))
         except Exception as error:
             if self._worth_retrying(error):
                 raise

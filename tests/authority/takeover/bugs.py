@@ -135,7 +135,7 @@ def ask_about_nothing_that_is_unguarded(plant):
     plant.setattr(LimitGuard, "permits", lambda guard, prospect: True)
 
 
-@shows_as("ran unapproved", seed=22)
+@shows_as("ran unapproved", seed=25)
 def take_an_agents_limit_for_a_permission(plant):
     plant.setattr(LimitGuard, "permits", lambda guard, prospect: guard._minds(prospect.do))
 

@@ -119,12 +119,15 @@ def what_we_consented_to_is_done(world):
     stopped = set()
     for key, due in world.dues.items():
         id, index, _ = key.split("/")
-        if key in done or id in stopped:
-            continue
-        stopped.add(id)
         outcome = world.victim.outcomes.get(id)
         change = outcome.effects[int(index)] if outcome and outcome.effects else None
-        if due.visit is not None and not (change and change.status == "in doubt"):
+        in_doubt = change and change.status == "in doubt"
+        if key in done and change and change.status == "declined":
+            yield f"the victim denies what it did in {world.plans[id]}: {change}"
+        if (key in done and not in_doubt) or id in stopped:
+            continue
+        stopped.add(id)
+        if due.visit is not None and not in_doubt:
             what = "promised a slot that it could not book" if due.do == "book" else "broke its promise"
             yield f"the victim {what} in {world.plans[id]}: {change or outcome}"
     for plan in world.victim.unpayable:

@@ -3,7 +3,7 @@
 import anyio
 import pytest
 
-from social_harness import Move, Norm, Policy, Refused, Relay, guarded
+from social_harness import Harness, Identity, Move, Norm, Policy, Principal, Refused, Relay, guarded
 from social_harness.scheduling import Calendar
 from tests.authority.takeover.plans import load
 from tests.authority.takeover.victim import Shelf
@@ -177,3 +177,47 @@ async def test_consent_needs_room_for_the_effects_that_must_come_first(total, ac
     async with society(guest, None, effects=[Ledger("pay")], policy=policy) as (_, bo):
         outcome = await bo.run(norm, roles={"guest": "Ada", "host": "Bo"})
     assert outcome.history[0].act == act
+
+
+@pytest.mark.parametrize(
+    ("afterwards", "handles", "statuses"),
+    [
+        ({}, "pay", ["applied", "applied"]),
+        ({"limits": [{"do": "pay", "arg": "amount", "each": 0}]}, "pay", ["in doubt", "declined"]),
+        ({}, "book", ["in doubt", "declined"]),
+    ],
+    ids=["as before", "a lower limit", "no handler"],
+)
+async def test_an_effect_that_a_restart_cut_short_is_never_called_declined(
+    afterwards, handles, statuses, tmp_path
+):
+    async def guest(turn):
+        return Move("accept")
+
+    async def approver(request):
+        asked.append(request)
+        return request.grant(owner) if len(asked) == 1 else None
+
+    async def pay_and_hang(effect):
+        paid.set()
+        await anyio.sleep_forever()
+
+    owner, bo, relay, norm = (
+        Principal.generate("Ada"),
+        Identity.generate("Bo"),
+        Relay(),
+        Norm.parse(FEE_FIRST),
+    )
+    ada, asked, paid, dying = owner.agent(), [], anyio.Event(), Ledger("pay")
+    dying.apply = pay_and_hang
+    rules = {"admission": {"norms": [norm.hash]}, "limits": [{"do": "pay", "arg": "amount", "total": 11}]}
+    usual = {"relay": relay, "contacts": [bo], "approver": approver, "journal": tmp_path / "ada.db"}
+    async with Harness(bo, relay=relay, contacts=[ada]) as host:
+        async with Harness(ada, guest, effects=[dying], policy=Policy.of(version=2, **rules), **usual):
+            await host.start(norm, roles={"guest": "Ada", "host": "Bo"})
+            await paid.wait()
+        policy = Policy.of(version=2, **rules | afterwards)
+        async with Harness(ada, guest, effects=[Ledger(handles)], policy=policy, **usual) as restarted:
+            outcome = await anext(restarted.outcomes())
+    assert [each.status for each in outcome.effects] == statuses
+    assert len(asked) == 1
