@@ -6,7 +6,9 @@ from benchmarks.long_thread import DEFAULT, FEW_VERDICTS, counts
 
 pytestmark = pytest.mark.slow
 
-SLACK_BYTES = 20_000  # for the rooms of dictionaries and lists; keeping one id a day each would take 150,000
+# Each of the four connections to SQLite gathers weak references to 200 cursors before it drops them, so the
+# count rises and falls by up to 70,000. Keeping one id a day each would take 150,000.
+SLACK_BYTES = 75_000
 
 
 def assert_no_growth(young, old):
