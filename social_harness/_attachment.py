@@ -16,7 +16,7 @@ from social_harness._errors import Error, InputError, Invalid, Refused
 from social_harness._files import FilePath, file_errors, replacing
 
 MEDIA_TYPE = re.compile(r"[a-z0-9][a-z0-9.+_-]{0,19}/[a-z0-9][a-z0-9.+_-]{0,99}")
-"""Of the types that a log can hold. The fold has the same rule."""
+"""Of the types that a log can hold. It is a rule of the fold, so a change needs a new version of that."""
 
 _UNKNOWN_TYPE = "application/octet-stream"
 _BLOCK_BYTES = 256 << 10

@@ -145,6 +145,7 @@ class Replica:
         self.attached = AttachmentKeys()
         self.attached.note(self.opener, self.norm.params, self.fold.params, terms.keys)
         self.link = read_link(terms.attestations, log.opener.agent)
+        self.continues = self.link.conversation if self.link else None
         self.thread = self.link.thread if self.link else self.id
         """The id of the conversation with which its thread began, as far as the opener says."""
         self.final_head: str | None = None

@@ -143,8 +143,8 @@ class EffectGate:
 
     async def _begin(self, effect: Effect, place: EffectPlace, heed: Heed) -> str:
         """Authorise an effect, and record that it is going to its handler. Returns the ground for it."""
-        context, store = self._context, self._state.store
-        begun = store.has_begun(context.id, _subject(effect))
+        context, store, subject = self._context, self._state.store, _subject(effect)
+        begun = store.has_begun(context.id, subject)
         try:
             if effect.do not in self._state.handlers:
                 raise context.refuse("effects", f"nothing here carries out {effect.do}")
@@ -155,7 +155,7 @@ class EffectGate:
             if begun:
                 raise InDoubt(f"it was begun before a restart, and is now refused: {error}") from None
             raise
-        store.remember_begun(context.id, _subject(effect), context.expires)
+        store.remember_begun(context.id, subject, context.expires)
         return ground
 
     async def _authorise(self, effect: Effect, place: EffectPlace, heed: Heed, begun: bool) -> str:

@@ -45,6 +45,11 @@ class Uploaded:
         await self.courier.download(self.conversation, self.key, attachment.size, write)
 
 
+def uploads_of(attachment: Attachment) -> list[Uploaded]:
+    """Those of its holders that are at the relay."""
+    return [each for each in holders_of(attachment) if isinstance(each, Uploaded)]
+
+
 class InSight(NamedTuple):
     """What a turn is shown. It is searched for attachments only when a model names one."""
 
@@ -90,10 +95,9 @@ class Enclosures:
         """The key for each attachment, by its hash. An opening has no `conversation` yet."""
         keys = {}
         for hash, attachment in self._given.items():
-            uploads = (each for each in holders_of(attachment) if isinstance(each, Uploaded))
             ours = (
                 each.key
-                for each in uploads
+                for each in uploads_of(attachment)
                 if (each.origin.principal, each.conversation) == (me, conversation)
             )
             if not (key := next(ours, None)):

@@ -79,7 +79,7 @@ async def describe_turn(
         opener=view.names[fold.opener],
         params=params,
         history=history,
-        continues=replica.link.conversation if replica.link else None,
+        continues=replica.continues,
         earlier=recalled.earlier,
         schema=schema,
         deadline=datetime.fromtimestamp(until, UTC),
@@ -163,7 +163,7 @@ async def describe_outcome(
         effects=effects,
         params=await view.params(until),
         history=list(await view.history(until)),
-        continues=replica.link.conversation if replica.link else None,
+        continues=replica.continues,
         left=view.label(left),
         reports={
             view.names[owner]: [

@@ -20,12 +20,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from social_harness._attachment import Attachment, held_by, holders_of
+from social_harness._attachment import Attachment, held_by
 from social_harness._conversation import Asker, Replica, VerifiedLog
 from social_harness.firewall import WITHHELD
 from social_harness.firewall._internal import Gate
 from social_harness.runtime._agent_view import AgentView
-from social_harness.runtime._attachments import Uploaded
+from social_harness.runtime._attachments import Uploaded, uploads_of
 from social_harness.runtime._config import MemberConfig
 from social_harness.runtime._excerpt import excerpt
 from social_harness.runtime._pasts import Past, PastMove, Shown
@@ -138,10 +138,8 @@ def _pack(value: Any) -> Any:
         case Decimal():
             return {"decimal": str(value)}
         case Attachment():
-            uploads = (each for each in holders_of(value) if isinstance(each, Uploaded))
-            return {
-                "attachment": [*astuple(value), {each.origin.principal: each.key.hex() for each in uploads}]
-            }
+            keys = {each.origin.principal: each.key.hex() for each in uploads_of(value)}
+            return {"attachment": [*astuple(value), keys]}
         case Mapping():
             return {"map": [[_pack(key), _pack(item)] for key, item in value.items()]}
         case list() | tuple():

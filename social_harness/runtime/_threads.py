@@ -203,7 +203,7 @@ class ThreadPart:
             conversation=replica.id,
             head=replica.final_head,
             thread=self.thread,
-            continues=self._link.conversation if self._link else None,
+            continues=replica.continues,
             before=self._before or (),
             parent=self._parent,
             opener=replica.opener,

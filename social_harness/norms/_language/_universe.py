@@ -13,6 +13,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+from social_harness._attachment import MEDIA_TYPE
 from social_harness._errors import suggest
 from social_harness.norms._errors import Illegal, brief
 from social_harness.norms._language._jsonschema import copy_json, is_text, read_schema
@@ -34,7 +35,6 @@ _MOMENT = re.compile(r"\d{4}-\d\d-\d\dT([01]\d|2[0-3]):\d\d:\d\dZ", re.ASCII)
 _DIGITS_MAX = 20
 _NUMERAL = re.compile(rf"-?\d{{1,{_DIGITS_MAX}}}(\.\d{{1,{_DIGITS_MAX}}})?", re.ASCII)
 _SHA256 = re.compile("[0-9a-f]{64}")
-_MEDIA_TYPE = re.compile(r"[a-z0-9][a-z0-9.+_-]{0,19}/[a-z0-9][a-z0-9.+_-]{0,99}")
 _EXPECTED: dict[Kind, str] = {
     "bool": "true or false",
     "set": "a list",
@@ -82,7 +82,7 @@ class Universe:
                 return read_schema(value)
             case "attachment", {"hash": str(digest), "size": int(size), "type": str(media), **more}:
                 sized = not isinstance(size, bool) and 0 <= size <= INT_MAX
-                if sized and _SHA256.fullmatch(digest) and _MEDIA_TYPE.fullmatch(media) and not more:
+                if sized and _SHA256.fullmatch(digest) and MEDIA_TYPE.fullmatch(media) and not more:
                     return {"hash": digest, "size": size, "type": media}
             case "record", dict():
                 return self._record(type, value)

@@ -35,9 +35,8 @@ class UnboundedScope(SymbolicScope):
 
     def __init__(self, logic: Logic, norm: Norm) -> None:
         super().__init__(logic)
-        self._multiples: list[
-            tuple[Any, Any]
-        ] = []  # products in a loop, whose first side is the same for all
+        self._multiples: list[tuple[Any, Any]] = []
+        """The products in a loop whose first side is the same for every item."""
         self._bound: list[Any] = []
         self._made: dict[Hashable, Any] = {}
         self._sums: dict[str, Sum] = {}
