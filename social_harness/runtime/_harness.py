@@ -1,8 +1,10 @@
 """The harness: one agent, its principal's firewall, and any number of conversations."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
+from contextvars import Context, copy_context
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +12,6 @@ from typing import Any, Self
 import anyio
 from msgspec.structs import replace
 
-from social_harness._async import ungrouped
 from social_harness._clock import Clock, now
 from social_harness._conversation import ATTESTATIONS_MAX, read_link, write_opening
 from social_harness._errors import InputError, Invalid, Refused
@@ -31,6 +32,7 @@ from social_harness.runtime._collectives import Collectives
 from social_harness.runtime._config import MemberConfig
 from social_harness.runtime._delivery import Deliveries
 from social_harness.runtime._journal import Journal
+from social_harness.runtime._lifetime import Lifetime
 from social_harness.runtime._opening import Draft, Instructions, Roles, Who, has_seen_facts, is_us
 from social_harness.runtime._outcome import Conversation, Outcome
 from social_harness.runtime._reading import foreseeing
@@ -45,7 +47,7 @@ OPENING_LIFE_S = 86_400  # relays refuse an older opening; a day allows for cloc
 
 
 class Harness(Collectives):
-    """Lets `agent` take part in conversations for as long as an `async with` block lasts.
+    """Lets `agent` take part in conversations during an `async with` block, or from `open` to `aclose`.
 
     With no agent it can open conversations, and is silent in them unless it has only one harmless move.
     `fallback` plays a turn when `agent` fails or is out of budget. No budget covers it, so it must be free.
@@ -94,16 +96,16 @@ class Harness(Collectives):
         self._clock, self._random = clock, random
         self._institutions = listed("institutions", institutions, Institution)
         self._deliveries = Deliveries(on_outcome, self._institutions)
-        self._stack: AsyncExitStack | None = None
+        self._lifetime: Lifetime | None = None
 
     @property
     def firewall(self) -> Firewall:
-        """What our policy has decided, whom it trusts and what was spent. For use inside the block."""
+        """What our policy has decided, whom it trusts and what was spent. For use while it runs."""
         return self._started().firewall
 
     @property
     def memory(self) -> ClaimMemory:
-        """The claims that our principal has heard. For use inside the block."""
+        """The claims that our principal has heard. For use while it runs."""
         return self._started().memory
 
     def _started(self) -> MemberConfig:
@@ -111,15 +113,34 @@ class Harness(Collectives):
             self._check_running()
         return self._config
 
+    async def open(self) -> Self:
+        """Start running, until any task of the same event loop calls `aclose`.
+
+        The harness outlives the request that opens it, so it inherits none of its context variables.
+        """
+        return await self._begin(Context(), block=None)
+
+    async def aclose(self) -> None:
+        """Stop running, if it still is. With a journal, a later harness goes on with its conversations.
+
+        Raises the error that stopped the harness by itself, if one did.
+        """
+        if self._lifetime:
+            await self._lifetime.stop()
+
     async def __aenter__(self) -> Self:
-        if self._stack:
+        return await self._begin(copy_context(), block=asyncio.current_task())
+
+    async def __aexit__(self, *raised: Any) -> bool | None:
+        if self._lifetime:
+            await self._lifetime.leave()
+        return None
+
+    async def _begin(self, context: Context, block: asyncio.Task[object] | None) -> Self:
+        if self._lifetime and not self._lifetime.ended:
             raise InputError("this harness is running already")
-        self._stack = AsyncExitStack()
-        try:
-            await self._set_up(self._stack)
-        except BaseException as error:
-            await self.__aexit__(type(error), error, error.__traceback__)
-            raise
+        self._lifetime = Lifetime(self._set_up, self._deliveries.close, context, block)
+        await self._lifetime.started()
         return self
 
     async def _set_up(self, stack: AsyncExitStack) -> None:
@@ -178,15 +199,6 @@ class Harness(Collectives):
             has_screen=self._screen is not None,
             brief=self._brief,
         )
-
-    async def __aexit__(self, *raised: Any) -> bool | None:
-        stack, self._stack = self._stack, None
-        assert stack
-        try:
-            with ungrouped():
-                return await stack.__aexit__(*raised)
-        finally:
-            self._deliveries.close()
 
     async def run(
         self,
@@ -251,18 +263,24 @@ class Harness(Collectives):
 
         Each comes once, unless its outcome was provisional and an end turned up later.
         """
-        self._check_running()
-        while (outcome := self._deliveries.take()) or self._stack:
+        lifetime = self._check_running()
+        while (outcome := self._deliveries.take()) or not lifetime.ended:
             if outcome:
                 yield outcome
             else:
                 await self._deliveries.news.wait()
+        if lifetime.failure:
+            self._check_running()
 
-    def _check_running(self) -> None:
-        if not self._stack:
-            raise InputError(
-                "the harness is not running", hint="use it in `async with Harness(...) as harness:`"
-            )
+    def _check_running(self) -> Lifetime:
+        lifetime = self._lifetime
+        if lifetime and lifetime.failure:
+            raise InputError(f"the harness is not running: {lifetime.failure}") from lifetime.failure
+        if not (lifetime and lifetime.running):
+            hint = "use `async with Harness(...) as harness:`, or `await harness.open()` in a loop that lasts"
+            raise InputError("the harness is not running", hint=hint)
+        lifetime.check_loop()
+        return lifetime
 
     async def _draft(
         self,
