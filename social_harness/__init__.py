@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from social_harness._errors import Error, InputError, Invalid, Refused
 
 __all__ = [
+    "LATER",
     "Agent",
     "Attachment",
     "Card",
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
     from social_harness.institutions import Transcript, audit
     from social_harness.messaging import Relay
     from social_harness.norms import Norm
-    from social_harness.runtime import Agent, Harness, Move, Outcome, Said, Turn, guarded
+    from social_harness.runtime import LATER, Agent, Harness, Move, Outcome, Said, Turn, guarded
 else:
     _HOMES = {
         "_attachment": ["Attachment"],
@@ -51,7 +52,7 @@ else:
         "institutions": ["Transcript", "audit"],
         "messaging": ["Relay"],
         "norms": ["Norm"],
-        "runtime": ["Agent", "Harness", "Move", "Outcome", "Said", "Turn", "guarded"],
+        "runtime": ["LATER", "Agent", "Harness", "Move", "Outcome", "Said", "Turn", "guarded"],
     }
 
     def __getattr__(name: str) -> object:

@@ -6,7 +6,7 @@ afterwards. So neither concurrent calls nor a crash can take a total past its li
 
 import math
 import threading
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
@@ -62,17 +62,23 @@ class Budgets:
     def cooling(self, peer: str) -> bool:
         return bool(self._store.counter(f"cooldown {peer}")[0])
 
+    def accounts(
+        self, conversation: str, peer: str | None, party: str | None, expires: float
+    ) -> list[BudgetAccount]:
+        """Those that a call in this conversation is charged to."""
+        return [
+            self._total,
+            BudgetAccount("conversation", f"calls {conversation}", self._limits["conversation"], expires),
+            *(self._daily(each) for each in dict.fromkeys([peer, party, None])),
+        ]
+
     @asynccontextmanager
     async def call(
         self, conversation: str, peer: str | None, party: str | None, expires: float
     ) -> AsyncIterator["Allowance"]:
         """Reserve one call. While others' allowances are in the way, wait to see what they give back."""
         while True:
-            accounts = [
-                self._total,
-                BudgetAccount("conversation", f"calls {conversation}", self._limits["conversation"], expires),
-            ]
-            accounts += [self._daily(each) for each in dict.fromkeys([peer, party, None])]
+            accounts = self.accounts(conversation, peer, party, expires)
             tokens = min(self._rules.call.tokens, *(account.limits[1] for account in accounts))
             money = min(
                 round(self._rules.call.money * _MILLION), *(account.limits[2] for account in accounts)
@@ -105,7 +111,7 @@ class Budgets:
                     yield account, unit
 
     def charge(self, accounts: list[BudgetAccount], calls: int, tokens: int, money: int) -> None:
-        if calls or tokens or money:
+        if accounts and (calls or tokens or money):
             self._store.add({account.name: account.lapses for account in accounts}, calls, tokens, money)
 
     def exhausted(self, account: BudgetAccount, unit: str, peer: str | None) -> Refused:
@@ -127,7 +133,10 @@ class Allowance:
     ):
         self._budgets, self._accounts, self._peer = budgets, accounts, peer
         self._tokens, self._money, self._reported = tokens, money, False
+        self._calls = 0  # to be charged when it is settled, beyond what was reserved
         self._thread = threading.get_ident()
+        self.refuse: Callable[[Refused], Refused] = lambda error: error
+        """Records the refusal of an overrun."""
 
     def __call__(self, tokens: int = 0, money: float = 0.0) -> None:
         """Charge a cost. One that passes both the allowance and a budget is recorded, then refused."""
@@ -138,18 +147,26 @@ class Allowance:
         self._money -= round(money * _MILLION)
         over = max(-self._tokens, 0), max(-self._money, 0)
         # An agent in a thread cannot reach the database, so its overrun waits for `settle`.
-        if any(over) and threading.get_ident() == self._thread:
+        if any(over) and self._accounts and threading.get_ident() == self._thread:
             self._tokens, self._money = max(self._tokens, 0), max(self._money, 0)
             short = next(self._budgets.short(self._accounts, 0, *over), None)
             self._budgets.charge(self._accounts, 0, *over)
             if short:
-                raise self._budgets.exhausted(*short, self._peer)
+                raise self.refuse(self._budgets.exhausted(*short, self._peer))
+
+    def waive(self) -> None:
+        """Give back the call, since the agent only looked. One that has reported a cost did more."""
+        self._calls = 0 if self._reported else -1
+
+    def count(self) -> None:
+        """Charge a call that was not reserved. It has been made, so no budget can refuse it."""
+        self._calls = 1
 
     def settle(self, cut_off: bool) -> None:
         """A call that was cut off before it reported anything may have used all of its allowance."""
         if self._reported or not cut_off:
-            self._budgets.charge(self._accounts, 0, -self._tokens, -self._money)
-            self._tokens = self._money = 0
+            self._budgets.charge(self._accounts, self._calls, -self._tokens, -self._money)
+            self._calls = self._tokens = self._money = 0
 
 
 def _limits(rules: ConversationBudget | PeerBudget | DayBudget | TotalBudget) -> tuple[int, int, int]:

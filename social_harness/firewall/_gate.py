@@ -18,8 +18,8 @@ then `commit` and send it. Unless the principal was asked, nothing may wait betw
 """
 
 import hashlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from copy import deepcopy
 from functools import cached_property, partial
 from typing import Any
@@ -32,7 +32,7 @@ from social_harness._text import Prose
 from social_harness._times import seconds
 from social_harness.firewall import _facts, _questions
 from social_harness.firewall._attachments import AttachmentGate
-from social_harness.firewall._budgets import DAY
+from social_harness.firewall._budgets import DAY, Allowance
 from social_harness.firewall._clearance import Clearance
 from social_harness.firewall._context import Context
 from social_harness.firewall._effects import EffectGate
@@ -77,6 +77,7 @@ class Gate:
         self._guards: list[Guard] = [self.text, limits, *things, *self.times] if context.enforced else []
         self.effects = EffectGate(context, self._guards, limits)
         self.retries = context.policy.budgets.retries
+        self._pending = ""  # the turn that was last left pending
 
     # What a turn is shown.
 
@@ -99,9 +100,13 @@ class Gate:
 
     async def wait(self, menu: Menu, deadline: float) -> None:
         """Let earlier conversations that want the same things finish, for part of the turn."""
+        for guard in self._guards:
+            await guard.wait(menu, deadline)
+        await self.refresh()
+
+    async def refresh(self) -> None:
+        """Let the guards see what has changed in resources that are kept elsewhere."""
         if self._guards:
-            for guard in self._guards:
-                await guard.wait(menu, deadline)
             await self._context.refresh()
 
     async def narrow(self, menu: Menu, step: str, foresee: Foresee) -> Menu:
@@ -235,27 +240,58 @@ class Gate:
     # Calling the agent.
 
     @asynccontextmanager
-    async def call(self) -> AsyncIterator[Callable[..., None]]:
+    async def call(self) -> AsyncIterator[Allowance]:
         """Reserve one call of the agent, or raise `Refused`. Yields `spend(tokens=0, money=0.0)`."""
-        context = self._context
+        context, budgets = self._context, self._state.budgets
         if not context.enforced:
-            yield lambda tokens=0, money=0.0: None
+            yield Allowance(budgets, [], None, 0, 0)
             return
         async with AsyncExitStack() as stack:
             try:
-                lapses = max(context.expires, self._state.clock() + DAY)  # late timeouts can stretch it
-                reserving = self._state.budgets.call(context.id, context.peer, context.party, lapses)
+                reserving = budgets.call(context.id, context.peer, context.party, self._lapses)
                 allowance = await stack.enter_async_context(reserving)
             except Refused as error:
                 raise context.refuse("budgets", str(error)) from None
+            allowance.refuse = self._overran
+            yield allowance
 
-            def spend(tokens: int = 0, money: float = 0.0) -> None:
-                try:
-                    allowance(tokens, money)
-                except Refused as error:
-                    raise context.refuse("budgets", f"a call overran its allowance, and {error}") from None
+    @contextmanager
+    def pending(self, turn: str) -> Iterator[Allowance]:
+        """Remember that a turn is left pending. Nothing is reserved, so its `spend` charges at once."""
+        context, budgets, store = self._context, self._state.budgets, self._state.store
+        with store.together():
+            if not store.counter(f"pending {turn}")[0]:
+                store.add({f"pending {turn}": self._lapses})
+            self.inbound.keep_screenings(self._lapses)
+        self._pending = turn
+        accounts = budgets.accounts(context.id, context.peer, context.party, self._lapses)
+        allowance = Allowance(budgets, accounts if context.enforced else [], context.peer, 0, 0)
+        allowance.refuse = self._overran
+        try:
+            yield allowance
+        finally:
+            allowance.settle(cut_off=False)
 
-            yield spend
+    def is_pending(self, turn: str) -> bool:
+        """Whether the agent has left this turn pending, perhaps before a restart."""
+        if turn == self._pending:
+            return True
+        return self._context.invitation.resumed and bool(self._state.store.counter(f"pending {turn}")[0])
+
+    def let_pass(self, turn: str) -> None:
+        """Remember that a pending turn was answered with silence, of which the log will show nothing."""
+        self._state.store.add({f"passed {turn}": self._lapses})
+
+    def is_passed(self, turn: str) -> bool:
+        return bool(self._state.store.counter(f"passed {turn}")[0])
+
+    def _overran(self, error: Refused) -> Refused:
+        return self._context.refuse("budgets", f"a call overran its allowance, and {error}")
+
+    @property
+    def _lapses(self) -> float:
+        """Until when this conversation's counts matter. Late timeouts can stretch it past its bound."""
+        return max(self._context.expires, self._state.clock() + DAY)
 
     @property
     def caches(self) -> bool:

@@ -1,5 +1,6 @@
 """Other people's free text, in this conversation or one that it continues: shown as it is, or withheld."""
 
+import hashlib
 import logging
 from collections.abc import Collection, Mapping
 
@@ -7,6 +8,7 @@ import anyio
 
 from social_harness._async import call_back
 from social_harness._errors import Refused
+from social_harness._json import canonical
 from social_harness._times import seconds
 from social_harness.firewall import _facts
 from social_harness.firewall._context import Context
@@ -25,6 +27,7 @@ class Inbound:
         self._context, self._rules = context, context.policy.inbound
         self._shown: dict[tuple[str, str], bool] = {}  # so that each text is judged, and counted, once
         self._screenings = 0
+        self._unkept: list[str] = []  # the screen's judgements, as the names of counters
 
     async def read(self, author: str, text: str, until: float | None, *, blame: bool = True) -> str:
         """Without `blame`, the text only repeats its author's words, and an objection is not reported."""
@@ -57,6 +60,14 @@ class Inbound:
     async def objection_to_page(self, author: Card, text: str) -> str | None:
         """What the screen has against a page of an attachment. We chose the cut, so nobody is blamed."""
         return await self._screen(author, text, None, blame=False)
+
+    def keep_screenings(self, lapses: float) -> None:
+        """Save what the screen has judged so far, for a turn that is pending.
+
+        Every restart draws up that turn again, and would otherwise pay for the screen and blame the author.
+        """
+        while self._unkept:
+            self._context.state.store.add({self._unkept.pop(): lapses})
 
     def may_read(self, author: Card) -> bool:
         """Whether text that was let through in an earlier conversation is still shown, given its author."""
@@ -97,10 +108,17 @@ class Inbound:
         self._screenings += 1
         if self._screenings > rules.screenings:
             return "the conversation has used up `inbound.screenings`"
+        case = hashlib.sha256(canonical([context.id, card.principal, rules.rules, text])).hexdigest()
+        passed, flagged = f"screen passed {case}", f"screen flagged {case}"
+        if context.invitation.resumed:
+            has_passed, was_flagged = (count for count, _, _ in state.store.counters(passed, flagged))
+            if has_passed or was_flagged:
+                return "the screen objected to it before a restart" if was_flagged else None
         within = seconds(rules.screen_within)
         try:
             with anyio.fail_after(within if until is None else min(within, until - state.clock())):
                 screening = await call_back(state.screen, text, rules.rules)
+            self._unkept.append(passed if screening.allowed is True else flagged)
             if screening.allowed is True:
                 return None
         except Exception as error:  # whatever goes wrong, unscreened text is not shown

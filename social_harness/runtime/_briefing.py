@@ -16,6 +16,7 @@ from social_harness.runtime._config import MemberConfig
 from social_harness.runtime._earlier import Recalled
 from social_harness.runtime._opening import Origin
 from social_harness.runtime._outcome import Change, Conversation, Outcome
+from social_harness.runtime._pending import turn_id
 from social_harness.runtime._ready import Deliver
 from social_harness.runtime._turn import Turn
 
@@ -69,6 +70,7 @@ async def describe_turn(
 
     turn = partial(
         Turn,
+        id=turn_id(replica.id, fold.members.index(me), fold.turn),
         conversation=replica.id,
         norm=view.word(norm.name),
         about=about,
@@ -136,6 +138,7 @@ async def describe_outcome(
     reports = {owner: replica.reports.get(owner, ()) for owner in sorted(fold.owners)}
     messages, entries, transcript = replica.messages, len(log), log.transcript()
     declines, left, truncated = _declines(replica), _declined_as("left", replica), log.truncated
+    declined = sorted(replica.declined)
 
     await view.screen_names(until)
     why = await view.remark(request.why, until) if ended else view.reword(request.why)
@@ -164,6 +167,7 @@ async def describe_outcome(
         params=await view.params(until),
         history=list(await view.history(until)),
         continues=replica.continues,
+        declined=view.label(declined),
         left=view.label(left),
         reports={
             view.names[owner]: [

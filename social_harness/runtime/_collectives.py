@@ -36,6 +36,11 @@ class Replies(Generic[T]):
     """Those who declined, were late, or sent what does not fit the type."""
     outcome: Outcome = field(repr=False)
 
+    @property
+    def declined(self) -> list[str]:
+        """Those of the `silent` who said that they would not answer."""
+        return [name for name in self.silent if name in self.outcome.declined]
+
 
 class Collectives(ABC):
     """Members answer with `Move("reply", value=...)`, and find the question in `turn.params`.

@@ -1,6 +1,6 @@
 """What a harness brings to every one of its conversations."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from social_harness._clock import Clock
@@ -13,7 +13,11 @@ from social_harness.messaging._internal import Courier
 from social_harness.norms._internal import Fold, bundled_norm, check_isolated
 from social_harness.runtime._opening import Instructions
 from social_harness.runtime._outcome import Conversation, Outcome
-from social_harness.runtime._turn import Agent
+from social_harness.runtime._pending import PendingTurns
+from social_harness.runtime._turn import Opener, Turn
+
+AnyAgent = Callable[[Turn], object]
+"""An agent as the harness gets it: async or not, and with an answer that has yet to be checked."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,16 +25,17 @@ class MemberConfig:
     """The principal's keys, agents, contacts and firewall. `start` and `run` are the harness's own."""
 
     identity: Identity
-    agent: Agent | None
-    fallback: Agent | None
+    agent: AnyAgent | None
+    fallback: AnyAgent | None
     brief: str
     contacts: Contacts
     firewall: Gatekeeper
     memory: ClaimMemory
     relay_pinned: bool
     courier: Courier
-    start: Callable[..., Awaitable[Conversation]]
-    run: Callable[..., Awaitable[Outcome]]
+    pending: PendingTurns
+    start: Opener[Conversation]
+    run: Opener[Outcome]
     clock: Clock
     random: Random
     verify_card: Callable[[Chain], Card]

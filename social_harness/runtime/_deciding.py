@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import partial
 from typing import Any, Literal
 
@@ -21,13 +21,14 @@ from social_harness.runtime._agent_view import AgentView
 from social_harness.runtime._approvals import MoveApprovals, approval_deadline
 from social_harness.runtime._attachments import Enclosures, InSight
 from social_harness.runtime._briefing import describe_turn
-from social_harness.runtime._config import MemberConfig
+from social_harness.runtime._config import AnyAgent, MemberConfig
 from social_harness.runtime._earlier import Recalled
 from social_harness.runtime._opening import Origin
+from social_harness.runtime._pending import PendingTurn, turn_id
 from social_harness.runtime._reading import compute, foreseeing, inline_bytes_max
 from social_harness.runtime._ready import AskForMove, ClearedMove
 from social_harness.runtime._tools import ToolAccess
-from social_harness.runtime._turn import Agent, Turn
+from social_harness.runtime._turn import Later, Turn
 
 AGENT_SHARE = 0.9  # of a turn, if a fallback agent needs the rest
 USUAL_MOVE_BYTES = 2000  # our own agent writes it, so only a peer's norm or schema can make it costly
@@ -42,7 +43,10 @@ class MoveChooser:
     """Chooses our moves in one conversation, and counts where they came from.
 
     For each turn it tries, in order: a move given by the caller, or the only legal one; the agent; the
-    fallback agent; the policy's fallback act; silence. `first` is the caller's move for our first turn.
+    fallback agent; the policy's fallback act; silence. An agent that returns `LATER` gives its part of the
+    turn to `Harness.submit`.
+
+    `first` is the caller's move for our first turn, and `counted` has the visits in which the log has ours.
     """
 
     def __init__(
@@ -51,6 +55,7 @@ class MoveChooser:
         gate: Gate,
         view: AgentView,
         recall: Callable[[], Recalled],
+        counted: Container[int],
         brief: str,
         first: Move | None,
     ) -> None:
@@ -58,6 +63,7 @@ class MoveChooser:
         self.gate = gate
         self.view = view
         self.recall = recall
+        self.counted = counted
         self.brief = brief
         self.approvals = MoveApprovals(gate, config.clock)
         self.calls = 0
@@ -100,6 +106,7 @@ class _Attempts:
         self._me = chooser.config.identity.card.principal
         self._request = request
         self._replica = replica
+        self._id = turn_id(replica.id, replica.fold.members.index(self._me), replica.fold.turn)
         self._costly = inline_bytes_max(replica.fold) < USUAL_MOVE_BYTES
         assert replica.fold.step
         self._place = Place(replica.fold.step.name, replica.fold.visit)
@@ -110,30 +117,35 @@ class _Attempts:
 
     async def make(self, given: Move | None) -> Source:
         config, gate, until = self._config, self._gate, self._request.until
+        was_pending = gate.is_pending(self._id)
+        if was_pending and gate.is_passed(self._id):
+            return "silent"
         legal = await compute(self._costly, self._replica.fold.menu, self._me)
-        await gate.wait(legal, until)
+        await (gate.refresh() if was_pending else gate.wait(legal, until))
         menu = await gate.narrow(legal, self._place.step, self._foresee)
 
         forced = menu.only_move()
         if move := given or (forced if forced and gate.may_make(menu.options[forced.act]) else None):
             if await self._try(move, menu, until):
                 return "own" if given else "forced"
-        elif config.agent and menu:
+        elif (config.agent or was_pending) and menu:
             now = config.clock()
             allowed_s = (until - now) * (AGENT_SHARE if config.fallback else 1)
             with anyio.move_on_after(allowed_s) as overrun:
+                if was_pending or not config.agent:
+                    return await self._await_answer(menu, now + allowed_s)
                 if source := await self._ask_agent(config.agent, menu, now + allowed_s):
                     return source
             if overrun.cancelled_caught:
                 gate.note("agent", "failed", "it did not answer before the deadline")
         if config.fallback:
             with anyio.move_on_after(until - config.clock()):
-                if await self._ask_fallback(config.fallback, menu, until):
-                    return "fallback"
+                if source := await self._ask_fallback(config.fallback, menu, until):
+                    return source
         act = gate.fallback(menu)
         return "fallback" if act and await self._try(Move(act), menu, until) else "silent"
 
-    async def _ask_agent(self, agent: Agent, menu: Menu, until: float) -> Source | None:
+    async def _ask_agent(self, agent: AnyAgent, menu: Menu, until: float) -> Source | None:
         """None if the agent gave nothing that we could send, and did not choose silence either."""
         gate, view, chooser = self._gate, self._view, self._chooser
         turn, origin = await self._describe(menu, until)
@@ -146,18 +158,20 @@ class _Attempts:
                 async with gate.call() as spend:
                     chooser.calls += 1
                     move = await self._call(agent, turn(spend=spend, settled=judgement.wait), origin, until)
+                    if isinstance(move, Later):
+                        spend.waive()
+                if isinstance(move, Later):
+                    judgement.refusal = None
+                    break
                 if move:
                     await self._clear_and_submit(move, menu, until)
                 judgement.refusal = None
             except Error as error:
                 if chooser.calls == calls:  # the budget refused the call
                     return None
-                gate.note("agent", "refused", view.reword(str(error)))
-                judgement.refusal = reason = await view.refusal(error, until)
-                # An agent that has been talked into an act cannot spend every retry on it.
-                if not (allowed := chooser.approvals.undenied(menu, self._replica.fold.visit)):
+                judgement.refusal = reason = await self._explain(error, until)
+                if not (schema := await self._schema_left(menu, until)):
                     return None
-                schema = await view.choices(await view.schema(allowed, until), until)
                 turn = partial(turn, refused=reason, schema=schema)
                 continue
             finally:
@@ -165,25 +179,65 @@ class _Attempts:
             if question and move:
                 gate.remember(question, move)
             return "own" if move else "silent"
-        return None
+        else:
+            return None
+        return await self._await_answer(menu, until)
 
-    async def _ask_fallback(self, fallback: Agent, menu: Menu, until: float) -> bool:
+    async def _await_answer(self, menu: Menu, until: float) -> Source:
+        """Leave the turn pending, until an answer that is submitted passes every gate."""
+        gate, turns = self._gate, self._config.pending
+        turn, _ = await self._describe(menu, until)
+        with gate.pending(self._id) as spend:
+            pending = PendingTurn(turn(spend=spend), lambda: self._place.visit in self._chooser.counted)
+            with turns.offering(pending):
+                while True:
+                    answer = await turns.next_answer(pending)
+                    try:
+                        if move := _as_move(answer):
+                            await gate.refresh()  # it may be days since the turn was drawn up
+                            await self._clear_and_submit(move, menu, until)
+                        else:
+                            gate.let_pass(self._id)
+                    except Error as error:
+                        reason = await self._explain(error, until)
+                        schema = await self._schema_left(menu, until) or pending.turn.schema
+                        pending.turn = turn(spend=spend, refused=reason, schema=schema)
+                        turns.judge(pending, Refused(reason))
+                    else:
+                        turns.judge(pending, None)
+                        spend.count()
+                        return "own" if move else "silent"
+
+    async def _explain(self, error: Error, until: float) -> str:
+        """Record why a move was refused, and give the reason as the agent may see it."""
+        self._gate.note("agent", "refused", self._view.reword(str(error)))
+        return await self._view.refusal(error, until)
+
+    async def _schema_left(self, menu: Menu, until: float) -> dict[str, Any] | None:
+        """The moves that the principal has not denied. An agent that was talked into one cannot insist."""
+        allowed = self._chooser.approvals.undenied(menu, self._replica.fold.visit)
+        return await self._view.choices(await self._view.schema(allowed, until), until) if allowed else None
+
+    async def _ask_fallback(self, fallback: AnyAgent, menu: Menu, until: float) -> Source | None:
         """One call, which no budget covers. Its move passes the same gates as any other."""
         if not (allowed := self._chooser.approvals.undenied(menu, self._replica.fold.visit)):
-            return False
+            return None
         judgement = _Judgement()
         try:
             turn, origin = await self._describe(allowed, until)
-            if move := await self._call(fallback, turn(settled=judgement.wait), origin, until):
+            move = await self._call(fallback, turn(settled=judgement.wait), origin, until)
+            if move and not isinstance(move, Later):
                 await self._clear_and_submit(move, menu, until)
             judgement.refusal = None
-            return move is not None
         except Error as error:
             self._gate.note("agent", "refused", f"the fallback: {self._view.reword(str(error))}")
             judgement.refusal = await self._view.refusal(error, until)
-            return False
+            return None
         finally:
             judgement.given.set()
+        if isinstance(move, Later):
+            return await self._await_answer(menu, until)
+        return "fallback" if move else None
 
     async def _describe(self, menu: Menu, until: float) -> tuple[partial[Turn], Origin]:
         recalled, brief = self._chooser.recall(), self._chooser.brief
@@ -193,7 +247,7 @@ class _Attempts:
         self._shown = origin.shown
         return turn, origin
 
-    async def _call(self, agent: Agent, turn: Turn, origin: Origin, until: float) -> Move | None:
+    async def _call(self, agent: AnyAgent, turn: Turn, origin: Origin, until: float) -> Move | None:
         """One call of an agent, during which it may open conversations and use guarded tools."""
         template = self._view.effect("", {}, "", sorted(self._replica.cards.keys() - {self._me}))
         tools = ToolAccess(self._gate, template, origin.shown, approval_deadline(self._config.clock(), until))
@@ -275,7 +329,7 @@ def _question(turn: Turn, schema: Mapping[str, Any]) -> bytes:
     return canonical([turn.prompt, schema, ascii([turn.params, turn.history, turn.earlier])])
 
 
-async def _answer_of(agent: Agent, turn: Turn) -> Move | None:
+async def _answer_of(agent: AnyAgent, turn: Turn) -> Move | None:
     """Raises `Invalid` if the agent fails, or answers with something that is not a move."""
     try:
         answer = await call_back(agent, turn)
@@ -284,6 +338,10 @@ async def _answer_of(agent: Agent, turn: Turn) -> Move | None:
     except (Exception, SystemExit) as error:
         log.warning("the agent of %s failed in step %s", turn.me, turn.step, exc_info=error)
         raise Invalid(f"the call failed with {type(error).__name__}") from None
+    return _as_move(answer)
+
+
+def _as_move(answer: object) -> Move | None:
     if isinstance(answer, Mapping) and isinstance(answer.get("act"), str):
         return Move(answer["act"], **{str(name): value for name, value in answer.items() if name != "act"})
     if answer is None or (isinstance(answer, Move) and isinstance(answer.act, str)):

@@ -44,6 +44,7 @@ from social_harness.runtime._inbox import Inbox
 from social_harness.runtime._journal import Journal
 from social_harness.runtime._member import Member
 from social_harness.runtime._opening import Instructions
+from social_harness.runtime._pending import Activity
 from social_harness.runtime._reading import compute, inline_bytes_max
 from social_harness.runtime._ready import EffectResult, Purpose, Ready, Saved, State, TurnOver
 from social_harness.runtime._relay_client import ANSWER_S, RelayClient
@@ -147,6 +148,7 @@ class Driver:
                 self._part.save()
             return True
         self._doing = ready
+        self._config.pending.note(self._log.id, self._activity(ready.request))
         match ready.request:
             case io.Admit(took_part):
                 await self._admit(took_part)
@@ -158,6 +160,16 @@ class Driver:
             case _:
                 await self._until_interrupted(ready)
         return False
+
+    def _activity(self, request: io.Request | None) -> Activity | None:
+        if self._member.is_sending:
+            return Activity.SENDING
+        if isinstance(request, io.Admit | io.AskForMove):
+            return Activity.ASKING
+        unread = not (self._log.caught_up or self._log.distrust)
+        return (
+            Activity.READING if unread and self._member.state in (State.ADMITTING, State.FOLLOWING) else None
+        )
 
     def _is_costly(self) -> bool:
         """It stays so, since a thread may be at work on the member."""
@@ -382,7 +394,13 @@ class Driver:
         assert self._gate
         first = self._deliveries.first_move(self._log.id)
         return MoveChooser(
-            self._config, self._gate, self._view, self._part.recall, self._instructions.brief, first
+            self._config,
+            self._gate,
+            self._view,
+            self._part.recall,
+            self._log.our_moves,
+            self._instructions.brief,
+            first,
         )
 
 

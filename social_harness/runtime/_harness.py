@@ -35,12 +35,13 @@ from social_harness.runtime._journal import Journal
 from social_harness.runtime._lifetime import Lifetime
 from social_harness.runtime._opening import Draft, Instructions, Roles, Who, has_seen_facts, is_us
 from social_harness.runtime._outcome import Conversation, Outcome
+from social_harness.runtime._pending import PendingTurns
 from social_harness.runtime._reading import foreseeing
 from social_harness.runtime._ready import Sent
 from social_harness.runtime._router import ConversationRouter
 from social_harness.runtime._surroundings import Limits, is_pinned, read_limits, remembers, vocabulary
 from social_harness.runtime._tools import GUARDED
-from social_harness.runtime._turn import Agent
+from social_harness.runtime._turn import Agent, Turn
 from social_harness.runtime._values import json_value
 
 OPENING_LIFE_S = 86_400  # relays refuse an older opening; a day allows for clocks that are set wrongly
@@ -59,12 +60,12 @@ class Harness(Collectives):
     def __init__(
         self,
         identity: Identity,
-        agent: Agent | None = None,
+        agent: Agent | Callable[[Turn], Move | Mapping[str, Any] | None] | None = None,
         *,
         relay: Transport | str,
         contacts: Contacts | Iterable[Known] | Mapping[str, Known] = (),
         policy: Policy | FilePath | None = None,
-        fallback: Agent | None = None,
+        fallback: Agent | Callable[[Turn], Move | Mapping[str, Any] | None] | None = None,
         effects: Iterable[Handler] = (),
         approver: Approver | None = None,
         screen: Screen | None = None,
@@ -171,6 +172,8 @@ class Harness(Collectives):
         memory = stack.enter_context(gatekeeper.open_memory(self.identity, claims))
         courier = Courier(self._relay, self.identity, self._random)
         stack.callback(courier.close)
+        pending = PendingTurns()
+        stack.callback(pending.close)
         return MemberConfig(
             identity=self.identity,
             agent=self._agent,
@@ -181,6 +184,7 @@ class Harness(Collectives):
             memory=sealed(memory, when=has_seen_facts),
             relay_pinned=is_pinned(self._relay, self._policy),
             courier=courier,
+            pending=pending,
             start=self.start,
             run=self.run,
             clock=self._clock,
@@ -247,6 +251,27 @@ class Harness(Collectives):
         draft = await self._draft(norm, roles, params or {}, continues, attestations)
         own_limits = self._config.firewall.resolve(read_limits(limits, draft.norm, self._surroundings()))
         return await self._open(draft, brief, limits=own_limits)
+
+    async def pending(self) -> list[Turn]:
+        """The turns for which the agent returned `LATER`, the most urgent first. Looking costs no budget.
+
+        After a start it first catches up with the relay, and raises `Disconnected` if it cannot.
+        """
+        self._check_running()
+        await self._router.catch_up()
+        self._check_running()
+        return self._config.pending.turns()
+
+    async def submit(self, turn_id: str, move: Move | Mapping[str, Any] | None) -> None:
+        """Answer a pending turn as the agent would have. Returns once the relay has the move.
+
+        Raises `Refused` with the reason if a gate forbids the move, and the turn then stays pending.
+        """
+        require(isinstance(turn_id, str), "turn_id", turn_id, "the `id` of a turn")
+        self._check_running()
+        await self._router.catch_up()
+        self._check_running()
+        await self._config.pending.submit(turn_id, move)
 
     async def leave(self, conversation: str) -> None:
         """Leave a conversation and its whole thread, for good. What we have said stands.

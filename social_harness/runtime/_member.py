@@ -203,6 +203,11 @@ class Member:
         writes = self._writes if self._admitted else [each for each in self._writes if each == io.Finish()]
         return Ready(tuple(writes), request, wake_at)
 
+    @property
+    def is_sending(self) -> bool:
+        """Whether we have a move for the open turn that the log does not have yet."""
+        return self.state is State.SENDING or (self.state is State.DECIDING and self._move is not None)
+
     def objection(self, due: Due) -> EffectResult | None:
         """Why not to go on with a `RunEffect` after all. Ask after any wait, such as for an approval."""
         return self._settlement.objection(due)

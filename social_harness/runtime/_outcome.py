@@ -41,8 +41,10 @@ class Outcome:
     history: Sequence[Said] = field(repr=False)
     continues: str | None = field(default=None, repr=False)
     """The id of the conversation that this one continues."""
+    declined: Sequence[str] = field(default=(), repr=False)
+    """The members who said that they would make no more moves. `history` has them as silent from then on."""
     left: Sequence[str] = field(default=(), repr=False)
-    """The members who said that they have left its thread, and so will decline any continuation."""
+    """Those of them who said that they have left its thread, and so will decline any continuation."""
     effects: Sequence[Change]
     reports: Mapping[str, Sequence[tuple[str, Status]]] = field(repr=False)
     """What each owner of an effect says became of it. Empty for one who has not said yet."""

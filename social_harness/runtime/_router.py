@@ -25,6 +25,7 @@ from social_harness.runtime._driver import Driver
 from social_harness.runtime._inbox import Inbox
 from social_harness.runtime._journal import Journal
 from social_harness.runtime._member import FOLLOW_S
+from social_harness.runtime._pending import Activity
 from social_harness.runtime._reading import Envelope, read_envelope, read_log
 from social_harness.runtime._ready import Finish, Saved
 from social_harness.runtime._refusing import decline_unreadable, refuse
@@ -32,6 +33,7 @@ from social_harness.runtime._relay_client import RelayClient
 from social_harness.runtime._threads import Threads
 
 OPENING_S = 120  # for the relay to answer, and again for it to take an opening
+CATCH_UP_S = 10  # for the relay to be reached, by a caller who may be answering a web request
 
 # Even a refusal costs a signature and a line in the principal's history. Beyond these, for one party, an
 # opening that we turn away gets no answer and no outcome.
@@ -72,6 +74,7 @@ class ConversationRouter:
         self._refusing_bytes: Counter[str] = Counter()
         self._noise = TokenBucket(NOISE_BYTES_DAILY, 86_400)
         self._complaints = TokenBucket(1, 3600)
+        self._caught_up = False
 
     def __len__(self) -> int:
         """How many conversations are under way."""
@@ -92,8 +95,21 @@ class ConversationRouter:
             raise self._journal.damaged(error) from None
         self._config.firewall.resume(drivers)
         for id, driver in drivers.items():
+            self._config.pending.note(id, Activity.READING)
             self._spawn(id, driver.party, driver.run)
         await self._tasks.start(self._client.run)
+
+    async def catch_up(self) -> None:
+        """Wait, once after the start, until the turns that were waiting for us have been taken up."""
+        if self._caught_up:
+            return
+        with anyio.move_on_after(CATCH_UP_S) as reaching:
+            await self._client.connected()
+        if reaching.cancelled_caught:
+            raise Disconnected(f"cannot reach the relay: {self._client.trouble}")
+        await self._client.first_mail(CATCH_UP_S)
+        await self._config.pending.prepared()
+        self._caught_up = True
 
     # Our own openings.
 
@@ -177,6 +193,7 @@ class ConversationRouter:
             self._turn_away(envelope, party, objection)
         else:
             self._unread[party] += 1
+            self._config.pending.note(first.conversation, Activity.READING)
             self._inboxes[first.conversation] = Inbox(first, self._client)
             self._spawn(first.conversation, party, partial(self._take_part, envelope, party, relay))
 
@@ -271,6 +288,7 @@ class ConversationRouter:
 
     def _stop_following(self, conversation: str) -> None:
         self._parties.pop(conversation, None)
+        self._config.pending.note(conversation, None)
         if (inbox := self._inboxes.pop(conversation, None)) is not None:
             inbox.on_news = lambda: None  # or its driver would wait for the garbage collector
             self._client.unfollow(conversation)

@@ -1,19 +1,26 @@
 """What an agent is given, and what it gives back."""
 
-from collections.abc import Awaitable, Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Final, Protocol, TypeVar
 
 from social_harness._errors import InputError, suggest
+from social_harness._files import FilePath
 from social_harness._moves import Move
 from social_harness.firewall import ClaimMemory
+from social_harness.identity import Signed
+from social_harness.norms import Norm
 from social_harness.runtime._prompt import write_prompt
 
 if TYPE_CHECKING:
+    from social_harness.runtime._opening import Roles
     from social_harness.runtime._outcome import Conversation, Outcome
+    from social_harness.runtime._surroundings import Limits
+
+T_co = TypeVar("T_co", covariant=True)
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,28 @@ class History(Sequence[Said]):
         return repr(list(self))
 
 
+class Spend(Protocol):
+    """The type of `turn.spend`."""
+
+    def __call__(self, tokens: int = 0, money: float = 0.0) -> None: ...
+
+
+class Opener(Protocol[T_co]):
+    """The type of `turn.open` and `turn.start`, whose arguments are those of `Harness.run`."""
+
+    async def __call__(
+        self,
+        norm: Norm | FilePath,
+        *,
+        roles: "Roles",
+        params: Mapping[str, Any] | None = None,
+        brief: str = "",
+        attestations: Iterable[Signed] = (),
+        limits: "Limits" = (),
+        continues: str | None = None,
+    ) -> T_co: ...
+
+
 async def _detached(*args: Any, **options: Any) -> Any:
     """Stands in for the harness's functions in a turn that was made by hand, as in a test."""
     raise InputError("this turn was not made by a harness")
@@ -78,6 +107,8 @@ class Turn:
     Members appear under the names in our own contacts, and others' text has passed the inbound firewall.
     """
 
+    id: str = ""
+    """Names our turn for `Harness.submit`. It survives a restart, fits in a URL and is no secret."""
     conversation: str
     norm: str
     about: str = ""
@@ -105,11 +136,11 @@ class Turn:
     """Why our previous try at this turn was refused."""
     memory: ClaimMemory | None = field(default=None, repr=False)
     """The claims that our principal has heard, in any conversation. None of it is in `prompt`."""
-    spend: Callable[..., None] = field(default=lambda tokens=0, money=0.0: None, repr=False)
-    """`spend(tokens=0, money=0.0)` charges what this call cost to the budgets."""
-    open: Callable[..., Awaitable["Outcome"]] = field(default=_detached, repr=False)
+    spend: Spend = field(default=lambda tokens=0, money=0.0: None, repr=False)
+    """Charges what this call cost to the budgets."""
+    open: Opener["Outcome"] = field(default=_detached, repr=False)
     """Like `Harness.run`. The new conversation's members are told who asked for it."""
-    start: Callable[..., Awaitable["Conversation"]] = field(default=_detached, repr=False)
+    start: Opener["Conversation"] = field(default=_detached, repr=False)
     """Like `Harness.start`, and otherwise like `open`."""
     settled: Callable[[], Awaitable[str | None]] = field(default=_detached, repr=False)
     """For a task other than the agent's: waits until this call's move is judged, and gives any refusal."""
@@ -141,5 +172,15 @@ class Turn:
         return [shape["const"]] if "const" in shape else list(shape.get("enum", ()))
 
 
+class Later(Move):
+    """The class of `LATER`. It is a `Move`, so that code which wraps an agent passes it on like any other."""
+
+    def __repr__(self) -> str:
+        return "LATER"
+
+
+LATER: Final[Move] = Later("")
+"""An agent returns this to leave its turn pending, for `Harness.pending` and `Harness.submit`."""
+
 Agent = Callable[[Turn], Awaitable[Move | Mapping[str, Any] | None]]
-"""Answers with a `Move`, with a mapping that fits `turn.schema`, or with `None` to stay silent."""
+"""Answers with a `Move`, with a mapping that fits `turn.schema`, with `LATER`, or with `None` for silence."""
