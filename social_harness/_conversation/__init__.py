@@ -36,10 +36,11 @@ from social_harness._conversation._transcript import (
     Source,
     Transcript,
     TranscriptLines,
+    presign,
     read_lines,
 )
 from social_harness._conversation._verified_log import SKEW_S, MayKeep, VerifiedLog
-from social_harness._conversation._writer import Writer, write_opening
+from social_harness._conversation._writer import Writer, draft_opening
 
 __all__ = [
     "ASKERS_MAX",
@@ -79,8 +80,9 @@ __all__ = [
     "Writer",
     "attachments_in",
     "contradiction",
+    "draft_opening",
+    "presign",
     "read_lines",
     "read_link",
     "unseal_opening",
-    "write_opening",
 ]

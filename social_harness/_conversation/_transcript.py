@@ -4,16 +4,17 @@ The footer signs values, not lines, so a file that an editor or `jq` has respace
 """
 
 import hashlib
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from social_harness._conversation._bodies import Secret
-from social_harness._errors import InputError
+from social_harness._errors import InputError, Unavailable
 from social_harness._files import FilePath, encoding_of, file_errors, write_atomically
 from social_harness._json import Wire, encode
 from social_harness.identity import Identity, Signed
-from social_harness.identity._internal import Statement
+from social_harness.identity._internal import Statement, signs_at_once
 from social_harness.messaging import Record
 from social_harness.messaging._internal import ENTRY_BYTES_MAX, Milliseconds
 
@@ -21,6 +22,8 @@ FORMAT = "social-harness/transcript"
 VERSION = 1
 
 _LINE_CHARACTERS_MAX = 8 * ENTRY_BYTES_MAX
+
+log = logging.getLogger("social_harness")
 
 
 class Header(Wire, frozen=True):
@@ -76,19 +79,31 @@ class Transcript:
     _receipt: Signed
     _end: Callable[[], str | None]  # put off, since finding it may mean evaluating a stranger's norm
     _secrets: Mapping[int, Sequence[Secret]] = field(default_factory=dict)
+    _presigned: dict[Export, Signed] = field(default_factory=dict, compare=False)
 
     def lines(self, *, reveal: bool | Callable[[int, str], bool] = False) -> Iterator[bytes]:
         """Private fields stay closed, unless `reveal` is true, or is so for an entry's number and a field."""
         yield encode(Header(FORMAT, VERSION, self._key)) + b"\n"
-        openings = Openings()
+        lines = self._lines(reveal)
+        yield from (encode(line) + b"\n" for line in lines)
+        export = self._export(lines)
+        yield (
+            encode(Footer(self._receipt, self._presigned.get(export) or self._exporter.sign(export))) + b"\n"
+        )
+
+    def _lines(self, reveal: bool | Callable[[int, str], bool]) -> list[Line]:
+        lines = []
         for seq, (record, head) in enumerate(zip(self._records, self._heads, strict=True)):
             secrets = self._secrets.get(seq, ()) if reveal else ()
             opened = tuple(s for s in secrets if not callable(reveal) or reveal(seq, s.field))
-            line = Line(seq, record.time, head, record.entry, opened)
+            lines.append(Line(seq, record.time, head, record.entry, opened))
+        return lines
+
+    def _export(self, lines: Sequence[Line]) -> Export:
+        openings = Openings()
+        for line in lines:
             openings.add(line)
-            yield encode(line) + b"\n"
-        export = self._exporter.sign(Export(self._heads[-1], openings.digest(), self._end()))
-        yield encode(Footer(self._receipt, export)) + b"\n"
+        return Export(self._heads[-1], openings.digest(), self._end())
 
     def save(self, path: FilePath, *, reveal: bool | Callable[[int, str], bool] = False) -> None:
         """Write `lines` to a file. Whoever gets it can read all that was public among the members."""
@@ -96,6 +111,17 @@ class Transcript:
 
     def __repr__(self) -> str:
         return f"<Transcript of {len(self._records)} entries>"
+
+
+async def presign(transcript: Transcript) -> None:
+    """Have a signer sign the closed and the open copy now, so that they can be saved and audited anywhere."""
+    if signs_at_once(transcript._exporter) or transcript._presigned:
+        return
+    try:
+        for export in {transcript._export(transcript._lines(reveal)): None for reveal in (False, True)}:
+            transcript._presigned[export] = await transcript._exporter.asign(export)
+    except Unavailable as error:  # the outcome must not wait for it
+        log.warning("a transcript is unsigned for now, so save it from a thread: %s", error)
 
 
 Source = Transcript | FilePath

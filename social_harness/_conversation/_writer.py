@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from social_harness._conversation._bodies import Act, Body, Commit, Decline, Part, Reason, Secret, Terms
+from social_harness._conversation._bodies import Act, Body, Commit, Decline, Part, Secret, Terms
 from social_harness._conversation._replica import Replica
 from social_harness._errors import Invalid
 from social_harness._json import encode
@@ -22,28 +22,31 @@ from social_harness.messaging._internal import (
     seal,
 )
 
+Kind = Literal["say", "timeout", "decline"]
+
 _SALT_BYTES = 16
 _CIPHER_BYTES = 28  # that encryption adds: a nonce and a tag
 
 
-def write_opening(
-    identity: Identity,
+def draft_opening(
+    opener: Card,
     relay: str,
     cards: Iterable[Card],
     terms: Terms,
     random: Random,
     expires: int | None = None,
-) -> Signed:
-    key, agent = ConversationKey(random(32)), identity.card.agent
+) -> Opening:
+    """An opening with a new key for its conversation, ready to be signed."""
+    key, agent = ConversationKey(random(32)), opener.agent
     seats = tuple(Seat(card.chain, seal(key.secret, card, f"key/{agent}")) for card in cards)
-    return identity.sign(Opening(relay, seats, key.hash, key.encrypt(encode(terms), agent, random), expires))
+    return Opening(relay, seats, key.hash, key.encrypt(encode(terms), agent, random), expires)
 
 
 class Writer:
-    """Signs one member's entries for the replica's current turn."""
+    """Writes one member's entries for the replica's current turn."""
 
     def __init__(self, replica: Replica, identity: Identity, random: Random) -> None:
-        self._replica, self._identity, self._random = replica, identity, random
+        self._replica, self.identity, self._random = replica, identity, random
         self._me = identity.card.principal
 
     def draft(self, name: str, fields: Mapping[str, Any], keys: Mapping[str, bytes] = {}) -> Act:
@@ -78,19 +81,20 @@ class Writer:
                 f"the limit of {ENTRY_BYTES_MAX:,} bytes; make it {1.01 - ENTRY_BYTES_MAX / size:.0%} shorter"
             )
 
+    def entry(self, kind: Kind, body: Body | Decline | bytes | None = None) -> Entry:
+        """An entry with its body encrypted, ready to be signed."""
+        replica, ciphertext = self._replica, b""
+        if body is not None:
+            plaintext = body if isinstance(body, bytes) else encode(body)
+            ciphertext = replica.key.encrypt(plaintext, self.identity.card.agent, self._random)
+        return Entry(replica.id, kind, replica.fold.turn, replica.log.heads[-1], ciphertext)
+
+    def sign(self, kind: Kind, body: Body | bytes | None = None) -> Signed:
+        """The same entry, signed with a key that is in this process."""
+        return self.identity.sign(self.entry(kind, body))
+
     def say(self, body: Body | bytes) -> Signed:
-        plaintext = body if isinstance(body, bytes) else encode(body)
-        return self.sign("say", self._encrypt(plaintext))
-
-    def decline(self, reason: Reason | None) -> Signed:
-        return self.sign("decline", self._encrypt(encode(Decline(reason))) if reason else b"")
-
-    def sign(self, kind: Literal["say", "timeout", "decline"], body: bytes = b"") -> Signed:
-        replica = self._replica
-        return self._identity.sign(Entry(replica.id, kind, replica.fold.turn, replica.log.heads[-1], body))
-
-    def _encrypt(self, plaintext: bytes) -> bytes:
-        return self._replica.key.encrypt(plaintext, self._identity.card.agent, self._random)
+        return self.sign("say", body)
 
     def _unread(self, name: str) -> tuple[tuple[str, str], ...]:
         unread = self._replica.unread

@@ -13,8 +13,9 @@ from social_harness._files import FilePath
 from social_harness._json import Wire
 from social_harness._times import Duration, moment, seconds
 from social_harness.identity._cards import Card, Chain, Grant, Revocation, Voucher
-from social_harness.identity._keyfile import load_secret, save_secret
+from social_harness.identity._keyfile import SIGNED_ELSEWHERE, load_secret, save_secret
 from social_harness.identity._keys import Key, Random, Signed, Statement
+from social_harness.identity._signers import RemoteKey, Signer
 
 
 class _PrincipalSecret(Wire, frozen=True):
@@ -25,23 +26,36 @@ class _PrincipalSecret(Wire, frozen=True):
 
 
 class _AgentSecret(Wire, frozen=True):
-    """What an agent's key file holds."""
+    """What an agent's key file holds. The seed is empty if a signer has the key."""
 
     seed: bytes
     decryption_key: bytes
     card: Chain
 
 
-class _KeyHolder:
-    """What a principal and an agent can both do with a private key: sign, delegate and revoke."""
+class _Probe(Statement, frozen=True):
+    """Means nothing. It is signed only to see that a signer works."""
 
-    def __init__(self, key: Key, random: Random) -> None:
-        self._key = key
+    purpose = "probe"
+
+
+class _KeyHolder:
+    """What a principal and an agent can both do with a private key: sign, delegate and revoke.
+
+    If a `Signer` has the key, whatever signs and is not async must be called outside the event loop.
+    """
+
+    def __init__(self, key: Key | Signer, random: Random) -> None:
+        self._key = _usable(key)
         self._random = random
 
     def sign(self, statement: Statement) -> Signed:
         """Sign a statement with this key, so that anyone can check who made it."""
         return self._key.sign(statement)
+
+    async def asign(self, statement: Statement) -> Signed:
+        """Like `sign`, for a key that may be with a `Signer`. Raises `Refused` if the signer fails."""
+        return await self._key.asign(statement)
 
     def revoke(self, card: Card, *, effective: datetime | str | None = None) -> Signed:
         """Sign a revocation of an agent that was delegated from this key, and of its sub-agents.
@@ -59,16 +73,22 @@ class _KeyHolder:
         return self.sign(Revocation(key, int(moment(effective).timestamp() if effective else now())))
 
     def _grant(
-        self, principal: str, name: str, scopes: Iterable[str], expires: float, above: Chain
+        self,
+        principal: str,
+        name: str,
+        scopes: Iterable[str],
+        expires: float,
+        above: Chain,
+        signer: Signer | None,
     ) -> "Identity":
         """Make keys for a new agent, whose card is the chain `above` and one more grant, signed by us."""
         if not isinstance(name, str):
             raise InputError(f"a name is text, not {name!r:.70}")
-        key = Key(self._random(32))
+        key = Key(self._random(32)) if signer is None else signer
         secret = X25519PrivateKey.from_private_bytes(self._random(32))
         names = tuple(sorted([scopes] if isinstance(scopes, str) else scopes))
         public = secret.public_key().public_bytes_raw()
-        grant = Grant(principal, key.id, public, name.strip(), names, int(now()), int(expires))
+        grant = Grant(principal, _usable(key).id, public, name.strip(), names, int(now()), int(expires))
         try:
             card = Card.verify(Chain((*above.grants, self.sign(grant)), above.vouchers))
         except Invalid as error:
@@ -78,12 +98,15 @@ class _KeyHolder:
 
 
 class Principal(_KeyHolder):
-    """A person or organisation. It signs cards, approvals and revocations; a running agent never needs it."""
+    """A person or organisation. It signs cards, approvals and revocations; a running agent never needs it.
 
-    def __init__(self, name: str, key: Key, random: Random = os.urandom) -> None:
+    `Principal(name, signer)` is one whose key is kept elsewhere.
+    """
+
+    def __init__(self, name: str, key: Key | Signer, random: Random = os.urandom) -> None:
         super().__init__(key, random)
         self.name = name
-        self.id = key.id
+        self.id = self._key.id
 
     @classmethod
     def generate(cls, name: str, *, random: Random = os.urandom) -> Self:
@@ -97,10 +120,14 @@ class Principal(_KeyHolder):
         scopes: Iterable[str] = ("*",),
         lifetime: Duration = "365d",
         vouchers: Iterable[Signed] = (),
+        signer: Signer | None = None,
     ) -> "Identity":
-        """Make keys for an agent that may act for this principal in the norms that `scopes` names."""
+        """Make keys for an agent that may act for this principal in the norms that `scopes` names.
+
+        With a `signer`, the agent signs with that one's key, and only its key for decrypting is made here.
+        """
         above = Chain((), tuple(vouchers))
-        return self._grant(self.id, name or self.name, scopes, now() + seconds(lifetime), above)
+        return self._grant(self.id, name or self.name, scopes, now() + seconds(lifetime), above, signer)
 
     def vouch(self, principal: str, *, lifetime: Duration = "365d") -> Signed:
         """Sign a voucher for the principal with this id, who passes it to `agent` for its cards.
@@ -130,6 +157,8 @@ class Principal(_KeyHolder):
 
         Raises `InputError` if a file is there already, unless `overwrite` is set.
         """
+        if isinstance(self._key, RemoteKey):
+            raise InputError("its signer has the key, so there is nothing to save", place=path)
         save_secret(path, "principal", _PrincipalSecret(self.name, self._key.seed), passphrase, overwrite)
 
     @classmethod
@@ -148,7 +177,9 @@ class Principal(_KeyHolder):
 class Identity(_KeyHolder):
     """An agent's private keys, and the card that says whom it acts for."""
 
-    def __init__(self, key: Key, secret: X25519PrivateKey, card: Card, random: Random = os.urandom) -> None:
+    def __init__(
+        self, key: Key | Signer, secret: X25519PrivateKey, card: Card, random: Random = os.urandom
+    ) -> None:
         super().__init__(key, random)
         self.card = card
         self.decryption_key = secret
@@ -162,13 +193,18 @@ class Identity(_KeyHolder):
         return Principal.generate(name, random=random).agent()
 
     def delegate(
-        self, name: str, *, scopes: Iterable[str] | None = None, lifetime: Duration | None = None
+        self,
+        name: str,
+        *,
+        scopes: Iterable[str] | None = None,
+        lifetime: Duration | None = None,
+        signer: Signer | None = None,
     ) -> "Identity":
         """Make keys for a sub-agent, with no more scopes and no longer a life than this one has."""
         card = self.card
         expires = card.expires if lifetime is None else min(card.expires, now() + seconds(lifetime))
         return self._grant(
-            card.principal, name, card.scopes if scopes is None else scopes, expires, card.chain
+            card.principal, name, card.scopes if scopes is None else scopes, expires, card.chain, signer
         )
 
     def save(self, path: FilePath, *, passphrase: str | None = None, overwrite: bool = False) -> None:
@@ -176,22 +212,43 @@ class Identity(_KeyHolder):
 
         Raises `InputError` if a file is there already, unless `overwrite` is set.
         """
-        secret = _AgentSecret(self._key.seed, self.decryption_key.private_bytes_raw(), self.card.chain)
-        save_secret(path, "agent", secret, passphrase, overwrite)
+        seed = self._key.seed if isinstance(self._key, Key) else b""
+        secret = _AgentSecret(seed, self.decryption_key.private_bytes_raw(), self.card.chain)
+        save_secret(path, "agent" if seed else SIGNED_ELSEWHERE, secret, passphrase, overwrite)
 
     @classmethod
-    def load(cls, path: FilePath, *, passphrase: str | None = None) -> Self:
-        """Read a file that `save` wrote.
+    def load(cls, path: FilePath, *, passphrase: str | None = None, signer: Signer | None = None) -> Self:
+        """Read a file that `save` wrote. An agent that was made with a `signer` needs it again.
 
         Raises `InputError` if it is damaged, if other users can read it, or if the passphrase is wrong.
         """
-        with load_secret(path, "agent", _AgentSecret, passphrase) as secret:
-            key = Key(secret.seed)
+        with load_secret(path, SIGNED_ELSEWHERE if signer else "agent", _AgentSecret, passphrase) as secret:
             card = Card.verify(secret.card)
+            key = signer or Key(secret.seed)
+            if signer and _usable(signer).id != card.agent:
+                raise InputError("the signer has another key than this agent's", place=path)
             private = X25519PrivateKey.from_private_bytes(secret.decryption_key)
-            if (key.id, private.public_key().public_bytes_raw()) != (card.agent, card.encryption_key):
+            if (_usable(key).id, private.public_key().public_bytes_raw()) != (
+                card.agent,
+                card.encryption_key,
+            ):
                 raise Invalid("the keys do not match the card")
             return cls(key, private, card)
 
     def __repr__(self) -> str:
         return f"<Identity {self.card.name!r} for {self.card.principal}>"
+
+
+def _usable(key: Key | Signer) -> Key | RemoteKey:
+    return key if isinstance(key, Key) else RemoteKey(key)
+
+
+def signs_at_once(identity: Identity) -> bool:
+    """Whether its key is in this process, so that `sign` may be called anywhere."""
+    return isinstance(identity._key, Key)
+
+
+async def check_signer(identity: Identity) -> None:
+    """Raise `Refused` if its key is with a signer that does not work."""
+    if not signs_at_once(identity):
+        await identity.asign(_Probe())

@@ -3,6 +3,7 @@
 from social_harness.identity._approval import Approval, check_approval
 from social_harness.identity._cards import Chain, Grant, card_verifier
 from social_harness.identity._contacts import Known
+from social_harness.identity._holders import check_signer, signs_at_once
 from social_harness.identity._keys import DID_KEY, Key, Random, Statement, fingerprint, public_key
 
 __all__ = [
@@ -16,6 +17,8 @@ __all__ = [
     "Statement",
     "card_verifier",
     "check_approval",
+    "check_signer",
     "fingerprint",
     "public_key",
+    "signs_at_once",
 ]

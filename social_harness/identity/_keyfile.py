@@ -17,6 +17,9 @@ from social_harness._json import Wire, decode, encode
 
 W = TypeVar("W", bound=Wire)
 
+SIGNED_ELSEWHERE = "remote-agent"
+"""The kind of file for an agent whose key is with a signer. The others are "principal" and "agent"."""
+
 _NONCE = bytes(12)  # each file has its own salt, and so its own key
 
 
@@ -30,7 +33,7 @@ class _KeyFile(Wire, frozen=True, forbid_unknown_fields=False):  # so that a lat
 
 
 def save_secret(path: FilePath, kind: str, secret: Wire, passphrase: str | None, overwrite: bool) -> None:
-    """Write a key file. `kind` is "principal" or "agent", so that neither can be loaded as the other."""
+    """Write a key file. `kind` says whose key it is, so that no kind can be loaded as another."""
     if Path(path).exists() and not overwrite:
         raise InputError("a file is already there, and a lost key cannot be made again", place=path)
     data = encode(secret)
@@ -55,7 +58,10 @@ def load_secret(path: FilePath, kind: str, shape: type[W], passphrase: str | Non
     try:
         file = decode(text, _KeyFile)
         if file.format != f"social-harness/{kind}-key":
-            raise InputError(f"this is {file.format!r:.50}, not the {kind}'s key", place=path)
+            hint = (
+                "load it with `signer=`" if file.format == f"social-harness/{SIGNED_ELSEWHERE}-key" else None
+            )
+            raise InputError(f"this is {file.format!r:.50}, not the {kind}'s key", place=path, hint=hint)
         if file.version != 1:
             raise InputError(f"version {file.version} is unknown", place=path, hint="upgrade social-harness")
         data = file.secret

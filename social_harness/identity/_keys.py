@@ -1,6 +1,6 @@
 """Ed25519 keys, written as `did:key`, and the statements that they sign.
 
-Every signature in the library is made by `Key.sign` and checked by `Signed.verify`.
+Every signature in the library is made over what `to_sign` gives, and checked by `Signed.verify`.
 """
 
 import base64
@@ -90,7 +90,7 @@ class Key:
 
     def __init__(self, seed: bytes | None = None) -> None:
         self._key = Ed25519PrivateKey.from_private_bytes(os.urandom(32) if seed is None else seed)
-        self.id = _DID + base58.b58encode(_MULTICODEC + self._key.public_key().public_bytes_raw()).decode()
+        self.id = did_of(self._key.public_key().public_bytes_raw())
 
     @property
     def seed(self) -> bytes:
@@ -99,10 +99,24 @@ class Key:
 
     def sign(self, statement: Statement) -> Signed:
         """Sign a statement's JSON, together with its purpose."""
-        body = encode(statement).decode()
-        if not body.isascii():  # an opening has to be ASCII, and carries its members' names
-            body = re.sub(r"[^\0-\x7f]+", lambda run: json.dumps(run[0])[1:-1], body)
-        return Signed(self.id, body, self._key.sign(_tag(type(statement)) + body.encode()))
+        body, message = to_sign(statement)
+        return Signed(self.id, body, self._key.sign(message))
+
+    async def asign(self, statement: Statement) -> Signed:
+        return self.sign(statement)
+
+
+def to_sign(statement: Statement) -> tuple[str, bytes]:
+    """A statement's JSON, and the message that its signature covers."""
+    body = encode(statement).decode()
+    if not body.isascii():  # an opening has to be ASCII, and carries its members' names
+        body = re.sub(r"[^\0-\x7f]+", lambda run: json.dumps(run[0])[1:-1], body)
+    return body, _tag(type(statement)) + body.encode()
+
+
+def did_of(raw: bytes) -> str:
+    """The id of the public key with these raw bytes."""
+    return _DID + base58.b58encode(_MULTICODEC + raw).decode()
 
 
 def fingerprint(key: str) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from social_harness._async import Signal, contained
-from social_harness._conversation import Transcript
+from social_harness._conversation import Transcript, presign
 from social_harness._errors import Error
 from social_harness._moves import Move
 from social_harness.institutions import Institution
@@ -80,6 +80,7 @@ class Deliveries:
     async def inform(self, norm: str, transcript: Transcript) -> None:
         """Let our institutions take in any decision of theirs."""
         for institution in self._institutions:
+            await presign(transcript)
             await observe(institution, norm, transcript)
 
     async def deliver(

@@ -23,8 +23,8 @@ import anyio
 
 from social_harness import _telemetry
 from social_harness._async import Alarm, backoff
-from social_harness._conversation import VerifiedLog, Writer
-from social_harness._errors import Refused
+from social_harness._conversation import VerifiedLog, Writer, presign
+from social_harness._errors import Refused, Unavailable
 from social_harness._json import decode
 from social_harness._sqlite import may_pass
 from social_harness._times import seconds
@@ -240,9 +240,11 @@ class Driver:
                 await self._catch_up()
             case io.AskForMove():
                 await self._choose(request)
-            case io.Send(entry):
+            case io.Send(io.Unsigned() as unsigned) | io.SendBlind(io.Unsigned() as unsigned):
+                self._member.signed(unsigned, await self._sign(unsigned.entry), self._clock())
+            case io.Send(Signed() as entry):
                 await self._send(entry, comes_back=True)
-            case io.SendBlind(entry):
+            case io.SendBlind(Signed() as entry):
                 await self._send(entry, comes_back=False)
                 self._member.acknowledged()
 
@@ -285,7 +287,7 @@ class Driver:
         while True:
             await self._client.lull(ANSWER_S)
             if self._client.relay == chain.opening.relay:
-                probe = self._config.identity.sign(Entry(chain.id, "timeout", 0, chain.heads[-1]))
+                probe = await self._sign(Entry(chain.id, "timeout", 0, chain.heads[-1]))
                 await self._send(probe, comes_back=False)
             if self._log.distrust:
                 return
@@ -300,6 +302,18 @@ class Driver:
             self._member.withdraw()
         except TurnOver:
             pass
+
+    async def _sign(self, entry: Entry) -> Signed:
+        """Keep trying. The member stops us once the entry is of no more use."""
+        pauses, logged = backoff(self._config.random), False
+        while True:
+            try:
+                return await self._config.identity.asign(entry)
+            except Unavailable as error:
+                if not logged:
+                    log.error("cannot sign an entry of %s, and will keep trying: %s", self._log.id, error)
+                logged = True
+            await anyio.sleep(next(pauses))
 
     async def _send(self, entry: Signed, *, comes_back: bool) -> None:
         """An entry that `comes_back` changes what the member wants, and that interrupts this."""
@@ -361,6 +375,7 @@ class Driver:
         moves, calls = (self._chooser.moves(), self._chooser.calls) if self._gate else (Counter[str](), 0)
         outcome = await describe_outcome(request, self._log, self._view, self._clock, moves, calls)
         await self._part.note_past()
+        await presign(outcome.transcript)
         self._span.set(status=outcome.status, end=outcome.end)
         self._open_span.close()
         if outcome.norm != NOTICE and self._log.replica.norm.bundled:

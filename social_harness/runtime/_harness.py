@@ -13,7 +13,7 @@ import anyio
 from msgspec.structs import replace
 
 from social_harness._clock import Clock, now
-from social_harness._conversation import ATTESTATIONS_MAX, read_link, write_opening
+from social_harness._conversation import ATTESTATIONS_MAX, draft_opening, read_link
 from social_harness._errors import InputError, Invalid, Refused
 from social_harness._files import FilePath
 from social_harness._json import encode
@@ -21,7 +21,7 @@ from social_harness._moves import Move
 from social_harness.firewall import Approver, ClaimMemory, Firewall, Handler, Policy, Screen
 from social_harness.firewall._internal import Gatekeeper, Limit, Surroundings, sealed
 from social_harness.identity import Contacts, Identity, Signed
-from social_harness.identity._internal import Known, Random, card_verifier
+from social_harness.identity._internal import Known, Random, card_verifier, check_signer
 from social_harness.institutions import Institution
 from social_harness.messaging import Transport
 from social_harness.messaging._internal import ENTRY_BYTES_MAX, Courier, conversation_of
@@ -152,6 +152,7 @@ class Harness(Collectives):
             tasks = await stack.enter_async_context(anyio.create_task_group())
             stack.callback(tasks.cancel_scope.cancel)
             self._router = ConversationRouter(self._relay, self._config, journal, self._deliveries, tasks)
+            await check_signer(self.identity)
             await self._router.start()
 
     def _configure(self, stack: AsyncExitStack) -> MemberConfig:
@@ -321,10 +322,8 @@ class Harness(Collectives):
             raise InputError("the first is a link", place="attestations", hint="use `continues` for that")
         if continues is not None:
             with self._journal.explained():
-                attestations = (
-                    self.identity.sign(await self._router.threads.link_to(continues)),
-                    *attestations,
-                )
+                link = await self._router.threads.link_to(continues)
+            attestations = (await self.identity.asign(link), *attestations)
         if len(attestations) > ATTESTATIONS_MAX:
             cause = f"an opening has room for {ATTESTATIONS_MAX}, and `continues` takes the place of one"
             raise InputError(cause, place="attestations")
@@ -371,7 +370,11 @@ class Harness(Collectives):
         at, members = self._clock(), list(draft.cards.values())
         keys = draft.enclosures.assign_keys(self.identity.card.principal, None, self._random)
         terms = replace(draft.terms, keys=keys)
-        opening = write_opening(self.identity, relay, members, terms, self._random, int(at) + OPENING_LIFE_S)
+        expires = int(at) + OPENING_LIFE_S
+        opening = await self.identity.asign(
+            draft_opening(self.identity.card, relay, members, terms, self._random, expires)
+        )
+        self._check_running()
         if len(opening.body) > ENTRY_BYTES_MAX:
             raise Refused(
                 f"encrypted and with its members' cards the opening takes {len(opening.body):,} bytes, "

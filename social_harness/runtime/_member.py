@@ -166,6 +166,10 @@ class Member:
         self._outbox.reason = reason
         self._withdrawing = True
 
+    def signed(self, unsigned: io.Unsigned, entry: Signed, now: float) -> None:
+        """A key that is kept elsewhere has signed the entry of a `Send` or a `SendBlind`."""
+        self._outbox.signed(unsigned, entry, now)
+
     def acknowledged(self) -> None:
         """The relay has taken the entry of a `SendBlind`."""
         self._silenced = True
@@ -428,7 +432,7 @@ class Member:
             return _Stay(None, min(again_at, until))
         return _Stay(io.Send(self._outbox.timeout(self._now)), until)
 
-    def _last_word(self, status: Ending) -> Callable[[float], Signed] | None:
+    def _last_word(self, status: Ending) -> Callable[[float], io.Outgoing] | None:
         """How to sign what the others are still owed: our decline, our report or our endorsement."""
         replica = self._replica
         if self._silenced:

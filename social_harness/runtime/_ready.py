@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from social_harness._conversation import Status
 from social_harness.identity import Signed
 from social_harness.messaging import Record
+from social_harness.messaging._internal import Entry
 from social_harness.norms._internal import Due
 
 Ending = Literal["ended", "declined", "abandoned"]
@@ -57,6 +58,18 @@ class Sent(NamedTuple):
 
     entry: Signed
     note: bytes = b""
+
+
+class Unsigned(NamedTuple):
+    """An entry that waits for a key that is kept elsewhere. It is saved with its note once it is signed."""
+
+    purpose: str
+    entry: Entry
+    note: bytes = b""
+
+
+Outgoing = Signed | Unsigned
+"""A request that has an `Unsigned` entry asks only for its signature. Answer with `signed`."""
 
 
 class ClearedMove(NamedTuple):
@@ -170,14 +183,14 @@ class AskForMove:
 class Send:
     """Get this entry into the log. It needs no answer, since it comes back in a batch."""
 
-    entry: Signed
+    entry: Outgoing
 
 
 @dataclass(frozen=True)
 class SendBlind:
     """Hand this entry to a relay whose batches we no longer believe. Answer with `acknowledged`."""
 
-    entry: Signed
+    entry: Outgoing
 
 
 @dataclass(frozen=True)

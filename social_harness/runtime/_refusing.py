@@ -89,10 +89,9 @@ async def _decline(first: Batch, body: bytes, identity: Identity, client: RelayC
     """Tell the others not to wait for us."""
     opening = first.records[0]
     id, head = conversation_of(opening.entry), next_head("", 0, opening)
-    entry = identity.sign(Entry(id, "decline", 0, head, body))
     with anyio.move_on_after(PATIENCE_S):
         try:
-            await client.send(entry)
+            await client.send(await identity.asign(Entry(id, "decline", 0, head, body)))
         except Error as error:
             log.info("could not decline %s: %s", first.conversation, error)
 

@@ -12,7 +12,7 @@ from social_harness._conversation import (
     ReportedEffect,
     Terms,
     Writer,
-    write_opening,
+    draft_opening,
 )
 from social_harness._times import stamp
 from social_harness.identity._keys import Key
@@ -39,7 +39,9 @@ def opening(opener, norm, roles, params, relay=RELAY.id, asked_by=(), attestatio
     params = complete_params(norm, ids, params, pid(opener))
     terms = Terms(norm.version, norm.text, ids, params, askers, tuple(attestations))
     members = [member for some in roles.values() for member in some]
-    return write_opening(opener, relay, [member.card for member in members], terms, os.urandom), members
+    return opener.sign(
+        draft_opening(opener.card, relay, [member.card for member in members], terms, os.urandom)
+    ), members
 
 
 class Table:

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from social_harness import Move, Norm, Relay, audit
-from social_harness._conversation import Act, Replica, Terms, Writer, write_opening
+from social_harness._conversation import Act, Replica, Terms, Writer, draft_opening
 from social_harness.messaging._internal import Log, Opening
 from tests.runtime.society import MEETING, meet, society, willing
 
@@ -80,7 +80,7 @@ async def test_an_opening_that_cannot_be_read_is_declined_and_does_no_harm(flaw)
         roles = {"asker": [cards[0].principal], "members": [cards[1].principal]}
         params = {"question": 3 if flaw == "params" else "?", "reply": {}, "within": 9}
         terms = Terms(1, "[[[" if flaw == "norm" else Norm.load("gather").text, roles, params)
-        opening = write_opening(me, relay.key, cards, terms, os.urandom)
+        opening = me.sign(draft_opening(me.card, relay.key, cards, terms, os.urandom))
         if flaw == "key":
             body = opening.verify(Opening)
             opening = me.sign(replace(body, seats=tuple(replace(seat, key=b"?") for seat in body.seats)))

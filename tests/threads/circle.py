@@ -3,7 +3,7 @@
 import os
 
 from social_harness import Move, Norm
-from social_harness._conversation import Terms, write_opening
+from social_harness._conversation import Terms, draft_opening
 from social_harness._conversation._replica import Replica
 from social_harness.messaging._internal import Log
 
@@ -53,7 +53,9 @@ async def open_with_link(harness, team, link, question="Go on", within=300):
 
 async def open_with_terms(relay, opener, reader, terms):
     """Post an opening with any terms at all, and return the relay's records once the reader has answered."""
-    opening = write_opening(opener, relay.key, [opener.card, reader.card], terms, os.urandom)
+    opening = opener.sign(
+        draft_opening(opener.card, relay.key, [opener.card, reader.card], terms, os.urandom)
+    )
     async with relay.connect(opener, 0, {}) as connection:
         await connection.append(opening)
         records = []

@@ -22,7 +22,7 @@ from social_harness import (
     Transcript,
     Turn,
 )
-from social_harness._conversation import Act, Replica, Terms, Writer, write_opening
+from social_harness._conversation import Act, Replica, Terms, Writer, draft_opening
 from social_harness.identity._internal import Key
 from social_harness.messaging import Quota, Record, serve
 from social_harness.messaging._internal import Log, Receipt
@@ -130,7 +130,7 @@ def long_transcript(size: int, turns: int) -> Transcript:
     team, relay = [Identity.generate(f"Member {number}") for number in range(size)], Key()
     norm, cards, at = long_chat(size, turns), [each.card for each in team], int(time.time() * 1000)
     terms = Terms(norm.version, norm.text, {"members": [card.principal for card in cards]}, {"topic": ""})
-    records = [Record(at, write_opening(team[0], relay.id, cards, terms, os.urandom))]
+    records = [Record(at, team[0].sign(draft_opening(team[0].card, relay.id, cards, terms, os.urandom)))]
     replica = Replica(log := Log(records[0]), team[0])
     writers = {each.card.principal: Writer(replica, each, os.urandom) for each in team}
     while speakers := list(replica.fold.speakers):

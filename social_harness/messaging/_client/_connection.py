@@ -16,7 +16,7 @@ from websockets.frames import Frame, Opcode
 from websockets.protocol import Event
 from websockets.typing import Subprotocol
 
-from social_harness._errors import Error, Invalid, Refused
+from social_harness._errors import Error, Invalid, Refused, Unavailable
 from social_harness._json import decode, encode
 from social_harness._net import is_loopback
 from social_harness._text import printable
@@ -125,7 +125,10 @@ async def _log_in(socket: ClientSocket, host: str, key: str | None, identity: Id
     relay: str = greeting.relay
     if key not in (None, relay):
         raise Refused(f"the relay's key is {relay!r:.70}, not {key}")
-    login = identity.sign(frames.Login(relay, host, greeting.challenge, os.urandom(16)))
+    try:
+        login = await identity.asign(frames.Login(relay, host, greeting.challenge, os.urandom(16)))
+    except Unavailable as error:  # it is no refusal by the relay, and a later try may work
+        raise Disconnected(f"cannot log in: {error}") from error
     socket.post(encode(frames.Hello(identity.card.chain, login)))
     verdict: frames.Welcome | frames.Bye = decode(await socket.recv(), frames.VERDICTS)
     if isinstance(verdict, frames.Bye):
