@@ -1,6 +1,6 @@
 """Measures how long the event loop stalls while a slow signer signs for many conversations at once.
 
-One harness, with a journal, has its key with a mock signer that takes 50 ms. It opens the conversations, and
+One harness has its key with a mock signer that takes 50 ms. It opens the conversations, and
 then answers as many that a peer opens. The relay and the peer are in a second process, and the agents are
 scripted. A stall is how late a task is woken that sleeps for a millisecond at a time, as a web request that
 shares the loop would be. See docs/embedding.md.
@@ -8,6 +8,7 @@ shares the loop would be. See docs/embedding.md.
 
 import argparse
 import asyncio
+import gc
 import multiprocessing
 import os
 import tempfile
@@ -34,14 +35,12 @@ class MockSigner:
     def __init__(self, delay_s, blocks):
         self._key, self._delay_s, self._blocks = Ed25519PrivateKey.generate(), delay_s, blocks
         self.public_key = self._key.public_key().public_bytes_raw()
-        self.signatures = 0
 
     async def sign(self, message):
         if self._blocks:
             time.sleep(self._delay_s)
         else:
             await asyncio.sleep(self._delay_s)
-        self.signatures += 1
         return self._key.sign(message)
 
 
@@ -82,7 +81,7 @@ async def longest_stall(work):
     return longest * 1000
 
 
-async def measure(signer, count, rounds):
+async def measure(signer, journal, count, rounds):
     """For each way round, the longest stall of each round."""
     ada = Principal.generate("Ada").agent(signer=signer)
     pipe, theirs = multiprocessing.Pipe()
@@ -95,16 +94,16 @@ async def measure(signer, count, rounds):
 
     try:
         url, card = await asyncio.to_thread(pipe.recv)
-        with tempfile.TemporaryDirectory() as folder:
-            options = {"contacts": [Card.parse(card)], "policy": POLICY, "journal": Path(folder, "ada.db")}
-            async with Harness(ada, scripted, relay=url, **options) as harness:
-                await converse(harness, "Bo", 1)  # the first of each loads code and compiles the norm
-                await be_asked(1)
-                return {
-                    "opening": [await longest_stall(converse(harness, "Bo", count)) for _ in range(rounds)],
-                    "answering": [await longest_stall(be_asked(count)) for _ in range(rounds)],
-                    "idle": [await longest_stall(asyncio.sleep(0.5)) for _ in range(rounds)],
-                }
+        options = {"contacts": [Card.parse(card)], "policy": POLICY, "journal": journal}
+        async with Harness(ada, scripted, relay=url, **options) as harness:
+            await converse(harness, "Bo", 1)  # the first of each loads code and compiles the norm
+            await be_asked(1)
+            gc.freeze()  # or a full collection walks every imported module, which alone takes 30 ms
+            return {
+                "opening": [await longest_stall(converse(harness, "Bo", count)) for _ in range(rounds)],
+                "answering": [await longest_stall(be_asked(count)) for _ in range(rounds)],
+                "idle": [await longest_stall(asyncio.sleep(0.5)) for _ in range(rounds)],
+            }
     finally:
         pipe.send(0)
         peer.join()
@@ -116,13 +115,18 @@ def main():
     parser.add_argument("--signer-ms", type=float, default=50)
     parser.add_argument("--rounds", type=int, default=10)
     options = parser.parse_args()
-    print(
-        f"{options.conversations} conversations at once, on {os.cpu_count()} cores. Longest stall of a round:"
-    )
-    for label, blocks, rounds in (("async signer", False, options.rounds), ("blocking signer", True, 1)):
-        signer = MockSigner(options.signer_ms / 1000, blocks)
-        for way, stalls in asyncio.run(measure(signer, options.conversations, rounds)).items():
-            print(f"{label:16} {way:10} median {median(stalls):6.1f} ms, worst {max(stalls):6.1f} ms")
+    print(f"{options.conversations} conversations at once, on {os.cpu_count()} cores.")
+    print(f"The longest stall of a round in ms, as the median and the worst of {options.rounds} rounds:")
+    with tempfile.TemporaryDirectory() as folder:
+        for label, blocks, journal in (
+            ("async signer", False, None),
+            ("async signer, journal", False, Path(folder, "ada.db")),
+            ("blocking signer", True, None),
+        ):
+            signer = MockSigner(options.signer_ms / 1000, blocks)
+            stalls = asyncio.run(measure(signer, journal, options.conversations, options.rounds))
+            cells = (f"{way} {median(each):5.1f}, {max(each):5.1f}" for way, each in stalls.items())
+            print(f"{label:22}", *cells, sep="    ")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from cryptography.exceptions import InvalidSignature
 
 from social_harness._async import call_back
 from social_harness._errors import InputError, Invalid, Unavailable
+from social_harness._pace import give_way
 from social_harness.identity._keys import Signed, Statement, did_of, public_key, to_sign
 
 SIGNING_S = 10  # for one signature, after which the signer counts as having failed
@@ -58,6 +59,7 @@ class RemoteKey:
             raise Unavailable(f"the signer failed: {error!r:.300}") from error
         if waiting.cancelled_caught:
             raise Unavailable(f"the signer did not answer within {SIGNING_S} s")
+        await give_way()  # a signer's answers come in bursts
         # A bad signature would be journalled as our one answer to a turn, which no relay would ever take.
         try:
             public_key(self.id).verify(signature, message)

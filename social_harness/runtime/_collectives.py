@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from social_harness._errors import InputError, Refused
+from social_harness._pace import give_way
 from social_harness._times import Duration
 from social_harness.runtime._arguments import listed, require
 from social_harness.runtime._opening import Who
@@ -144,6 +145,7 @@ class Collectives(ABC):
         continues: str | None,
         parts: list[Any] | None = None,
     ) -> Replies[T]:
+        await give_way()
         schema, convert = _shape(reply)
         members: list[Who] = [team] if isinstance(team, Who) else listed("team", team)
         outcome = await self._collect(

@@ -26,6 +26,7 @@ from social_harness._async import Alarm, backoff
 from social_harness._conversation import VerifiedLog, Writer, presign
 from social_harness._errors import Refused, Unavailable
 from social_harness._json import decode
+from social_harness._pace import give_way
 from social_harness._sqlite import may_pass
 from social_harness._times import seconds
 from social_harness.firewall._internal import OPENING, EffectPlace, Gate, InDoubt, Mandate, Place
@@ -133,6 +134,7 @@ class Driver:
 
     async def _step(self) -> bool:
         """Ask the member what it needs, and see to that. Returns whether it is done."""
+        await give_way()
         if self._failure:
             raise self._failure
         self._client.notice_sleep()

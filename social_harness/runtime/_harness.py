@@ -18,6 +18,7 @@ from social_harness._errors import InputError, Invalid, Refused
 from social_harness._files import FilePath
 from social_harness._json import encode
 from social_harness._moves import Move
+from social_harness._pace import give_way
 from social_harness.firewall import Approver, ClaimMemory, Firewall, Handler, Policy, Screen
 from social_harness.firewall._internal import Gatekeeper, Limit, Surroundings, sealed
 from social_harness.identity import Contacts, Identity, Signed
@@ -316,6 +317,7 @@ class Harness(Collectives):
         continues: str | None,
         attestations: Sequence[Signed] = (),
     ) -> Draft:
+        await give_way()
         self._check_running()
         norm = as_norm(norm)
         if read_link(attestations, self.identity.card.agent):
@@ -374,6 +376,7 @@ class Harness(Collectives):
         opening = await self.identity.asign(
             draft_opening(self.identity.card, relay, members, terms, self._random, expires)
         )
+        await give_way()
         self._check_running()
         if len(opening.body) > ENTRY_BYTES_MAX:
             raise Refused(

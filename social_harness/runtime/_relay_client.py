@@ -13,6 +13,7 @@ from anyio.abc import TaskStatus
 from social_harness._async import Signal, backoff
 from social_harness._clock import Clock
 from social_harness._errors import Refused
+from social_harness._pace import give_way
 from social_harness.identity import Identity, Signed
 from social_harness.identity._internal import Random
 from social_harness.messaging import Batch, Connection, Disconnected, Transport
@@ -106,6 +107,7 @@ class RelayClient:
         try:
             while True:
                 batch = await connection.receive()
+                await give_way()
                 self.notice_sleep()
                 if connection is not self._connection:
                     return

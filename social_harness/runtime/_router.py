@@ -13,6 +13,7 @@ from anyio.abc import TaskGroup
 from social_harness._async import contained
 from social_harness._conversation import VerifiedLog
 from social_harness._errors import Invalid, Refused
+from social_harness._pace import give_way
 from social_harness._sqlite import may_pass
 from social_harness._threads import Share
 from social_harness.firewall._internal import STRANGERS
@@ -222,6 +223,7 @@ class ConversationRouter:
         await self._driver(verified, Saved(sent=self._journal.sent(id) if ours else {}), party).run()
 
     async def _read(self, envelope: Envelope, party: str) -> VerifiedLog:
+        await give_way()
         may_keep = partial(self._noise.take, party)
         return await read_log(envelope, self._config, self._journal.lost_until, may_keep)
 
