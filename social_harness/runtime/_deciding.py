@@ -124,17 +124,16 @@ class _Attempts:
         await (gate.refresh() if was_pending else gate.wait(legal, until))
         menu = await gate.narrow(legal, self._place.step, self._foresee)
 
+        ask = self._await_answer if was_pending else config.agent and partial(self._ask_agent, config.agent)
         forced = menu.only_move()
         if move := given or (forced if forced and gate.may_make(menu.options[forced.act]) else None):
             if await self._try(move, menu, until):
                 return "own" if given else "forced"
-        elif (config.agent or was_pending) and menu:
+        elif ask and menu:
             now = config.clock()
             allowed_s = (until - now) * (AGENT_SHARE if config.fallback else 1)
             with anyio.move_on_after(allowed_s) as overrun:
-                if was_pending or not config.agent:
-                    return await self._await_answer(menu, now + allowed_s)
-                if source := await self._ask_agent(config.agent, menu, now + allowed_s):
+                if source := await ask(menu, now + allowed_s):
                     return source
             if overrun.cancelled_caught:
                 gate.note("agent", "failed", "it did not answer before the deadline")
@@ -160,10 +159,7 @@ class _Attempts:
                     move = await self._call(agent, turn(spend=spend, settled=judgement.wait), origin, until)
                     if isinstance(move, Later):
                         spend.waive()
-                if isinstance(move, Later):
-                    judgement.refusal = None
-                    break
-                if move:
+                if move and not isinstance(move, Later):
                     await self._clear_and_submit(move, menu, until)
                 judgement.refusal = None
             except Error as error:
@@ -176,12 +172,12 @@ class _Attempts:
                 continue
             finally:
                 judgement.given.set()
+            if isinstance(move, Later):
+                return await self._await_answer(menu, until)
             if question and move:
                 gate.remember(question, move)
             return "own" if move else "silent"
-        else:
-            return None
-        return await self._await_answer(menu, until)
+        return None
 
     async def _await_answer(self, menu: Menu, until: float) -> Source:
         """Leave the turn pending, until an answer that is submitted passes every gate."""

@@ -5,6 +5,7 @@ that task, which puts it through the same gates as an agent's. The journal keeps
 pending. After a restart the member takes up the turn as it would any other, and so it comes back here.
 """
 
+import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -82,8 +83,8 @@ class PendingTurns:
         reason = "the turn was over before the answer had passed every gate"
         try:
             yield
-        except Exception as error:
-            reason = f"the answer could not be dealt with: {error}"
+        except sqlite3.Error as error:  # the driver takes up the turn again in a while
+            reason = f"the journal cannot be written just now: {error}"
             raise
         finally:
             del self._turns[conversation]

@@ -97,7 +97,7 @@ class Opener(Protocol[T_co]):
 
 async def _detached(*args: Any, **options: Any) -> Any:
     """Stands in for the harness's functions in a turn that was made by hand, as in a test."""
-    raise InputError("this turn was not made by a harness")
+    raise InputError("this turn was not given to an agent by a harness")
 
 
 @dataclass(frozen=True, kw_only=True)
