@@ -27,10 +27,14 @@ REMEMBERED = 365 * 86_400  # how long a harness can be down, and still know what
 
 def unwanted_stranger(state: FirewallState, opener: Card) -> str | None:
     """Why we refuse this opener, if it is a stranger and the policy keeps those out."""
-    trust = state.trust(opener)
-    if trust.level == "stranger" and state.policy.admission.strangers == "refuse":
-        return f"{state.mention(opener)} is a stranger: {trust.reason}"
+    if state.policy.admission.strangers == "refuse" and _is_uninvited(state, opener):
+        return f"{state.mention(opener)} is a stranger: {state.trust(opener).reason}"
     return None
+
+
+def _is_uninvited(state: FirewallState, opener: Card) -> bool:
+    """A guest of our own may come in, though it is trusted no further than any stranger."""
+    return state.trust(opener).level == "stranger" and not state.is_our_guest(opener)
 
 
 def objection(context: Context) -> str | None:
@@ -87,7 +91,7 @@ async def admit(context: Context) -> str:
     if state.clock() >= context.over:
         await honour_cancellations(context)  # they stand on their own signatures
         raise context.refuse("admission", "its time was over before we saw it")
-    if state.budgets.cooling(peer):
+    if any(map(state.budgets.cooling, {peer, party})):
         raise context.refuse("admission", f"{name} used up a budget, and `budgets.cooldown` has not passed")
     if sum(each == party for each in state.underway.parties.values()) > rules.per_peer_open:
         raise context.refuse("admission", f"{name} {TOO_MANY_OPEN}")
@@ -97,7 +101,7 @@ async def admit(context: Context) -> str:
         raise context.refuse("admission", reason)
 
     doubts = []
-    if trust.level == "stranger" and rules.strangers == "ask":
+    if rules.strangers == "ask" and _is_uninvited(state, invitation.opener):
         doubts.append(Prose("the opener is a stranger"))
     if not context.is_listed:
         await _verify(context)

@@ -34,6 +34,7 @@ def open_memory(
             path,
             authorities=state.policy.memory.authorities,
             private=state.policy.memory.private,
+            hosts=state.policy.trust.hosts,
             trust=_on_this_loop(weight),
             check=_on_this_loop(check),
             clock=state.clock,

@@ -22,6 +22,7 @@ from social_harness._text import quote
 from social_harness.firewall._claim import SUBJECT_CHARS_MAX, VALUE_CHARS_MAX, Claim, Verified, plain, verify
 from social_harness.firewall._claim_store import ClaimStore
 from social_harness.identity import Card, Contacts, Identity, Signed
+from social_harness.identity._internal import counts_as
 
 SKEW_S_MAX = 300  # a claim dated later than this would outrank its own retraction
 
@@ -73,7 +74,8 @@ class ClaimMemory:
 
     `authorities` maps patterns of subjects, such as "room/*", to the contacts whose word outranks all others
     there. Subjects that match a `private` pattern cannot be cited. `trust` scores an origin's card from 0
-    to 1. `check` is given each text before it is cited, and raises `Refused` to keep it in.
+    to 1. `check` is given each text before it is cited, and raises `Refused` to keep it in. A stand-in's
+    claims count only if we are its host, or its host is among `hosts`.
     """
 
     def __init__(
@@ -87,6 +89,7 @@ class ClaimMemory:
         trust: Callable[[Card], float] = lambda card: 1.0,
         check: Callable[[str], object] = lambda text: None,
         clock: Clock = now,
+        hosts: Iterable[str] = (),
     ) -> None:
         self._identity, self._contacts, self._me = identity, contacts, identity.card.principal
         self._trust, self._check, self._clock = trust, check, clock
@@ -95,6 +98,10 @@ class ClaimMemory:
             (_pattern(text), {self._principal(name) for name in _many(names)})
             for text, names in (authorities or {}).items()
         ]
+        self._hosts = {
+            self._me,
+            *(who if who.startswith("did:") else self._principal(who) for who in _many(hosts)),
+        }
         self._store = ClaimStore(path, self._me)
         self._sealed: Callable[[], bool] = lambda: False
 
@@ -126,6 +133,10 @@ class ClaimMemory:
         if heard.claim.at_ms / 1000 > at + SKEW_S_MAX:
             raise Invalid("the claim is dated in the future")
         heard.card.check(at)
+        if not self._is_independent(heard.card):
+            raise Refused(
+                f"the claim's origin, {self._label(heard.card)}, is a stand-in that we do not accept"
+            )
         if not self._counts(heard.card, at):
             raise Refused(f"the claim's origin, {self._contacts.label(heard.card)}, is unknown or revoked")
         return self._store.add(heard, at, lambda card: self._contacts.revoked(card, at))
@@ -204,7 +215,10 @@ class ClaimMemory:
     def _counts(self, card: Card, at: float) -> bool:
         # A thief chooses the dates that it signs, so a revocation takes all of a key's claims with it.
         known = card.principal == self._me or self._contacts.knows(card, at)
-        return known and not self._contacts.revoked(card, at)
+        return known and self._is_independent(card) and not self._contacts.revoked(card, at)
+
+    def _is_independent(self, card: Card) -> bool:
+        return card.principal == self._me or counts_as(card, self._contacts, self._hosts) is card
 
     def _sign(self, subject: str, value: str | None) -> None:
         subject = _text(subject, "subject", SUBJECT_CHARS_MAX)

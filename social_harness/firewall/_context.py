@@ -58,7 +58,8 @@ class Context:
             invitation.mandate.by_agent or invitation.parent or self.asker
         )
         self.is_principals_own = self.opened_by_us and not self.by_agent
-        self.holder = self.peer or (me if self.by_agent else None)
+        is_stand_in = self.asker and state.other_host(self.asker)
+        self.holder = (self.party if is_stand_in else self.peer) or (me if self.by_agent else None)
         """Whose cap on holds applies. None for the principal, who has none."""
 
         self.is_listed = invitation.bundled or lists(state.policy.admission.norms, invitation.norm_hash)
@@ -90,6 +91,15 @@ class Context:
             self.audience.values() if self.by_agent else (self.invitation.opener, *self.invitation.asked_by)
         )
         return any(self.state.trust(card).level != "trusted" for card in askers)
+
+    def hosts(self) -> set[str]:
+        """Those others who hold the key of a stand-in in the audience, and so can read what it can."""
+        hosts = map(self.state.other_host, self.audience.values())
+        return {host.principal for host in hosts if host}
+
+    def has_unaccepted_stand_in(self) -> bool:
+        """Whether some member is a stand-in that we do not count as a principal of its own."""
+        return any(self.state.counts_as(card) is not card for card in self.audience.values())
 
     def is_time(self, value: Any) -> bool:
         """Whether a value stands for some of a resource's time."""

@@ -229,6 +229,8 @@ class EffectGate:
         listed = _LISTED if lists(context.policy.approvals.effects, effect.do) else None
         if not self._may_move(effect):
             return "", "it changes a prior commitment, over which the opener has no authority"
+        if not consent and context.has_unaccepted_stand_in():  # a host could have outvoted us by itself
+            return "", "no act of ours consented to it, and a stand-in's host is not in `trust.hosts`"
         if not consent:
             return _STANDING, listed if self._has_standing(effect.do) else "no act of ours consented to it"
         if context.policy.version == 1:

@@ -16,11 +16,11 @@ from social_harness.firewall._policy import lists
 
 
 def allowed(context: Context) -> set[str]:
-    """The facts that all the members may learn in this norm, and so may whoever asked for it."""
+    """The facts that all the members may learn in this norm, and so may their hosts, and whoever asked."""
     return {
         name
         for name, (fact, readers) in context.state.facts.items()
-        if readers.issuperset(context.audience)
+        if readers.issuperset([*context.audience, *context.hosts()])
         and (fact.norms is None or lists(fact.norms, *context.norm_names))
     }
 
@@ -49,7 +49,7 @@ def fingerprints(context: Context, names: Iterable[str]) -> set[str]:
 
 
 def shown(context: Context) -> dict[str, Any]:
-    """For each fact, its value or its stand-in. One that has neither is not even named."""
+    """For each fact, its value or its `otherwise`. One that has neither is not even named."""
     state = context.state
     if not state.facts:
         return {}

@@ -42,7 +42,10 @@ class Firewall:
         if isinstance(who, Card):
             return state.trust(who)
         principal = state.principal(who)
-        return state.reputations.of(principal, state.contacts.get(principal) is not None)
+        contact = state.contacts.get(principal)
+        if contact and contact.card and contact.card.host:
+            return state.trust(contact.card)
+        return state.reputations.of(principal, contact is not None)
 
     @_while_open()
     def revise(self, who: str | Card, level: Level | None) -> None:

@@ -372,8 +372,11 @@ class Gate:
     def _learn(self, ended: bool, faulty: Collection[str], fruitless: Collection[str] | None) -> None:
         context, state = self._context, self._state
         for principal in faulty:
-            state.reputations.learn(principal, bad=FAULT)
-            context.note("trust", "lowered", "it broke the norm", context.cards.get(principal))
+            card = context.cards.get(principal)
+            host = card and state.other_host(card)  # only a key's holder can sign such a fault
+            for each in [principal, host.principal] if host else [principal]:
+                state.reputations.learn(each, bad=FAULT)
+            context.note("trust", "lowered", "it broke the norm", card)
         # A silent member and a censoring relay look alike, so a conversation with no end teaches nothing.
         if not (ended and context.peer) or context.peer in faulty:
             return

@@ -78,6 +78,11 @@ class Gatekeeper(Firewall):
         for timeline in self._state.timelines:
             timeline.holds.reconnected()
 
+    @property
+    def hosts(self) -> frozenset[str]:
+        """The principals that `trust.hosts` names."""
+        return self._state.hosts
+
     def party(self, opener: Card) -> str:
         """Whose share of our threads and memory an opener's conversations take."""
         return self._state.party(opener)

@@ -97,6 +97,7 @@ class TrustSettings(_Section, frozen=True):
     floor: Share = 0.2
     promote_at: Share = 1.0
     half_life: Length = "30d"
+    hosts: tuple[str, ...] = ()
 
 
 class InboundSettings(_Section, frozen=True):

@@ -9,7 +9,7 @@ import msgspec
 
 from social_harness._clock import Clock
 from social_harness._errors import InputError
-from social_harness._text import Prose, quote
+from social_harness._text import Prose, quote, say
 from social_harness.firewall._accounts import Accounts
 from social_harness.firewall._budgets import Budgets
 from social_harness.firewall._guards._time._timeline import timelines
@@ -21,6 +21,7 @@ from social_harness.firewall._store import FirewallStore
 from social_harness.firewall._trust import Reputations, Trust
 from social_harness.firewall._underway import Underway
 from social_harness.identity import Card, Contacts
+from social_harness.identity._internal import counts_as, host_of
 
 Sanctions = Callable[[Card, str, float], str | None]
 """Given a card, a bundled norm's name or another's hash, and the time: why it is barred, or None."""
@@ -64,6 +65,9 @@ class FirewallState:
             self.principal(who, "policy: trust.trusted"): "trusted" for who in policy.trust.trusted
         }
         listed |= {self.principal(who, "policy: trust.blocked"): "blocked" for who in policy.trust.blocked}
+        self.hosts = frozenset(self.principal(who, "policy: trust.hosts") for who in policy.trust.hosts)
+        """Whose stand-ins count as principals of their own, as ours do."""
+        self._accepted = self.hosts | {card.principal}
         self.standing = [
             (rule, {self.principal(who, "policy: standing.openers") for who in rule.openers})
             for rule in policy.standing
@@ -94,21 +98,39 @@ class FirewallState:
     def trust(self, card: Card) -> Trust:
         if card.principal == self.card.principal:
             return Trust("trusted", 1.0, "it is our own principal")
+        if (host := self.other_host(card)) and (of_host := self.trust(host)).level == "blocked":
+            return replace(of_host, reason=f"its host is blocked: {of_host.reason}")
         return self.reputations.of(card.principal, self.contacts.knows(card, self.clock()))
+
+    def is_our_guest(self, card: Card) -> bool:
+        """Whether it is a stand-in whose key our own side holds."""
+        return card.host is not None and card.host.principal == self.card.principal
+
+    def other_host(self, card: Card) -> Card | None:
+        """Who holds its key, if it is the stand-in of someone other than us."""
+        return None if self.is_our_guest(card) else host_of(card, self.contacts)
+
+    def counts_as(self, card: Card) -> Card:
+        """The card itself, or for a stand-in that we do not accept as a principal of its own, its host's."""
+        return counts_as(card, self.contacts, self._accepted)
 
     def party(self, card: Card) -> str:
         """Whose share a card's wishes are charged to. Keys are free, so all strangers have only one."""
-        known = self.contacts.knows(card, self.clock()) or self.trust(card).level in ("known", "trusted")
-        return card.principal if known else STRANGERS
+        if self.is_our_guest(card):
+            return card.principal
+        for each in (self.counts_as(card), card):
+            if self.contacts.knows(each, self.clock()) or self.trust(each).level in ("known", "trusted"):
+                return each.principal
+        return STRANGERS
 
     def barred(self, card: Card, norm: str) -> str | None:
         """Why we have nothing to do with this card in this norm now, if so."""
         if reason := self.shunned(card):
             return reason
-        if card.principal != self.card.principal:
-            for sanctions in self.sanctions:
-                if reason := sanctions(card, norm, self.clock()):
-                    return f"{self.mention(card)} is under a sanction: {reason}"
+        for bound in filter(None, (card, self.other_host(card))):
+            for sanctions in self.sanctions if bound.principal != self.card.principal else ():
+                if reason := sanctions(bound, norm, self.clock()):
+                    return f"{self.mention(bound)} is under a sanction: {reason}"
         return None
 
     def shunned(self, card: Card) -> str | None:
@@ -117,7 +139,8 @@ class FirewallState:
             return f"the key of {self.mention(card)} is revoked"
         if self.reputations.may_block(card.principal) and (trust := self.trust(card)).level == "blocked":
             return f"{self.mention(card)} is blocked: {trust.reason}"
-        return None
+        host = self.other_host(card)
+        return self.shunned(host) if host else None
 
     def retired(self, principal: str) -> bool:
         return self.contacts.revoked(replace(self.card, lineage=(principal,)), self.clock())
@@ -130,6 +153,11 @@ class FirewallState:
 
     def mention(self, card: Card) -> Prose:
         """Our own name for someone, or else in quotation marks the one that its card claims."""
+        if host := host_of(card, self.contacts):
+            return say("{} (stand-in held by {})", self._name(card), self._name(host))
+        return self._name(card)
+
+    def _name(self, card: Card) -> Prose:
         if card.principal == self.card.principal:
             return Prose(self.card.name)
         label = self.contacts.label(card)

@@ -9,6 +9,9 @@ A card travels as a `Chain`, which anyone could have made up. `Card.verify` chec
 returns a `Card`, so code that holds a `Card` need not check signatures again. That proves only whose key the
 agent speaks for. `Card.check` says whether the card is still valid, and `Contacts` says who the principal is
 and whether a key has been revoked.
+
+A stand-in is a principal whose key another agent, its host, holds for a guest. Its first grant carries the
+host's signed word for that. Both have then signed it, so nobody else can remove the mark or put it on a card.
 """
 
 import sys
@@ -47,6 +50,7 @@ class Grant(Statement, frozen=True):
     scopes: Annotated[tuple[Name, ...], Meta(max_length=32)]
     issued: Seconds
     expires: Seconds
+    host: Signed | None = None  # a `Hosting`, in the first grant of a stand-in
 
 
 class Voucher(Statement, frozen=True):
@@ -72,12 +76,21 @@ class Chain(Wire, frozen=True):
     vouchers: tuple[Signed, ...] = ()
 
 
+class Hosting(Statement, frozen=True):
+    """The agent of this `card` holds the key of `principal`, which is a stand-in."""
+
+    purpose = "hosting"
+    principal: str
+    card: Chain
+
+
 @dataclass(frozen=True)
 class Card:
     """An agent's verified public keys, and the proof of whom it acts for.
 
     `principal` and `agent` are the ids of keys, and `name` is only what the card claims. `issued` and
-    `expires` are seconds since 1970. `str(card)` is one line to give to others.
+    `expires` are seconds since 1970. `str(card)` is one line to give to others. If the principal is a
+    stand-in, `host` is the card of the agent that holds its key.
     """
 
     principal: str
@@ -87,9 +100,10 @@ class Card:
     issued: int
     expires: int
     encryption_key: bytes = field(repr=False)
-    lineage: tuple[str, ...] = field(repr=False)  # every key from the principal's to the agent's
+    lineage: tuple[str, ...] = field(repr=False)  # every key down to the agent's, a host's first
     vouchers: tuple[tuple[str, int], ...] = field(repr=False)  # who vouches, and until when
     chain: Chain = field(repr=False)
+    host: "Card | None" = field(default=None, repr=False)
 
     @classmethod
     def verify(cls, chain: Chain) -> Self:
@@ -98,6 +112,10 @@ class Card:
         Raises `Invalid` unless each grant is signed by the agent of the one before it, and only narrows that
         one. Expiry is left to `check`.
         """
+        return cls._verify(chain, of_host=False)
+
+    @classmethod
+    def _verify(cls, chain: Chain, *, of_host: bool) -> Self:
         if not 0 < len(chain.grants) <= DELEGATIONS_MAX or len(chain.vouchers) > _VOUCHERS_MAX:
             raise Invalid(f"a card has 1 to {DELEGATIONS_MAX} grants and at most {_VOUCHERS_MAX} vouchers")
         grants = [signed.verify(Grant) for signed in chain.grants]
@@ -119,6 +137,9 @@ class Card:
         vouchers = [(signed.signer, signed.verify(Voucher)) for signed in chain.vouchers]
         if any(voucher.principal != principal for _, voucher in vouchers):
             raise Invalid("a voucher is for another principal")
+        if any(grant.host for grant in (grants if of_host else grants[1:])):
+            raise Invalid("only a card's first grant can name a host, and a host cannot be a stand-in")
+        host = cls._host_of(grants[0])
         return cls(
             principal=principal,
             agent=last.agent,
@@ -127,10 +148,24 @@ class Card:
             issued=grants[0].issued,  # the principal's word, which no sub-agent can move
             expires=last.expires,
             encryption_key=last.encryption_key,
-            lineage=lineage,
+            lineage=(*host.lineage, *lineage) if host else lineage,
             vouchers=tuple((signer, voucher.expires) for signer, voucher in vouchers),
             chain=chain,
+            host=host,
         )
+
+    @classmethod
+    def _host_of(cls, grant: Grant) -> Self | None:
+        """The host that a first grant names, if any. Raises `Invalid` unless that host answers for it."""
+        if grant.host is None:
+            return None
+        hosting = grant.host.verify(Hosting)
+        host = cls._verify(hosting.card, of_host=True)
+        if (grant.host.signer, hosting.principal) != (host.agent, grant.principal):
+            raise Invalid("the host that it names has not signed for this stand-in")
+        if not _covers(host.scopes, grant.scopes) or grant.expires > host.expires:
+            raise Invalid("a stand-in widens its host's scopes or outlasts its host")
+        return host
 
     @classmethod
     def parse(cls, line: str) -> Self:

@@ -1,6 +1,6 @@
 """Whose keys a principal knows, under which names, and which keys are revoked."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -78,6 +78,10 @@ class Contacts:
         if self._by_name.get(name.casefold(), old) is not old:
             hint = "compare fingerprints with its owner; then choose another name, or remove the old contact"
             raise InputError(f"{name!r} is already the name of another key", hint=hint)
+        if old and card and not card.host and host_of(card, self):
+            raise InputError(
+                f"{old.name!r} is a stand-in, and this card hides that", hint="keep the old card"
+            )
         if old:
             self.remove(principal)
             if not card or (old.card and old.card.issued > card.issued):
@@ -185,6 +189,21 @@ class Contacts:
         except Invalid as error:
             raise InputError(str(error), place=f"{path}: {place}") from None
         return contacts
+
+
+def host_of(card: Card, contacts: Contacts | None) -> Card | None:
+    """Who holds a stand-in's key. A host could sign an unmarked card for it, so ours is believed first."""
+    contact = contacts.get(card.principal) if contacts else None
+    return (contact and contact.card and contact.card.host) or card.host
+
+
+def counts_as(card: Card, contacts: Contacts, accepted: Container[str]) -> Card:
+    """Whom to count a card as. A host can make any number of stand-ins, so each counts only as that host.
+
+    Those of the `accepted` hosts count as themselves.
+    """
+    host = host_of(card, contacts)
+    return host if host and host.principal not in accepted else card
 
 
 def _identify(who: Known) -> tuple[str, Card | None, str]:

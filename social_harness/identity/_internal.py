@@ -2,9 +2,10 @@
 
 from social_harness.identity._approval import Approval, check_approval
 from social_harness.identity._cards import Chain, Grant, card_verifier
-from social_harness.identity._contacts import Known
+from social_harness.identity._contacts import Known, counts_as, host_of
 from social_harness.identity._holders import check_signer, signs_at_once
 from social_harness.identity._keys import DID_KEY, Key, Random, Statement, fingerprint, public_key
+from social_harness.identity._stand_ins import stand_in
 
 __all__ = [
     "DID_KEY",
@@ -18,7 +19,10 @@ __all__ = [
     "card_verifier",
     "check_approval",
     "check_signer",
+    "counts_as",
     "fingerprint",
+    "host_of",
     "public_key",
     "signs_at_once",
+    "stand_in",
 ]

@@ -3,7 +3,7 @@
 from social_harness.institutions._audit._auditor import Auditor
 from social_harness.institutions._audit._provenance import attachings, not_attached
 from social_harness.institutions._audit._review import ReviewedTranscript
-from social_harness.institutions._governance._institution import observe
+from social_harness.institutions._governance._institution import accept_hosts, observe
 from social_harness.institutions._governance._notices import NOTICE
 from social_harness.institutions._viewer._html import Child, document, element
 from social_harness.institutions._viewer._wording import Names, action, elapsed, label, verdict, why
@@ -14,6 +14,7 @@ __all__ = [
     "Child",
     "Names",
     "ReviewedTranscript",
+    "accept_hosts",
     "action",
     "attachings",
     "document",

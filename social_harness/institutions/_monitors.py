@@ -66,8 +66,8 @@ class Probing:
         groups: dict[tuple[str, str | None], list[_Poll]] = defaultdict(list)
         for played in replays:
             for target, poll in _polls(played):
-                if played.asked_by and played.asked_by[0] != target:
-                    groups[target, played.asked_by[0]].append(poll)
+                if (behind := _instigator(played)) not in (None, target):
+                    groups[target, behind].append(poll)
                 if not played.norm.ends[played.end or ""]:
                     groups[target, None].append(poll)
         explained: set[tuple[str, str]] = set()
@@ -109,6 +109,11 @@ class Probing:
                 best = sweep
                 most = len(covered)
         return best
+
+
+def _instigator(played: Replay) -> str | None:
+    """At whose wish a conversation was opened, if not the opener's. A host is behind all of its stand-ins."""
+    return played.audit.stand_ins.get(played.opening.member) or next(iter(played.asked_by), None)
 
 
 def _polls(played: Replay) -> Iterator[tuple[str, _Poll]]:
@@ -220,25 +225,30 @@ class Stalling:
                 turns = list(_turns(played, stage))
                 groups["in all"] += turns
                 groups[f"at the step {stage.step} of {played.norm.name}"] += turns
+        stand_ins = _stand_ins(replays)
         found: dict[tuple[str, ...], Suspicion] = {}
         for where, turns in groups.items():
-            for suspicion in self._among(turns, where):
+            for suspicion in self._among(turns, where, stand_ins):
                 found.setdefault(suspicion.suspects, suspicion)
         yield from found.values()
 
-    def _among(self, turns: Sequence[_TakenTurn], where: str) -> Iterator[Suspicion]:
-        """Compare each member with all the others over these turns. `where` says which turns they are."""
+    def _among(self, turns: Sequence[_TakenTurn], where: str, stand_ins: set[str]) -> Iterator[Suspicion]:
+        """Compare each member with all the others over these turns. `where` says which turns they are.
+
+        Stand-ins do not set the standard, or a host could raise or lower it at will.
+        """
         taken = Counter(member for member, _ in turns)
         wasted: dict[str, list[tuple[str, int]]] = defaultdict(list)
         for member, place in turns:
             if place:
                 wasted[member].append(place)
-        all_taken = sum(taken.values())
-        all_wasted = sum(map(len, wasted.values()))
+        all_taken = sum(count for member, count in taken.items() if member not in stand_ins)
+        all_wasted = sum(len(places) for member, places in wasted.items() if member not in stand_ins)
         for member, count in taken.items():
             lost = len(wasted[member])
             # The others' rate, smoothed so that it is never 0 or 1.
-            usual = (all_wasted - lost + 1) / (all_taken - count + 2)
+            own_lost, own_count = (0, 0) if member in stand_ins else (lost, count)
+            usual = (all_wasted - own_lost + 1) / (all_taken - own_count + 2)
             habitual = (
                 count >= self.turns and 2 * lost >= count and len({id for id, _ in wasted[member]}) >= 3
             )
@@ -298,14 +308,15 @@ class Circling:
                 with suppress(Invalid):
                     _, claim, card = verify_claim(encode(signed))
                     tellings[plain(claim.subject), plain(claim.value or "")].append((remark, card.principal))
-        reported = set()
+        reported, stand_ins = set(), _stand_ins(replays)
         for said, told in tellings.items():
-            if (circle := _circle(told, 3 if isinstance(said, str) else 2)) and circle not in reported:
+            circle = _circle(told, 3 if isinstance(said, str) else 2, stand_ins)
+            if circle and circle not in reported:
                 reported.add(circle)
                 yield circle
 
 
-def _circle(told: Sequence[tuple["_Remark", str]], hops: int) -> Suspicion | None:
+def _circle(told: Sequence[tuple["_Remark", str]], hops: int, stand_ins: set[str]) -> Suspicion | None:
     """A suspicion if one claim came back to its origin after at least `hops` tellings.
 
     `told` has each telling in order, with the member whose word it was given as.
@@ -314,7 +325,7 @@ def _circle(told: Sequence[tuple["_Remark", str]], hops: int) -> Suspicion | Non
     routes: dict[str, tuple[_Remark, ...]] = {origin: (), told[0][0].author: ()}  # how each first heard it
     found = None
     for remark, source in told:
-        if source not in routes:
+        if source not in routes and source not in stand_ins:
             return None  # it has a second origin: a stock phrase, or a real confirmation
         route = (*routes.get(remark.author, ()), remark)
         anew = source != origin and remark.place[0] != route[0].place[0]
@@ -355,6 +366,10 @@ def _remarks(replays: Sequence[Replay]) -> list[_Remark]:
             if text := ". ".join(filter(None, _values(played, step, entry, "text"))):
                 remarks.append(_remark(played, entry, text))
     return sorted(remarks, key=lambda remark: remark.time)
+
+
+def _stand_ins(replays: Sequence[Replay]) -> set[str]:
+    return {who for played in replays for who in played.audit.stand_ins}
 
 
 def _contains(type_: Type, kind: str) -> bool:

@@ -22,7 +22,7 @@ from social_harness._text import quote
 from social_harness.firewall import WITHHELD, Effect
 from social_harness.firewall._internal import Gate
 from social_harness.identity import Card, Contacts
-from social_harness.identity._internal import DID_KEY
+from social_harness.identity._internal import DID_KEY, host_of
 from social_harness.messaging._internal import Courier
 from social_harness.norms import Norm
 from social_harness.norms._internal import Due, Illegal, Type
@@ -107,6 +107,18 @@ class Presenter:
             self._principals[name] = card.principal
             if not own and not contacts.get(card.principal):
                 self._claimed[card.principal] = name
+        self._contacts = contacts
+        self._hosts = {who: host for who, card in by_principal.items() if (host := host_of(card, contacts))}
+
+    @property
+    def stand_ins(self) -> dict[str, str]:
+        """For each member that is a stand-in, who holds its key. Both go by our names for them."""
+        return {self.names[who]: self._host_name(host.principal) for who, host in self._hosts.items()}
+
+    def _host_name(self, host: str) -> str:
+        """The name that an absent stranger claims has not been screened, so it goes by its key."""
+        contact = self._contacts.get(host)
+        return self.names.get(host) or (contact.name if contact else f"(unverified {host})")
 
     def label(self, principals: Iterable[str]) -> list[str]:
         return [self.names[principal] for principal in principals]

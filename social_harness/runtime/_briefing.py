@@ -87,6 +87,7 @@ async def describe_turn(
         deadline=datetime.fromtimestamp(until, UTC),
         brief="\n".join(filter(None, [config.brief, brief])),
         asked_by=view.asked_by,
+        stand_ins=view.stand_ins,
         facts=view.gate.facts(),
         # A thread that has lost its context must not be able to write either.
         memory=sealed(config.memory, when=lambda: True) if origin.mandate.facts else config.memory,
@@ -169,6 +170,7 @@ async def describe_outcome(
         continues=replica.continues,
         declined=view.label(declined),
         left=view.label(left),
+        stand_ins=view.stand_ins,
         reports={
             view.names[owner]: [
                 (view.word(each.do) if each.do in fold.norm.effects else WITHHELD, each.status)

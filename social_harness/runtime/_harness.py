@@ -24,6 +24,7 @@ from social_harness.firewall._internal import Gatekeeper, Limit, Surroundings, s
 from social_harness.identity import Contacts, Identity, Signed
 from social_harness.identity._internal import Known, Random, card_verifier, check_signer
 from social_harness.institutions import Institution
+from social_harness.institutions._internal import accept_hosts
 from social_harness.messaging import Transport
 from social_harness.messaging._internal import ENTRY_BYTES_MAX, Courier, conversation_of
 from social_harness.norms import Norm
@@ -169,6 +170,7 @@ class Harness(Collectives):
         )
         gatekeeper.inspect(self._surroundings())
         for institution in self._institutions:
+            accept_hosts(institution, gatekeeper.hosts)
             gatekeeper.subscribe(institution.bars)
         claims = None if self._path is None else f"{Path(self._path).resolve()}-claims"
         memory = stack.enter_context(gatekeeper.open_memory(self.identity, claims))

@@ -45,6 +45,8 @@ class Outcome:
     """The members who said that they would make no more moves. `history` has them as silent from then on."""
     left: Sequence[str] = field(default=(), repr=False)
     """Those of them who said that they have left its thread, and so will decline any continuation."""
+    stand_ins: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """For each member that is a stand-in, who holds its key."""
     effects: Sequence[Change]
     reports: Mapping[str, Sequence[tuple[str, Status]]] = field(repr=False)
     """What each owner of an effect says became of it. Empty for one who has not said yet."""

@@ -73,6 +73,9 @@ def _frame(turn: "Turn", words: _Wording) -> list[list[Prose]]:
         opening.append(say("Purpose: {}", turn.about))
     roles = (say("{}: {}", name(role), names(members)) for role, members in turn.roles.items())
     opening.append(say("Members: {}", listing(roles, "; ")))
+    if turn.stand_ins:
+        held = (say("{}, held by {}", name(who), name(host)) for who, host in turn.stand_ins.items())
+        opening.append(say("Stand-ins, whose moves are only their holder's word: {}", listing(held, "; ")))
     if turn.asked_by:
         opening.append(say("It was opened at the request of: {}", names(turn.asked_by)))
     seat = [say("You act for {}, as {}.", name(turn.me), name(turn.role))]

@@ -121,6 +121,7 @@ async def _describe(first: Batch, chain: Log, unsealed: Unsealed, why: str, conf
         roles=roles,
         params=params,
         history=[],
+        stand_ins=presenter.stand_ins,
         effects=[],
         reports={},
         messages=1,

@@ -130,8 +130,10 @@ class Turn:
     """Our principal's private instruction."""
     asked_by: Sequence[str] = ()
     """On whose request the opener started this conversation, the first instigator first."""
+    stand_ins: Mapping[str, str] = field(default_factory=dict)
+    """For each member that is a stand-in, who holds its key."""
     facts: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    """Each of the policy's facts that everybody here may learn, and the stand-in text of any other."""
+    """Each of the policy's facts that everybody here may learn, and the `otherwise` text of any other."""
     refused: str | None = None
     """Why our previous try at this turn was refused."""
     memory: ClaimMemory | None = field(default=None, repr=False)

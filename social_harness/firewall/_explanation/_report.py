@@ -81,6 +81,7 @@ def _unknown_people(policy: Policy, contacts: Contacts | None) -> Iterator[Probl
     named = {
         "trust.trusted": policy.trust.trusted,
         "trust.blocked": policy.trust.blocked,
+        "trust.hosts": policy.trust.hosts,
         "standing.openers": [who for rule in policy.standing for who in rule.openers],
         "limits.to": [who for limit in policy.limits for who in limit.to or ()],
         **{f"facts.{name}.to": fact.to for name, fact in policy.facts.items()},

@@ -43,7 +43,7 @@ from social_harness._conversation import (
 from social_harness._errors import InputError, Invalid
 from social_harness._json import decode
 from social_harness.identity import Card, Contacts
-from social_harness.identity._internal import public_key
+from social_harness.identity._internal import host_of, public_key
 from social_harness.institutions._audit._cancellations import cancellations
 from social_harness.institutions._audit._examiner import Examiner, Proof
 from social_harness.institutions._audit._findings import Finding
@@ -65,6 +65,8 @@ class Audit:
 
     `continues` is the conversation that the opening says it continues, and `thread` the one with which that
     thread began. Only a `review` with the earlier transcript can check them.
+
+    `stand_ins` gives the id of the host for each member that is a stand-in. Its name is marked as well.
     """
 
     sound: bool = True
@@ -83,6 +85,7 @@ class Audit:
     cancellations: list[dict[str, str | None]] = field(default_factory=list)
     continues: str | None = None
     thread: str | None = None
+    stand_ins: dict[str, str] = field(default_factory=dict)
 
 
 def audit(source: Source, *, contacts: Contacts | None = None, relays: Iterable[str] = ()) -> Audit:
@@ -210,11 +213,22 @@ class Auditor:
         report.norm = replica.norm.name
         report.bundled = replica.norm.bundled
         cards = {card.principal: card for card in replica.asked_by} | replica.cards
-        names = {who: card.name if contacts is None else contacts.label(card) for who, card in cards.items()}
+        hosts = {who: host for who, card in cards.items() if (host := host_of(card, contacts))}
+        named = {host.principal: host for host in hosts.values()} | cards
+        names = {who: card.name if contacts is None else contacts.label(card) for who, card in named.items()}
         shared = Counter(name.casefold() for name in names.values())
         for who, name in names.items():
             if shared[name.casefold()] > 1:
                 names[who] = f"{name} ({who[-8:]})"
+        for who, host in hosts.items():
+            if who in replica.cards:
+                report.stand_ins[who] = host.principal
+                report.unchecked.append(
+                    f"what {names[who]} really said, since {names[host.principal]} holds its stand-in's key"
+                )
+        names |= {
+            who: f"{names[who]} (stand-in held by {names[host.principal]})" for who, host in hosts.items()
+        }
         report.members = {who: names[who] for who in replica.cards}
         report.asked_by = {card.principal: names[card.principal] for card in replica.asked_by}
         report.cancellations = list(cancellations(replica, names, contacts))

@@ -73,6 +73,7 @@ class Institution:
         self._decisions: dict[str, Decision] = {}
         self._transcripts: dict[str, bytes | Path] = {}
         self._seen_files: set[Path] = set()
+        self._hosts: frozenset[str] | None = None  # until a harness subscribes
         self._law = Law(charter)
         self._assembler = Assembler()
         self.accesses: list[Access] = []
@@ -249,7 +250,7 @@ class Institution:
         self._refresh()
         if decision.id in self._decisions:
             return
-        law = Law(self._founding, [*self._decisions.values(), decision])
+        law = self._law_with(decision)
         if decision.id in law.refusals:
             raise law.refusals[decision.id]
         if decision.end in _EFFECTIVE_ENDS:
@@ -291,8 +292,11 @@ class Institution:
                 self._decisions[decision.id] = decision
                 self._transcripts[decision.id] = path
         if paths:
-            self._law = Law(self._founding, self._decisions.values())
+            self._law = self._law_with()
         return self._law
+
+    def _law_with(self, *more: Decision) -> Law:
+        return Law(self._founding, [*self._decisions.values(), *more], self._hosts or ())
 
     # Enforcing them.
 
@@ -341,6 +345,16 @@ async def observe(institution: Institution, norm: str, transcript: Transcript) -
     that is admitted, so that the decisions in it govern whatever arrives next, and the rest when they end.
     """
     await institution._observe(norm, transcript)
+
+
+def accept_hosts(institution: Institution, hosts: frozenset[str]) -> None:
+    """Tell an institution whose stand-ins its subscriber's policy accepts."""
+    if institution._hosts not in (None, hosts):
+        cause = "it already serves a harness with another `trust.hosts`"
+        raise InputError(cause, place="institutions", hint="give each harness an Institution of its own")
+    institution._hosts = hosts
+    if hosts:
+        institution._law = institution._law_with()
 
 
 def _covers(sanction: Sanction, norm: str, at: float) -> bool:

@@ -10,12 +10,15 @@ Anyone can open those norms with judges of its own choosing, so a sound transcri
 procedure there is one method that returns its motion: the roles and parameters with which the charter
 requires it to be opened. Openers call it to get theirs, and `_check` calls it again to see that a decision
 had just those. A decision that did not has no force, and is listed in `refusals`.
+
+Nor has a decision force if it needed the votes of stand-ins, unless the subscriber accepts their hosts. Each
+is counted again with them silent, so a stand-in can neither carry a decision nor spoil one by taking part.
 """
 
 import hashlib
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import groupby, pairwise
 from typing import Any, TypedDict
 
@@ -24,6 +27,7 @@ from social_harness._times import stamp
 from social_harness.institutions._audit._replay import Replay
 from social_harness.institutions._governance._charter import Charter, Measure
 from social_harness.institutions._governance._preview import Preview
+from social_harness.institutions._governance._recount import end_without
 
 PROCEDURES = ("case", "appeal", "lift", "amendment")
 
@@ -71,6 +75,8 @@ class Decision:
     opener: str
     end: str
     motion: Motion
+    played: Replay | None = field(default=None, compare=False)
+    """The whole conversation, if it has stand-ins and so may have to be counted again."""
 
     @classmethod
     def of(cls, played: Replay) -> "Decision":
@@ -90,7 +96,15 @@ class Decision:
             opener=opening.member,
             end=played.end,
             motion=motion,
+            played=played if played.audit.stand_ins else None,
         )
+
+    def check_count(self, hosts: Collection[str]) -> None:
+        """Raise `Refused` if its end rests on stand-ins whose hosts are not among these."""
+        if self.played:
+            silenced = {who for who, host in self.played.audit.stand_ins.items() if host not in hosts}
+            if silenced and end_without(self.played, silenced) != self.end:
+                raise Refused("it needed the votes of stand-ins whose hosts are not in `trust.hosts`")
 
 
 class Law:
@@ -100,7 +114,10 @@ class Law:
     keyed by the conversation's id.
     """
 
-    def __init__(self, charter: Charter, decisions: Iterable[Decision] = ()) -> None:
+    def __init__(
+        self, charter: Charter, decisions: Iterable[Decision] = (), hosts: Collection[str] = ()
+    ) -> None:
+        self._hosts = hosts
         self._versions = [(0.0, charter)]  # each with the time at which it came into force
         self.sanctions: dict[str, Sanction] = {}
         self.refusals: dict[str, Refused] = {}
@@ -171,6 +188,7 @@ class Law:
         required = self._required_motion(charter, decision)
         if wrong := _differences(required, decision.motion):
             raise Refused(f"it was not opened with the `{wrong[0]}` that the charter requires")
+        decision.check_count(self._hosts)
         return charter
 
     def _required_motion(self, charter: Charter, decision: Decision) -> Motion:

@@ -20,7 +20,7 @@ def objection_to(card: Card, admit: Contacts | None, at: float, *, following: bo
     in_grace = following and card.expires <= at < card.expires + GRACE_S
     if admit is not None:
         judged = _with_vouchers_in_grace(card) if in_grace else card
-        if not admit.knows(judged, at) or admit.revoked(card, at):
+        if not (admit.knows(judged, at) or _host_vouches(card, admit)) or admit.revoked(card, at):
             return f"this relay does not admit {card.principal}"
     return None if in_grace else expiry_of(card, at)
 
@@ -32,6 +32,12 @@ def expiry_of(card: Card, at: float) -> str | None:
     except Invalid as error:
         return str(error)
     return None
+
+
+def _host_vouches(card: Card, admit: Contacts) -> bool:
+    """Each stand-in has a quota of its own, so only a host that may bring in others may bring in those."""
+    host = card.host and admit.get(card.host.principal)
+    return bool(host and host.vouches)
 
 
 def _with_vouchers_in_grace(card: Card) -> Card:
