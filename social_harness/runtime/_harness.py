@@ -422,6 +422,11 @@ def shows_facts(harness: Harness) -> bool:
     return bool(harness._policy.facts) and not harness._surroundings().agent_remembers
 
 
+def sibling(harness: Harness, identity: Identity, agent: Agent | None, **options: Any) -> Harness:
+    """A harness for another identity, with the same relay and the same clock."""
+    return Harness(identity, agent, relay=harness._relay, clock=harness._clock, **options)
+
+
 def unfinished(harness: Harness) -> int:
     """How many conversations a running harness is still in."""
     return len(harness._router)

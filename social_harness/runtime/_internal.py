@@ -1,9 +1,10 @@
 """What the other packages may use of `runtime`, beside its public names. It is no promise to users."""
 
 from social_harness.runtime._attachments import InSight
-from social_harness.runtime._harness import shows_facts, unfinished
+from social_harness.runtime._harness import shows_facts, sibling, unfinished
 from social_harness.runtime._opening import for_a_model, is_us
 from social_harness.runtime._pages import read_page
+from social_harness.runtime._prompt import is_own_word
 from social_harness.runtime._surroundings import vocabulary
 from social_harness.runtime._tools import is_tool_refusal, read_attachment, without_tools
 from social_harness.runtime._values import as_json, to_wire
@@ -12,11 +13,13 @@ __all__ = [
     "InSight",
     "as_json",
     "for_a_model",
+    "is_own_word",
     "is_tool_refusal",
     "is_us",
     "read_attachment",
     "read_page",
     "shows_facts",
+    "sibling",
     "to_wire",
     "unfinished",
     "vocabulary",

@@ -37,6 +37,11 @@ def write_prompt(turn: "Turn") -> str:
     return str(listing([*lines, *seat, *_from_principal(turn, words), *task], "\n"))
 
 
+def is_own_word(turn: "Turn", word: str) -> bool:
+    """Whether no peer chose this name. If the norm's name is such, so are all of its words."""
+    return turn._own_words is None or word in turn._own_words
+
+
 class _Wording:
     """Writes one conversation's lines. `own_words` are the names that no peer chose, or None for all."""
 
