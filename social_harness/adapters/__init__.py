@@ -6,6 +6,7 @@ A plain function, async or not, needs no adapter.
 """
 
 from social_harness.adapters._a2a import a2a
+from social_harness.adapters._a2a_gateway import A2AGateway
 from social_harness.adapters._frameworks import (
     autogen,
     claude,
@@ -18,6 +19,7 @@ from social_harness.adapters._mcp import McpHost
 from social_harness.runtime._internal import read_attachment
 
 __all__ = [
+    "A2AGateway",
     "McpHost",
     "a2a",
     "autogen",

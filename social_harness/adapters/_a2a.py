@@ -1,7 +1,8 @@
 """A remote agent that speaks A2A."""
 
 from collections.abc import Mapping
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import anyio
@@ -9,6 +10,9 @@ import anyio
 from social_harness._errors import Error, InputError
 from social_harness.adapters._common import Cost, adapt, answer_schema, prompt_with_schema, require
 from social_harness.runtime import Agent, Turn
+
+if TYPE_CHECKING:
+    import httpx
 
 _POLL_S = 0.5
 
@@ -22,39 +26,65 @@ def a2a(url: str, *, headers: Mapping[str, str] | None = None) -> Agent:
     require("a2a", "a2a")
     import httpx
     from a2a import helpers, types
-    from a2a.client import ClientConfig, create_client
 
-    if not isinstance(url, str) or urlsplit(url := url.strip()).scheme not in ("http", "https"):
-        raise InputError(
-            "the A2A agent's URL is not an HTTP address", hint="write it like https://host/agent"
-        )
+    url = checked_url(url)
     tls = httpx.create_ssl_context()
     states = types.TaskState
 
     async def ask(turn: Turn, _cost: Cost) -> object:
         parts = [helpers.new_text_part(prompt_with_schema(turn)), helpers.new_data_part(answer_schema(turn))]
-        request = types.SendMessageRequest(message=helpers.new_message(parts, role=types.Role.ROLE_USER))
         async with httpx.AsyncClient(
             headers=headers, verify=tls, timeout=httpx.Timeout(None, connect=10)
         ) as http:
-            bindings = ["JSONRPC", "HTTP+JSON"]
-            config = ClientConfig(streaming=False, httpx_client=http, supported_protocol_bindings=bindings)
-            client = await create_client(url, config)
-            [reply] = [event async for event in client.send_message(request)]
-            task = reply.task
-            while task.status.state in (states.TASK_STATE_SUBMITTED, states.TASK_STATE_WORKING):
-                await anyio.sleep(_POLL_S)
-                task = await client.get_task(types.GetTaskRequest(id=task.id))
-        if reply.HasField("message"):
-            answer = reply.message.parts
-        elif task.status.state in (states.TASK_STATE_COMPLETED, states.TASK_STATE_INPUT_REQUIRED):
-            answer = task.artifacts[-1].parts if task.artifacts else task.status.message.parts
+            reply = await exchange(http, url, helpers.new_message(parts, role=types.Role.ROLE_USER))
+        if isinstance(reply, types.Message):
+            answer = reply.parts
+        elif reply.status.state in (states.TASK_STATE_COMPLETED, states.TASK_STATE_INPUT_REQUIRED):
+            answer = reply.artifacts[-1].parts if reply.artifacts else reply.status.message.parts
         else:
-            raise Error(f"the A2A agent's task ended as {states.Name(task.status.state)}")
-        data = helpers.get_data_parts(answer)
-        return _whole_numbers(data[-1]) if data else "".join(helpers.get_text_parts(answer))
+            raise Error(f"the A2A agent's task ended as {states.Name(reply.status.state)}")
+        data = data_in(answer)
+        return data[-1] if data else "".join(helpers.get_text_parts(answer))
 
     return adapt("a2a", ask, remembers=True)
+
+
+def checked_url(url: str) -> str:
+    """An A2A agent's address without the space around it. Raises `InputError` unless it is one for HTTP."""
+    with suppress(ValueError):
+        if isinstance(url, str) and urlsplit(url.strip()).scheme in ("http", "https"):
+            return url.strip()
+    raise InputError("the A2A agent's URL is not an HTTP address", hint="write it like https://host/agent")
+
+
+async def exchange(http: "httpx.AsyncClient", url: str, message: Any, *, wait: bool = True) -> Any:
+    """Send a message to the agent whose card is at `url`. Returns its message or its task.
+
+    If we `wait`, the task has come to an end, or needs more from us.
+    """
+    from a2a import types
+    from a2a.client import ClientConfig, create_client
+
+    bindings = ["JSONRPC", "HTTP+JSON"]
+    config = ClientConfig(streaming=False, httpx_client=http, supported_protocol_bindings=bindings)
+    client = await create_client(url, config)
+    configuration = None if wait else {"return_immediately": True}
+    request = types.SendMessageRequest(message=message, configuration=configuration)
+    [reply] = [event async for event in client.send_message(request)]
+    if reply.HasField("message"):
+        return reply.message
+    task, states = reply.task, types.TaskState
+    while wait and task.status.state in (states.TASK_STATE_SUBMITTED, states.TASK_STATE_WORKING):
+        await anyio.sleep(_POLL_S)
+        task = await client.get_task(types.GetTaskRequest(id=task.id))
+    return task
+
+
+def data_in(parts: Any) -> list[Any]:
+    """The values of the data parts."""
+    from a2a import helpers
+
+    return [_whole_numbers(each) for each in helpers.get_data_parts(parts)]
 
 
 def _whole_numbers(value: Any) -> Any:
