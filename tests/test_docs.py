@@ -14,6 +14,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")])
+EXTRAS = {"a2a.md": ["a2a", "fastapi"]}  # what a page's examples need beyond the core
 
 
 def blocks(page):
@@ -30,9 +31,16 @@ def run(program, folder):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] if page.name in EXTRAS else [])
+        for page in PAGES
+        if "```python" in page.read_text()
+    ],
 )
 def test_the_examples_run(page, tmp_path):
+    for module in EXTRAS.get(page.name, ()):
+        pytest.importorskip(module)
     program = []
     for language, text in blocks(page):
         if name := re.match(r"# file: (\S+)", text):
