@@ -37,9 +37,11 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def endpoint(*script, host="127.0.0.1"):
+def endpoint(*script, host="127.0.0.1", tls=None):
     """Gives the responses in order, and the last from then on. A function is called with the request."""
     with ThreadingHTTPServer((host, 0), _Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.script, server.requests = list(script), []
         server.url = f"http://{host}:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()

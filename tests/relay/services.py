@@ -34,11 +34,13 @@ def wait_until(condition, seconds=60):
 
 
 def certificate(folder, stem="relay"):
-    """A self-signed certificate for 127.0.0.1, and its key."""
+    """A self-signed certificate for 127.0.0.1 and for far.test, and its key."""
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, stem)])
     day = datetime.timedelta(days=1)
-    names = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    names = x509.SubjectAlternativeName(
+        [x509.IPAddress(ipaddress.ip_address("127.0.0.1")), x509.DNSName("far.test")]
+    )
     builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
     pem, paths = serialization.Encoding.PEM, (Path(folder, f"{stem}.crt"), Path(folder, f"{stem}.key"))
     paths[0].write_bytes(builder.add_extension(names, False).sign(key, hashes.SHA256()).public_bytes(pem))

@@ -11,14 +11,14 @@ from urllib.parse import urlsplit
 
 import anyio
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.exceptions import ConnectionClosed, InvalidStatus, ProxyError, WebSocketException
 from websockets.frames import Frame, Opcode
 from websockets.protocol import Event
 from websockets.typing import Subprotocol
 
-from social_harness._errors import Error, Invalid, Refused, Unavailable
+from social_harness._errors import Error, InputError, Invalid, Refused, Unavailable
 from social_harness._json import decode, encode
-from social_harness._net import is_loopback
+from social_harness._net import proxy_for
 from social_harness._text import printable
 from social_harness.identity import Identity, Signed
 from social_harness.messaging._wire import _frames as frames
@@ -86,6 +86,10 @@ async def logged_in(
 ) -> AsyncIterator[tuple[ClientSocket, frames.Welcome]]:
     """A socket on which both ends have proved their keys, for as long as the block runs."""
     host = urlsplit(url).hostname or ""
+    try:
+        proxy = proxy_for(url)
+    except InputError as error:
+        raise Refused(str(error)) from None  # how a transport says that trying again will not help
     socket = None
     try:
         try:
@@ -93,7 +97,7 @@ async def logged_in(
                 socket = await _Connect(
                     url,
                     ssl=tls if url.startswith("wss:") else None,
-                    proxy=None if is_loopback(host) else True,
+                    proxy=proxy.url if proxy else None,
                     create_connection=ClientSocket,
                     subprotocols=[subprotocol],
                     additional_headers=headers,
@@ -106,7 +110,10 @@ async def logged_in(
                 assert isinstance(socket, ClientSocket)
                 welcome = await _log_in(socket, host, key, identity)
         except (OSError, EOFError, WebSocketException, Invalid) as error:
-            raise explained(error) from None
+            failure = explained(error)
+            if proxy and not socket:
+                failure = type(failure)(f"no connection through {proxy!r}: {failure}")
+            raise failure from None
         yield socket, welcome
     finally:
         if socket:
@@ -155,6 +162,8 @@ def explained(error: Exception) -> Error:
             said = printable(bytes(response.body[:200]).decode(errors="replace").strip())
             busy = response.status_code in (408, 429) or response.status_code >= 500
             return (Disconnected if busy else NoRelay)(f"HTTP {response.status_code} {said}".strip())
+        case ProxyError(__cause__=Exception() as cause):
+            return explained(cause)
         case Invalid():
             return NoRelay(f"this is no relay: {printable(str(error))}")
         case TimeoutError():

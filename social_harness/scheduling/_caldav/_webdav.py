@@ -12,7 +12,7 @@ from xml.sax.saxutils import escape
 import httpx
 
 from social_harness._errors import InputError
-from social_harness._net import is_loopback
+from social_harness._net import http_route, is_loopback
 from social_harness.scheduling._ical._document import BYTES_MAX
 
 TIMEOUT_S = 20
@@ -54,8 +54,7 @@ class WebDAVClient:
             raise InputError("the calendar's address holds a name or password", hint="give them separately")
         if self.url.scheme not in ("http", "https") or not self.url.host:
             raise InputError(f"{url!r:.80} is not a CalDAV address", hint="it begins with https://")
-        self._local = is_loopback(self.url.host)
-        if self.url.scheme == "http" and not self._local:
+        if self.url.scheme == "http" and not is_loopback(self.url.host):
             raise InputError("the calendar would travel unencrypted", place=self.url, hint="use https://")
         self._auth = (username, password) if username else None
         self._tls = ssl.create_default_context()
@@ -63,8 +62,10 @@ class WebDAVClient:
     def send(self, method: str, url: httpx.URL, body: bytes = b"", **headers: str) -> HttpResponse:
         """One request, with its redirects. Raises `httpx.HTTPError` if no whole answer came."""
         named = {name.replace("_", "-"): value for name, value in headers.items()}
-        client = httpx.Client(auth=self._auth, timeout=TIMEOUT_S, verify=self._tls, trust_env=not self._local)
-        with client:
+        with (
+            http_route(str(self.url)) as route,
+            httpx.Client(auth=self._auth, timeout=TIMEOUT_S, verify=self._tls, **route) as client,
+        ):
             for _ in range(5):
                 if (url.scheme, url.netloc) != (self.url.scheme, self.url.netloc):
                     hint = "if you trust that address, give it in place of this one"
