@@ -5,6 +5,7 @@ disagree on the state of a conversation. So both are refused here, before anythi
 """
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from functools import cache
 from itertools import accumulate
@@ -19,6 +20,9 @@ T = TypeVar("T")
 DEPTH_MAX = 32
 
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_THOUGHT = "(?:think|thinking|thought|reasoning)"
+_THOUGHT_BEGINS = re.compile(rf"\s*[<\[]{_THOUGHT}[>\]]", re.IGNORECASE)
+_THOUGHT_ENDS = re.compile(rf"[<\[]/{_THOUGHT}[>\]]", re.IGNORECASE)
 
 
 class Wire(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -48,8 +52,31 @@ def object_in(reply: str) -> dict[str, Any]:
 
     Raises `Invalid` if there is none, or if there are two: one of them may be another member's text, quoted.
     """
-    text = reply if reply.lstrip().startswith("{") else reply.rpartition("</think>")[2]
+    text = reply if reply.lstrip().startswith("{") else _THOUGHT_ENDS.split(reply)[-1]
+    if _THOUGHT_BEGINS.match(text):
+        raise Invalid("the answer ends before its thinking does")
     return decode(text[text.find("{") : text.rfind("}") + 1], dict[str, Any])
+
+
+def is_open(schema: Mapping[str, Any] | bool) -> bool:
+    """Whether a JSON Schema leaves some key or type to the writer, as that of `dict[str, int]` does.
+
+    Services that enforce schemas cannot express that. Some refuse such a schema, and others close it
+    silently, so that the model can only answer `{}`. It belongs in the prompt.
+    """
+    if isinstance(schema, bool):
+        return schema
+    if schema.keys() & {"patternProperties", "prefixItems", "allOf"} or schema.get("additionalProperties"):
+        return True
+    branches = [*schema.get("anyOf", ()), *schema.get("oneOf", ())]
+    parts = [*branches, *schema.get("properties", {}).values(), *schema.get("$defs", {}).values()]
+    if "items" in schema:
+        parts.append(schema["items"] if isinstance(schema["items"], Mapping | bool) else True)
+    if any(map(is_open, parts)) or schema.get("additionalProperties") == {}:
+        return True
+    if branches or schema.keys() & {"enum", "const", "$ref", "properties", "items"}:
+        return False
+    return "object" in schema.get("type", "object") and "additionalProperties" not in schema
 
 
 def leaves(value: Any) -> Iterator[Any]:

@@ -9,7 +9,7 @@ from typing import Any
 from social_harness import _telemetry
 from social_harness._clock import VirtualClock
 from social_harness._errors import InputError, Invalid
-from social_harness._json import encode, object_in
+from social_harness._json import encode, is_open, object_in
 from social_harness.runtime import Agent, Turn
 
 ANSWER_CHARS_MAX = 1 << 20
@@ -91,6 +91,11 @@ def prompt_with_schema(turn: Turn) -> str:
     """
     schema = encode(answer_schema(turn)).decode()
     return f"{turn.prompt}\nAnswer with one JSON object, and nothing else, that fits this schema:\n{schema}"
+
+
+def question(turn: Turn) -> tuple[str, dict[str, Any] | None]:
+    """The prompt, and the schema to hold the model to. An open one goes in the prompt instead."""
+    return (prompt_with_schema(turn), None) if is_open(turn.schema) else (turn.prompt, answer_schema(turn))
 
 
 def read_move(answer: object) -> Mapping[str, Any]:

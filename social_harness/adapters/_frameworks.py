@@ -4,14 +4,23 @@ import asyncio
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import wraps
 from typing import Any
 from uuid import uuid4
 
 from social_harness._errors import Error
+from social_harness._json import is_open
 from social_harness._threads import current_share
-from social_harness.adapters._common import Cost, adapt, answer_schema, expect, prompt_with_schema, require
+from social_harness.adapters._common import (
+    Cost,
+    adapt,
+    answer_schema,
+    expect,
+    prompt_with_schema,
+    question,
+    require,
+)
 from social_harness.runtime import Agent, Turn
 from social_harness.runtime._internal import is_tool_refusal, without_tools
 
@@ -45,9 +54,10 @@ def pydantic_ai(agent: Any, **options: Any) -> Agent:
 
     async def ask(turn: Turn, cost: Cost) -> object:
         usage = RunUsage()
-        output_type = StructuredDict(answer_schema(turn))
+        prompt, schema = question(turn)
+        output_type = StructuredDict(schema) if schema else str
         try:
-            return (await agent.run(turn.prompt, output_type=output_type, usage=usage, **options)).output
+            return (await agent.run(prompt, output_type=output_type, usage=usage, **options)).output
         finally:
             cost.add(usage.input_tokens, usage.output_tokens)
 
@@ -78,14 +88,14 @@ def langgraph(
         expect(graph, Runnable, "langgraph(builder.compile())")
 
     def first_state(turn: Turn) -> object:
-        prompt = prompt_with_schema(turn) if compiled else turn.prompt
+        prompt = prompt_with_schema(turn) if compiled else question(turn)[0]
         return {"messages": [{"role": "user", "content": prompt}]}
 
     def last_answer(state: Mapping[str, Any]) -> object:
         return state.get("structured_response") or state["messages"][-1].text
 
     async def ask(turn: Turn, cost: Cost) -> object:
-        runnable = graph if compiled else graph(answer_schema(turn))
+        runnable = graph if compiled else _compile(graph, turn)
         usage = UsageMetadataCallbackHandler()
         # On a new thread, a checkpointer has nothing to recall.
         fresh = merge_configs(config, {"callbacks": [usage], "configurable": {"thread_id": str(uuid4())}})
@@ -97,6 +107,20 @@ def langgraph(
         return (to_move or last_answer)(state)
 
     return adapt("langgraph", ask, remembers=getattr(graph, "store", None) is not None)
+
+
+def _compile(make: Callable[[Any], Any], turn: Turn) -> Any:
+    """The graph for one turn.
+
+    `create_agent` hands a bare schema to the provider, which may close an open one, so it then gets None.
+    A function that cannot do without one keeps it, as does a graph of the user's own, which may need it late.
+    """
+    graph = make(answer_schema(turn))
+    made_by = (getattr(graph, "config", None) or {}).get("metadata", {}).get("ls_integration")
+    if made_by == "langchain_create_agent" and is_open(turn.schema):
+        with suppress(Exception):
+            return make(None)
+    return graph
 
 
 def openai_agents(agent: Any, **options: Any) -> Agent:
@@ -113,13 +137,13 @@ def openai_agents(agent: Any, **options: Any) -> Agent:
     class MoveOutput(agents.AgentOutputSchemaBase):  # type: ignore[misc]
         """Gives the SDK one turn's schema, and leaves checking the answer to the harness."""
 
-        turn: Turn
+        schema: dict[str, Any]
 
         def name(self) -> str:
             return "move"
 
         def json_schema(self) -> dict[str, Any]:
-            return answer_schema(self.turn)
+            return self.schema
 
         def is_plain_text(self) -> bool:
             return False
@@ -132,9 +156,10 @@ def openai_agents(agent: Any, **options: Any) -> Agent:
 
     async def ask(turn: Turn, cost: Cost) -> object:
         context = agents.RunContextWrapper(options.get("context"))
-        player = agent.clone(output_type=MoveOutput(turn))
+        prompt, schema = question(turn)
+        player = agent.clone(output_type=MoveOutput(schema) if schema else None)
         try:
-            run = await agents.Runner.run(player, turn.prompt, **options | {"context": context})
+            run = await agents.Runner.run(player, prompt, **options | {"context": context})
         finally:
             cost.add(context.usage.input_tokens, context.usage.output_tokens)
         return run.final_output
@@ -254,9 +279,10 @@ def claude(options: Any = None) -> Agent:
 
     async def ask(turn: Turn, cost: Cost) -> object:
         answer = None
-        output_format = {"type": "json_schema", "schema": answer_schema(turn)}
+        prompt, schema = question(turn)
+        output_format = {"type": "json_schema", "schema": schema} if schema else None
         messages: Any = query(
-            prompt=turn.prompt, options=dataclasses.replace(confined, output_format=output_format)
+            prompt=prompt, options=dataclasses.replace(confined, output_format=output_format)
         )
         async with aclosing(messages):
             async for message in messages:

@@ -1,14 +1,19 @@
 """How answers are read and wrong arguments refused. The A2A cases use a server of the official SDK."""
 
+import json
+from dataclasses import replace
 from datetime import UTC, datetime
+from typing import Any, Literal
 
 import anyio
+import msgspec
 import pytest
 
 from social_harness import Error, InputError, Invalid, Turn, adapters
+from social_harness._json import is_open
 from social_harness.adapters._common import ANSWER_CHARS_MAX, read_move
 from tests.adapters import runtimes
-from tests.adapters.model_server import model_server, moving
+from tests.adapters.model_server import model_server, moving, prompt
 
 MOVE, TEXT = {"act": "say", "n": 3}, '{"act": "say", "n": 3}'
 SCHEMA = {"anyOf": [{"type": "object", "properties": {"act": {"const": "say"}, "n": {"type": "integer"}}}]}
@@ -43,6 +48,7 @@ def test_a_move_is_found_however_a_model_wraps_it(answer):
         "",
         "Tuesday suits me",
         TEXT[:-1],
+        f"<think>Perhaps {TEXT}, or",
         f'They said {{"act": "leave"}}, but I say {TEXT}',
         '{"act": "say", "act": "leave"}',
         '{"a":' * 1000 + "1" + "}" * 1000,
@@ -140,3 +146,57 @@ async def test_a_pydantic_agent_keeps_its_tools_and_dependencies():
 
     assert await adapters.pydantic_ai(agent, deps="diary")(turn()) == MOVE
     assert seen == ["diary"]
+
+
+class Order(msgspec.Struct):
+    what: Literal["tea", "cake"]
+    counts: list[int | None]
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        *((kind, True) for kind in (dict[str, int], dict, Any, list[dict[str, Order]], tuple[int, str])),
+        *((kind, False) for kind in (str, int | None, list[Order], Order | None)),
+    ],
+)
+def test_which_schemas_are_open(kind, expected):
+    assert is_open(msgspec.json.schema(kind)) == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("strategy", ["bare", "ToolStrategy"])
+@pytest.mark.parametrize(
+    ("shape", "value"),
+    [
+        ({"type": "object", "additionalProperties": {"type": "integer"}}, {"tea": 2}),
+        ({}, {"tea": 2}),
+        ({"type": "integer"}, 3),
+    ],
+)
+async def test_langgraph_on_anthropic_whose_sdk_closes_every_object(strategy, shape, value):
+    runtimes.need("langchain_anthropic")
+    from jsonschema import validate
+    from langchain.agents import create_agent
+    from langchain.agents.structured_output import ToolStrategy
+    from langchain_anthropic import ChatAnthropic
+
+    move = {"act": "say", "n": value}
+
+    def held_to_the_format(request):
+        if form := request.get("output_config", {}).get("format"):
+            validate({"move": move}, form["schema"])
+            return json.dumps({"move": move})
+        return moving(lambda _: move)(request)
+
+    schema = {"anyOf": [{"type": "object", "properties": {"act": {"const": "say"}, "n": shape}}]}
+    with model_server(held_to_the_format) as server:
+        model = ChatAnthropic(
+            model="claude-sonnet-4-5", base_url=server.url, api_key=runtimes.KEY, streaming=True
+        )
+        wrap = ToolStrategy if strategy == "ToolStrategy" else lambda schema: schema
+        agent = adapters.langgraph(lambda schema: create_agent(model, response_format=wrap(schema)))
+        assert await agent(replace(turn(), schema=schema)) == move
+    [request] = server.requests
+    assert ("fits this schema" in prompt(request)) == (value != 3)
+    assert ("output_config" in request) == (value == 3 and strategy == "bare")

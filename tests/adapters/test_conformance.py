@@ -62,8 +62,8 @@ async def asking(runtime, script):
             Harness(bo, metered, relay=relay, contacts=[ada]),
         ):
 
-            async def ask(question, within="10m"):
-                params = {"question": question, "reply": DIGIT, "within": within}
+            async def ask(question, within="10m", reply=DIGIT):
+                params = {"question": question, "reply": reply, "within": within}
                 outcome = await asker.run("gather", roles={"members": ["Bo"]}, params=params)
                 assert outcome.end == "done"
                 return outcome.history[0].fields.get("value")
@@ -77,6 +77,17 @@ async def test_a_legal_move_is_played_and_paid_for(runtime):
     assert "Which room?" in prompt(model.requests[0])
     unmetered = runtime.__name__ in ("function", "a2a")
     assert model.spent == ([] if unmetered else [READ + WRITTEN])
+
+
+async def test_an_open_schema_goes_in_the_prompt_where_no_provider_can_close_it(runtime):
+    counts = {"type": "object", "additionalProperties": {"type": "integer"}}
+    async with asking(runtime, replying({"tea": 2})) as (ask, model):
+        assert await ask("What shall I order?", reply=counts) == {"tea": 2}
+    [request] = model.requests
+    assert "additionalProperties" in prompt(request)
+    assert "additionalProperties" not in json.dumps(
+        [request.get("response_format"), request.get("output_config")]
+    )
 
 
 async def test_an_illegal_move_is_refused_with_a_reason(runtime):
