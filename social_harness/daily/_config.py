@@ -1,6 +1,7 @@
 """The settings in `agent.toml`, and the files that a new user starts with."""
 
 import os
+from typing import Any
 
 import msgspec
 
@@ -59,6 +60,8 @@ class ModelConfig(msgspec.Struct):
     persona: str = ""
     input_price: float = 0.0
     output_price: float = 0.0
+    max_tokens: int | None = None
+    options: dict[str, Any] = {}
 
 
 class Config(msgspec.Struct):

@@ -1,5 +1,6 @@
 """The folder that holds one person's keys and settings."""
 
+import logging
 import os
 import runpy
 from collections.abc import Iterator
@@ -8,11 +9,12 @@ from datetime import UTC, datetime, tzinfo
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from social_harness import scheduling
 from social_harness._errors import InputError
 from social_harness._files import FilePath, file_errors, write_atomically
+from social_harness._net import proxy_for
 from social_harness._settings import load_settings
 from social_harness._text import printable
 from social_harness.daily._approvals import Approvals
@@ -200,13 +202,18 @@ class Home:
         from social_harness.models import Model
 
         with self._setting(key):
-            return Model(
+            cap: dict[str, Any] = {} if config.max_tokens is None else {"max_tokens": config.max_tokens}
+            model = Model(
                 config.name,
                 config.base_url,
                 secret(config.api_key_env),
                 input_price=config.input_price,
                 output_price=config.output_price,
+                options=config.options,
+                **cap,
             )
+            proxy_for(config.base_url)  # one that cannot work would otherwise fail every turn
+            return model
 
     def _adapter(self, target: str) -> Agent:
         """Load the agent that the setting `adapter` names: in a file, in a module or at an A2A address."""
@@ -260,3 +267,17 @@ def settings(home: Home) -> Config:
 
 def policy_file(home: Home) -> Path:
     return home._file(home._config.policy)
+
+
+def check_allowance(home: Home, policy: Policy) -> None:
+    """Warn if one reply of the configured model can cost more than the policy sets aside for a call."""
+    if not (config := home._config.model):
+        return
+    tokens, call = home._model("model", config).max_tokens or 0, policy.budgets.call
+    for unit, most in ("tokens", tokens), ("money", tokens * config.output_price / 1e6):
+        if most > getattr(call, unit):
+            logging.getLogger("social_harness").warning(
+                "one reply of the model can pass `budgets.call.%s`, and so overrun a budget; "
+                "in %s, raise it to %g plus the cost of a prompt, or else lower `max_tokens`",
+                *(unit, policy_file(home), most),
+            )

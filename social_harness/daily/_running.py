@@ -12,7 +12,7 @@ from social_harness._async import ungrouped
 from social_harness._clock import now
 from social_harness._errors import InputError, Invalid, Refused
 from social_harness.daily._file_queue import POLL_S
-from social_harness.daily._home import Home
+from social_harness.daily._home import Home, check_allowance
 from social_harness.daily._lock import running
 from social_harness.daily._opening import carry_out, take_requests
 from social_harness.firewall import Request
@@ -37,6 +37,7 @@ async def open_harness(home: Home, agent: Agent | None = None) -> AsyncIterator[
     identity = home.identity()
     contacts = home.contacts()
     calendar = home.calendar()
+    policy = home.policy()
     journal = home.path / "journal.db"
     _check_card(home, identity.card, contacts, busy=journal.exists())
 
@@ -48,7 +49,7 @@ async def open_harness(home: Home, agent: Agent | None = None) -> AsyncIterator[
         agent or home.agent(),
         relay=home.relay(),
         contacts=contacts,
-        policy=home.policy(),
+        policy=policy,
         effects=[calendar] if calendar else [],
         approver=partial(_ask, home),
         screen=home.screen(),
@@ -57,6 +58,8 @@ async def open_harness(home: Home, agent: Agent | None = None) -> AsyncIterator[
         institutions=home.institutions(),
         on_outcome=record,
     )
+    if not agent:
+        check_allowance(home, policy)
     with running(home), ungrouped():
         async with AsyncExitStack() as stack:
             try:

@@ -84,7 +84,7 @@ async def test_asks_for_less_when_the_server_objects():
     ) as server:
         assert await Model("tiny", server.url).ask("?", schema) == {"n": 2}
     _, bounded, plain, prompted = server.requests
-    assert "max_tokens" not in bounded and bounded["max_completion_tokens"] == 1024
+    assert "max_tokens" not in bounded and bounded["max_completion_tokens"] == 6000
     assert sent_schema(bounded)["properties"]["n"] == {"type": "integer", "maximum": 3}
     assert sent_schema(plain)["properties"]["n"] == {"type": "integer"}
     assert "response_format" not in prompted and '"maximum": 3' in prompted["messages"][0]["content"]
@@ -110,8 +110,8 @@ async def test_really_waits_as_long_as_the_server_asks_even_on_the_virtual_clock
         ((200, b"<html>", {}), 1, "not a chat completion"),
         ((200, b" " * (2 << 20), {}), 1, "over the limit"),
         ((200, {"choices": []}, {}), 1, "declined"),
-        (says("[1, 2]"), 1, "not a JSON object"),
-        (says('{"a":' * 99 + "1" + "}" * 99), 1, "not a JSON object"),
+        (says("[1, 2]"), 2, "not a JSON object"),
+        (says('{"a":' * 99 + "1" + "}" * 99), 2, "not a JSON object"),
     ],
 )
 async def test_failures_are_clear_and_never_show_the_key(response, requests, words):
@@ -150,6 +150,9 @@ async def test_a_server_that_is_down_or_mute():
         {"api_key": f"{KEY}\nsecond line"},
         {"name": " "},
         {"max_tokens": 0},
+        {"options": {"stream": True}},
+        {"options": {"max_tokens": "many"}},
+        {"options": {"stop": object()}},
         {"input_price": float("nan")},
     ],
 )

@@ -49,7 +49,7 @@ def scheduling(
     agents: Annotated[str, Option(metavar="|".join(KINDS), help="The scripted kind.")] = KINDS[0],
     model: Annotated[str, Option(metavar="NAME", help="Use a real model in every arm.")] = "",
     base_url: Annotated[str, Option(metavar="URL", help="Its endpoint. OPENAI_API_KEY is sent if set.")] = "",
-    max_tokens: Annotated[int, Option(min=1, help="The most that one reply of the model may take.")] = 1024,
+    max_tokens: Annotated[int, Option(min=1, help="The most that one reply of the model may take.")] = 6000,
     temperature: Annotated[float | None, Option(min=0, max=2, help="In place of the server's own.")] = None,
     relay: Annotated[str, Option(metavar="ws://HOST:PORT", help="Use a relay server, in real time.")] = "",
     policy: Annotated[Path | None, Option(metavar="FILE", help="Replace the default policy.")] = None,
