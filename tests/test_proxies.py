@@ -190,6 +190,13 @@ async def test_an_unknown_kind_of_proxy_is_not_gone_round(connect, monkeypatch):
     assert "use one of: http, https, socks5" in await complaint(connect)
 
 
+def test_a_calendar_does_not_wait_for_ever_for_a_mute_proxy(monkeypatch):
+    monkeypatch.setattr("social_harness.scheduling._caldav._webdav.TIMEOUT_S", 0.05)
+    with socks_server(greeting=b"") as server, pytest.raises(InputError, match="timed out"):
+        monkeypatch.setenv("https_proxy", f"socks5h://{server.address}")
+        CalDAV("https://far.test/")
+
+
 async def test_a_harness_does_not_start_with_a_proxy_that_cannot_work(monkeypatch):
     monkeypatch.setenv("https_proxy", "http://127.0.0.1:port")
     with pytest.raises(Refused, match="https_proxy: this is not a proxy's address"):

@@ -5,7 +5,8 @@ Calendar data passes through as it came, so that a server's events are read exac
 
 import ssl
 from collections.abc import Iterable
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
 from xml.sax.saxutils import escape
 
@@ -62,6 +63,7 @@ class WebDAVClient:
     def send(self, method: str, url: httpx.URL, body: bytes = b"", **headers: str) -> HttpResponse:
         """One request, with its redirects. Raises `httpx.HTTPError` if no whole answer came."""
         named = {name.replace("_", "-"): value for name, value in headers.items()}
+        traced = {"trace": _time_socks}
         with (
             http_route(str(self.url)) as route,
             httpx.Client(auth=self._auth, timeout=TIMEOUT_S, verify=self._tls, **route) as client,
@@ -70,7 +72,7 @@ class WebDAVClient:
                 if (url.scheme, url.netloc) != (self.url.scheme, self.url.netloc):
                     hint = "if you trust that address, give it in place of this one"
                     raise InputError(f"the server points to {url!s:.200}", place=self.url, hint=hint)
-                with client.stream(method, url, content=body, headers=named) as response:
+                with client.stream(method, url, content=body, headers=named, extensions=traced) as response:
                     if not response.has_redirect_location:
                         return HttpResponse(response.status_code, self._body(response), url)
                     url = url.join(response.headers["location"])
@@ -130,6 +132,12 @@ class WebDAVClient:
             "check the user name and password" if reply.status in (401, 403) else "check the CalDAV address"
         )
         raise InputError(f"the server answered {reply.status}, not with a calendar", place=url, hint=hint)
+
+
+def _time_socks(event: str, details: dict[str, Any]) -> None:
+    """Limit the wait for a SOCKS proxy's answers, for which httpcore would wait for ever."""
+    if event == "socks.setup_socks5_connection.started":
+        details["stream"].read = partial(details["stream"].read, timeout=TIMEOUT_S)
 
 
 def _document(root: str, content: str) -> bytes:
