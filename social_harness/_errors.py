@@ -14,6 +14,10 @@ class InputError(Error, ValueError):
     `cause` says what is wrong, `place` names the file, line or setting, and `hint` says what to try next.
     """
 
+    cause: str
+    place: str | None
+    hint: str | None
+
     def __init__(self, cause: str, *, place: object = None, hint: str | None = None) -> None:
         super().__init__(cause)
         self.cause = cause

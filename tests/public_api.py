@@ -23,7 +23,7 @@ BUILT_BY_USERS = {
     *("CalDAV", "Calendar", "CalendarAgent", "CalendarFile", "Circling", "ClaimMemory", "Contacts", "Effect"),
     *("Event", "ExampleScreen", "Harness", "Home", "InputError", "Instigator", "Institution", "Limits"),
     *("McpHost", "Model", "ModelAgent", "ModelScreen", "Move", "Probing", "Quota", "Relay", "Remote", "Said"),
-    *("Screening", "Stalling", "Suspicion", "Turn", "VirtualClock"),
+    *("Principal", "Screening", "Stalling", "Suspicion", "Turn", "VirtualClock"),
 }
 # Attributes that `__init__` sets, and that the manual describes.
 ATTRIBUTES = {

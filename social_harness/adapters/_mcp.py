@@ -15,7 +15,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import wraps
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import anyio
 from anyio.abc import TaskGroup
@@ -33,9 +33,7 @@ from social_harness.adapters._norm_tools import NormTools, norm_key, norm_skill,
 from social_harness.norms import Norm
 from social_harness.runtime import Conversation, Harness, Outcome, Turn
 from social_harness.runtime._internal import InSight, for_a_model, read_page, shows_facts
-
-if TYPE_CHECKING:
-    from social_harness.scheduling import Calendar
+from social_harness.scheduling import Calendar
 
 SETTLE_S = 10  # how long `submit_move` waits to hear whether the move was accepted
 OPEN_MAX = 32  # conversations that the host has opened, and that have not ended
@@ -87,7 +85,7 @@ class McpHost:
 
     @asynccontextmanager
     async def serve(
-        self, harness: Harness, *, calendar: "Calendar | None" = None, norms: Iterable[Norm | FilePath] = ()
+        self, harness: Harness, *, calendar: Calendar | None = None, norms: Iterable[Norm | FilePath] = ()
     ) -> AsyncIterator[Any]:
         """Yield an `MCPServer` of the official SDK, whose tools let a host act through `harness`.
 
@@ -317,7 +315,7 @@ class _Tools:
         self._open.release()
 
 
-def _slot_finder(calendar: "Calendar") -> Callable[..., Awaitable[ToolResult]]:
+def _slot_finder(calendar: Calendar) -> Callable[..., Awaitable[ToolResult]]:
     """The tool `find_slots`, for this calendar."""
 
     async def find_slots(start: str, end: str, minutes: int = 30) -> ToolResult:

@@ -40,6 +40,8 @@ class Home:
     By default it is the one that `SOCIAL_HARNESS_HOME` names, or else `~/.social-harness`.
     """
 
+    path: Path
+
     def __init__(self, path: FilePath | None = None) -> None:
         self.path = Path(path or os.environ.get("SOCIAL_HARNESS_HOME") or "~/.social-harness").expanduser()
         self.approvals = Approvals(self.path / "approvals")

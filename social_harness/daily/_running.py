@@ -1,9 +1,10 @@
 """A harness built from a person's folder."""
 
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
+from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
@@ -18,7 +19,7 @@ from social_harness.daily._opening import carry_out, take_requests
 from social_harness.firewall import Request
 from social_harness.identity import Card, Contacts, Signed
 from social_harness.messaging._internal import GRACE_S
-from social_harness.runtime import Agent, Harness, Outcome
+from social_harness.runtime import Agent, Harness, Move, Outcome, Turn
 from social_harness.runtime._internal import unfinished
 
 REFRESH_S = 30
@@ -27,7 +28,9 @@ log = logging.getLogger("social_harness")
 
 
 @asynccontextmanager
-async def open_harness(home: Home, agent: Agent | None = None) -> AsyncIterator[Harness]:
+async def open_harness(
+    home: Home, agent: Agent | Callable[[Turn], Move | Mapping[str, Any] | None] | None = None
+) -> AsyncIterator[Harness]:
     """The harness that `agent run` runs, with `agent` in place of the configured one if it is given.
 
     It asks for approvals through the folder, keeps the history, opens what commands ask for and follows the

@@ -5,7 +5,28 @@ from social_harness.firewall._budgets import Spent
 from social_harness.firewall._claim_memory import Account, ClaimMemory, Recollection
 from social_harness.firewall._firewall import Firewall
 from social_harness.firewall._inbound import WITHHELD
-from social_harness.firewall._policy import Policy
+from social_harness.firewall._policy import (
+    AdmissionSettings,
+    ApprovalSettings,
+    AttachmentSettings,
+    Bound,
+    BudgetSettings,
+    CallBudget,
+    ConversationBudget,
+    DayBudget,
+    DisclosureSettings,
+    Fact,
+    HoldSettings,
+    InboundSettings,
+    Limit,
+    MemorySettings,
+    PeerBudget,
+    Policy,
+    Standing,
+    TotalBudget,
+    TrustSettings,
+    VerdictSettings,
+)
 from social_harness.firewall._protocols import Effect, Handler, Resource, Screen, Screening, Stock
 from social_harness.firewall._statements import Approver, Cancellation, Request
 from social_harness.firewall._store import Verdict
@@ -14,12 +35,27 @@ from social_harness.firewall._trust import Trust
 __all__ = [
     "WITHHELD",
     "Account",
+    "AdmissionSettings",
+    "ApprovalSettings",
     "Approver",
+    "AttachmentSettings",
+    "Bound",
+    "BudgetSettings",
+    "CallBudget",
     "Cancellation",
     "ClaimMemory",
+    "ConversationBudget",
+    "DayBudget",
+    "DisclosureSettings",
     "Effect",
+    "Fact",
     "Firewall",
     "Handler",
+    "HoldSettings",
+    "InboundSettings",
+    "Limit",
+    "MemorySettings",
+    "PeerBudget",
     "Policy",
     "Recollection",
     "Request",
@@ -28,7 +64,11 @@ __all__ = [
     "Screening",
     "Span",
     "Spent",
+    "Standing",
     "Stock",
+    "TotalBudget",
     "Trust",
+    "TrustSettings",
     "Verdict",
+    "VerdictSettings",
 ]

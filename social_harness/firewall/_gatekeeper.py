@@ -19,9 +19,9 @@ from social_harness.firewall._gate import Gate
 from social_harness.firewall._guards._guard import OPENING, Place
 from social_harness.firewall._invitation import Invitation
 from social_harness.firewall._policy import Limit, Policy
-from social_harness.firewall._protocols import Handler, Screen
+from social_harness.firewall._protocols import AnyScreen, Handler
 from social_harness.firewall._state import FirewallState
-from social_harness.firewall._statements import Approver
+from social_harness.firewall._statements import AnyApprover
 from social_harness.identity import Card, Contacts, Identity
 
 Outlook = Callable[[], Awaitable[Exposure]]
@@ -42,8 +42,8 @@ class Gatekeeper(Firewall):
         policy: Policy | None = None,
         contacts: Contacts | None = None,
         handlers: Iterable[Handler] = (),
-        approver: Approver | None = None,
-        screen: Screen | None = None,
+        approver: AnyApprover | None = None,
+        screen: AnyScreen | None = None,
         *,
         db: sqlite3.Connection,
         clock: Clock = now,

@@ -1,6 +1,6 @@
 """What others implement for the firewall: effect handlers, resources, stocks and screens."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
@@ -33,8 +33,11 @@ class Handler(Protocol):
     def reversible(self) -> bool:
         """Whether its effects can be undone. Others wait until the counterparties endorse the end."""
 
-    async def apply(self, effect: Effect) -> None:
-        """Make the change, once for each `effect.key`, or raise `Refused` having changed nothing."""
+    def apply(self, effect: Effect) -> Any:
+        """Make the change, once for each `effect.key`, or raise `Refused` having changed nothing.
+
+        It may be async. If it is not, it runs in a thread.
+        """
 
 
 @runtime_checkable
@@ -62,8 +65,11 @@ class Resource(Handler, Protocol):
         `event` is the id of the conversation that booked it, or the resource's own id for it.
         """
 
-    async def cancel(self, event: str, start: float) -> None:
-        """Drop the occurrence of `event` that begins at `start`, if there is one. Authority was checked."""
+    def cancel(self, event: str, start: float) -> Any:
+        """Drop the occurrence of `event` that begins at `start`, if there is one. Authority was checked.
+
+        Like `apply`, it may be async.
+        """
 
 
 @runtime_checkable
@@ -94,3 +100,7 @@ class Screen(Protocol):
 
     async def __call__(self, text: str, rules: str) -> Screening:
         """`rules` is the principal's written policy."""
+
+
+AnyScreen = Callable[[str, str], Awaitable[Screening] | Screening]
+"""What a harness takes as a screen: it need not be async, nor name its arguments as `Screen` does."""

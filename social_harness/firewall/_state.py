@@ -14,9 +14,9 @@ from social_harness.firewall._accounts import Accounts
 from social_harness.firewall._budgets import Budgets
 from social_harness.firewall._guards._time._timeline import timelines
 from social_harness.firewall._policy import Level, Limit, Policy
-from social_harness.firewall._protocols import Handler, Resource, Screen, Stock
+from social_harness.firewall._protocols import AnyScreen, Handler, Resource, Stock
 from social_harness.firewall._startup import principal_of
-from social_harness.firewall._statements import Approver
+from social_harness.firewall._statements import AnyApprover
 from social_harness.firewall._store import FirewallStore
 from social_harness.firewall._trust import Reputations, Trust
 from social_harness.firewall._underway import Underway
@@ -38,8 +38,8 @@ class FirewallState:
         policy: Policy,
         contacts: Contacts,
         handlers: Iterable[Handler],
-        approver: Approver | None,
-        screen: Screen | None,
+        approver: AnyApprover | None,
+        screen: AnyScreen | None,
         db: sqlite3.Connection,
         clock: Clock,
     ) -> None:

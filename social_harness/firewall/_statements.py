@@ -40,3 +40,6 @@ class Request(Wire, frozen=True):
 
 Approver = Callable[[Request], Awaitable[Signed | None]]
 """Asks the principal, and returns `request.grant(principal)`, or None for no."""
+
+AnyApprover = Callable[[Request], Awaitable[Signed | None] | Signed | None]
+"""What a harness takes as an approver: it need not be async."""

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Self
+from typing import Self, cast
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
@@ -103,7 +103,10 @@ class Principal(_KeyHolder):
     `Principal(name, signer)` is one whose key is kept elsewhere.
     """
 
-    def __init__(self, name: str, key: Key | Signer, random: Random = os.urandom) -> None:
+    name: str
+    id: str
+
+    def __init__(self, name: str, key: Signer, random: Random = os.urandom) -> None:
         super().__init__(key, random)
         self.name = name
         self.id = self._key.id
@@ -111,7 +114,7 @@ class Principal(_KeyHolder):
     @classmethod
     def generate(cls, name: str, *, random: Random = os.urandom) -> Self:
         """A principal with a new key. Save it, since a lost key cannot be made again."""
-        return cls(name, Key(random(32)), random)
+        return cls(name, cast(Signer, Key(random(32))), random)  # only we pass a key of our own
 
     def agent(
         self,
@@ -168,7 +171,7 @@ class Principal(_KeyHolder):
         Raises `InputError` if it is damaged, if other users can read it, or if the passphrase is wrong.
         """
         with load_secret(path, "principal", _PrincipalSecret, passphrase) as secret:
-            return cls(secret.name, Key(secret.seed))
+            return cls(secret.name, cast(Signer, Key(secret.seed)))
 
     def __repr__(self) -> str:
         return f"<Principal {self.name!r} {self.id}>"
@@ -176,6 +179,8 @@ class Principal(_KeyHolder):
 
 class Identity(_KeyHolder):
     """An agent's private keys, and the card that says whom it acts for."""
+
+    card: Card
 
     def __init__(
         self, key: Key | Signer, secret: X25519PrivateKey, card: Card, random: Random = os.urandom

@@ -1,6 +1,7 @@
 """Keys that are kept elsewhere, such as in a key management service, and used through a `Signer`."""
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Protocol
 
@@ -22,7 +23,7 @@ class Signer(Protocol):
     def public_key(self) -> bytes:
         """The 32 raw bytes of the key's public half."""
 
-    async def sign(self, message: bytes, /) -> bytes:
+    def sign(self, message: bytes, /) -> Awaitable[bytes] | bytes:
         """The 64 bytes of the signature on the whole message, by pure Ed25519. It may raise anything."""
 
 

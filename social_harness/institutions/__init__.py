@@ -6,10 +6,10 @@ from social_harness.institutions._audit._evidence import Evidence
 from social_harness.institutions._audit._findings import Finding
 from social_harness.institutions._audit._provenance import Provenance, provenance
 from social_harness.institutions._audit._replay import Logged, Replay, Stage, replay
-from social_harness.institutions._audit._review import Review, review
-from social_harness.institutions._governance._charter import Charter
+from social_harness.institutions._audit._review import Review, ReviewedTranscript, review
+from social_harness.institutions._governance._charter import Charter, Office, Procedures
 from social_harness.institutions._governance._institution import Access, Institution
-from social_harness.institutions._governance._law import Sanction
+from social_harness.institutions._governance._law import Motion, Sanction
 from social_harness.institutions._monitors import (
     Circling,
     Instigator,
@@ -32,10 +32,14 @@ __all__ = [
     "Institution",
     "Logged",
     "Monitor",
+    "Motion",
+    "Office",
     "Probing",
+    "Procedures",
     "Provenance",
     "Replay",
     "Review",
+    "ReviewedTranscript",
     "Sanction",
     "Stage",
     "Stalling",

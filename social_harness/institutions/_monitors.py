@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -390,7 +390,10 @@ def _values(played: Replay, step: str | None, entry: Logged, kind: str) -> list[
 MONITORS: tuple[Monitor, ...] = (Probing(), Instigator(), Stalling(), Circling())
 
 
-def monitor(replays: Iterable[Replay], monitors: Iterable[Monitor] = MONITORS) -> list[Suspicion]:
+def monitor(
+    replays: Iterable[Replay],
+    monitors: Iterable[Callable[[Sequence[Replay]], Iterable[Suspicion]]] = MONITORS,
+) -> list[Suspicion]:
     """Look for patterns of abuse in a review's `replays`, by default with all four built-in monitors."""
     ordered = sorted(
         {played.id: played for played in replays}.values(), key=lambda played: played.opening.time

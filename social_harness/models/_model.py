@@ -48,6 +48,9 @@ class Model:
     covers a whole `ask`, retries included. `options` are added to every request, as in `{"temperature": 0}`.
     """
 
+    name: str
+    usage: Usage
+
     def __init__(
         self,
         name: str,

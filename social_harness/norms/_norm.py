@@ -18,6 +18,12 @@ from social_harness.norms._language._loader import compile_norm
 class Norm:
     """A compiled norm. Get one from `load` or `parse`; it never changes, so it can be shared."""
 
+    name: str
+    about: str
+    roles: Mapping[str, str]
+    hash: str
+    text: str
+
     def __init__(self, text: str, place: str) -> None:
         raw = read_toml(text, place)
         try:
@@ -38,7 +44,7 @@ class Norm:
         self.name = document.norm
         self.about = document.about
         self.opener = document.opener
-        self.roles: Mapping[str, str] = document.roles
+        self.roles = document.roles
         self.params = {name: domain.type.item for name, domain in compiled.params.items()}
         self.steps = compiled.steps
         self.ends = compiled.ends

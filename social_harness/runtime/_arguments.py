@@ -1,10 +1,16 @@
 """Refuses a wrong argument at once, where it would otherwise fail in the middle of a conversation."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, TypeVar
 
 from social_harness._errors import InputError
 from social_harness.firewall import Handler
+from social_harness.identity import Card, Identity
+
+Who = str | Card | Identity
+"""A contact's name or principal id, a card, or an identity."""
+
+Roles = Mapping[str, Who | Iterable[Who]]
 
 T = TypeVar("T")
 

@@ -6,21 +6,29 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from types import UnionType
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, _SpecialForm, overload
 
 import msgspec
 
 from social_harness._errors import InputError, Refused
 from social_harness._pace import give_way
 from social_harness._times import Duration
-from social_harness.runtime._arguments import listed, require
-from social_harness.runtime._opening import Who
+from social_harness.runtime._arguments import Who, listed, require
 from social_harness.runtime._outcome import Outcome
 
-T = TypeVar("T")
+if TYPE_CHECKING:  # a reply is text by default, which Python itself can say only from 3.13
+    import typing_extensions
+
+    T = typing_extensions.TypeVar("T", default=str)
+else:
+    T = TypeVar("T")
 R = TypeVar("R")
 
-Shape = type[T] | Mapping[str, Any]
+Untyped = Mapping[str, Any] | UnionType | _SpecialForm
+"""A JSON Schema, or a type such as `int | None` or `Literal["yes"]`, of which a checker cannot make a `T`."""
+
+Shape = type[Any] | Untyped
 """A type that msgspec or pydantic knows, or a JSON Schema."""
 
 _TEXT: Any = str
@@ -29,10 +37,10 @@ log = logging.getLogger("social_harness")
 
 
 @dataclass(frozen=True)
-class Replies(Generic[T]):
+class Replies(Generic[R]):
     """Each answer under its author's name, and who gave none."""
 
-    values: dict[str, T]
+    values: dict[str, R]
     silent: list[str]
     """Those who declined, were late, or sent what does not fit the type."""
     outcome: Outcome = field(repr=False)
@@ -59,77 +67,199 @@ class Collectives(ABC):
         continues: str | None,
     ) -> Outcome: ...
 
+    @overload
     async def multicast(
         self,
         team: Iterable[Who],
         question: str,
         *,
-        reply: Shape[T] = _TEXT,
+        reply: type[T] = ...,
+        within: Duration = ...,
+        continues: str | None = ...,
+    ) -> Replies[T]: ...
+    @overload
+    async def multicast(
+        self,
+        team: Iterable[Who],
+        question: str,
+        *,
+        reply: Untyped,
+        within: Duration = ...,
+        continues: str | None = ...,
+    ) -> Replies[Any]: ...
+    async def multicast(
+        self,
+        team: Iterable[Who],
+        question: str,
+        *,
+        reply: Shape = _TEXT,
         within: Duration = "5m",
         continues: str | None = None,
-    ) -> Replies[T]:
+    ) -> Replies[Any]:
         """Ask the others. Everyone sees every answer."""
         return await self._ask("multicast", team, question, reply, within, continues)
 
+    @overload
     async def gather(
         self,
         team: Iterable[Who],
         question: str,
         *,
-        reply: Shape[T] = _TEXT,
+        reply: type[T] = ...,
+        within: Duration = ...,
+        continues: str | None = ...,
+    ) -> Replies[T]: ...
+    @overload
+    async def gather(
+        self,
+        team: Iterable[Who],
+        question: str,
+        *,
+        reply: Untyped,
+        within: Duration = ...,
+        continues: str | None = ...,
+    ) -> Replies[Any]: ...
+    async def gather(
+        self,
+        team: Iterable[Who],
+        question: str,
+        *,
+        reply: Shape = _TEXT,
         within: Duration = "5m",
         continues: str | None = None,
-    ) -> Replies[T]:
+    ) -> Replies[Any]:
         """Ask the others. Only we see the answers."""
         return await self._ask("gather", team, question, reply, within, continues)
 
+    @overload
     async def scatter(
         self,
         parts: Mapping[Any, Any],
         question: str,
         *,
-        reply: Shape[T] = _TEXT,
+        reply: type[T] = ...,
+        within: Duration = ...,
+        continues: str | None = ...,
+    ) -> Replies[T]: ...
+    @overload
+    async def scatter(
+        self,
+        parts: Mapping[Any, Any],
+        question: str,
+        *,
+        reply: Untyped,
+        within: Duration = ...,
+        continues: str | None = ...,
+    ) -> Replies[Any]: ...
+    async def scatter(
+        self,
+        parts: Mapping[Any, Any],
+        question: str,
+        *,
+        reply: Shape = _TEXT,
         within: Duration = "5m",
         continues: str | None = None,
-    ) -> Replies[T]:
+    ) -> Replies[Any]:
         """Give each member its own value, which it finds in `turn.history`. Only we see the answers."""
         require(isinstance(parts, Mapping), "parts", parts, "a mapping from each member to its part")
         return await self._ask("scatter", parts, question, reply, within, continues, list(parts.values()))
 
+    @overload
     async def all_gather(
         self,
         team: Iterable[Who],
         question: str,
         *,
-        reply: Shape[T] = _TEXT,
+        reply: type[T] = ...,
+        within: Duration = ...,
+        continues: str | None = ...,
+    ) -> Replies[T]: ...
+    @overload
+    async def all_gather(
+        self,
+        team: Iterable[Who],
+        question: str,
+        *,
+        reply: Untyped,
+        within: Duration = ...,
+        continues: str | None = ...,
+    ) -> Replies[Any]: ...
+    async def all_gather(
+        self,
+        team: Iterable[Who],
+        question: str,
+        *,
+        reply: Shape = _TEXT,
         within: Duration = "5m",
         continues: str | None = None,
-    ) -> Replies[T]:
+    ) -> Replies[Any]:
         """Everyone answers, our own agent too, and everyone sees every answer."""
         return await self._ask("all-gather", team, question, reply, within, continues)
 
+    @overload
     async def all_to_all(
         self,
         team: Iterable[Who],
         question: str,
         *,
-        reply: Shape[T] = _TEXT,
+        reply: type[T] = ...,
+        within: Duration = ...,
+        continues: str | None = ...,
+    ) -> Replies[T]: ...
+    @overload
+    async def all_to_all(
+        self,
+        team: Iterable[Who],
+        question: str,
+        *,
+        reply: Untyped,
+        within: Duration = ...,
+        continues: str | None = ...,
+    ) -> Replies[Any]: ...
+    async def all_to_all(
+        self,
+        team: Iterable[Who],
+        question: str,
+        *,
+        reply: Shape = _TEXT,
         within: Duration = "5m",
         continues: str | None = None,
-    ) -> Replies[T]:
+    ) -> Replies[Any]:
         """Everyone sends each other member a value: `Move("reply", values={name: ...})`. We get ours."""
         return await self._ask("all-to-all", team, question, reply, within, continues)
 
+    @overload
     async def all_reduce(
         self,
         team: Iterable[Who],
         question: str,
         combine: Callable[[list[T]], R],
         *,
-        reply: Shape[T] = _TEXT,
+        reply: type[T] = ...,
+        within: Duration = ...,
+        continues: str | None = ...,
+    ) -> tuple[R, Replies[T]]: ...
+    @overload
+    async def all_reduce(
+        self,
+        team: Iterable[Who],
+        question: str,
+        combine: Callable[[list[Any]], R],
+        *,
+        reply: Untyped,
+        within: Duration = ...,
+        continues: str | None = ...,
+    ) -> tuple[R, Replies[Any]]: ...
+    async def all_reduce(
+        self,
+        team: Iterable[Who],
+        question: str,
+        combine: Callable[[list[Any]], R],
+        *,
+        reply: Shape = _TEXT,
         within: Duration = "5m",
         continues: str | None = None,
-    ) -> tuple[R, Replies[T]]:
+    ) -> tuple[R, Replies[Any]]:
         """Everyone commits to an answer before any is opened. `combine` gets them in a shared order."""
         require(callable(combine), "combine", combine, "a function")
         replies = await self._ask("all-reduce", team, question, reply, within, continues)
@@ -140,7 +270,7 @@ class Collectives(ABC):
         norm: str,
         team: Iterable[Who],
         question: str,
-        reply: Shape[T],
+        reply: Shape,
         within: Duration,
         continues: str | None,
         parts: list[Any] | None = None,

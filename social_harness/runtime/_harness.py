@@ -19,8 +19,8 @@ from social_harness._files import FilePath
 from social_harness._json import encode
 from social_harness._moves import Move
 from social_harness._pace import give_way
-from social_harness.firewall import Approver, ClaimMemory, Firewall, Handler, Policy, Screen
-from social_harness.firewall._internal import Gatekeeper, Limit, Surroundings, sealed
+from social_harness.firewall import ClaimMemory, Firewall, Handler, Policy
+from social_harness.firewall._internal import AnyApprover, AnyScreen, Gatekeeper, Limit, Surroundings, sealed
 from social_harness.identity import Contacts, Identity, Signed
 from social_harness.identity._internal import Known, Random, card_verifier, check_signer
 from social_harness.institutions import Institution
@@ -29,13 +29,13 @@ from social_harness.messaging import Transport
 from social_harness.messaging._internal import ENTRY_BYTES_MAX, Courier, conversation_of
 from social_harness.norms import Norm
 from social_harness.norms._internal import as_norm, exposure, in_return
-from social_harness.runtime._arguments import check_functions, handlers, listed, require
+from social_harness.runtime._arguments import Roles, Who, check_functions, handlers, listed, require
 from social_harness.runtime._collectives import Collectives
 from social_harness.runtime._config import MemberConfig
 from social_harness.runtime._delivery import Deliveries
 from social_harness.runtime._journal import Journal
 from social_harness.runtime._lifetime import Lifetime
-from social_harness.runtime._opening import Draft, Instructions, Roles, Who, has_seen_facts, is_us
+from social_harness.runtime._opening import Draft, Instructions, has_seen_facts, is_us
 from social_harness.runtime._outcome import Conversation, Outcome
 from social_harness.runtime._pending import PendingTurns
 from social_harness.runtime._reading import foreseeing
@@ -59,6 +59,9 @@ class Harness(Collectives):
     It takes in the decisions of `institutions`, and its firewall enforces their sanctions.
     """
 
+    identity: Identity
+    contacts: Contacts
+
     def __init__(
         self,
         identity: Identity,
@@ -69,8 +72,8 @@ class Harness(Collectives):
         policy: Policy | FilePath | None = None,
         fallback: Agent | Callable[[Turn], Move | Mapping[str, Any] | None] | None = None,
         effects: Iterable[Handler] = (),
-        approver: Approver | None = None,
-        screen: Screen | None = None,
+        approver: AnyApprover | None = None,
+        screen: AnyScreen | None = None,
         journal: FilePath | None = None,
         brief: str = "",
         institutions: Iterable[Institution] = (),

@@ -14,13 +14,9 @@ from social_harness.identity import Card, Contacts, Identity, Signed
 from social_harness.messaging._internal import MEMBERS_MAX
 from social_harness.norms import Norm
 from social_harness.norms._internal import Fold, complete_params
+from social_harness.runtime._arguments import Roles, Who
 from social_harness.runtime._attachments import Enclosures, InSight
 from social_harness.runtime._values import to_wire
-
-Who = str | Card | Identity
-"""A contact's name or principal id, a card, or an identity."""
-
-Roles = Mapping[str, Who | Iterable[Who]]
 
 
 class Origin(NamedTuple):

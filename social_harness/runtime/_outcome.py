@@ -66,6 +66,8 @@ class Outcome:
 class Conversation:
     """A conversation that we have opened. It goes on whether or not anyone waits for it."""
 
+    id: str
+
     def __init__(self, id: str) -> None:
         self.id = id
         self._result: Outcome | Exception | None = None

@@ -5,20 +5,17 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Final, Protocol, TypeVar
+from typing import Any, Final, Protocol, TypeVar
 
+import social_harness.runtime  # for two annotations, which can then be resolved at run time too
 from social_harness._errors import InputError, suggest
 from social_harness._files import FilePath
 from social_harness._moves import Move
 from social_harness.firewall import ClaimMemory
 from social_harness.identity import Signed
 from social_harness.norms import Norm
+from social_harness.runtime._arguments import Roles
 from social_harness.runtime._prompt import write_prompt
-
-if TYPE_CHECKING:
-    from social_harness.runtime._opening import Roles
-    from social_harness.runtime._outcome import Conversation, Outcome
-    from social_harness.runtime._surroundings import Limits
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -86,11 +83,11 @@ class Opener(Protocol[T_co]):
         self,
         norm: Norm | FilePath,
         *,
-        roles: "Roles",
+        roles: Roles,
         params: Mapping[str, Any] | None = None,
         brief: str = "",
         attestations: Iterable[Signed] = (),
-        limits: "Limits" = (),
+        limits: Iterable[Mapping[str, Any]] = (),
         continues: str | None = None,
     ) -> T_co: ...
 
@@ -140,9 +137,9 @@ class Turn:
     """The claims that our principal has heard, in any conversation. None of it is in `prompt`."""
     spend: Spend = field(default=lambda tokens=0, money=0.0: None, repr=False)
     """Charges what this call cost to the budgets."""
-    open: Opener["Outcome"] = field(default=_detached, repr=False)
+    open: Opener["social_harness.runtime.Outcome"] = field(default=_detached, repr=False)
     """Like `Harness.run`. The new conversation's members are told who asked for it."""
-    start: Opener["Conversation"] = field(default=_detached, repr=False)
+    start: Opener["social_harness.runtime.Conversation"] = field(default=_detached, repr=False)
     """Like `Harness.start`, and otherwise like `open`."""
     settled: Callable[[], Awaitable[str | None]] = field(default=_detached, repr=False)
     """For a task other than the agent's: waits until this call's move is judged, and gives any refusal."""

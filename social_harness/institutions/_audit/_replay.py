@@ -80,10 +80,15 @@ class Replay:
         return f"<Replay of {self.norm.name} {self.id[:12]}>"
 
 
-def replay(
-    source: Source | TranscriptLines, *, contacts: Contacts | None = None, relays: Iterable[str] = ()
-) -> Replay:
+def replay(source: Source, *, contacts: Contacts | None = None, relays: Iterable[str] = ()) -> Replay:
     """Audit a transcript and return what it holds. Raises `Invalid` unless it is sound."""
+    return replay_of(source, contacts, relays)
+
+
+def replay_of(
+    source: Source | TranscriptLines, contacts: Contacts | None = None, relays: Iterable[str] = ()
+) -> Replay:
+    """Like `replay`, and also for lines that are already in memory."""
     builder = ReplayBuilder()
     report = Auditor(source, contacts, relays, builder).run()
     if not report.sound or not (played := builder.replay(report)):

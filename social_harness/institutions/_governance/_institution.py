@@ -21,7 +21,7 @@ from social_harness._times import Duration, seconds, stamp
 from social_harness.firewall._internal import plain
 from social_harness.identity import Card, Identity
 from social_harness.identity._internal import Known
-from social_harness.institutions._audit._replay import replay
+from social_harness.institutions._audit._replay import replay_of
 from social_harness.institutions._governance._charter import Charter, Measure
 from social_harness.institutions._governance._law import PROCEDURES, Decision, Law, Motion, Sanction
 from social_harness.institutions._governance._notices import (
@@ -201,7 +201,7 @@ class Institution:
         Raises `Invalid` if it is not sound, and `Refused` if the charter gives it no force.
         """
         transcript = _in_memory(source)
-        self._record(Decision.of(replay(transcript)), transcript)
+        self._record(Decision.of(replay_of(transcript)), transcript)
 
     async def _observe(self, norm: str, transcript: Transcript) -> None:
         """See `observe`."""
@@ -238,7 +238,7 @@ class Institution:
                 lines = _in_memory(transcript)
                 # A short one is taken in without a pause, so that it governs whatever arrives next.
                 short = sum(map(len, lines.lines)) <= PIECE_BYTES
-                played = replay(lines) if short else await current_share().computing.run(replay, lines)
+                played = replay_of(lines) if short else await current_share().computing.run(replay_of, lines)
                 self._record(Decision.of(played), lines)
         except Error as error:
             if isinstance(error, InputError) and not (error.place or "").startswith(str(transcript)):
@@ -278,7 +278,7 @@ class Institution:
         for path in sorted(paths):
             self._seen_files.add(path)
             try:
-                decision = Decision.of(replay(path))
+                decision = Decision.of(replay_of(path))
             except Error as error:
                 if strict:
                     cause = (

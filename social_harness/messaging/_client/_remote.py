@@ -13,7 +13,6 @@ from social_harness._files import FilePath, read_text
 from social_harness._net import is_loopback
 from social_harness.identity import Identity
 from social_harness.identity._internal import DID_KEY
-from social_harness.messaging._wire._blobs import Transfer
 from social_harness.messaging._wire._frames import FOLLOWING_MAX, Follow
 from social_harness.messaging._wire._transport import Connection, Disconnected
 
@@ -71,8 +70,8 @@ class Remote:
         ) as connection:
             yield connection
 
-    def transfer(self, identity: Identity) -> AbstractAsyncContextManager[Transfer]:
-        """Like `connect`, for a connection that carries attachments. A harness calls this for you."""
+    def transfer(self, identity: Identity) -> AbstractAsyncContextManager[object]:
+        """Like `connect`, for a connection that carries attachments. Only a harness can use it."""
         from social_harness.messaging._client._transfer import dial_transfer
 
         return self._first_that_works(dial_transfer, identity)

@@ -15,7 +15,6 @@ from social_harness.messaging._relay._quota import Quota
 from social_harness.messaging._relay._sequencer import Sequencer
 from social_harness.messaging._relay._stores._sqlite import SqliteStore
 from social_harness.messaging._relay._stores._store import Store
-from social_harness.messaging._wire._blobs import Transfer
 from social_harness.messaging._wire._transport import Connection
 
 
@@ -64,8 +63,8 @@ class Relay:
         self._check_served()
         return self._sequencer.session(identity.card, since, following)
 
-    def transfer(self, identity: Identity) -> AbstractAsyncContextManager[Transfer]:
-        """Like `connect`, for a connection that carries attachments. A harness calls this for you."""
+    def transfer(self, identity: Identity) -> AbstractAsyncContextManager[object]:
+        """Like `connect`, for a connection that carries attachments. Only a harness can use it."""
         self._check_served()
         return self._sequencer.transfer(identity.card)
 
