@@ -66,17 +66,17 @@ def is_open(schema: Mapping[str, Any] | bool) -> bool:
     """
     if isinstance(schema, bool):
         return schema
-    if schema.keys() & {"patternProperties", "prefixItems", "allOf"} or schema.get("additionalProperties"):
+    properties, others = schema.get("properties", {}), schema.get("additionalProperties")
+    if others not in (None, False) or schema.keys() & {"patternProperties", "prefixItems", "allOf"}:
         return True
     branches = [*schema.get("anyOf", ()), *schema.get("oneOf", ())]
-    parts = [*branches, *schema.get("properties", {}).values(), *schema.get("$defs", {}).values()]
-    if "items" in schema:
-        parts.append(schema["items"] if isinstance(schema["items"], Mapping | bool) else True)
-    if any(map(is_open, parts)) or schema.get("additionalProperties") == {}:
+    parts = [*branches, *properties.values(), *schema.get("$defs", {}).values(), schema.get("items", False)]
+    if any(isinstance(part, list) or is_open(part) for part in parts):
         return True
-    if branches or schema.keys() & {"enum", "const", "$ref", "properties", "items"}:
+    if branches or schema.keys() & {"enum", "const", "$ref", "items"}:
         return False
-    return "object" in schema.get("type", "object") and "additionalProperties" not in schema
+    lists_its_keys = others is False or (properties and properties.keys() >= set(schema.get("required", ())))
+    return "object" in schema.get("type", "object") and not lists_its_keys
 
 
 def leaves(value: Any) -> Iterator[Any]:

@@ -24,6 +24,7 @@ TUNING = (
 _OBJECTIONS = {400, 402, 413, 416, 422}
 _SCHEMA = "schema|response_?format|grammar|structured.output|json.mode"
 _TOO_MANY = r"too (large|long|many|high|big)|at most|exceed|maximum|less than|fewer|limit|range|between|<|>"
+_RENAMED = r"use\W+max_completion_tokens"
 _SYSTEM = r"\bsystem\b|developer instruction|roles must alternate"
 
 
@@ -68,7 +69,7 @@ class Request:
             named.append("system")
         if not self.refused.issuperset(named):
             return replace(self, refused=self.refused.union(named))
-        if response.says("token|context") and response.says(_TOO_MANY):
+        if response.says("token|context") and response.says(_TOO_MANY) and not response.says(_RENAMED):
             return replace(self, cap=max(self.cap // 2, CAP_MIN)) if self.cap and self.cap > CAP_MIN else None
         if response.says("|".join(CAP_NAMES)) and self.refused.isdisjoint(CAP_NAMES):
             return replace(self, refused=self.refused | {self.cap_name})  # so the other name is used

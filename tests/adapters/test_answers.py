@@ -164,6 +164,11 @@ def test_which_schemas_are_open(kind, expected):
     assert is_open(msgspec.json.schema(kind)) == expected
 
 
+@pytest.mark.parametrize("keys", [{"properties": {}}, {"properties": {"a": {"const": 1}}, "required": ["b"]}])
+def test_an_object_whose_keys_are_not_all_listed_is_open(keys):
+    assert is_open({"type": "object", **keys})
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["bare", "ToolStrategy"])
 @pytest.mark.parametrize(

@@ -142,6 +142,7 @@ async def test_an_open_schema_goes_in_the_prompt_for_that_call_alone():
         ("seed", (200, {"error": {"type": "invalid_request_error", "message": "no seed, please"}}, {})),
         ("temperature", fails(400, "Unsupported value: 'temperature' does not support 0 with this model.")),
         ("max_tokens", fails(400, "Unrecognized request argument supplied: max_tokens")),
+        ("max_tokens", fails(400, "<BadRequest> To limit the reply, use 'max_completion_tokens' instead.")),
     ],
 )
 async def test_a_field_that_is_refused_by_name_is_left_out_from_then_on(field, response, caplog):
