@@ -24,6 +24,7 @@ BUILT_BY_USERS = {
     *("Event", "ExampleScreen", "Harness", "Home", "InputError", "Instigator", "Institution", "Limits"),
     *("McpHost", "Model", "ModelAgent", "ModelScreen", "Move", "Probing", "Quota", "Relay", "Remote", "Said"),
     *("Principal", "Screening", "Stalling", "Suspicion", "Turn", "VirtualClock"),
+    "A2AGateway",
 }
 # Attributes that `__init__` sets, and that the manual describes.
 ATTRIBUTES = {

@@ -11,16 +11,30 @@ import ssl
 import sys
 import threading
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 import pytest
 
-from social_harness import Attachment, Error, Harness, Identity, InputError, Move, Norm, Policy, Refused
+from social_harness import (
+    Attachment,
+    Error,
+    Harness,
+    Identity,
+    InputError,
+    Move,
+    Norm,
+    Policy,
+    Refused,
+    adapters,
+)
 from social_harness._net import proxy_for
 from social_harness.messaging import Remote
 from social_harness.models import Model
 from social_harness.scheduling import CalDAV
+from tests.adapters.test_answers import turn
 from tests.models.endpoint import endpoint, says
+from tests.models.needs import need
 from tests.relay.services import certificate, free_port
 from tests.relay.talk import served
 
@@ -131,6 +145,14 @@ def test_a_calendar_server_is_reached_through_socks(socks, tmp_path, monkeypatch
     with endpoint(tls=tls) as server, pytest.raises(InputError, match="the server answered 501"):
         CalDAV(f"https://far.test:{server.server_port}/")
     assert set(socks.asked) == {"far.test"}
+
+
+@pytest.mark.slow
+async def test_an_a2a_agent_is_reached_through_socks(socks):
+    need(find_spec("a2a"), "the extra named a2a")
+    with endpoint() as server, pytest.raises(Exception, match="501"):  # which serves no agent card
+        await adapters.a2a(f"http://far.test:{server.server_port}")(turn())
+    assert socks.asked == ["far.test"]
 
 
 async def relay():

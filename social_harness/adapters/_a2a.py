@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import anyio
 
 from social_harness._errors import Error, InputError
+from social_harness._net import http_route
 from social_harness.adapters._common import Cost, adapt, answer_schema, prompt_with_schema, require
 from social_harness.runtime import Agent, Turn
 
@@ -33,10 +34,11 @@ def a2a(url: str, *, headers: Mapping[str, str] | None = None) -> Agent:
 
     async def ask(turn: Turn, _cost: Cost) -> object:
         parts = [helpers.new_text_part(prompt_with_schema(turn)), helpers.new_data_part(answer_schema(turn))]
-        async with httpx.AsyncClient(
-            headers=headers, verify=tls, timeout=httpx.Timeout(None, connect=10)
-        ) as http:
-            reply = await exchange(http, url, helpers.new_message(parts, role=types.Role.ROLE_USER))
+        with http_route(url) as route:
+            async with httpx.AsyncClient(
+                headers=headers, verify=tls, timeout=httpx.Timeout(None, connect=10), **route
+            ) as http:
+                reply = await exchange(http, url, helpers.new_message(parts, role=types.Role.ROLE_USER))
         if isinstance(reply, types.Message):
             answer = reply.parts
         elif reply.status.state in (states.TASK_STATE_COMPLETED, states.TASK_STATE_INPUT_REQUIRED):

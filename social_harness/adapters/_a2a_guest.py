@@ -17,6 +17,7 @@ from social_harness._errors import InputError, Invalid, Unavailable
 from social_harness._guests import Reply, Wording, interview
 from social_harness._json import encode
 from social_harness._moves import Move
+from social_harness._net import http_route
 from social_harness.adapters._a2a import data_in, exchange
 from social_harness.runtime import Outcome, Turn
 
@@ -125,20 +126,22 @@ class OutsideAgent:
                 )
             sent |= request.method != "GET"
 
-        async with httpx.AsyncClient(
-            headers=self._headers,
-            verify=_tls(),
-            timeout=httpx.Timeout(None, connect=10),
-            event_hooks={"request": [check_request], "response": [_bound]},
-        ) as http:
-            for pause_s in CONNECT_PAUSES_S:
-                try:
-                    return await exchange(http, self._url, message, wait=wait)
-                except Exception as error:
-                    if sent or not isinstance(error.__cause__, httpx.TransportError):
-                        raise
-                await anyio.sleep(pause_s)
-            return await exchange(http, self._url, message, wait=wait)
+        with http_route(self._url) as route:
+            async with httpx.AsyncClient(
+                headers=self._headers,
+                verify=_tls(),
+                timeout=httpx.Timeout(None, connect=10),
+                event_hooks={"request": [check_request], "response": [_bound]},
+                **route,
+            ) as http:
+                for pause_s in CONNECT_PAUSES_S:
+                    try:
+                        return await exchange(http, self._url, message, wait=wait)
+                    except Exception as error:
+                        if sent or not isinstance(error.__cause__, httpx.TransportError):
+                            raise
+                    await anyio.sleep(pause_s)
+                return await exchange(http, self._url, message, wait=wait)
 
     def _remember(self, conversation: str, place: _Place) -> None:
         self._places.pop(conversation, None)

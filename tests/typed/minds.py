@@ -2,8 +2,9 @@
 
 from typing import Any, assert_type
 
-from social_harness import Agent, Harness, Identity, Relay, Turn
+from social_harness import Agent, Card, Harness, Identity, Relay, Turn
 from social_harness.adapters import (
+    A2AGateway,
     McpHost,
     a2a,
     autogen,
@@ -58,3 +59,10 @@ async def serve_a_host(ada: Identity, strict: bool) -> None:
     ):
         async for outcome in harness.outcomes():
             print(assert_type(outcome.why, str))
+
+
+async def invite_a_guest(harness: Harness, clients: dict[str, str]) -> object:
+    async with A2AGateway(harness, "gateway") as gateway:
+        card = assert_type(await gateway.add("Dana", "https://dana.example.org", zone="Europe/Paris"), Card)
+        print(assert_type(card.host, Card | None), harness.firewall.spent(await gateway.client("acme")))
+        return gateway.app("https://shop.example.org/a2a", authenticate=clients.get)
