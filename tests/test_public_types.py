@@ -6,6 +6,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+import textwrap
 import typing
 from functools import cached_property
 from importlib import import_module
@@ -86,6 +87,28 @@ def test_every_type_in_a_public_signature_can_be_imported():
         if is_ours(each) and not any(each is value for value in EXPORTED.values())
     }
     assert sorted(hidden) == []
+
+
+def aliases_in(function):
+    """The names in a function's annotations, as they are written, that stand for a union or the like."""
+    tree = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+    for annotation in filter(
+        None, [tree.returns, *(getattr(arg, "annotation", None) for arg in ast.walk(tree.args))]
+    ):
+        names = {node.id for node in ast.walk(annotation) if isinstance(node, ast.Name)}
+        yield from (name for name in names if typing.get_args(function.__globals__.get(name)))
+
+
+def test_so_can_every_alias():
+    functions = [inspect.unwrap(value) for _, value, _ in python_names() if inspect.isfunction(value)]
+    written = [
+        each
+        for each in functions
+        if each.__code__.co_filename.endswith(".py") and each.__name__ != "<lambda>"
+    ]
+    aliases = {name for function in written for name in aliases_in(function)}
+    assert "Duration" in aliases
+    assert sorted(aliases - EXPORTED.keys()) == []
 
 
 def test_everything_public_is_annotated():

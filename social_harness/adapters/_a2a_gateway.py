@@ -1,11 +1,11 @@
 """Lets a harness deal with A2A agents that run none, in both directions."""
 
-from collections.abc import Awaitable, Callable, Mapping, MutableMapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 from datetime import UTC, tzinfo
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import anyio
 
@@ -22,11 +22,6 @@ if TYPE_CHECKING:
     from social_harness.adapters._a2a_desk import Desk
 
 WITHIN_S_MAX = 604_800  # the longest that a gather allows
-
-_Event = MutableMapping[str, Any]
-_App = Callable[
-    [_Event, Callable[[], Awaitable[_Event]], Callable[[_Event], Awaitable[None]]], Awaitable[None]
-]
 
 
 class _Running(NamedTuple):
@@ -122,7 +117,7 @@ class A2AGateway:
         authenticate: Callable[[str], Awaitable[str | None] | str | None],
         description: str = "Answers questions in plain text.",
         within: Duration = "5m",
-    ) -> _App:
+    ) -> Callable[..., Awaitable[None]]:
         """An ASGI app that serves the harness's agent over A2A. Run it in the harness's event loop.
 
         `url` is where clients reach it. `authenticate` is given a request's bearer token, and returns that
@@ -144,5 +139,7 @@ class A2AGateway:
         except Invalid as error:
             raise InputError(str(error), hint="a client's message is put to the agent as a gather") from None
         card = agent_card(self._harness.identity.card.name, description, checked_url(url))
-        app: _App = serving(card, lambda: self._started().desk, authenticate, round(seconds(within)))
+        app: Callable[..., Awaitable[None]] = serving(
+            card, lambda: self._started().desk, authenticate, round(seconds(within))
+        )
         return app

@@ -1,14 +1,14 @@
 """A firewall as its principal meets it."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from social_harness._errors import InputError, Refused
 from social_harness.firewall._budgets import Spent
 from social_harness.firewall._guards._text import diary_in, secret_in
 from social_harness.firewall._policy import Level
-from social_harness.firewall._state import FirewallState, Sanctions
+from social_harness.firewall._state import FirewallState
 from social_harness.firewall._store import Verdict
 from social_harness.firewall._trust import Trust
 from social_harness.identity import Card
@@ -72,6 +72,6 @@ class Firewall:
         if leak := secret_in(self.policy, text) or diary_in(self._state, text):
             raise Refused(f"the text {leak.problem}")
 
-    def subscribe(self, sanctions: Sanctions) -> None:
+    def subscribe(self, sanctions: Callable[[Card, str, float], str | None]) -> None:
         """Refuse the conversations, and withhold the text, of whoever `sanctions` bars."""
         self._state.sanctions.append(sanctions)

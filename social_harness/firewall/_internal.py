@@ -10,19 +10,15 @@ from social_harness.firewall._gatekeeper import Gatekeeper
 from social_harness.firewall._guards._guard import OPENING, Place, Proposal
 from social_harness.firewall._guards._time._guard import PRIOR
 from social_harness.firewall._invitation import Invitation, Mandate
-from social_harness.firewall._policy import Limit, lists
-from social_harness.firewall._protocols import AnyScreen
+from social_harness.firewall._policy import Level, Limit, lists
 from social_harness.firewall._startup import UNPINNED, Surroundings, Vocabulary, check_limits
 from social_harness.firewall._state import STRANGERS
-from social_harness.firewall._statements import AnyApprover
 
 __all__ = [
     "OPENING",
     "PRIOR",
     "STRANGERS",
     "UNPINNED",
-    "AnyApprover",
-    "AnyScreen",
     "AttachmentGate",
     "EffectPlace",
     "Explanation",
@@ -30,6 +26,7 @@ __all__ = [
     "Gatekeeper",
     "InDoubt",
     "Invitation",
+    "Level",
     "Limit",
     "Mandate",
     "Place",

@@ -17,7 +17,7 @@ from social_harness._times import Duration, seconds
 from social_harness.models._completion import Completion
 from social_harness.models._endpoint import Endpoint, Failure
 from social_harness.models._request import CAP_NAMES, TUNING, Request
-from social_harness.models._strict import Schema, restore
+from social_harness.models._strict import restore
 
 log = logging.getLogger("social_harness")
 
@@ -88,7 +88,7 @@ class Model:
     async def ask(
         self,
         prompt: str | Sequence[Mapping[str, str]],
-        schema: Schema,
+        schema: Mapping[str, Any],
         *,
         system: str = "",
         seed: int | None = None,

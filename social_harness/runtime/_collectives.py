@@ -25,11 +25,8 @@ else:
     T = TypeVar("T")
 R = TypeVar("R")
 
-Untyped = Mapping[str, Any] | UnionType | _SpecialForm
-"""A JSON Schema, or a type such as `int | None` or `Literal["yes"]`, of which a checker cannot make a `T`."""
-
-Shape = type[Any] | Untyped
-"""A type that msgspec or pydantic knows, or a JSON Schema."""
+Shape = type[Any] | UnionType | _SpecialForm | Mapping[str, Any]
+"""A type that msgspec or pydantic knows, or a JSON Schema. A checker can make a `T` only of a class."""
 
 _TEXT: Any = str
 
@@ -83,7 +80,7 @@ class Collectives(ABC):
         team: Iterable[Who],
         question: str,
         *,
-        reply: Untyped,
+        reply: Shape,
         within: Duration = ...,
         continues: str | None = ...,
     ) -> Replies[Any]: ...
@@ -115,7 +112,7 @@ class Collectives(ABC):
         team: Iterable[Who],
         question: str,
         *,
-        reply: Untyped,
+        reply: Shape,
         within: Duration = ...,
         continues: str | None = ...,
     ) -> Replies[Any]: ...
@@ -147,7 +144,7 @@ class Collectives(ABC):
         parts: Mapping[Any, Any],
         question: str,
         *,
-        reply: Untyped,
+        reply: Shape,
         within: Duration = ...,
         continues: str | None = ...,
     ) -> Replies[Any]: ...
@@ -180,7 +177,7 @@ class Collectives(ABC):
         team: Iterable[Who],
         question: str,
         *,
-        reply: Untyped,
+        reply: Shape,
         within: Duration = ...,
         continues: str | None = ...,
     ) -> Replies[Any]: ...
@@ -212,7 +209,7 @@ class Collectives(ABC):
         team: Iterable[Who],
         question: str,
         *,
-        reply: Untyped,
+        reply: Shape,
         within: Duration = ...,
         continues: str | None = ...,
     ) -> Replies[Any]: ...
@@ -246,7 +243,7 @@ class Collectives(ABC):
         question: str,
         combine: Callable[[list[Any]], R],
         *,
-        reply: Untyped,
+        reply: Shape,
         within: Duration = ...,
         continues: str | None = ...,
     ) -> tuple[R, Replies[Any]]: ...

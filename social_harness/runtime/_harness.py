@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from contextvars import Context, copy_context
 from functools import partial
@@ -19,8 +19,8 @@ from social_harness._files import FilePath
 from social_harness._json import encode
 from social_harness._moves import Move
 from social_harness._pace import give_way
-from social_harness.firewall import ClaimMemory, Firewall, Handler, Policy
-from social_harness.firewall._internal import AnyApprover, AnyScreen, Gatekeeper, Limit, Surroundings, sealed
+from social_harness.firewall import Approver, ClaimMemory, Firewall, Handler, Policy, Request, Screening
+from social_harness.firewall._internal import Gatekeeper, Limit, Surroundings, sealed
 from social_harness.identity import Contacts, Identity, Signed
 from social_harness.identity._internal import Known, Random, card_verifier, check_signer
 from social_harness.institutions import Institution
@@ -41,7 +41,7 @@ from social_harness.runtime._pending import PendingTurns
 from social_harness.runtime._reading import foreseeing
 from social_harness.runtime._ready import Sent
 from social_harness.runtime._router import ConversationRouter
-from social_harness.runtime._surroundings import Limits, is_pinned, read_limits, remembers, vocabulary
+from social_harness.runtime._surroundings import is_pinned, read_limits, remembers, vocabulary
 from social_harness.runtime._tools import GUARDED
 from social_harness.runtime._turn import Agent, Turn
 from social_harness.runtime._values import json_value
@@ -72,8 +72,8 @@ class Harness(Collectives):
         policy: Policy | FilePath | None = None,
         fallback: Agent | Callable[[Turn], Move | Mapping[str, Any] | None] | None = None,
         effects: Iterable[Handler] = (),
-        approver: AnyApprover | None = None,
-        screen: AnyScreen | None = None,
+        approver: Approver | Callable[[Request], Signed | None] | None = None,
+        screen: Callable[[str, str], Awaitable[Screening] | Screening] | None = None,
         journal: FilePath | None = None,
         brief: str = "",
         institutions: Iterable[Institution] = (),
@@ -219,7 +219,7 @@ class Harness(Collectives):
         params: Mapping[str, Any] | None = None,
         brief: str = "",
         attestations: Iterable[Signed] = (),
-        limits: Limits = (),
+        limits: Iterable[Mapping[str, Any]] = (),
         continues: str | None = None,
     ) -> Outcome:
         """Open a conversation and wait for its outcome.
@@ -246,7 +246,7 @@ class Harness(Collectives):
         params: Mapping[str, Any] | None = None,
         brief: str = "",
         attestations: Iterable[Signed] = (),
-        limits: Limits = (),
+        limits: Iterable[Mapping[str, Any]] = (),
         continues: str | None = None,
     ) -> Conversation:
         """Like `run`, but return once the relay has the opening.

@@ -1,6 +1,8 @@
 """What the other packages may use of `runtime`, beside its public names. It is no promise to users."""
 
+from social_harness.runtime._arguments import Roles, Who
 from social_harness.runtime._attachments import InSight
+from social_harness.runtime._collectives import Shape
 from social_harness.runtime._harness import shows_facts, sibling, unfinished
 from social_harness.runtime._opening import for_a_model, is_us
 from social_harness.runtime._pages import read_page
@@ -11,6 +13,9 @@ from social_harness.runtime._values import as_json, to_wire
 
 __all__ = [
     "InSight",
+    "Roles",
+    "Shape",
+    "Who",
     "as_json",
     "for_a_model",
     "is_own_word",

@@ -22,6 +22,7 @@ from social_harness._clock import VirtualClock
 from social_harness._conversation import TranscriptLines
 from social_harness._errors import InputError, Refused, suggest
 from social_harness._files import FilePath
+from social_harness._moves import Move
 from social_harness.firewall import Policy
 from social_harness.identity import Contacts, Principal
 from social_harness.institutions._internal import Auditor
@@ -32,7 +33,7 @@ from social_harness.norms._internal import as_norm
 from social_harness.runtime import Outcome
 from social_harness.testing._players import HostilePlayer, Player, Stage
 from social_harness.testing._rehearsal import Rehearsal
-from social_harness.testing._script import Moves, Script
+from social_harness.testing._script import Script
 
 CARD_LIFE = "36500d"  # so that no card runs out during a long conversation
 
@@ -42,7 +43,7 @@ def rehearse(
     *,
     roles: Mapping[str, str | Sequence[str]],
     params: Mapping[str, Any] | None = None,
-    moves: Mapping[str, Moves] | None = None,
+    moves: Mapping[str, Sequence[Move | Mapping[str, Any] | None]] | None = None,
     policies: Mapping[str, Policy | FilePath] | None = None,
     limits: Iterable[Mapping[str, Any]] = (),
     approving: Collection[str] = (),
