@@ -4,10 +4,11 @@ A call's whole allowance is written down as spent before the call, and what it d
 afterwards. So neither concurrent calls nor a crash can take a total past its limit.
 """
 
+import asyncio
 import math
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
 import anyio
@@ -16,7 +17,7 @@ from social_harness._async import Signal
 from social_harness._errors import InputError, Refused
 from social_harness._times import seconds
 from social_harness.firewall._policy import ConversationBudget, DayBudget, PeerBudget, Policy, TotalBudget
-from social_harness.firewall._store import FirewallStore
+from social_harness.firewall._store import FirewallStore, while_open
 
 DAY = 86_400
 _MILLION = 1_000_000  # money is counted in millionths, so that sums are exact
@@ -134,7 +135,7 @@ class Allowance:
         self._budgets, self._accounts, self._peer = budgets, accounts, peer
         self._tokens, self._money, self._reported = tokens, money, False
         self._calls = 0  # to be charged when it is settled, beyond what was reserved
-        self._thread = threading.get_ident()
+        self._thread, self._loop, self._settled = threading.get_ident(), asyncio.get_running_loop(), False
         self.refuse: Callable[[Refused], Refused] = lambda error: error
         """Records the refusal of an overrun."""
 
@@ -146,10 +147,14 @@ class Allowance:
         self._tokens -= math.ceil(tokens)
         self._money -= round(money * _MILLION)
         over = max(-self._tokens, 0), max(-self._money, 0)
-        # An agent in a thread cannot reach the database, so its overrun waits for `settle`.
-        if any(over) and self._accounts and threading.get_ident() == self._thread:
+        if threading.get_ident() != self._thread:  # which cannot reach the database, so `settle` charges it
+            if self._settled:
+                with suppress(RuntimeError):  # the loop has closed
+                    self._loop.call_soon_threadsafe(self._settle_late)
+        elif any(over) and self._accounts:
             self._tokens, self._money = max(self._tokens, 0), max(self._money, 0)
-            short = next(self._budgets.short(self._accounts, 0, *over), None)
+            with while_open():
+                short = next(self._budgets.short(self._accounts, 0, *over), None)
             self._budgets.charge(self._accounts, 0, *over)
             if short:
                 raise self.refuse(self._budgets.exhausted(*short, self._peer))
@@ -164,9 +169,14 @@ class Allowance:
 
     def settle(self, cut_off: bool) -> None:
         """A call that was cut off before it reported anything may have used all of its allowance."""
+        self._settled = True
         if self._reported or not cut_off:
             self._budgets.charge(self._accounts, self._calls, -self._tokens, -self._money)
             self._calls = self._tokens = self._money = 0
+
+    def _settle_late(self) -> None:
+        with suppress(InputError), while_open():  # if the harness has closed, nobody is left to tell
+            self.settle(cut_off=False)
 
 
 def _limits(rules: ConversationBudget | PeerBudget | DayBudget | TotalBudget) -> tuple[int, int, int]:

@@ -1,27 +1,15 @@
 """A firewall as its principal meets it."""
 
-import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
-from social_harness._errors import InputError, Refused
+from social_harness._errors import Refused
 from social_harness.firewall._budgets import Spent
 from social_harness.firewall._guards._text import diary_in, secret_in
 from social_harness.firewall._policy import Level
 from social_harness.firewall._state import FirewallState
-from social_harness.firewall._store import Verdict
+from social_harness.firewall._store import Verdict, while_open
 from social_harness.firewall._trust import Trust
 from social_harness.identity import Card
-
-
-@contextmanager
-def _while_open() -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.ProgrammingError as error:
-        if "closed" not in str(error):
-            raise
-        raise InputError("the harness is not running", hint="ask inside its `async with` block") from None
 
 
 class Firewall:
@@ -30,12 +18,12 @@ class Firewall:
     def __init__(self, state: FirewallState) -> None:
         self.policy, self._state = state.policy, state
 
-    @_while_open()
+    @while_open()
     def verdicts(self, conversation: str | None = None) -> list[Verdict]:
         """What was decided and why, oldest first."""
         return self._state.store.verdicts(conversation)
 
-    @_while_open()
+    @while_open()
     def trust(self, who: str | Card) -> Trust:
         """Where someone stands, given a contact's name, a card or a principal's id."""
         state = self._state
@@ -47,7 +35,7 @@ class Firewall:
             return state.trust(contact.card)
         return state.reputations.of(principal, contact is not None)
 
-    @_while_open()
+    @while_open()
     def revise(self, who: str | Card, level: Level | None) -> None:
         """Overrule what was learnt about someone, or with None forget it and start afresh."""
         state = self._state
@@ -55,12 +43,12 @@ class Firewall:
         name = contact.name if (contact := state.contacts.get(principal)) else principal
         state.store.note("", "trust", "revised", name, f"the principal set it to {level or 'a fresh start'}")
 
-    @_while_open()
+    @while_open()
     def spent(self, who: str | Card | None = None) -> Spent:
         """What today's calls have cost, in all or for one peer. Days begin at midnight in UTC."""
         return self._state.budgets.spent(None if who is None else self._state.principal(who))
 
-    @_while_open()
+    @while_open()
     def spent_in_total(self) -> Spent:
         """What all calls have cost since the journal was begun."""
         return self._state.budgets.spent_in_total()

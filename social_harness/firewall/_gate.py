@@ -13,8 +13,9 @@ narrows the agent's menu, checks the move, and reserves in the journal what the 
 
 *The end cannot exceed it.* The exposure is stored, and the effect gate refuses anything beyond it.
 
-A turn goes `wait`, `narrow`, `call` the agent, `clear` and `propose` its move, `approve` it if need be, and
-then `commit` and send it. Unless the principal was asked, nothing may wait between `propose` and sending.
+A turn goes `wait`, `refresh`, `narrow`, `call` the agent, `clear` and `propose` its move, `approve` it if
+need be, and then `commit` and send it. Unless the principal was asked, nothing may wait between `propose` and
+sending.
 """
 
 import hashlib
@@ -77,7 +78,7 @@ class Gate:
         self._guards: list[Guard] = [self.text, limits, *things, *self.times] if context.enforced else []
         self.effects = EffectGate(context, self._guards, limits)
         self.retries = context.policy.budgets.retries
-        self._pending = ""  # the turn that was last left pending
+        self._may_have_pending = context.invitation.resumed  # or else no turn need be looked up
 
     # What a turn is shown.
 
@@ -102,7 +103,6 @@ class Gate:
         """Let earlier conversations that want the same things finish, for part of the turn."""
         for guard in self._guards:
             await guard.wait(menu, deadline)
-        await self.refresh()
 
     async def refresh(self) -> None:
         """Let the guards see what has changed in resources that are kept elsewhere."""
@@ -256,14 +256,13 @@ class Gate:
             yield allowance
 
     @contextmanager
-    def pending(self, turn: str) -> Iterator[Allowance]:
+    def pending(self, turn: str, until: float) -> Iterator[Allowance]:
         """Remember that a turn is left pending. Nothing is reserved, so its `spend` charges at once."""
         context, budgets, store = self._context, self._state.budgets, self._state.store
         with store.together():
-            if not store.counter(f"pending {turn}")[0]:
-                store.add({f"pending {turn}": self._lapses})
+            store.first_time(f"pending {turn}", until, self._lapses)
             self.inbound.keep_screenings(self._lapses)
-        self._pending = turn
+        self._may_have_pending = True
         accounts = budgets.accounts(context.id, context.peer, context.party, self._lapses)
         allowance = Allowance(budgets, accounts if context.enforced else [], context.peer, 0, 0)
         allowance.refuse = self._overran
@@ -272,18 +271,16 @@ class Gate:
         finally:
             allowance.settle(cut_off=False)
 
-    def is_pending(self, turn: str) -> bool:
-        """Whether the agent has left this turn pending, perhaps before a restart."""
-        if turn == self._pending:
-            return True
-        return self._context.invitation.resumed and bool(self._state.store.counter(f"pending {turn}")[0])
+    def pending_until(self, turn: str) -> float | None:
+        """Until when the agent has left this turn pending, perhaps before a restart, if it has."""
+        return self._state.store.time(f"pending {turn}") if self._may_have_pending else None
 
     def let_pass(self, turn: str) -> None:
         """Remember that a pending turn was answered with silence, of which the log will show nothing."""
         self._state.store.add({f"passed {turn}": self._lapses})
 
     def is_passed(self, turn: str) -> bool:
-        return bool(self._state.store.counter(f"passed {turn}")[0])
+        return self._may_have_pending and bool(self._state.store.counter(f"passed {turn}")[0])
 
     def _overran(self, error: Refused) -> Refused:
         return self._context.refuse("budgets", f"a call overran its allowance, and {error}")

@@ -2,8 +2,8 @@
 
 import sqlite3
 from collections import deque
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -213,9 +213,38 @@ class FirewallStore:
         rows = ", ".join(["(?, ?, ?, ?, ?)"] * len(lapses))
         self.db.execute(_ADD.format(rows=rows), values + [self.clock()] * 3)
 
+    def time(self, name: str) -> float | None:
+        """The time that is kept under this name, if any."""
+        count, milliseconds, _ = self.counter(name)
+        return milliseconds / 1000 if count else None
+
+    def first_time(self, name: str, time: float, lapses: float) -> float:
+        """Keep a time, unless one has that name already, and give the one that is kept.
+
+        It is for the end of a wait, which every restart would otherwise put off.
+        """
+        if (kept := self.time(name)) is not None:
+            return kept
+        self.add({name: lapses}, tokens=round(time * 1000))
+        return time
+
     def allow(self, name: str, limit: int, period: int) -> bool:
         """Count one more in this hour or day, unless that would pass the limit."""
         index = int(self.clock() // period)
         if allowed := self.counter(f"{name} {index}")[0] < limit:
             self.add({f"{name} {index}": (index + 1) * period})
         return allowed
+
+
+@contextmanager
+def while_open() -> Iterator[None]:
+    """For the principal's own calls, which may come too late or from the wrong thread."""
+    try:
+        yield
+    except sqlite3.ProgrammingError as error:
+        if "closed" in str(error):
+            raise InputError("the harness is not running", hint="ask before it is closed") from None
+        if "thread" in str(error):
+            hint = "ask in its event loop, or through the portal that opened it"
+            raise InputError("the harness runs in another thread", hint=hint) from None
+        raise

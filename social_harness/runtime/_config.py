@@ -11,6 +11,7 @@ from social_harness.identity import Card, Contacts, Identity
 from social_harness.identity._internal import Chain, Random
 from social_harness.messaging._internal import Courier
 from social_harness.norms._internal import Fold, bundled_norm, check_isolated
+from social_harness.runtime._activities import Activities
 from social_harness.runtime._opening import Instructions
 from social_harness.runtime._outcome import Conversation, Outcome
 from social_harness.runtime._pending import PendingTurns
@@ -33,6 +34,7 @@ class MemberConfig:
     memory: ClaimMemory
     relay_pinned: bool
     courier: Courier
+    activities: Activities
     pending: PendingTurns
     start: Opener[Conversation]
     run: Opener[Outcome]

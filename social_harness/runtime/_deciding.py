@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Awaitable, Callable, Container, Mapping
 from functools import partial
 from typing import Any, Literal
 
@@ -17,6 +17,7 @@ from social_harness._json import canonical, encode
 from social_harness._moves import Menu, Move
 from social_harness.firewall._internal import Gate, Place
 from social_harness.norms._internal import exposure, in_return
+from social_harness.runtime._activities import Activity
 from social_harness.runtime._agent_view import AgentView
 from social_harness.runtime._approvals import MoveApprovals, approval_deadline
 from social_harness.runtime._attachments import Enclosures, InSight
@@ -117,32 +118,44 @@ class _Attempts:
 
     async def make(self, given: Move | None) -> Source:
         config, gate, until = self._config, self._gate, self._request.until
-        was_pending = gate.is_pending(self._id)
-        if was_pending and gate.is_passed(self._id):
+        if gate.is_passed(self._id):
             return "silent"
         legal = await compute(self._costly, self._replica.fold.menu, self._me)
-        await (gate.refresh() if was_pending else gate.wait(legal, until))
-        menu = await gate.narrow(legal, self._place.step, self._foresee)
+        if (pending_until := gate.pending_until(self._id)) is None:
+            config.activities.note(self._replica.id, None)  # for as long as earlier conversations go first
+            await gate.wait(legal, until)
+            config.activities.note(self._replica.id, Activity.ASKING)
+        menu = await self._narrow(legal)
 
-        ask = self._await_answer if was_pending else config.agent and partial(self._ask_agent, config.agent)
-        forced = menu.only_move()
-        if move := given or (forced if forced and gate.may_make(menu.options[forced.act]) else None):
+        forced, source = menu.only_move(), None
+        if pending_until is not None:
+            source = await self._in_time(self._await_answer, menu, min(pending_until, until))
+        elif move := given or (forced if forced and gate.may_make(menu.options[forced.act]) else None):
             if await self._try(move, menu, until):
                 return "own" if given else "forced"
-        elif ask and menu:
+        elif config.agent and menu:
             now = config.clock()
             allowed_s = (until - now) * (AGENT_SHARE if config.fallback else 1)
-            with anyio.move_on_after(allowed_s) as overrun:
-                if source := await ask(menu, now + allowed_s):
-                    return source
-            if overrun.cancelled_caught:
-                gate.note("agent", "failed", "it did not answer before the deadline")
-        if config.fallback:
+            source = await self._in_time(partial(self._ask_agent, config.agent), menu, now + allowed_s)
+        if config.fallback and not source:
             with anyio.move_on_after(until - config.clock()):
-                if source := await self._ask_fallback(config.fallback, menu, until):
-                    return source
+                source = await self._ask_fallback(config.fallback, menu, until)
+        if source:
+            return source
         act = gate.fallback(menu)
         return "fallback" if act and await self._try(Move(act), menu, until) else "silent"
+
+    async def _narrow(self, legal: Menu) -> Menu:
+        await self._gate.refresh()
+        return await self._gate.narrow(legal, self._place.step, self._foresee)
+
+    async def _in_time(
+        self, ask: Callable[[Menu, float], Awaitable[Source | None]], menu: Menu, until: float
+    ) -> Source | None:
+        with anyio.move_on_after(until - self._config.clock()):
+            return await ask(menu, until)
+        self._gate.note("agent", "failed", "it did not answer before the deadline")
+        return None
 
     async def _ask_agent(self, agent: AnyAgent, menu: Menu, until: float) -> Source | None:
         """None if the agent gave nothing that we could send, and did not choose silence either."""
@@ -182,23 +195,28 @@ class _Attempts:
     async def _await_answer(self, menu: Menu, until: float) -> Source:
         """Leave the turn pending, until an answer that is submitted passes every gate."""
         gate, turns = self._gate, self._config.pending
+        until = round(until, 3)  # as the journal keeps it
         turn, _ = await self._describe(menu, until)
-        with gate.pending(self._id) as spend:
+        legal = await compute(self._costly, self._replica.fold.menu, self._me)
+        with gate.pending(self._id, until) as spend:
             pending = PendingTurn(turn(spend=spend), lambda: self._place.visit in self._chooser.counted)
             with turns.offering(pending):
                 while True:
                     answer = await turns.next_answer(pending)
+                    # It may be days since the turn was drawn up. An act that has gone since then is still
+                    # put to the guards, which say why.
+                    fresh = await self._narrow(legal)
+                    either = Menu.of({**menu.options, **fresh.options}.values())
                     try:
                         if move := _as_move(answer):
-                            await gate.refresh()  # it may be days since the turn was drawn up
-                            await self._clear_and_submit(move, menu, until)
+                            await self._clear_and_submit(move, either, until)
                         else:
                             gate.let_pass(self._id)
                     except Error as error:
                         reason = await self._explain(error, until)
-                        schema = await self._schema_left(menu, until) or pending.turn.schema
+                        schema = await self._schema_left(fresh, until) or {"anyOf": []}
                         pending.turn = turn(spend=spend, refused=reason, schema=schema)
-                        turns.judge(pending, Refused(reason))
+                        turns.judge(pending, reason)
                     else:
                         turns.judge(pending, None)
                         spend.count()
@@ -342,4 +360,5 @@ def _as_move(answer: object) -> Move | None:
         return Move(answer["act"], **{str(name): value for name, value in answer.items() if name != "act"})
     if answer is None or (isinstance(answer, Move) and isinstance(answer.act, str)):
         return answer
-    raise Invalid(f"an answer is a Move, or an object with an `act`, not {answer!r:.60}")
+    shown = f"{answer!r:.60}" if isinstance(answer, str) else f"this {type(answer).__name__}"  # repr can fail
+    raise Invalid(f"an answer is a Move, or an object with an `act`, not {shown}")

@@ -24,7 +24,7 @@ import anyio
 from social_harness import _telemetry
 from social_harness._async import Alarm, backoff
 from social_harness._conversation import VerifiedLog, Writer, presign
-from social_harness._errors import Refused, Unavailable
+from social_harness._errors import Refused
 from social_harness._json import decode
 from social_harness._pace import give_way
 from social_harness._sqlite import may_pass
@@ -36,6 +36,7 @@ from social_harness.messaging import Batch
 from social_harness.messaging._internal import NO_SEAT, Entry
 from social_harness.norms._internal import Due
 from social_harness.runtime import _ready as io
+from social_harness.runtime._activities import Activity
 from social_harness.runtime._agent_view import SCREENING_S, AgentView
 from social_harness.runtime._briefing import Withdraw, describe_outcome
 from social_harness.runtime._config import MemberConfig
@@ -45,7 +46,6 @@ from social_harness.runtime._inbox import Inbox
 from social_harness.runtime._journal import Journal
 from social_harness.runtime._member import Member
 from social_harness.runtime._opening import Instructions
-from social_harness.runtime._pending import Activity
 from social_harness.runtime._reading import compute, inline_bytes_max
 from social_harness.runtime._ready import EffectResult, Purpose, Ready, Saved, State, TurnOver
 from social_harness.runtime._relay_client import ANSWER_S, RelayClient
@@ -150,7 +150,7 @@ class Driver:
                 self._part.save()
             return True
         self._doing = ready
-        self._config.pending.note(self._log.id, self._activity(ready.request))
+        self._config.activities.note(self._log.id, self._activity(ready.request))
         match ready.request:
             case io.Admit(took_part):
                 await self._admit(took_part)
@@ -165,7 +165,9 @@ class Driver:
 
     def _activity(self, request: io.Request | None) -> Activity | None:
         if self._member.is_sending:
-            return Activity.SENDING
+            return Activity.MOVING
+        if isinstance(request, io.Send | io.RunEffect | io.Deliver):
+            return Activity.FINISHING
         if isinstance(request, io.Admit | io.AskForMove):
             return Activity.ASKING
         unread = not (self._log.caught_up or self._log.distrust)
@@ -210,6 +212,7 @@ class Driver:
 
     def _leave(self) -> None:
         self._member.withdraw("left")
+        self._config.activities.note(self._log.id, Activity.FINISHING)
         self._interrupt()
 
     def _interrupt(self) -> None:
@@ -243,7 +246,7 @@ class Driver:
             case io.AskForMove():
                 await self._choose(request)
             case io.Send(io.Unsigned() as unsigned) | io.SendBlind(io.Unsigned() as unsigned):
-                self._member.signed(unsigned, await self._sign(unsigned.entry), self._clock())
+                self._member.signed(unsigned, await self._client.sign(unsigned.entry), self._clock())
             case io.Send(Signed() as entry):
                 await self._send(entry, comes_back=True)
             case io.SendBlind(Signed() as entry):
@@ -286,10 +289,13 @@ class Driver:
         or the relay says that it has no such conversation.
         """
         chain = self._log.replica.log
+        await self._client.connected()
+        if self._client.relay != chain.opening.relay:  # so nobody should wait for this log
+            self._config.activities.note(chain.id, None)
         while True:
             await self._client.lull(ANSWER_S)
             if self._client.relay == chain.opening.relay:
-                probe = await self._sign(Entry(chain.id, "timeout", 0, chain.heads[-1]))
+                probe = await self._client.sign(Entry(chain.id, "timeout", 0, chain.heads[-1]))
                 await self._send(probe, comes_back=False)
             if self._log.distrust:
                 return
@@ -304,18 +310,6 @@ class Driver:
             self._member.withdraw()
         except TurnOver:
             pass
-
-    async def _sign(self, entry: Entry) -> Signed:
-        """Keep trying. The member stops us once the entry is of no more use."""
-        pauses, logged = backoff(self._config.random), False
-        while True:
-            try:
-                return await self._config.identity.asign(entry)
-            except Unavailable as error:
-                if not logged:
-                    log.error("cannot sign an entry of %s, and will keep trying: %s", self._log.id, error)
-                logged = True
-            await anyio.sleep(next(pauses))
 
     async def _send(self, entry: Signed, *, comes_back: bool) -> None:
         """An entry that `comes_back` changes what the member wants, and that interrupts this."""

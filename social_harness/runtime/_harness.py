@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from social_harness._clock import Clock, now
 from social_harness._conversation import ATTESTATIONS_MAX, draft_opening, read_link
-from social_harness._errors import InputError, Invalid, Refused
+from social_harness._errors import InputError, Refused
 from social_harness._files import FilePath
 from social_harness._json import encode
 from social_harness._moves import Move
@@ -29,6 +29,7 @@ from social_harness.messaging import Transport
 from social_harness.messaging._internal import ENTRY_BYTES_MAX, Courier, conversation_of
 from social_harness.norms import Norm
 from social_harness.norms._internal import as_norm, exposure, in_return
+from social_harness.runtime._activities import Activities, Activity
 from social_harness.runtime._arguments import Roles, Who, check_functions, handlers, listed, require
 from social_harness.runtime._collectives import Collectives
 from social_harness.runtime._config import MemberConfig
@@ -44,9 +45,9 @@ from social_harness.runtime._router import ConversationRouter
 from social_harness.runtime._surroundings import is_pinned, read_limits, remembers, vocabulary
 from social_harness.runtime._tools import GUARDED
 from social_harness.runtime._turn import Agent, Turn
-from social_harness.runtime._values import json_value
 
 OPENING_LIFE_S = 86_400  # relays refuse an older opening; a day allows for clocks that are set wrongly
+CLOSING_S = 5  # or a worker that is opened for each request would begin an effect each time, and finish none
 
 
 class Harness(Collectives):
@@ -102,6 +103,7 @@ class Harness(Collectives):
         self._clock, self._random = clock, random
         self._institutions = listed("institutions", institutions, Institution)
         self._deliveries = Deliveries(on_outcome, self._institutions)
+        self._activities = Activities()
         self._lifetime: Lifetime | None = None
 
     @property
@@ -129,10 +131,18 @@ class Harness(Collectives):
     async def aclose(self) -> None:
         """Stop running, if it still is. With a journal, a later harness goes on with its conversations.
 
-        Raises the error that stopped the harness by itself, if one did.
+        Effects, outcomes and entries that are under way first get a few seconds to finish. Raises the error
+        that stopped the harness by itself, if one did.
         """
-        if self._lifetime:
-            await self._lifetime.stop()
+        if not (lifetime := self._lifetime):
+            return
+        try:
+            if lifetime.running:
+                lifetime.check_loop()
+                with anyio.move_on_after(CLOSING_S):
+                    await self._activities.wait(Activity.MOVING, Activity.FINISHING, patience_s=CLOSING_S)
+        finally:
+            await lifetime.stop()
 
     async def __aenter__(self) -> Self:
         return await self._begin(copy_context(), block=asyncio.current_task())
@@ -144,7 +154,7 @@ class Harness(Collectives):
 
     async def _begin(self, context: Context, block: asyncio.Task[object] | None) -> Self:
         if self._lifetime and not self._lifetime.ended:
-            raise InputError("this harness is running already")
+            raise InputError("this harness is running already, or has yet to finish closing")
         self._lifetime = Lifetime(self._set_up, self._deliveries.close, context, block)
         await self._lifetime.started()
         return self
@@ -179,8 +189,8 @@ class Harness(Collectives):
         memory = stack.enter_context(gatekeeper.open_memory(self.identity, claims))
         courier = Courier(self._relay, self.identity, self._random)
         stack.callback(courier.close)
-        pending = PendingTurns()
-        stack.callback(pending.close)
+        self._activities = Activities()
+        self._has_listed = False
         return MemberConfig(
             identity=self.identity,
             agent=self._agent,
@@ -191,7 +201,8 @@ class Harness(Collectives):
             memory=sealed(memory, when=has_seen_facts),
             relay_pinned=is_pinned(self._relay, self._policy),
             courier=courier,
-            pending=pending,
+            activities=self._activities,
+            pending=PendingTurns(self._activities),
             start=self.start,
             run=self.run,
             clock=self._clock,
@@ -255,19 +266,22 @@ class Harness(Collectives):
         """
         require(isinstance(brief, str), "brief", brief, "text")
         attestations = listed("attestations", attestations, Signed)
-        draft = await self._draft(norm, roles, params or {}, continues, attestations)
-        own_limits = self._config.firewall.resolve(read_limits(limits, draft.norm, self._surroundings()))
-        return await self._open(draft, brief, limits=own_limits)
+        with self._check_running().call():
+            draft = await self._draft(norm, roles, params or {}, continues, attestations)
+            own_limits = self._config.firewall.resolve(read_limits(limits, draft.norm, self._surroundings()))
+            return await self._open(draft, brief, limits=own_limits)
 
     async def pending(self) -> list[Turn]:
         """The turns for which the agent returned `LATER`, the most urgent first. Looking costs no budget.
 
         After a start it first catches up with the relay, and raises `Disconnected` if it cannot.
         """
-        self._check_running()
-        await self._router.catch_up()
-        self._check_running()
-        return self._config.pending.turns()
+        with self._check_running().call():
+            if not self._has_listed:
+                await self._router.catch_up()
+                await self._config.pending.prepared()
+                self._has_listed = True
+            return self._config.pending.turns()
 
     async def submit(self, turn_id: str, move: Move | Mapping[str, Any] | None) -> None:
         """Answer a pending turn as the agent would have. Returns once the relay has the move.
@@ -275,10 +289,9 @@ class Harness(Collectives):
         Raises `Refused` with the reason if a gate forbids the move, and the turn then stays pending.
         """
         require(isinstance(turn_id, str), "turn_id", turn_id, "the `id` of a turn")
-        self._check_running()
-        await self._router.catch_up()
-        self._check_running()
-        await self._config.pending.submit(turn_id, move)
+        with self._check_running().call():
+            await self._router.catch_up()
+            await self._config.pending.submit(turn_id, move)
 
     async def leave(self, conversation: str) -> None:
         """Leave a conversation and its whole thread, for good. What we have said stands.
@@ -349,17 +362,11 @@ class Harness(Collectives):
     ) -> Outcome:
         if norm in ("gather", "multicast"):  # they ask the others, so a team may list us too
             team = [who for who in team if not is_us(who, self.identity.card, self.contacts)]
-        draft, first = await self._draft(norm, {"members": team}, params, continues), None
-        if parts is not None:
-            try:
-                first = Move(
-                    "send",
-                    parts=dict(zip(map(draft.principal, team), json_value(parts, "parts"), strict=True)),
-                )
-                draft.fold.check(draft.fold.opener, first.act, first.fields)
-            except Invalid as error:
-                raise InputError(str(error), place="the parts to scatter") from None
-        return await self._wait(await self._open(draft, "", first))
+        with self._check_running().call():
+            draft = await self._draft(norm, {"members": team}, params, continues)
+            first = None if parts is None else draft.scattering(team, parts)
+            conversation = await self._open(draft, "", first)
+        return await self._wait(conversation)
 
     async def _wait(self, conversation: Conversation) -> Outcome:
         """For a caller with no handle on the conversation, whose cancellation must not lose the outcome."""

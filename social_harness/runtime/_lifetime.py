@@ -6,14 +6,16 @@ over long before the harness is, so none of them can be that task.
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager
 from contextvars import Context
 
 import anyio
 
 from social_harness._async import Signal, ungrouped
-from social_harness._errors import InputError
+from social_harness._errors import Error, InputError
+
+UNWINDING_S = 1  # for calls that were cut off, which may still want the journal
 
 log = logging.getLogger("social_harness")
 
@@ -41,6 +43,7 @@ class Lifetime:
         self._is_set_up = False
         self._interrupted = False
         self._failure_raised = False
+        self._calls: dict[anyio.CancelScope, None] = {}
         self._changed = Signal()
         self._scope = anyio.CancelScope()
         self._loop = asyncio.get_running_loop()
@@ -54,7 +57,29 @@ class Lifetime:
                 await set_up(stack)
                 self._is_set_up = True
                 self._changed.notify()
-                await anyio.sleep_forever()
+                try:
+                    await anyio.sleep_forever()
+                finally:
+                    self._cut_off_calls()
+                    with anyio.move_on_after(UNWINDING_S, shield=True):
+                        await self._changed.until(lambda: not self._calls)
+
+    def _cut_off_calls(self) -> None:
+        for call in self._calls:
+            call.cancel()
+
+    @contextmanager
+    def call(self) -> Iterator[None]:
+        """For a block in a caller's task that waits for the harness, and so must not outlast it."""
+        with anyio.CancelScope() as scope:
+            self._calls[scope] = None
+            try:
+                yield
+                return
+            finally:
+                del self._calls[scope]
+                self._changed.notify()
+        raise Error("the harness was closed during the call")
 
     def _end(self, task: asyncio.Task[None]) -> None:
         error = None if task.cancelled() else task.exception()
@@ -91,6 +116,7 @@ class Lifetime:
         if not self.ended:
             self.check_loop()
             self.running = False
+            self._cut_off_calls()
             self._scope.cancel()
             await self._changed.until(lambda: self.ended)
         if self.failure and not self._failure_raised:

@@ -9,6 +9,7 @@ import msgspec
 
 from social_harness._conversation import Asker, Terms
 from social_harness._errors import InputError, Invalid, suggest
+from social_harness._moves import Move
 from social_harness.firewall._internal import Mandate
 from social_harness.identity import Card, Contacts, Identity, Signed
 from social_harness.messaging._internal import MEMBERS_MAX
@@ -16,7 +17,7 @@ from social_harness.norms import Norm
 from social_harness.norms._internal import Fold, complete_params
 from social_harness.runtime._arguments import Roles, Who
 from social_harness.runtime._attachments import Enclosures, InSight
-from social_harness.runtime._values import to_wire
+from social_harness.runtime._values import json_value, to_wire
 
 
 class Origin(NamedTuple):
@@ -129,6 +130,16 @@ class Draft:
             return contact.principal
         named = [card.principal for card in self.cards.values() if card.name == who]
         return named[0] if len(named) == 1 else str(who)
+
+    def scattering(self, team: Iterable[Who], parts: list[Any]) -> Move:
+        """Our first move in a scatter, which gives each of the team its part."""
+        try:
+            shares = zip(map(self.principal, team), json_value(parts, "parts"), strict=True)
+            move = Move("send", parts=dict(shares))
+            self.fold.check(self.fold.opener, move.act, move.fields)
+        except Invalid as error:
+            raise InputError(str(error), place="the parts to scatter") from None
+        return move
 
     def _seat(self, who: Who) -> str:
         card = self._card(who)

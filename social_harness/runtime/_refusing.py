@@ -70,14 +70,14 @@ async def refuse(
     config.firewall.note_refusal(outcome.id, chain.opener, why)
     if bundled_norm(unsealed.terms.norm):  # an institution's decision proves itself, whoever brings it
         await deliveries.inform(outcome.norm, outcome.transcript)
-    await _decline(first, _body(unsealed.key, None, config), config.identity, client)
+    await _decline(first, _body(unsealed.key, None, config), client)
     await deliveries.deliver(outcome, party, size_of(first.records))
 
 
 async def decline_unreadable(first: Batch, error: Invalid, config: MemberConfig, client: RelayClient) -> None:
     """Decline an opening that we cannot read. A decline needs no body, and so nothing from the opening."""
     body = _body(error.key, "version", config) if isinstance(error, UnknownVersion) else b""
-    await _decline(first, body, config.identity, client)
+    await _decline(first, body, client)
 
 
 def _body(key: ConversationKey, reason: Reason | None, config: MemberConfig) -> bytes:
@@ -85,13 +85,13 @@ def _body(key: ConversationKey, reason: Reason | None, config: MemberConfig) -> 
     return key.encrypt(encode(Decline(reason)), config.identity.card.agent, config.random)
 
 
-async def _decline(first: Batch, body: bytes, identity: Identity, client: RelayClient) -> None:
+async def _decline(first: Batch, body: bytes, client: RelayClient) -> None:
     """Tell the others not to wait for us."""
     opening = first.records[0]
     id, head = conversation_of(opening.entry), next_head("", 0, opening)
     with anyio.move_on_after(PATIENCE_S):
         try:
-            await client.send(await identity.asign(Entry(id, "decline", 0, head, body)))
+            await client.send(await client.sign(Entry(id, "decline", 0, head, body)))
         except Error as error:
             log.info("could not decline %s: %s", first.conversation, error)
 

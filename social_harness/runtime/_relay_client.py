@@ -12,12 +12,12 @@ from anyio.abc import TaskStatus
 
 from social_harness._async import Signal, backoff
 from social_harness._clock import Clock
-from social_harness._errors import Refused
+from social_harness._errors import Refused, Unavailable
 from social_harness._pace import give_way
 from social_harness.identity import Identity, Signed
 from social_harness.identity._internal import Random
 from social_harness.messaging import Batch, Connection, Disconnected, Transport
-from social_harness.messaging._internal import Metered
+from social_harness.messaging._internal import Entry, Metered
 
 ANSWER_S = 30  # for the relay to answer, before we take the connection for dead
 JUMP_S = 5  # by which the time of day may gain on our timers before we take it that the machine slept
@@ -67,6 +67,7 @@ class RelayClient:
         self._loop = asyncio.get_running_loop()
         self._clock_lead = inf
         self._batches = 0
+        self._giving_way = False  # with a batch in hand
         self._had_first_mail = False
 
     async def run(self, *, task_status: TaskStatus[None]) -> None:
@@ -107,7 +108,9 @@ class RelayClient:
         try:
             while True:
                 batch = await connection.receive()
+                self._giving_way = True
                 await give_way()
+                self._giving_way = False
                 self.notice_sleep()
                 if connection is not self._connection:
                     return
@@ -118,6 +121,7 @@ class RelayClient:
                     self._batches += 1
                     self._listener.receive(batch, connection.relay)
         finally:
+            self._giving_way = False
             self.reconnect()
 
     def notice_sleep(self) -> None:
@@ -153,7 +157,11 @@ class RelayClient:
             connection = await self.connected()
             before = self._traffic(connection)
             await anyio.sleep(seconds)
-            if connection is self._connection and self._traffic(connection) == before:
+            if (
+                connection is self._connection
+                and self._traffic(connection) == before
+                and not self._giving_way
+            ):
                 return
 
     def _traffic(self, connection: Connection) -> int:
@@ -166,6 +174,20 @@ class RelayClient:
             with anyio.move_on_after(min(patience_s, FIRST_MAIL_S)):
                 await self.lull(MAIL_GAP_S)
             self._had_first_mail = True
+
+    async def sign(self, entry: Entry) -> Signed:
+        """Sign an entry, trying for as long as it takes if our key is with a signer."""
+        pauses, logged = backoff(self._random), False
+        while True:
+            try:
+                return await self._identity.asign(entry)
+            except Unavailable as error:
+                if not logged:
+                    log.error(
+                        "cannot sign an entry of %s, and will keep trying: %s", entry.conversation, error
+                    )
+                logged = True
+            await anyio.sleep(next(pauses))
 
     async def send(self, entry: Signed, arrival: Callable[[], Awaitable[object]] | None = None) -> None:
         """Append the same bytes until the relay has taken them, or raise `Refused`.

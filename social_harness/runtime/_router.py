@@ -20,21 +20,21 @@ from social_harness.firewall._internal import STRANGERS
 from social_harness.identity import Signed
 from social_harness.messaging import Batch, Disconnected, Transport
 from social_harness.messaging._internal import TokenBucket, conversation_of, size_of
+from social_harness.runtime._activities import Activity
 from social_harness.runtime._config import MemberConfig
 from social_harness.runtime._delivery import Deliveries
 from social_harness.runtime._driver import Driver
 from social_harness.runtime._inbox import Inbox
 from social_harness.runtime._journal import Journal
 from social_harness.runtime._member import FOLLOW_S
-from social_harness.runtime._pending import Activity
 from social_harness.runtime._reading import Envelope, read_envelope, read_log
 from social_harness.runtime._ready import Finish, Saved
 from social_harness.runtime._refusing import decline_unreadable, refuse
-from social_harness.runtime._relay_client import RelayClient
+from social_harness.runtime._relay_client import FIRST_MAIL_S, MAIL_GAP_S, RelayClient
 from social_harness.runtime._threads import Threads
 
 OPENING_S = 120  # for the relay to answer, and again for it to take an opening
-CATCH_UP_S = 10  # for the relay to be reached, by a caller who may be answering a web request
+REACHING_S = 10  # for the relay to be reached, by a caller who may be answering a web request
 
 # Even a refusal costs a signature and a line in the principal's history. Beyond these, for one party, an
 # opening that we turn away gets no answer and no outcome.
@@ -75,6 +75,7 @@ class ConversationRouter:
         self._refusing_bytes: Counter[str] = Counter()
         self._noise = TokenBucket(NOISE_BYTES_DAILY, 86_400)
         self._complaints = TokenBucket(1, 3600)
+        self._arrivals = 0
         self._caught_up = False
 
     def __len__(self) -> int:
@@ -96,20 +97,25 @@ class ConversationRouter:
             raise self._journal.damaged(error) from None
         self._config.firewall.resume(drivers)
         for id, driver in drivers.items():
-            self._config.pending.note(id, Activity.READING)
+            self._config.activities.note(id, Activity.READING)
             self._spawn(id, driver.party, driver.run)
         await self._tasks.start(self._client.run)
 
     async def catch_up(self) -> None:
-        """Wait, once after the start, until the turns that were waiting for us have been taken up."""
+        """Wait, once after the start, for the mail that was there."""
         if self._caught_up:
             return
-        with anyio.move_on_after(CATCH_UP_S) as reaching:
+        with anyio.move_on_after(REACHING_S) as reaching:
             await self._client.connected()
         if reaching.cancelled_caught:
             raise Disconnected(f"cannot reach the relay: {self._client.trouble}")
-        await self._client.first_mail(CATCH_UP_S)
-        await self._config.pending.prepared()
+        # Nothing marks the end of the mail. A busy harness never sees a lull, but it does see openings stop.
+        with anyio.move_on_after(OPENING_S):
+            while not self._caught_up:
+                before = self._arrivals
+                with anyio.move_on_after(FIRST_MAIL_S) as busy:
+                    await self._client.lull(MAIL_GAP_S)
+                self._caught_up = not busy.cancelled_caught or self._arrivals == before
         self._caught_up = True
 
     # Our own openings.
@@ -181,6 +187,7 @@ class ConversationRouter:
     # New conversations.
 
     def _arrive(self, envelope: Envelope, relay: str) -> None:
+        self._arrivals += 1
         first, party = envelope.first, self._party(envelope)
         if self._journal.may_have_forgotten(envelope.expires):
             self._client.unfollow(first.conversation)
@@ -194,7 +201,7 @@ class ConversationRouter:
             self._turn_away(envelope, party, objection)
         else:
             self._unread[party] += 1
-            self._config.pending.note(first.conversation, Activity.READING)
+            self._config.activities.note(first.conversation, Activity.READING)
             self._inboxes[first.conversation] = Inbox(first, self._client)
             self._spawn(first.conversation, party, partial(self._take_part, envelope, party, relay))
 
@@ -290,7 +297,7 @@ class ConversationRouter:
 
     def _stop_following(self, conversation: str) -> None:
         self._parties.pop(conversation, None)
-        self._config.pending.note(conversation, None)
+        self._config.activities.note(conversation, None)
         if (inbox := self._inboxes.pop(conversation, None)) is not None:
             inbox.on_news = lambda: None  # or its driver would wait for the garbage collector
             self._client.unfollow(conversation)

@@ -88,6 +88,14 @@ async def test_a_signer_in_trouble_is_tried_again_and_the_agent_is_asked_once(tr
     assert caplog.text.count("cannot sign an entry") == 1
 
 
+async def test_so_is_one_that_should_sign_our_refusal_of_a_stranger():
+    ada, bo = team_with(None, kms := MockKms())
+    async with Harness(ada, relay=(relay := Relay())) as asker, Harness(bo, relay=relay):
+        kms.trouble = "down"
+        asyncio.get_running_loop().call_later(10, setattr, kms, "trouble", None)
+        assert len((await asker.gather([bo], "Who?")).declined) == 1
+
+
 async def test_a_conversation_ends_for_a_member_whose_signer_never_comes_back():
     team = team_with(None, kms := MockKms(), None)
     async with society(willing, willing, willing, team=team) as (ada, bo, cy):

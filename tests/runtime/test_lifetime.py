@@ -127,7 +127,7 @@ async def test_its_own_callback_can_close_it(pair):
     async with ada:
         await bo.open()
         await ada.gather(["Bo"], "Where?")
-        await anyio.sleep(1)
+        await anyio.sleep(10)
     with pytest.raises(InputError, match="not running"):
         await bo.gather(["Ada"], "Where?")
 

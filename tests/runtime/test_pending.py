@@ -3,17 +3,20 @@
 import asyncio
 import copy
 from contextlib import asynccontextmanager, suppress
+from functools import partial, reduce
 
 import anyio
 import pytest
 
 from social_harness import LATER, Error, Harness, InputError, Move, Policy, Principal, Refused, Relay, audit
+from social_harness._clock import in_thread
 from social_harness.firewall import WITHHELD, Screening
 from social_harness.messaging import Disconnected
 from social_harness.scheduling import Calendar, CalendarAgent, CalendarFile
 from tests.calendars.ics import save, vevent
 from tests.runtime.society import MEETING, SLOTS, people
 
+NESTED = reduce(lambda inner, _: [inner], range(5000), [])
 YES = Move("reply", value="yes")
 
 
@@ -150,8 +153,12 @@ async def test_answers_and_reported_costs_are_charged(office):
         ("yes", "an answer is a Move"),
         ({"value": "yes"}, "an answer is a Move"),
         (LATER, "act"),
+        ({"act": 10**5000}, "an answer is a Move"),
+        ({"act": NESTED}, "an answer is a Move"),
+        (Move("reply", value=10**5000), "value"),
+        (Move("reply", value=NESTED), "value"),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 async def test_a_refused_answer_leaves_the_turn_pending(office, answer, reason):
     async with office.bo(rules={"disclosure": {"secrets": ["hunter2"]}}) as bo:
@@ -344,7 +351,160 @@ async def test_closing_wakes_whoever_submits(office):
         office.cable.plugged = False
         submitting = asyncio.create_task(bo.submit(turn.id, YES))
         await anyio.sleep(1)
-    with pytest.raises(Error, match="closed"):
+    with pytest.raises(Error, match="closed during the call"):
         await submitting
     with pytest.raises(InputError, match="not running"):
         await bo.pending()
+
+
+async def test_a_cost_is_charged_from_any_thread_or_refused_aloud(office):
+    await office.ask()
+    async with office.bo() as bo:
+        [turn] = await bo.pending()
+        await in_thread(turn.spend, 10)
+        await bo.submit(turn.id, YES)
+        await in_thread(turn.spend, 5)
+        assert bo.firewall.spent().tokens == 15
+        with pytest.raises(InputError, match="another thread"):
+            await in_thread(bo.firewall.spent)
+    with pytest.raises(InputError, match="not running"):
+        turn.spend(1)
+
+
+async def test_restarts_do_not_put_off_the_deadline(office):
+    await office.ask()
+    deadlines = set()
+    for _ in range(3):
+        async with office.bo(fallback=lambda turn: YES) as bo:
+            deadlines |= {turn.deadline for turn in await bo.pending()}
+        await anyio.sleep(600)
+    assert len(deadlines) == 1
+
+
+async def test_nor_the_wait_for_an_earlier_poll(office):
+    calendar, seen = Calendar(), []
+    await office.meet()
+    async with office.harness(2, None, effects=[Calendar()]) as cy:
+        await cy.start("group-meeting", roles={"invitees": ["Bo"]}, params=MEETING | {"within": "1h"})
+        for _ in range(5):
+            async with office.bo(effects=[calendar]) as bo:
+                with anyio.fail_after(1):
+                    seen.append(len(await bo.pending()))
+            await anyio.sleep(600)
+    assert seen == [1, 1, 1, 2, 2]
+
+
+async def test_a_conversation_on_a_former_relay_keeps_no_turn_from_us(office):
+    await office.ask()
+    async with office.bo() as bo:
+        await bo.pending()
+    office.relay = office.cable.relay = Relay()
+    async with office.harness(2, None) as office.ada, office.bo() as bo:
+        asking = await office.ask(question="Here now?")
+        [turn] = await bo.pending()
+        await bo.submit(turn.id, YES)
+        assert (await asking).values == {"Bo": "yes"}
+
+
+async def test_the_first_list_is_whole_however_long_the_turns_take_to_come(office):
+    async def one_at_a_time(turn):
+        async with busy:
+            await anyio.sleep(3)
+        return LATER
+
+    busy = anyio.Lock()
+    for number in range(5):
+        await office.ask(question=f"Number {number}?")
+    async with office.bo(one_at_a_time) as bo:
+        assert len(await bo.pending()) == 5
+
+
+class Till:
+    handles, reversible = ["pay", "deliver"], True
+
+    def __init__(self, takes_s=0):
+        self.takes_s, self.begun, self.done = takes_s, 0, 0
+
+    async def apply(self, effect):
+        self.begun += 1
+        await anyio.sleep(self.takes_s)
+        self.done += 1
+
+
+@asynccontextmanager
+async def offers(office, *items):
+    """Cy asks 1,000 for each item, and Bo can spend that once. Yields how to make Bo's harness."""
+    rules = {"limits": [{"do": "deliver", "times": 10}]}
+
+    async def seller(turn):
+        await anyio.sleep(30 if turn.history else 0)
+        return Move("quit") if turn.history else Move("offer", price=1000)
+
+    async with office.harness(2, seller, rules, effects=[Till()]) as cy:
+        for item in items:
+            params = {"item": item, "list_price": 1000, "within": "1d"}
+            await cy.start("alternating-offers", roles={"buyer": "Bo", "seller": "Cy"}, params=params)
+            await anyio.sleep(1)
+        yield partial(office.bo, rules={"limits": [{"do": "pay", "arg": "amount", "total": 1000}]})
+
+
+async def test_two_turns_share_one_limit_and_the_harness_answers_neither_for_us(office):
+    async with offers(office, "hat", "coat") as worker:
+        async with worker(effects=[Till()]) as bo:
+            hat, coat = await bo.pending()
+            await bo.submit(hat.id, Move("accept"))
+            with pytest.raises(Refused, match="total"):
+                await bo.submit(coat.id, Move("accept"))
+            assert [list(turn.acts) for turn in await bo.pending()] == [["quit"]]
+        async with worker(effects=[Till()]) as bo:
+            assert [turn.id for turn in await bo.pending()] == [coat.id]
+
+
+async def test_an_act_that_has_become_possible_is_taken(office):
+    async with offers(office, "hat", "coat") as worker:
+        async with worker(effects=[Till()]) as bo:
+            hat, coat = await bo.pending()
+            await bo.submit(hat.id, Move("offer", price=900))  # which Cy turns down after half a minute
+        async with worker(effects=[till := Till()]) as bo:
+            assert "accept" not in (await bo.pending())[0].acts
+            await anyio.sleep(60)
+            await bo.submit(coat.id, Move("accept"))
+            await anyio.sleep(1)
+    assert till.done == 1
+
+
+async def test_closing_lets_an_effect_finish_but_not_for_ever(office):
+    async with offers(office, "hat") as worker:
+        bo = await worker(effects=[hanging := Till(3600)]).open()
+        await bo.submit((await bo.pending())[0].id, Move("accept"))
+        with anyio.fail_after(6):
+            await bo.aclose()
+        bo = await worker(effects=[slow := Till(2)]).open()
+        await bo.pending()
+        await bo.aclose()
+    assert [(till.begun, till.done) for till in (hanging, slow)] == [(1, 0), (1, 1)]
+
+
+async def test_closing_lets_the_others_hear_that_we_left(office):
+    asking = await office.ask()
+    bo = await office.bo().open()
+    await bo.leave((await bo.pending())[0].conversation)
+    await bo.aclose()
+    with anyio.fail_after(60):
+        assert (await asking).declined == ["Bo"]
+
+
+@pytest.mark.parametrize("call", ["pending", "submit", "gather", "start"])
+async def test_a_call_that_waits_for_the_relay_ends_with_the_harness(office, call):
+    office.cable.plugged = False
+    bo = await office.bo().open()
+    calls = {
+        "pending": bo.pending,
+        "submit": partial(bo.submit, "any", YES),
+        "gather": partial(bo.gather, ["Ada"], "Lunch?"),
+        "start": partial(bo.start, "group-meeting", roles={"invitees": ["Ada"]}, params=MEETING),
+    }
+    waiting = asyncio.create_task(calls[call]())
+    await anyio.sleep(1)
+    with anyio.fail_after(0.1), pytest.raises(Error, match="closed during the call"):
+        await asyncio.gather(bo.aclose(), waiting)

@@ -85,7 +85,7 @@ class TimeGuard(Guard):
         if self._counted():  # a wait shows that another conversation wants the time, and so that it is free
             await context.refresh()
             slots = self._allowed(slots, despite_holds=True)
-        if not await self._holds.wait(ahead(slots), deadline):
+        if not await self._holds.wait(context.id, ahead(slots), deadline):
             context.note("holds", "overtook", "an earlier conversation still wants some of the same time")
 
     def narrow(self, option: Option) -> Option | None:

@@ -62,10 +62,12 @@ class Holds:
         }
         return {other: until for other, until in ahead.items() if until > now}
 
-    async def wait(self, ahead: dict[str, float], deadline: float) -> bool:
+    async def wait(self, conversation: str, ahead: dict[str, float], deadline: float) -> bool:
         """Whether all those conversations were over in time."""
         clock = self._store.clock
         until = clock() + (deadline - clock()) * self._patience
+        if ahead:
+            until = self._store.first_time(f"waits {conversation} {deadline:.0f}", until, deadline)
         while ahead := {other: at for other, at in ahead.items() if other in self._queue and at > clock()}:
             if clock() >= until - 0.001:
                 return False
