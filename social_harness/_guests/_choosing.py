@@ -9,52 +9,42 @@ The reply is first turned into a string with one symbol for each word or phrase:
     o  an option                 y  can, yes, is fine     x  cannot, is busy     , & .  comma, and, full stop
     a  all                       w  works                 t  not                 b      but
     z  none                      e  except                n  no                  ~      a colon or a dash
+    r  the rest
 
 That string is then read as statements, each of which says yes or no to a list of options.
 """
 
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from social_harness._guests._english import (
+    APOLOGY,
+    BOTH,
+    FILLER,
+    PHRASE,
+    SYMBOLS,
+    UNKNOWN,
+    WILLING,
+    gist,
+    plain,
+)
 from social_harness._guests._mentions import read_time
 
 CHARS_MAX = 20_000  # room to spell out some hundreds of times
 
-_FILLER, _APOLOGY, _BOTH, _UNKNOWN = "", "s", "2", "?"
-_PHRASES = {
-    # Made of words that we know, but with another meaning.
-    _UNKNOWN: "not only|i work|we work|is work|i'm good|i am good|i'm fine|i am fine|can i|can we|is it",
-    _FILLER: "i|we|i'm|i am|we're|we are|it|it's|that|that's|these|those|is|are|do|make|attend|be|on|the"
-    "|for me|for us|me|us|only|just|also|too|as well|would|will|i'd|i'll|the following|my answer|my choice"
-    "|answer|please|thanks|thank you|thanks for asking|hi|hello|see you then",
-    _APOLOGY: "sorry|unfortunately|i'm afraid",
-    "a": "all|all of them|all of these|all of those|all options|all times|any|any of them|any of these"
-    "|any of those|anything|everything|any time|anytime",
-    _BOTH: "both|both of them|either|either of them|either one",
-    "z": "none|none of them|none of these|none of those|none of these times|nothing|neither"
-    "|neither of them|[]",
-    "y": "yes|yeah|yep|can|ok|okay|fine|good|great|perfect|possible|available|free|choose|pick|prefer"
-    "|sounds good",
-    "w": "work|works|suit|suits|does",
-    "x": "can't|cannot|can not|don't|do not|doesn't|does not|won't|will not|isn't|aren't|busy|unavailable"
-    "|no good",
-    "t": "not",
-    "n": "no|nope",
-    "e": "except|except for|apart from|other than|excluding",
-    "b": "but",
-    "&": "and|or|&",
-}
-_SYMBOLS = {phrase: symbol for symbol, phrases in _PHRASES.items() for phrase in phrases.split("|")}
-_PHRASE = re.compile(f"(?:{'|'.join(map(re.escape, sorted(_SYMBOLS, key=len, reverse=True)))})(?![\\w'])")
 _MARKS = {",": ",", **dict.fromkeys(".;!\n", "."), **dict.fromkeys(":-\u2013\u2014", "~")}
-_MARKS |= dict.fromkeys(' "*`()[]\u2022', _FILLER)
+_MARKS |= dict.fromkeys(' "*`()[]\u2022', FILLER)
 _NUMBER = re.compile(r"(?:(?:options?|slots?|numbers?) |#)?(\d{1,4})(?![\w']|[.:]\d)", re.ASCII)
 _ORDINALS = ("first", "second", "third", "fourth", "fifth")
 _ORDINAL = re.compile(rf"({'|'.join(_ORDINALS)}|last) (?:one|option|slot)\b")
-_AGREEMENT = re.compile(r"\b(yes|yeah|yep|can|works)\b")  # a bare "ok" may only acknowledge the question
+_AGREEMENT = re.compile(r"\b(yes|yeah|yep|can|works|agree)\b")  # a bare "ok" may be only a receipt
+_YES_OR_NO = re.compile(r"\W*(yes|yeah|yep|no|nope)\W*[.,!]")
+# "Only 2 work" counts the options, and names none.
+_COUNT = re.compile(r"(?<![\d,:])(?<![,&] )(?<!and )(?<!or )\d+ (?:are|work)\b")
+_TICKED = re.compile(r"^(\d+)[.)] (?=(?:yes|no)\W*$)", re.MULTILINE)
+_WHOLE_DAY = re.compile(r"(?:all day|any ?time|anything) (?:on )?")
 
 # A list is taken whole. Giving some of it back would cut "I can do 1, 2 and 3 don't work" at a guess.
 _LIST = "o(?:[,&]*o)*+"
@@ -63,10 +53,12 @@ _FORMS = {
     "except": f"(?:y~?a|a~?[yw]?),?[eb](?:{_LIST})|a[eb]{_LIST}[yw]",
     "yes": f"(?:y~?|z[yw]?,?[eb]){_LIST}|{_LIST}~?a?[yw]",
     "not": f"t{_CLOSED_LIST}",
-    "no": f"(?:x~?|n~){_CLOSED_LIST}|{_CLOSED_LIST}~?[xn]",
+    "no": f"(?:x~?|n~){_CLOSED_LIST}|x~{_LIST}(?=\\.|$)|{_CLOSED_LIST}~?[xn]",
     "list": _LIST,
     "all": "y~?a|a~?[yw]?",
-    "none": "y?z[yw]?|[xn]",
+    "rest": "yr|r~?[yw]",
+    "no_more": "xr|r~?[xn]",
+    "none": "y?z[yw]?|[xnt]",
     "agree": "[yw]",
 }
 _STATEMENT = re.compile(f"(?:{'|'.join(f'(?P<_{name}>{form})' for name, form in _FORMS.items())})([.,&b]+|$)")
@@ -78,15 +70,19 @@ class Unclear(Exception):
 
 class _Token(NamedTuple):
     symbol: str
-    option: int = -1
+    options: frozenset[int] = frozenset()
     by: str = ""
-    """How it names the option: by "number", by "words", or by those parts of a time that it gives."""
+    """How it names them: by "number", by "words", or by those parts of a time that it gives."""
+    is_vague: bool = False
+    """Whether it fits several, as "Tuesday" may. That rules them all out, but may not choose them all."""
 
 
 class Choices:
     """Some options, each with a label or a time in the guest's zone. A reply is read as their places.
 
-    `yes_no` gives the places of the two options that a plain yes and a plain no choose.
+    `yes_no` gives the places of the two options that a plain yes and a plain no choose. An `invitation` asks
+    what the guest is willing to do, as a choice of times always does. `names` are the guest's and then
+    the asker's.
     """
 
     def __init__(
@@ -95,11 +91,16 @@ class Choices:
         *,
         yes_no: tuple[int, int] | None = None,
         numbered: bool = True,
+        invitation: bool = False,
+        names: Sequence[str] = (),
     ) -> None:
         self._all = set(range(len(labels)))
         self._yes_no = yes_no
         self._times = {at: label for at, label in enumerate(labels) if isinstance(label, datetime)}
-        texts = [(_plain(label), at) for at, label in enumerate(labels) if isinstance(label, str)]
+        self._is_invitation = invitation or bool(self._times)
+        self._names = names
+        self._guest = plain(names[0]) if names else ""
+        texts = [(plain(label), at) for at, label in enumerate(labels) if isinstance(label, str)]
         self._labels = sorted(texts, key=lambda each: -len(each[0]))
         self.numbered = numbered and not any(re.search(r"\d", label) for label, _ in texts)
         """Whether a reply may give their numbers, from 1. It may not if those could be parts of labels."""
@@ -124,13 +125,20 @@ class Choices:
         """The options that are chosen, or else a plain yes or no."""
         if len(reply) > CHARS_MAX:
             raise Unclear
-        text = _plain(reply)
+        text = gist(reply, self._names, [label for label, _ in self._labels])
+        if self.numbered:
+            if _COUNT.search(text):
+                raise Unclear
+            text = _TICKED.sub(r"\1: ", text)
         statements = list(_statements(self._tokens(text), both_is_all=len(self._all) == 2))
         forms = [form for form, _ in statements]
-        yes, no = (
-            {option for form, options in statements if form in kinds for option in options}
+        taken, ruled_out = (
+            [token for form, named in statements if form in kinds for token in named]
             for kinds in (("yes", "list"), ("no", "not", "except"))
         )
+        yes, no = ({option for token in each for option in token.options} for each in (taken, ruled_out))
+        if any(token.is_vague for token in taken):
+            raise Unclear
         if forms and set(forms) == {"agree"} and _AGREEMENT.search(text):
             return True
         if "none" in forms:
@@ -138,10 +146,11 @@ class Choices:
                 return False
             raise Unclear
         # Under a heading such as "I can't do", a bare list is no choice.
-        if "list" in forms and ({"no", "except"} & {*forms} or "not" in forms[: _last(forms, "list")]):
+        after_not = forms[forms.index("not") :] if "not" in forms else []
+        if "list" in (forms if {"no", "except"} & {*forms} else after_not):
             raise Unclear
-        if {"all", "except"} & {*forms}:
-            if yes:
+        if {"all", "except", "rest"} & {*forms}:
+            if yes or "no_more" in forms or ("rest" in forms and not no):
                 raise Unclear
             return self._all - no
         if yes & no or not (yes or no == self._all):  # to rule some out is not to choose the others
@@ -161,8 +170,8 @@ class Choices:
         if len({token.by for token in tokens if token.by}) > 1:
             raise Unclear
         # An option such as "no" or "I" cannot be told from that word in a sentence.
-        wordlike = {at for label, at in self._labels if label in _SYMBOLS}
-        if any(token.option in wordlike and token.by == "words" for token in tokens):
+        wordlike = {at for label, at in self._labels if label in SYMBOLS}
+        if any(token.options & wordlike and token.by == "words" for token in tokens):
             parts = {part.strip(' "*.!') for part in re.split("[,\n]|\\d+[.)]", text)} - {""}
             if not parts <= {label for label, _ in self._labels}:
                 raise Unclear
@@ -175,21 +184,26 @@ class Choices:
             if label and text.startswith(label, at) and not re.match(r"[\w']|[.,:]\d", text[end : end + 2]):
                 if sum(label == other for other, _ in self._labels) > 1:
                     raise Unclear
-                return _Token("o", option, "words"), end
-        if self._times and (mention := read_time(text, at)):
-            fitting = [option for option, time in self._times.items() if mention.fits(time)]
-            if len(fitting) != 1:
+                return _Token("o", frozenset([option]), "words"), end
+        whole_day = _WHOLE_DAY.match(text, at)
+        if self._times and (mention := read_time(text, whole_day.end() if whole_day else at)):
+            fitting = frozenset(option for option, time in self._times.items() if mention.fits(time))
+            if not fitting:
                 raise Unclear
-            return _Token("o", fitting[0], mention.kind), mention.end
+            return _Token("o", fitting, mention.kind, len(fitting) > 1 and not whole_day), mention.end
         if found := _ORDINAL.match(text, at):
             place = len(self._all) if found[1] == "last" else _ORDINALS.index(found[1]) + 1
             return self._numbered(place, "ordinal"), found.end()
         if self.numbered and (found := _NUMBER.match(text, at)):
             return self._numbered(int(found[1]), "number"), found.end()
-        if (found := _PHRASE.match(text, at)) and _SYMBOLS[found[0]] != _UNKNOWN:
-            return _Token(_SYMBOLS[found[0]]), found.end()
+        if self._guest and text.startswith((f"{self._guest} is ", f"{self._guest} can"), at):
+            return _Token(FILLER), at + len(self._guest)  # an assistant speaks of its owner
+        if (found := PHRASE.match(text, at)) and SYMBOLS[found[0]] != UNKNOWN:
+            if found[0] in WILLING and not (self._is_invitation or (self._yes_no and _YES_OR_NO.match(text))):
+                raise Unclear
+            return _Token(SYMBOLS[found[0]]), found.end()
         if text.startswith("- ", at) and text[at - 1 : at] in ("", "\n"):  # a bullet
-            return _Token(_FILLER), at + 2
+            return _Token(FILLER), at + 2
         if text[at] in _MARKS and not re.match(r"-\d", text[at : at + 2]):  # "-2" may take 2 away
             return _Token(_MARKS[text[at]]), at + 1
         raise Unclear
@@ -197,17 +211,7 @@ class Choices:
     def _numbered(self, number: int, by: str) -> _Token:
         if number - 1 not in self._all:
             raise Unclear
-        return _Token("o", number - 1, by)
-
-
-def _plain(text: str) -> str:
-    """In lower case, with one kind of space and of quotation mark."""
-    text = unicodedata.normalize("NFKC", text).casefold().translate({0x2019: "'", 0x201C: '"', 0x201D: '"'})
-    return "\n".join(" ".join(line.split()) for line in text.strip().splitlines())
-
-
-def _last(forms: list[str], form: str) -> int:
-    return len(forms) - 1 - forms[::-1].index(form)
+        return _Token("o", frozenset([number - 1]), by)
 
 
 def _without_repeats(tokens: list[_Token]) -> list[_Token]:
@@ -216,24 +220,29 @@ def _without_repeats(tokens: list[_Token]) -> list[_Token]:
     for token in tokens:
         back = 2 if kept and kept[-1].symbol in ".~" else 1
         before = kept[-back] if len(kept) >= back else None
-        if before and before.by == "number" != token.by and before.option == token.option:
+        if before and before.by == "number" != token.by and before.options == token.options:
             del kept[len(kept) - back + 1 :]
         else:
             kept.append(token)
     return kept
 
 
-def _statements(tokens: list[_Token], *, both_is_all: bool) -> Iterator[tuple[str, list[int]]]:
+def _statements(tokens: list[_Token], *, both_is_all: bool) -> Iterator[tuple[str, list[_Token]]]:
     """Each statement's form, and the options in it. Raises `Unclear` at one that has no known form."""
-    options = (token.option for token in tokens if token.symbol == "o")
+    options = (token for token in tokens if token.symbol == "o")
     symbols = "".join(token.symbol for token in tokens)
-    if _APOLOGY in symbols and not re.search("[xtnzeb]", symbols):  # "Sorry, Tuesday" could mean either
+    # "Sorry, Tuesday" could mean either, and so could "Tuesday, sorry, but Wednesday works".
+    if APOLOGY in symbols and not re.search("[xtnzeb]", symbols):
         raise Unclear
-    symbols = re.sub(f"{_APOLOGY}|(?<=o){_BOTH}(?=[yw])|{_BOTH}(?=o&)", "", symbols)
-    symbols = symbols.replace(_BOTH, "a" if both_is_all else _UNKNOWN)
+    if re.search(f"(?:^|[.,b])o[,~]*{APOLOGY}", symbols):
+        raise Unclear
+    symbols = re.sub(f"{APOLOGY}|(?<=o){BOTH}(?=[yw])|{BOTH}(?=o&)", "", symbols)
+    symbols = symbols.replace(BOTH, "a" if both_is_all else UNKNOWN)
     symbols = re.sub("[xt][yw]+", "x", symbols)  # "is not available"
     symbols = re.sub("y[yw]+|wy+", "y", symbols)  # "works fine"
-    symbols = re.sub(r"^[.,~]+|(?<=~)\.+", "", symbols)  # what a greeting leaves, and a break after a colon
+    symbols = re.sub(r"^[.,~]+|(?<=~)\.+", "", symbols)  # what an apology leaves, and a break after a colon
+    if re.search(f"(?<!y)ab{_LIST}~?[xn]", symbols):  # "everything but 3 is busy" does not rule out 3
+        raise Unclear
     at, after_but = 0, False
     while at < len(symbols):
         if not (found := _STATEMENT.match(symbols, at)):

@@ -4,6 +4,7 @@ The questions come from the turn's menu, so any norm will do. The guest first pi
 several, and then gives each field that leaves a choice.
 """
 
+import logging
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 from social_harness._clock import in_thread
 from social_harness._errors import InputError, Invalid
 from social_harness._guests._choosing import Choices, Unclear
+from social_harness._guests._english import gist
 from social_harness._guests._words import Wording, spoken
 from social_harness._json import decode, encode
 from social_harness._moves import Move
@@ -29,15 +31,17 @@ SHAPE_DEPTH_MAX = 4
 _YES_ACTS, _NO_ACTS = ("accept", "yes", "approve"), ("decline", "no", "refuse")
 _STAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", re.ASCII)
 _NUMBER = re.compile(
-    r"(?:(?:the|my|our) (?:answer|price|offer|bid|number) is|it is|it's|(?:i|we) (?:offer|bid|say))?:? ?"
-    r"[$€£]?(-?\d{1,18}(?:\.\d{1,9})?)[.!]?",
-    re.ASCII | re.IGNORECASE,
+    r"(?:(?:the|my|our) (?:answer|price|offer|bid|number) is|it is|it's|(?:i|we) (?:offer|bid|say))?:?\s*"
+    r"(?P<emphasis>\*\*|`|)[$€£]?(?P<number>-?\d{1,18}(?:\.\d{1,9})?)(?P=emphasis)",
+    re.ASCII,
 )
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 _KINDS = {"string": "text", "integer": "a whole number", "number": "a number", "boolean": "true or false"}
 _BOUNDS = {"minimum": ", at least {}", "maximum": ", at most {}"}
 
 Shape = Mapping[str, Any]
+
+log = logging.getLogger("social_harness")
 
 
 class Reply(NamedTuple):
@@ -72,6 +76,7 @@ async def interview(turn: Turn, words: Wording, ask: Ask) -> Move | None:
     try:
         return await _Interview(turn, words, ask, setting).move()
     except Unclear:
+        log.warning("the guest %s is silent, since none of its %d replies could be read", turn.me, TRIES_MAX)
         return None
 
 
@@ -81,6 +86,7 @@ class _Interview:
         self._words = words
         self._ask = ask
         self._setting = setting
+        self._names = turn.me, turn.opener
         self._options = dict(zip(turn.acts, turn.schema["anyOf"], strict=True))
 
     async def move(self) -> Move | None:
@@ -88,7 +94,7 @@ class _Interview:
         act = acts[0] if len(acts) == 1 else await self._put(self._which_act(acts))
         fields, wanted = self._fields(act)
         if len(acts) == 1 and not wanted:
-            agrees = self._choice(say("{}\nDo you agree?", self._about(act)), [True, False])
+            agrees = self._yes_or_no(say("{}\nDo you agree?", self._about(act)), invitation=True)
             return Move(act, **fields) if await self._put(agrees) else None
         for name, shape in wanted.items():
             lead = self._about(act)
@@ -140,14 +146,18 @@ class _Interview:
     def _which_act(self, acts: Sequence[str]) -> _Question:
         yes, no = ([at for at, act in enumerate(acts) if act in names] for names in (_YES_ACTS, _NO_ACTS))
         is_yes_or_no = len(acts) == 2 and yes and no and is_own_word(self._turn, self._turn.norm)
-        choices = Choices(list(map(spoken, acts)), yes_no=(yes[0], no[0]) if is_yes_or_no else None)
+        yes_no = (yes[0], no[0]) if is_yes_or_no else None
+        choices = Choices(list(map(spoken, acts)), yes_no=yes_no, invitation=bool(yes_no), names=self._names)
         lines = [say("{}: {}", Prose(spoken(act)), self._about(act)) for act in acts]
         text = _numbered(Prose("What is your answer?"), lines, choices, several=False)
         return _Question(text, lambda reply: acts[choices.one(reply.words)])
 
     def _question(self, lead: Prose, shape: Shape) -> _Question:
         kind = shape.get("type")
-        if listed := _listed(shape) or ([True, False] if kind == "boolean" else []):
+        listed = _listed(shape)
+        if encode(listed) == b"[true,false]" or (kind == "boolean" and not listed):
+            return self._yes_or_no(lead)
+        if listed:
             return self._choice(lead, listed)
         if kind == "array" and (listed := _listed(shape.get("items"))):
             return self._choice(lead, listed, several=True)
@@ -157,19 +167,21 @@ class _Interview:
             if "maxLength" in shape:
                 how = say("{} Use at most {} characters.", how, shape["maxLength"])
         elif kind in ("integer", "number"):
-            how, read = say("Reply with only {}.{}", _described(shape), _remark(shape)), _read_number
+            how = say("Reply with only {}.{}", _described(shape), _remark(shape))
+            read = partial(_read_number, self._names)
         else:
             how, read = say("Reply with only JSON: {}.{}", _described(shape), _remark(shape)), _read_json
         return _Question(listing([lead, how], "\n"), read)
 
+    def _yes_or_no(self, lead: Prose, *, invitation: bool = False) -> _Question:
+        either = Choices(
+            ["true", "false"], yes_no=(0, 1), numbered=False, invitation=invitation, names=self._names
+        )
+        return _Question(say("{}\nReply with yes or no.", lead), lambda reply: not either.one(reply.words))
+
     def _choice(self, lead: Prose, values: Sequence[Any], *, several: bool = False) -> _Question:
-        if not several and [encode(each) for each in values] == [b"true", b"false"]:
-            either = Choices(["true", "false"], yes_no=(0, 1), numbered=False)
-            return _Question(
-                say("{}\nReply with yes or no.", lead), lambda reply: not either.one(reply.words)
-            )
         shown = list(map(_as_time, values))
-        choices = Choices(list(map(partial(_label, self._words), shown)))
+        choices = Choices([_label(self._words, each) for each in shown], names=self._names)
         text = _numbered(lead, list(map(self._words.value, shown)), choices, several)
         if several:
             return _Question(text, lambda reply: [values[at] for at in choices.some(reply.words)])
@@ -239,12 +251,12 @@ def _read_text(reply: Reply) -> str:
     return reply.words
 
 
-def _read_number(reply: Reply) -> int | float:
+def _read_number(names: Sequence[str], reply: Reply) -> int | float:
     """Only a number by itself, since words around it can deny it or change its unit."""
-    if not (found := _NUMBER.fullmatch(reply.words)):
+    if not (found := _NUMBER.fullmatch(gist(reply.words, names))):
         raise Unclear
-    whole, _, fraction = found[1].partition(".")
-    return float(found[1]) if fraction.strip("0") else int(whole)
+    whole, _, fraction = found["number"].partition(".")
+    return float(found["number"]) if fraction.strip("0") else int(whole)
 
 
 def _read_json(reply: Reply) -> Any:

@@ -74,8 +74,8 @@ class Wording:
 
     def ending(self, outcome: Outcome) -> str | None:
         """The news for a guest who was asked and may be keeping time free, if nothing came of that."""
-        booked = any(change.status == "applied" for change in outcome.effects)
-        if booked or not outcome.calls or outcome.provisional or outcome.norm not in Norm.names():
+        # A booking whose news did not reach the guest counts as declined, yet the others have made it.
+        if outcome.effects or not outcome.calls or outcome.provisional or outcome.norm not in Norm.names():
             return None
         if "book" not in Norm.load(outcome.norm).effects:
             return None

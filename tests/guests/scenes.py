@@ -70,7 +70,7 @@ class Town:
         """A stand-in's identity, which its host may use as it likes."""
         return await stand_in(self.people[host], name, name)
 
-    async def guest(self, host, name, script, zone=UTC):
+    async def guest(self, host, name, script, zone=UTC, **options):
         stand_ins, words = StandIns(host, self._folder), Wording(zone)
 
         async def ask(text):
@@ -84,7 +84,9 @@ class Town:
 
         identity = await stand_ins.identity(name, name)
         stand_ins.introduce(identity.card)
-        await self._stack.enter_async_context(stand_ins.harness(identity, play, tell=tell, zone=zone))
+        await self._stack.enter_async_context(
+            stand_ins.harness(identity, play, tell=tell, zone=zone, **options)
+        )
         return identity.card
 
 

@@ -11,7 +11,8 @@ from social_harness._guests._choosing import Choices, Unclear
 PARIS = ZoneInfo("Europe/Paris")
 # Tuesday at 10:00, Wednesday at 14:00, and Thursday at 10:00 and 16:30.
 TIMES = Choices(
-    [datetime(2030, 3, *at, tzinfo=PARIS) for at in [(5, 10, 0), (6, 14, 0), (7, 10, 0), (7, 16, 30)]]
+    [datetime(2030, 3, *at, tzinfo=PARIS) for at in [(5, 10, 0), (6, 14, 0), (7, 10, 0), (7, 16, 30)]],
+    names=["Dana", "Ada"],
 )
 
 
@@ -65,7 +66,33 @@ READ = {
     "": ["none", "No.", "Sorry, none of these work.", "I can't make it", "[]", "1, 2, 3 and 4 don't work"],
 }
 
+CHATTY = {
+    "Sure! I can do 1 and 3.": "13",
+    "Thanks for reaching out! Options 2 and 4 work for me.": "24",
+    "Hi Ada,\n\nI can attend slots 1 and 2.\n\nAll the best,\nDana": "12",
+    "Dana is available for options 1, 3, and 4.": "134",
+    "My apologies for the confusion. 1, 3\n\nLet me know if you need anything else!": "13",
+    "Certainly! Based on my calendar, I can attend the following slots: 1, 4.": "14",
+    "Here are the slots I can attend:\n- 1. Tuesday 5 March 2030 at 10:00 CET": "1",
+    "**Available:** 1, 3\n**Not available:** 2, 4": "13",
+    "1. Yes\n2. No\n3. Yes\n4. No": "13",
+    "✅ 1\n❌ 2": "1",
+    "Wednesday works best 👍": "2",
+    "All of those times work for me!": "1234",
+    "Sorry, I'm not available at any of those times.": "",
+    "I have a conflict with 2; the rest are fine.": "134",
+    "1 and 2 work, the others don't.": "12",
+    "Anything except Thursday": "12",
+    "I'm busy on Thursday, but Tuesday or Wednesday would be great.": "12",
+    "I'm free all day Thursday.": "34",
+}
+
 UNCLEAR = [
+    *["Thanks, that's all", "I can't do 2. That's all.", "Thank you all!", "Hi all", "All the best", "Sure!"],
+    *["I will answer on Wednesday", "I'll pick on Wednesday", "1, make that 2", "Only 2 work. 1 and 3."],
+    *["Everything but 3 is busy", "Anything but Wednesday is out", "I can't choose", "The rest are fine"],
+    *["Ada is available on Wednesday", "2. Let me know if 3 is possible instead", "Nothing but Thursday"],
+    *["Of course not 2", "I can't do 1. Thanks. 2", "All. The others don't work", "2, sorry, but 1 works"],
     *["", "ok", "yes", "Sounds good", "Received.", "5", "0", "1.5", "-2", "1-3", "1 - 3", "1 to 3", "1/2"],
     *["not 2", "Wednesday doesn't work", "I'm busy on Tuesday", "no 2", "No, 2", "2? Not sure", "2?"],
     *["Thursday", "10:00", "Friday", "next Tuesday", "Tuesday at 11:00", "Tuesday at 2", "at 2", "the 2nd"],
@@ -120,6 +147,10 @@ def test_replies_are_read_rightly():
     assert wrong == {}
 
 
+def test_chatty_replies_are_read_rightly():
+    assert {reply: read(TIMES, reply) for reply in CHATTY} == CHATTY
+
+
 def test_a_reply_that_could_be_misread_is_not_read():
     assert {reply: got for reply in UNCLEAR if (got := read(TIMES, reply)) is not None} == {}
 
@@ -159,7 +190,7 @@ def test_no_combination_of_clauses_consents_to_an_option_that_one_of_them_rules_
     ],
 )
 def test_one_of_two_acts(reply, chosen):
-    choices = Choices(["accept", "decline"], yes_no=(0, 1))
+    choices = Choices(["accept", "decline"], yes_no=(0, 1), invitation=True)
     if chosen is None:
         with pytest.raises(Unclear):
             choices.one(reply)
@@ -173,6 +204,9 @@ def test_one_of_two_acts(reply, chosen):
         (["tea", "green tea", "coffee"], "Green tea or coffee, please", "23"),
         (["tea", "green tea", "coffee"], "anything but tea", "23"),
         (["tea", "coffee"], "teapot", None),
+        (["fan", "lamp"], "The fan works, the lamp doesn't", None),  # we may have asked what is broken
+        (["Cheers", "Frasier"], "Sure! Cheers, Frasier. Thanks", "12"),
+        (["Thé", "Café"], "cafe\u0301", "2"),
         (["Room 2", "Room 1"], "2", None),
         (["Room 2", "Room 1"], "room 2", "1"),
         (["5", "1", "10"], "1 and 10", "23"),

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from typing import Literal
 from zoneinfo import ZoneInfo
 
+import anyio
 import pytest
 
 from social_harness import Move, Principal
+from social_harness._errors import Unavailable
+from social_harness._guests import Wording
 from social_harness.firewall import Cancellation
 from tests.guests.scenes import POLL, SLOTS, Script, town
 from tests.runtime.society import Ledger
@@ -45,7 +48,7 @@ async def test_a_guest_gets_a_plain_poll_and_is_told_of_the_booking(tmp_path):
     ("reply", "said", "value", "how"),
     [
         (str, "Lyon, on Tuesday at 10:00", "Lyon, on Tuesday at 10:00", "in your own words"),
-        (int, "The answer is 42.", 42, "only a whole number"),
+        (int, "Sure! The answer is **42**.\n\nBest,\nDana", 42, "only a whole number"),
         (float, "$19.99", 19.99, "only a number"),
         (bool, "No, sorry", False, "yes or no"),
         (Literal["tea", "coffee"], "Coffee, please", "coffee", '"coffee"'),
@@ -63,13 +66,37 @@ async def test_a_guest_answers_a_question_of_any_type(tmp_path, reply, said, val
     assert how in dana.asked[0]
 
 
-@pytest.mark.parametrize("said", ["not 40", "40k", "1,200", "40 or 50", "about 40", ""])
-async def test_an_unclear_guest_is_asked_three_times_and_then_counts_as_silent(tmp_path, said):
-    dana = Script(said)
+@pytest.mark.parametrize(
+    ("reply", "said"),
+    [
+        (int, ["not 40", "40k", "1,200"]),
+        (int, ["40 or 50", "about 40", ""]),
+        (float, ["4²", ".5", "Sure! .5"]),
+        (bool, ["I'm busy", "It works", "Sorry, I can't"]),  # we may have asked "Are you busy?"
+    ],
+)
+async def test_an_unclear_guest_is_asked_three_times_and_then_counts_as_silent(tmp_path, caplog, reply, said):
+    dana = Script(*said)
     async with town(tmp_path) as here:
         await here.guest(ada := await here.start("Ada"), "Dana", dana)
-        assert (await ada.gather(["Dana"], "How many?", reply=int)).silent == ["Dana"]
+        assert (await ada.gather(["Dana"], "Well?", reply=reply)).silent == ["Dana"]
     assert [text.startswith("Sorry") for text in dana.asked] == [False, True, True]
+    assert "the guest Dana is silent" in caplog.text
+
+
+async def test_a_guest_who_missed_the_news_of_a_booking_is_not_told_that_there_is_none(tmp_path):
+    class Away(list):
+        def append(self, news):
+            raise Unavailable("it is down")
+
+    dana, outcomes = Script("1"), []
+    dana.told = Away()
+    async with town(tmp_path) as here:
+        await here.guest(ada := await here.start("Ada"), "Dana", dana, on_outcome=outcomes.append)
+        assert (await ada.run("group-meeting", roles={"invitees": ["Dana"]}, params=POLL)).end == "booked"
+        await anyio.sleep(600)
+    assert [change.status for change in outcomes[0].effects] == ["declined"]
+    assert Wording(ZoneInfo("UTC")).ending(outcomes[0]) is None
 
 
 async def test_an_answer_that_the_norm_refuses_is_asked_for_again_with_the_reason(tmp_path):
