@@ -54,7 +54,8 @@ def a2a(url: str, *, headers: Mapping[str, str] | None = None) -> Agent:
 def checked_url(url: str) -> str:
     """An A2A agent's address without the space around it. Raises `InputError` unless it is one for HTTP."""
     with suppress(ValueError):
-        if isinstance(url, str) and urlsplit(url.strip()).scheme in ("http", "https"):
+        parts = urlsplit(url.strip() if isinstance(url, str) else "")
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
             return url.strip()
     raise InputError("the A2A agent's URL is not an HTTP address", hint="write it like https://host/agent")
 

@@ -43,6 +43,7 @@ class Desk:
         self.stand_ins = stand_ins
         self.loop = asyncio.get_running_loop()
         self._clerks: dict[str, _Clerk] = {}
+        self._is_closed = False
         if not (lock := try_lock(path.with_suffix(".lock"))):
             raise InputError("another gateway is using this folder", place=path.parent)
         self._lock = lock
@@ -53,10 +54,11 @@ class Desk:
             raise
 
     async def aclose(self) -> None:
-        working = [clerk.task for clerk in self._clerks.values()]
-        for task in working:
-            task.cancel()
-        await asyncio.gather(*working, return_exceptions=True)
+        self._is_closed = True
+        for clerk in self._clerks.values():
+            clerk.task.cancel()
+            clerk.changed.notify()  # one that has yet to begin cannot do so itself
+        await asyncio.gather(*(clerk.task for clerk in self._clerks.values()), return_exceptions=True)
         self.tasks.close()
         self._lock.close()
 
@@ -76,13 +78,16 @@ class Desk:
                 self._make_room(client)
                 self._wake(client)
 
-    async def wait(self, client: str, id: str, seconds: float) -> None:
-        """Until a task is finished, but for so long at most."""
+    async def wait(self, client: str, task: Task, seconds: float) -> Task:
+        """The task once it is finished, or else as it stands after so long, or when the desk closes."""
         with anyio.move_on_after(seconds):
-            while (
-                (clerk := self._clerks.get(client)) and (task := self.tasks.find(client, id)) and task.is_open
-            ):
+            while task.is_open and not self._is_closed and (clerk := self._clerks.get(client)):
                 await clerk.changed.wait()
+                task = self._latest(client, task)
+        return self._latest(client, task)
+
+    def _latest(self, client: str, task: Task) -> Task:
+        return task if self._is_closed else self.tasks.find(client, task.id) or task
 
     def _make_room(self, client: str) -> None:
         """An idle stand-in gives way. A client never has more than one, however much it asks."""

@@ -1,11 +1,13 @@
 """Lets a harness deal with A2A agents that run none, in both directions."""
 
+import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 from datetime import UTC, tzinfo
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, NamedTuple, Self
+from weakref import WeakSet
 
 import anyio
 
@@ -14,18 +16,23 @@ from social_harness._files import FilePath
 from social_harness._times import Duration, seconds
 from social_harness.adapters._a2a import checked_url
 from social_harness.adapters._common import expect, require
+from social_harness.firewall import Policy
 from social_harness.identity import Card, Contacts
 from social_harness.runtime import Harness
+from social_harness.runtime._internal import policy_of
 
 if TYPE_CHECKING:
-    from social_harness._guests import StandIns
     from social_harness.adapters._a2a_desk import Desk
 
 WITHIN_S_MAX = 604_800  # the longest that a gather allows
 
+# Two gateways would run the same stand-ins. Both would answer, and others hold that fault against the host.
+_hosts: WeakSet[Harness] = WeakSet()
+
+log = logging.getLogger("social_harness")
+
 
 class _Running(NamedTuple):
-    stand_ins: "StandIns"
     desk: "Desk"
     stack: AsyncExitStack
 
@@ -49,16 +56,17 @@ class A2AGateway:
         from social_harness._guests import StandIns
         from social_harness.adapters._a2a_desk import Desk
 
-        if self._running:
-            raise InputError("this gateway is running already")
+        if self._harness in _hosts:
+            raise InputError("this harness has a running gateway already", hint="one can do all the work")
         self._harness.firewall.spent()  # raises unless the harness is running
         async with AsyncExitStack() as stack:
+            _hosts.add(self._harness)
+            stack.callback(_hosts.discard, self._harness)
             # Even with no folder, a stand-in must remember its threads while it is closed for being idle.
             folder = self._folder or Path(stack.enter_context(TemporaryDirectory(prefix="social-harness-")))
-            stand_ins = StandIns(self._harness, folder)
-            desk = Desk(stand_ins, folder / "tasks.db")
+            desk = Desk(StandIns(self._harness, folder), folder / "tasks.db")
             stack.push_async_callback(desk.aclose)
-            self._running = _Running(stand_ins, desk, stack.pop_all())
+            self._running = _Running(desk, stack.pop_all())
         return self
 
     async def __aexit__(self, *raised: object) -> None:
@@ -93,7 +101,7 @@ class A2AGateway:
             raise InputError(f"{name!r} is our own name", hint="choose another")
         guest = OutsideAgent(name, checked_url(url), headers, zone := time_zone(zone))
         async with self._changing:
-            stand_ins = self._started().stand_ins
+            stand_ins = self._started().desk.stand_ins
             identity = await stand_ins.identity(f"a2a agent {name.casefold()}", name)
             stand_ins.introduce(card := identity.card)
             if old := self._guests.pop(card.principal, None):
@@ -132,6 +140,8 @@ class A2AGateway:
             raise InputError(
                 f"expected a function, not {type(authenticate).__name__}", place="authenticate", hint=hint
             )
+        if not isinstance(description, str):
+            raise InputError(f"expected text, not {type(description).__name__}", place="description")
         if not 1 <= seconds(within) <= WITHIN_S_MAX:
             raise InputError("it must be from 1 second to 7 days", place="within")
         try:
@@ -139,7 +149,19 @@ class A2AGateway:
         except Invalid as error:
             raise InputError(str(error), hint="a client's message is put to the agent as a gather") from None
         card = agent_card(self._harness.identity.card.name, description, checked_url(url))
+        _check_shares(policy_of(self._harness))
         app: Callable[..., Awaitable[None]] = serving(
             card, lambda: self._started().desk, authenticate, round(seconds(within))
         )
         return app
+
+
+def _check_shares(policy: Policy) -> None:
+    """Warn if a client's own budget is no smaller than the one that all clients share."""
+    for unit in ("calls", "tokens", "money"):
+        if 0 < getattr(policy.budgets.day, unit) <= getattr(policy.budgets.peer, unit):
+            log.warning(
+                "one A2A client can use up `budgets.day.%s` for all; set `budgets.peer.%s` below it",
+                unit,
+                unit,
+            )

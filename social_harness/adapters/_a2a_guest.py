@@ -54,8 +54,6 @@ class OutsideAgent:
         except (httpx.InvalidURL, TypeError, ValueError, AttributeError):
             cause = "its URL is malformed, or its headers are not a mapping of text to text"
             raise InputError(cause, place=name) from None
-        if not self._origin[1]:
-            raise InputError("its URL has no host", place=name, hint="write it like https://host/agent")
         self._headers["Accept-Encoding"] = "identity"
 
     async def play(self, turn: Turn) -> Move | None:
@@ -81,19 +79,20 @@ class OutsideAgent:
 
     async def _ask(self, conversation: str, text: str) -> Reply:
         reply = await self._send(conversation, text, str(uuid.uuid4()))
-        waits = False
         if isinstance(reply, types.Message):
-            parts = reply.parts
-        elif reply.status.state == _STATES.TASK_STATE_COMPLETED:
-            # Every artifact is read, since the last alone could be "2" after "anything except".
-            parts = [part for each in reply.artifacts for part in each.parts] or reply.status.message.parts
-        elif waits := reply.status.state == _STATES.TASK_STATE_INPUT_REQUIRED:
-            parts = reply.status.message.parts  # its artifacts may answer an earlier message
-        else:
+            return _as_reply(reply.parts)
+        if _waits(reply):
+            said = _as_reply(reply.status.message.parts)  # its artifacts may answer an earlier message
+            return said._replace(asks=said.words.endswith("?"))
+        if reply.status.state != _STATES.TASK_STATE_COMPLETED:
             log.warning("the A2A agent of %s ended its task with no answer", self._name)
             raise Unavailable(f"{self._name} gave no answer")
-        words, data = "\n".join(helpers.get_text_parts(parts)), data_in(parts)
-        return Reply(words, encode(data[-1]).decode() if data else "", waits and words.rstrip().endswith("?"))
+        # Every artifact is read, since the last alone could be "2" after "anything except". One that was
+        # streamed has a part for each chunk, and "1" and "2" are then 12.
+        texts = ("".join(helpers.get_text_parts(each.parts)) for each in reply.artifacts)
+        said = _as_reply([part for each in reply.artifacts for part in each.parts])
+        said = said._replace(text="\n".join(texts))
+        return said if said.words else _as_reply(reply.status.message.parts)
 
     async def _send(self, conversation: str, text: str, message_id: str, *, wait: bool = True) -> Any:
         """The agent's message or task. Raises `Unavailable` on any failure, whose cause is only logged."""
@@ -104,8 +103,7 @@ class OutsideAgent:
         try:
             with VirtualClock.real_time():
                 reply = await self._exchange(message, wait)
-            waits = isinstance(reply, types.Task) and reply.status.state == _STATES.TASK_STATE_INPUT_REQUIRED
-            place = _Place(reply.context_id or context, reply.id if waits else None)
+            place = _Place(reply.context_id or context, reply.id if _waits(reply) else None)
             if any(len(each or "") > ID_CHARS_MAX for each in place):
                 raise Invalid(f"an id is over the limit of {ID_CHARS_MAX:,} characters")
         except Exception as error:  # the SDK lets many kinds through when a response is malformed
@@ -148,6 +146,15 @@ class OutsideAgent:
         self._places[conversation] = place
         if len(self._places) > CONTEXTS_MAX:
             del self._places[next(iter(self._places))]
+
+
+def _waits(reply: Any) -> bool:
+    return isinstance(reply, types.Task) and reply.status.state == _STATES.TASK_STATE_INPUT_REQUIRED
+
+
+def _as_reply(parts: Any) -> Reply:
+    data = data_in(parts)
+    return Reply("\n".join(helpers.get_text_parts(parts)), encode(data[-1]).decode() if data else "")
 
 
 def _origin(url: httpx.URL) -> tuple[str, str, int | None]:

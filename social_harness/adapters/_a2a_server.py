@@ -166,9 +166,10 @@ class _Handler(RequestHandler):  # type: ignore[misc]
                 raise errors.InvalidParamsError(
                     "a message with this id was handled, and its task is no longer kept"
                 )
+            task = _find(desk, client, id)
             if not params.configuration.return_immediately:
-                await desk.wait(client, id, BLOCKING_S)
-            return _as_a2a(_find(desk, client, id))
+                task = await desk.wait(client, task, BLOCKING_S)
+            return _as_a2a(task)
 
     async def on_get_task(self, params: Any, context: Any) -> Any:
         with self._serving(context) as (desk, client):

@@ -432,6 +432,11 @@ def shows_facts(harness: Harness) -> bool:
     return bool(harness._policy.facts) and not harness._surroundings().agent_remembers
 
 
+def policy_of(harness: Harness) -> Policy:
+    """A harness's policy, whether or not it is running."""
+    return harness._policy
+
+
 def sibling(harness: Harness, identity: Identity, agent: Agent | None, **options: Any) -> Harness:
     """A harness for another identity, with the same relay and the same clock."""
     return Harness(identity, agent, relay=harness._relay, clock=harness._clock, **options)

@@ -3,7 +3,7 @@
 from social_harness.runtime._arguments import Roles, Who
 from social_harness.runtime._attachments import InSight
 from social_harness.runtime._collectives import Shape
-from social_harness.runtime._harness import shows_facts, sibling, unfinished
+from social_harness.runtime._harness import policy_of, shows_facts, sibling, unfinished
 from social_harness.runtime._opening import for_a_model, is_us
 from social_harness.runtime._pages import read_page
 from social_harness.runtime._prompt import is_own_word
@@ -21,6 +21,7 @@ __all__ = [
     "is_own_word",
     "is_tool_refusal",
     "is_us",
+    "policy_of",
     "read_attachment",
     "read_page",
     "shows_facts",

@@ -60,6 +60,10 @@ def outside_agent(script, style="message", *, advertise=None):
                 await task.failed(task.new_agent_message([helpers.new_text_part(text)]))
             elif style == "input-required":
                 await task.requires_input(task.new_agent_message([helpers.new_text_part(text)]))
+            elif style == "streamed":
+                for at, chunk in enumerate(text):
+                    await task.add_artifact([helpers.new_text_part(chunk)], "answer", append=at > 0)
+                await task.complete()
             else:
                 await task.start_work()
                 await anyio.sleep(0.1 if style == "polled" else 0)

@@ -86,6 +86,12 @@ async def test_two_clients_cannot_use_up_or_read_each_others_share():
         assert [at.ada.firewall.spent(await at.gateway.client(id)).calls for id in ("acme", "bolt")] == [2, 1]
 
 
+@pytest.mark.parametrize(("day", "warned"), [({}, False), ({"money": 5}, True)])
+async def test_a_policy_under_which_one_client_can_use_up_the_day_is_warned_of(caplog, day, warned):
+    async with service(policy={"budgets": {"day": day}}):
+        assert ("one A2A client can use up" in caplog.text) == warned
+
+
 async def test_without_a_valid_token_nothing_is_made_or_spent(tmp_path):
     async def authenticate(token):
         return {"flag": True, "empty": "", "wrong": None}[token]
@@ -158,6 +164,22 @@ async def test_a_pending_turn_is_answered_after_the_gateway_restarts(tmp_path):
         await at.ada.submit(turn.id, Move("reply", value="Come on Friday"))
         await at.gateway.__aenter__()
         assert answer(await finished(at.acme, task)) == "Come on Friday"
+
+
+async def test_a_request_that_is_under_way_gets_its_task_when_the_gateway_closes():
+    async with service(later) as at, anyio.create_task_group() as group:
+        desk = at.gateway._started().desk
+        submit = desk.submit
+
+        def close_and_submit(*args):  # as if it closed before the client's stand-in had begun
+            group.start_soon(at.gateway.__aexit__)
+            submit(*args)
+            desk._clerks["acme"].task.cancel()
+
+        desk.submit = close_and_submit
+        with anyio.fail_after(10):
+            assert (await send(at.acme, "Well?")).status.state == STATES.TASK_STATE_SUBMITTED
+        await at.gateway.__aenter__()
 
 
 async def test_one_clients_unfinished_tasks_and_requests_take_only_its_own_room(monkeypatch):

@@ -43,6 +43,7 @@ async def test_two_members_and_a_plain_a2a_agent_book_a_meeting_whose_audit_mark
     [
         ("task", ["In Lyon"], str, "In Lyon"),
         ("polled", ["In Lyon"], str, "In Lyon"),
+        ("streamed", ["12"], int, 12),
         ("data", [{"rooms": 3}], dict[str, int], {"rooms": 3}),
         ("input-required", ["Which trip do you mean?", "In Lyon"], str, "In Lyon"),
     ],
@@ -129,7 +130,8 @@ async def test_bad_arguments_are_refused_with_their_cause(tmp_path):
                 (("Ada", url), {}, "our own name"),
                 (("", url), {}, "will not do as a name"),
                 (("Dana", "dana.example"), {}, "not an HTTP address"),
-                (("Dana", "http://"), {}, "has no host"),
+                (("Dana", "http://"), {}, "not an HTTP address"),
+                (("Dana", "http://127.0.0.1:99999"), {}, "not an HTTP address"),
                 (("Dana", url), {"headers": {"a": 1}}, "headers"),
                 (("Dana", url), {"zone": "Mars/Olympus"}, "Mars/Olympus"),
             ]:
@@ -137,6 +139,10 @@ async def test_bad_arguments_are_refused_with_their_cause(tmp_path):
                     await gateway.add(*args, **options)
             assert "Dana" not in ada.contacts
             with pytest.raises(InputError, match="another gateway"):
-                await A2AGateway(ada, tmp_path).__aenter__()
+                await A2AGateway(await here.start("Bo"), tmp_path).__aenter__()
+            with pytest.raises(InputError, match="running gateway already"):
+                await A2AGateway(ada).__aenter__()
+            with pytest.raises(InputError, match="description"):
+                gateway.app(url, authenticate=str, description=None)
             with pytest.raises(InputError, match="authenticate"):
                 gateway.app(url, authenticate=None)
