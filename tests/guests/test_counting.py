@@ -1,12 +1,19 @@
 """A host gains no voice, share or fresh start by making stand-ins, and everybody sees what they are."""
 
+import sqlite3
+from contextlib import closing
+
+import anyio
 import pytest
 
 from social_harness import Contacts, Identity, InputError, Move, Principal, Refused, audit
+from social_harness._clock import now
 from social_harness.firewall import ClaimMemory
+from social_harness.firewall._gatekeeper import Gatekeeper
 from social_harness.identity._internal import stand_in
-from social_harness.institutions import Charter, Institution, Probing, Stalling, monitor, replay
-from tests.guests.scenes import POLL, Script, town
+from social_harness.institutions import Charter, Circling, Institution, Probing, Stalling, monitor, replay
+from tests.firewall.town import BO, invitation, offers
+from tests.guests.scenes import POLL, SLOTS, Script, town
 from tests.institutions.table import MONDAY, Table
 from tests.runtime.society import Ledger
 
@@ -82,6 +89,36 @@ async def test_stand_ins_share_their_hosts_budget_unless_they_are_accepted(asked
         for guest in guests:
             await (await here.start(guest)).gather([asked], "Well?")
     assert len(target.seen.turns) == answers
+
+
+@pytest.mark.parametrize(("hosts", "offered"), [([], 0), (["Ada"], 1)])
+async def test_stand_ins_share_their_hosts_cap_on_holds_unless_they_are_accepted(hosts, offered):
+    async def silent(turn):
+        return None
+
+    def poll(slots):
+        return {"norm": "group-meeting", "roles": {"invitees": ["Bo"]}, "params": {"slots": slots}}
+
+    async with town() as here:
+        guests = [await here.minted("Ada", name) for name in ("Dana", "Eve")]
+        await here.start("Bo", knows=guests, policy={"holds": {"per_peer": "1h"}, "trust": {"hosts": hosts}})
+        # The host and one stand-in each leave half an hour held, since they never book.
+        for who, slot in zip(("Ada", guests[0]), SLOTS, strict=False):
+            await (await here.start(who, silent)).start(**poll([slot]))
+        await anyio.sleep(5)
+        outcome = await (await here.start(guests[1])).run(**poll(SLOTS[2:]))
+    assert len(offers(outcome)) == offered
+
+
+@pytest.mark.parametrize("is_ours", [False, True])
+async def test_a_stand_ins_fault_lowers_the_trust_of_its_host_unless_that_is_us(is_ours):
+    ada = Identity.generate("Ada")
+    dana = (await stand_in(ada, "Dana", "Dana")).card
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+        firewall = Gatekeeper(ada.card if is_ours else BO, None, Contacts([ada, dana]), db=db)
+        (await firewall.admit(invitation(dana))).close(ended=True, faulty=[dana.principal])
+        assert firewall.trust(dana).level == "blocked"
+        assert firewall.trust("Ada").level == ("known" if is_ours else "blocked")
 
 
 async def test_a_block_on_a_host_holds_for_its_stand_ins():
@@ -202,6 +239,18 @@ async def test_polls_from_a_hosts_stand_ins_are_laid_at_its_door():
     ]
     [suspicion] = monitor(polls, [Probing(slots=12)])
     assert suspicion.suspects == (ada.card.principal,)
+
+
+@pytest.mark.parametrize(("is_stand_in", "suspicions"), [(False, 0), (True, 1)])
+async def test_a_stand_in_is_no_second_source_for_a_rumour(is_stand_in, suspicions):
+    ada, bo, cy, dana = (Identity.generate(name) for name in ("Ada", "Bo", "Cy", "Dana"))
+    dana = await stand_in(cy, "Dana", "Dana") if is_stand_in else dana
+    rumour = {"question": "The library has been closed for repairs since Monday."}
+    tables = [
+        Table(teller, "multicast", {"members": [hearer]}, rumour, at=now() + 600 * at).finish()
+        for at, (teller, hearer) in enumerate([(ada, bo), (bo, cy), (cy, ada), (dana, bo)])
+    ]
+    assert len(monitor([replay(table.transcript()) for table in tables], [Circling()])) == suspicions
 
 
 async def test_silent_stand_ins_do_not_hide_a_host_that_stalls():
