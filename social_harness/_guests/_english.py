@@ -30,8 +30,8 @@ _CHOOSING = {
     UNKNOWN: "not only|i work|we work|is work|i'm good|i am good|i'm fine|i am fine|can i|can we|is it"
     f"|choose on|pick on|{_joined('is|be', 'all|everything')}|that's all|it's all|that's everything"
     f"|{_joined(_CANNOT, 'choose|pick')}",
-    FILLER: "i|we|i'm|i am|we're|we are|it|it's|that|that's|these|those|is|are|do|attend|join|be|on|the|for me"
-    "|for us|me|us|only|just|also|too|as well|would|will|i'd|i'll|please|the following"
+    FILLER: "i|we|i'm|i am|we're|we are|it|it's|that|that's|these|those|is|are|do|attend|join|be|on|the"
+    "|for me|for us|me|us|only|just|also|too|as well|would|will|i'd|i'll|please|the following"
     "|i checked my calendar and|i've checked my calendar and"
     f"|{_joined('the following|here are the', _THINGS)}|{_joined('my|the', 'answer|choice', 'is')}",
     APOLOGY: "sorry|unfortunately|i'm afraid",
@@ -47,11 +47,11 @@ _CHOOSING = {
     "&": "and|or|&",
 }
 _WILLING = {
-    "y": "can|ok|okay|fine|good|great|perfect|ideal|correct|possible|available|available for|free|free for|prefer"
-    f"|agree|sounds good|✅|{_joined('can', '|only|also', 'make')}",
+    "y": "can|ok|okay|fine|good|great|perfect|ideal|correct|possible|available|available for|free|free for"
+    f"|prefer|agree|sounds good|✅|{_joined('can', '|only|also', 'make')}",
     "w": "work|works|suit|suits|does|work best|works best|is best",
-    "x": f"{_joined(_CANNOT, '|make')}|don't|do not|doesn't|does not|isn't|aren't|busy|busy for|unavailable|no good"
-    f"|away|is out|❌|{_joined('have a conflict', 'with|on')}",
+    "x": f"{_joined(_CANNOT, '|make')}|don't|do not|doesn't|does not|isn't|aren't|busy|busy for"
+    f"|unavailable|no good|away|is out|❌|{_joined('have a conflict', 'with|on')}",
     "z": _joined(f"{_joined(_CANNOT, 'do|make|attend')}|not available at|not available for", "any", _OF_THEM),
 }
 
