@@ -19,11 +19,7 @@ PINNED_TYPES = PINNED.with_name("public_types.txt")
 LAYERS = (
     "identity messaging firewall norms institutions runtime adapters models scheduling daily testing types"
 )
-PACKAGES = [
-    "social_harness",
-    *(f"social_harness.{layer}" for layer in LAYERS.split()),
-    "social_harness.types",
-]
+PACKAGES = ["social_harness", *(f"social_harness.{layer}" for layer in LAYERS.split())]
 # The library makes all other objects, so how it does so is no promise.
 BUILT_BY_USERS = {
     *("CalDAV", "Calendar", "CalendarAgent", "CalendarFile", "Circling", "ClaimMemory", "Contacts", "Effect"),
