@@ -24,7 +24,7 @@ Clock = Callable[[], float]
 
 
 def now() -> float:
-    """Seconds since 1970: virtual inside `VirtualClock.run`, and real anywhere else."""
+    """Seconds since 1970: virtual on a loop of a `VirtualClock`, and real anywhere else."""
     loop = _virtual_loop()
     return loop.start + loop.time() if loop else time.time()
 
@@ -36,7 +36,7 @@ class VirtualClock:
     """
 
     def __init__(self, start: datetime | str | None = None) -> None:
-        self._start = time.time() if start is None else moment(start).timestamp()
+        self._start = None if start is None else moment(start).timestamp()
 
     def run(self, main: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
         """Run `main(*args)` on this clock and return its result, like `anyio.run`.
@@ -47,7 +47,14 @@ class VirtualClock:
         try:
             return anyio.run(main, *args, backend_options={"loop_factory": lambda: loop})
         finally:
-            self._start += loop.time()
+            self._start = loop.start + loop.time()
+
+    def new_event_loop(self) -> asyncio.AbstractEventLoop:
+        """Make an event loop with virtual time, for pytest-asyncio or whatever else takes a loop factory.
+
+        Each loop begins at this clock's time and does not move it, so that no test depends on another.
+        """
+        return _VirtualLoop(self._start)
 
     @staticmethod
     @contextmanager
@@ -96,9 +103,9 @@ class _VirtualLoop(asyncio.SelectorEventLoop):
 
     ever_made = False  # until one is, `now` need not look for the running loop, which is a system call
 
-    def __init__(self, start: float) -> None:
+    def __init__(self, start: float | None) -> None:
         _VirtualLoop.ever_made = True
-        self.start = start
+        self.start = time.time() if start is None else start
         self.selector = _JumpingSelector()
         super().__init__(self.selector)
         # After months a float cannot tell nanoseconds apart, and a due timer would never fire.
@@ -106,6 +113,11 @@ class _VirtualLoop(asyncio.SelectorEventLoop):
 
     def time(self) -> float:
         return self.selector.elapsed
+
+    async def shutdown_default_executor(self, *args: Any, **kwargs: Any) -> None:
+        # From Python 3.12 the wait for its threads has a timeout, to which the clock must not jump.
+        with VirtualClock.real_time():
+            await super().shutdown_default_executor(*args, **kwargs)
 
 
 def _virtual_loop() -> _VirtualLoop | None:

@@ -1,31 +1,24 @@
-import inspect
+import asyncio
 import json
 import logging
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import anyio
 import pytest
 from hypothesis import settings
 
-from social_harness._clock import VirtualClock
+from social_harness import VirtualClock
 from social_harness.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_pyfunc_call(pyfuncitem):
+def pytest_asyncio_loop_factories(item):
     """Run async tests on the virtual clock, unless they are marked `realtime`."""
-    test = pyfuncitem.obj
-    if not inspect.iscoroutinefunction(test):
-        return None
-    arguments = {name: pyfuncitem.funcargs[name] for name in inspect.signature(test).parameters}
-    run = anyio.run if pyfuncitem.get_closest_marker("realtime") else VirtualClock().run
-    run(partial(test, **arguments))
-    return True
+    if item.get_closest_marker("realtime"):
+        return {"real": asyncio.new_event_loop}
+    return {"virtual": VirtualClock().new_event_loop}
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,7 @@
 """Runs the examples in the manual.
 
 A page's `python` blocks run as one program, in an empty folder. A block that begins `# file: NAME` is saved
-there instead. A `py` block is a sketch, and is not run.
+there instead, and pytest runs any tests among those files. A `py` block is a sketch, and is not run.
 """
 
 import os
@@ -21,13 +21,17 @@ def blocks(page):
     return re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+def python(folder, *arguments):
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    command = [sys.executable, *arguments]
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
 def run(program, folder):
     (folder / "example.py").write_text(program)
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    command = [sys.executable, "example.py"]
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    return python(folder, "example.py")
 
 
 @pytest.mark.parametrize(
@@ -49,6 +53,8 @@ def test_the_examples_run(page, tmp_path):
         elif language == "python":
             program.append(text)
     run("\n".join(program), tmp_path)
+    if any(tmp_path.glob("test_*.py")):
+        python(tmp_path, "-m", "pytest", "-W", "error::pytest.PytestDeprecationWarning")
 
 
 def test_the_first_example_is_short_and_books_a_meeting(tmp_path, cli):
