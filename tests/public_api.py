@@ -8,6 +8,8 @@ import inspect
 import re
 from importlib import import_module
 from pathlib import Path
+from types import NoneType, UnionType
+from typing import Union, Unpack, get_args, get_origin
 
 import msgspec
 import typer
@@ -51,10 +53,36 @@ def parameters(function):
     return str(inspect.Signature(shown)).replace("=Ellipsis", "=")
 
 
+def spelled(hint):
+    """A type as the source writes it. Python's own `repr` of these forms changes from version to version."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType):
+        return " | ".join(map(spelled, arguments))
+    if origin is Unpack:
+        return f"*{spelled(arguments[0])}"
+    if origin and arguments:
+        return f"{str(hint).partition('[')[0]}[{', '.join(map(spelled, arguments))}]"
+    if isinstance(hint, list):
+        return f"[{', '.join(map(spelled, hint))}]"
+    if inspect.isclass(hint) and not origin:
+        return "None" if hint is NoneType else hint.__qualname__
+    return "..." if hint is ... else repr(hint)
+
+
+class Spelled(str):
+    """Stands for a type in a signature, which prints an annotation by its `repr`."""
+
+    __repr__ = str.__str__
+
+
 def plain(text):
     """Without what may change freely: the private module that defines a type, and an object's address."""
     text = re.sub(r"\b(?:[a-z_]\w*\.)+(?=[A-Za-z_])", "", str(text))
     return re.sub(r"<class '(\w+)'>", r"\1", re.sub(r" at 0x\w+", "", text))
+
+
+def plain_type(hint):
+    return plain(hint if isinstance(hint, str) else spelled(hint))
 
 
 def members(kind):
@@ -108,19 +136,21 @@ def function_types(path, function):
     signature = inspect.signature(function)
     for each in signature.parameters.values():
         if each.name not in ("self", "cls"):
+            if each.annotation is not each.empty:
+                each = each.replace(annotation=Spelled(spelled(each.annotation)))
             yield f"{path}({plain(each)})"
     result = signature.return_annotation
-    yield f"{path} -> {'await ' * inspect.iscoroutinefunction(function)}{plain(result)}"
+    yield f"{path} -> {'await ' * inspect.iscoroutinefunction(function)}{plain_type(result)}"
 
 
 def field_type(path, value, kind):
     name = path.rpartition(".")[2]
     annotations = {key: each for base in kind.__mro__ for key, each in inspect.get_annotations(base).items()}
     if getter := getattr(value, "fget", None) or getattr(value, "func", None):
-        yield f"{path}: {plain(inspect.signature(getter).return_annotation)}"
+        yield f"{path}: {plain_type(inspect.signature(getter).return_annotation)}"
     elif name in annotations:
         default = f" = {plain(repr(value))}" if dataclasses.is_dataclass(kind) and name in vars(kind) else ""
-        yield f"{path}: {plain(annotations[name])}{default}"
+        yield f"{path}: {plain_type(annotations[name])}{default}"
 
 
 def settings(path, value):
