@@ -54,7 +54,7 @@ def test_the_examples_run(page, tmp_path):
             program.append(text)
     run("\n".join(program), tmp_path)
     if any(tmp_path.glob("test_*.py")):
-        python(tmp_path, "-m", "pytest", "-W", "error::pytest.PytestDeprecationWarning")
+        python(tmp_path, "-m", "pytest", "-W", "error")
 
 
 def test_the_first_example_is_short_and_books_a_meeting(tmp_path, cli):

@@ -3,6 +3,7 @@
 import logging
 import sqlite3
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -87,6 +88,8 @@ class SqliteStore(SqlStore):
                 if refusal := _refusal(error, path):
                     raise refusal from None
                 raise
+        if path is None:  # nobody has to close a relay in memory, and from 3.13 Python would warn of it
+            weakref.finalize(self, self._sql.close).atexit = False
 
     def _prepare(self, seed: bytes) -> None:
         """Take the file for this process, and make its tables if it has none."""
