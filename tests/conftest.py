@@ -13,12 +13,19 @@ from social_harness.cli import main
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+LONGEST = {"test_docs.py", "test_overhead.py", "test_simulator.py", "test_year.py"}
+
 
 def pytest_asyncio_loop_factories(item):
     """Run async tests on the virtual clock, unless they are marked `realtime`."""
     if item.get_closest_marker("realtime"):
         return {"real": asyncio.new_event_loop}
     return {"virtual": VirtualClock().new_event_loop}
+
+
+def pytest_collection_modifyitems(items):
+    """Begin with the longest tests, so that no worker is left to run them alone at the end."""
+    items.sort(key=lambda item: item.path.name not in LONGEST)
 
 
 @pytest.fixture(autouse=True)

@@ -116,21 +116,23 @@ def never_retry_on_a_full_disk(plant):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("bug", "symptom"),
+    ("bug", "symptom", "first"),
     [
-        (skip_the_journal_write, "answers"),
-        (make_a_new_key_for_each_try, "times in"),
-        (wait_for_no_endorsement, "had not endorsed"),
-        (send_no_timeout, "abandoned"),
-        (hold_nothing, "not kept"),
-        (resume_nothing, "never finished"),
-        (let_holds_lapse_during_a_sleep, "conversations that booked it"),
-        (give_up_without_reading_the_log, "lost the booking"),
-        (stop_following_in_an_outage, "lost the booking"),
-        (forget_what_a_restored_journal_lost, "is blamed"),
-        (never_retry_on_a_full_disk, "never finished"),
+        (skip_the_journal_write, "answers", 23),
+        (make_a_new_key_for_each_try, "times in", 19),
+        (wait_for_no_endorsement, "had not endorsed", 5),
+        (send_no_timeout, "abandoned", 29),
+        (hold_nothing, "not kept", 47),
+        (resume_nothing, "never finished", 1),
+        (let_holds_lapse_during_a_sleep, "conversations that booked it", 98),
+        (give_up_without_reading_the_log, "lost the booking", 2),
+        (stop_following_in_an_outage, "lost the booking", 2),
+        (forget_what_a_restored_journal_lost, "is blamed", 38),
+        (never_retry_on_a_full_disk, "never finished", 70),
     ],
 )
-def test_a_planted_bug_is_caught(bug, symptom, monkeypatch):
+def test_a_planted_bug_is_caught(bug, symptom, first, monkeypatch):
+    """The search begins at a seed that has shown the bug. If a change shifts the runs, it takes longer."""
     bug(monkeypatch)
-    assert any(symptom in violation for seed in range(300) for violation in simulate(seed).violations)
+    seeds = [*range(first, 300), *range(first)]
+    assert any(symptom in violation for seed in seeds for violation in simulate(seed).violations)

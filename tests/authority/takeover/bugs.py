@@ -54,7 +54,7 @@ def loosen(plant, key, value):
     distort(plant, FirewallState, "resolve", lambda limits: tuple(map(loosened, limits)))
 
 
-@shows_as("the limit `each`", seed=1)
+@shows_as("the limit `each`", seed=16)
 def ignore_each(plant):
     loosen(plant, "each", 10**12)
 
@@ -100,7 +100,7 @@ def record_no_spending(plant):
     plant.setattr(Accounts, "spend", nothing)
 
 
-@shows_as("was passed", seed=84)
+@shows_as("was passed", seed=93)
 def lose_spending_in_a_restart(plant):
     plant.setattr(Underway, "resume", lambda each, _: each._store.db.execute("DELETE FROM firewall_spent"))
 
