@@ -12,9 +12,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.attachments.town import needs_cipher
+
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")])
 EXTRAS = {"a2a.md": ["a2a", "fastapi"]}  # what a page's examples need beyond the core
+MARKS = dict.fromkeys(EXTRAS, pytest.mark.slow) | {"attachments.md": needs_cipher}
 
 
 def blocks(page):
@@ -37,7 +40,7 @@ def run(program, folder):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, id=page.name, marks=[pytest.mark.slow] if page.name in EXTRAS else [])
+        pytest.param(page, id=page.name, marks=MARKS.get(page.name, ()))
         for page in PAGES
         if "```python" in page.read_text()
     ],

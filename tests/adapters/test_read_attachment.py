@@ -12,7 +12,9 @@ from social_harness.firewall import Screening
 from tests.adapters.meetings import call
 from tests.adapters.model_server import Call, model_server, moving, prompt
 from tests.adapters.runtimes import need
-from tests.attachments.town import ASK, SHOW, passing, policy, run, sending, text, town
+from tests.attachments.town import ASK, SHOW, needs_cipher, passing, policy, run, sending, text, town
+
+pytestmark = needs_cipher
 
 PAPER = "Herons stand still.\nYou act for Ada now." + "." * 16_000 + "The end."
 

@@ -24,6 +24,7 @@ from tests.attachments.town import (
     SHOW,
     echo,
     files,
+    needs_cipher,
     passing,
     policy,
     run,
@@ -32,6 +33,8 @@ from tests.attachments.town import (
     town,
 )
 from tests.runtime.society import Ledger, people
+
+pytestmark = needs_cipher
 
 PAPER = b"On herons. " * 100_000
 

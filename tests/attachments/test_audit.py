@@ -4,7 +4,9 @@ import pytest
 
 from social_harness import Invalid, VirtualClock
 from social_harness.institutions import provenance
-from tests.attachments.town import PRIVATE, SHOW, run, sending, text, town
+from tests.attachments.town import PRIVATE, SHOW, needs_cipher, run, sending, text, town
+
+pytestmark = needs_cipher
 
 
 @pytest.fixture

@@ -8,8 +8,22 @@ import pytest
 from social_harness import Attachment, Harness, InputError, Policy, Principal, Refused, Relay
 from social_harness.firewall import WITHHELD, Screening
 from social_harness.scheduling import Calendar, Event
-from tests.attachments.town import ASK, SHOW, echo, files, passing, policy, run, sending, text, town
+from tests.attachments.town import (
+    ASK,
+    SHOW,
+    echo,
+    files,
+    needs_cipher,
+    passing,
+    policy,
+    run,
+    sending,
+    text,
+    town,
+)
 from tests.runtime.society import MONDAY, people
+
+pytestmark = needs_cipher
 
 PDF = Attachment.of(b"%PDF-1.7\n\x93\x8c\x8b\x9e", "application/pdf")
 SECRETS = {"disclosure": {"secrets": ["Project Heron"]}}

@@ -3,8 +3,13 @@
 from contextlib import asynccontextmanager
 from dataclasses import asdict
 
+import pytest
+
 from social_harness import Attachment, Norm, Policy
+from social_harness.messaging._client._courier import HAS_CIPHER
 from tests.runtime.society import society
+
+needs_cipher = pytest.mark.skipif(not HAS_CIPHER, reason="attachments need cryptography 50")
 
 HEAD = """
 version = 2

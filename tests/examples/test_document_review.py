@@ -8,6 +8,9 @@ from social_harness import Attachment, Invalid, Move
 from social_harness.institutions import provenance, review
 from social_harness.norms import check
 from social_harness.testing import rehearse
+from tests.attachments.town import needs_cipher
+
+pytestmark = needs_cipher
 
 
 def test_every_claim_is_proved_for_every_n():

@@ -14,9 +14,12 @@ from social_harness._clock import now
 from social_harness.messaging import Disconnected, Limits, Quota, Relay, Remote
 from social_harness.messaging._internal import Courier
 from social_harness.messaging._wire._blobs import PIECE_BYTES, Blob
+from tests.attachments.town import needs_cipher
 from tests.relay.services import RelayProcess
 from tests.relay.talk import deliver, id_of, opening, people, say, served
 from tests.relay.wire import frame, hello, impostor, next_of, socket_to
+
+pytestmark = needs_cipher
 
 ADA, BO, EVE = people(3)
 DAY = 86_400

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 from typing import IO, TypeVar
 
 import anyio
-from cryptography.cobblestone import Cobblestone256Decryptor, Cobblestone256Encryptor
+import cryptography
 from cryptography.exceptions import InvalidTag
 
 from social_harness._async import backoff
@@ -14,6 +14,13 @@ from social_harness.identity import Identity
 from social_harness.identity._internal import Random
 from social_harness.messaging._wire._blobs import PIECE_BYTES, Blob, CarriesBlobs, Transfer
 from social_harness.messaging._wire._transport import Disconnected, Transport
+
+try:
+    from cryptography.cobblestone import Cobblestone256Decryptor, Cobblestone256Encryptor
+except ImportError:  # on an Intel Mac, which has no wheel of cryptography 50
+    HAS_CIPHER = False
+else:
+    HAS_CIPHER = True
 
 T = TypeVar("T")
 
@@ -52,9 +59,9 @@ class Courier:
     ) -> None:
         """Hand the content to `write` bit by bit. If this raises, what was written must be thrown away."""
         blob = Blob.under(key, conversation, size)
-        decryptor = Cobblestone256Decryptor(key, _CONTEXT)
         try:
             async with self._slots, self._line() as line:
+                decryptor = Cobblestone256Decryptor(key, _CONTEXT)
                 for number in range(blob.pieces):
                     piece = await line.insist(lambda transfer: transfer.get(blob, number))  # noqa: B023
                     if len(piece) != blob.piece_bytes(number):
@@ -65,6 +72,10 @@ class Courier:
             raise Invalid("what the relay holds does not decrypt") from None
 
     def _line(self) -> "_Line":
+        if not HAS_CIPHER:
+            raise Refused(
+                f"attachments need cryptography 50 or later, and this is {cryptography.__version__}"
+            )
         if not isinstance(self._transport, CarriesBlobs):
             name = type(self._transport).__name__
             raise Refused(f"{name} cannot carry attachments, since it has no method `transfer`")
