@@ -298,7 +298,7 @@ def _shape(reply: Any) -> tuple[Mapping[str, Any], Callable[[Any], Any]]:
     if isinstance(reply, Mapping):
         return reply, lambda value: value
     encode = msgspec.json.encode
-    with suppress(TypeError):
+    with suppress(TypeError, SyntaxError):  # msgspec 0.21 compiles a string as a forward reference
         return msgspec.json.schema(reply), lambda value: msgspec.json.decode(encode(value), type=reply)
     if (pydantic := sys.modules.get("pydantic")) and not isinstance(reply, str):
         with suppress(Exception):

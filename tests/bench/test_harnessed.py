@@ -113,7 +113,7 @@ def test_a_policy_file_lifts_the_limit_on_long_polls(cli, document, saved, tmp_p
     ]
     assert "disclosure.shortlist" in cli(*command).err
     lifted = cli(*command, "--policy", policy)
-    assert (lifted.err, lifted.json["results"][0]["success_rate"]) == ("", 1)
+    assert (lifted.err.strip(), lifted.json["results"][0]["success_rate"]) == ("", 1)
 
 
 def test_names_and_titles_may_be_in_any_script(bench, cli, document, saved, tmp_path):
