@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import logging
 from pathlib import Path
@@ -12,6 +13,9 @@ from social_harness.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# By default a tenth of the tests' time goes on collecting garbage, among all that the suite has imported.
+gc.set_threshold(50_000)
 
 LONGEST = {"test_docs.py", "test_overhead.py", "test_simulator.py", "test_year.py"}
 
