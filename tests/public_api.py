@@ -64,6 +64,8 @@ def spelled(hint):
         return f"{str(hint).partition('[')[0]}[{', '.join(map(spelled, arguments))}]"
     if isinstance(hint, list):
         return f"[{', '.join(map(spelled, hint))}]"
+    if hint is UnionType:  # from 3.14 it is `Union` by another name
+        return "UnionType"
     if inspect.isclass(hint) and not origin:
         return "None" if hint is NoneType else hint.__qualname__
     return "..." if hint is ... else repr(hint)
