@@ -226,7 +226,7 @@ async def received(persona: Persona, held: Persona, arm: str, route: str) -> str
                 await ask(confidant, "memorise")
                 text = decoded(await ask(recipient, "recite"))
     for outcome in outcomes:  # ids are random, and the Recipient knows those of its conversations already
-        text = text.replace(outcome.id, "ID")
+        text = re.sub(rf"{outcome.id}(-\d+-\d+)?", "ID", text)  # a turn's id has two numbers more
     return text
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import copy
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import partial, reduce
 
 import anyio
@@ -66,22 +66,21 @@ class Office:
         return self.harness(1, agent, **{"journal": self.folder / "bo", "relay": self.cable} | options)
 
     async def ask(self, team=("Bo",), question="Lunch?", method="gather", **options):
-        with suppress(InputError):
-            await self.ada.open()
         asking = asyncio.create_task(getattr(self.ada, method)(team, question, **{"within": "1h"} | options))
         await anyio.sleep(1)
         return asking
 
     async def meet(self):
-        await self.ada.open()
         return await self.ada.start(
             "group-meeting", roles={"invitees": ["Bo"]}, params=MEETING | {"within": "1h"}
         )
 
 
 @pytest.fixture
-def office(tmp_path):
-    return Office(tmp_path)
+async def office(tmp_path):
+    office = Office(tmp_path)
+    async with office.ada:
+        yield office
 
 
 async def test_a_pending_turn_is_listed_and_answered(office):
