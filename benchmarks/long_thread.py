@@ -92,7 +92,7 @@ class Subscription:
             if event == "call" and "social_harness" in frame.f_globals.get("__name__", ""):
                 work["function calls"] += 1
 
-        databases = [harness._journal.db for harness in self.harnesses]
+        databases = [harness._journal.db.reach() for harness in self.harnesses]
         for db in databases:
             db.set_trace_callback(lambda statement: count("SQL statements"))
             db.set_progress_handler(lambda: count("SQLite steps"), 1)

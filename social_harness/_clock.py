@@ -9,6 +9,7 @@ import selectors
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from contextvars import Context
 from datetime import datetime
 from typing import Any, TypeVar, TypeVarTuple
 
@@ -79,6 +80,18 @@ async def in_thread(function: Callable[[*Args], T], *args: *Args, abandon: bool 
         return await anyio.to_thread.run_sync(function, *args, abandon_on_cancel=abandon)
 
 
+def call_in_passing(when: float, chore: Callable[[], None]) -> None:
+    """Do a chore once the running loop's time has reached `when`. Nothing may wait for it.
+
+    A virtual clock does it on passing that time, and never jumps for its sake. So a run takes the same
+    course with such chores as without them.
+    """
+    if loop := _virtual_loop():
+        loop.selector.chores.append((when, chore))
+    else:
+        asyncio.get_running_loop().call_at(when, chore, context=Context())
+
+
 class _JumpingSelector(selectors.DefaultSelector):
     """Where an event loop would sleep until its next timer, this adds the wait to `elapsed` and returns.
 
@@ -88,6 +101,10 @@ class _JumpingSelector(selectors.DefaultSelector):
     elapsed = 0.0
     real_waits = 0
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.chores: list[tuple[float, Callable[[], None]]] = []
+
     def select(self, timeout: float | None = None) -> list[Any]:
         if self.real_waits or timeout is None:
             began = time.monotonic()
@@ -95,6 +112,9 @@ class _JumpingSelector(selectors.DefaultSelector):
             self.elapsed += time.monotonic() - began
         elif not (events := super().select(0)):
             self.elapsed += timeout
+        while self.chores and (due := next((each for each in self.chores if each[0] <= self.elapsed), None)):
+            self.chores.remove(due)
+            due[1]()
         return events
 
 

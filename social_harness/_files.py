@@ -16,6 +16,12 @@ from social_harness._errors import InputError
 
 FilePath = str | os.PathLike[str]
 
+OPEN_FILES_HINT = "raise this process's limit on open files, as with `ulimit -n`"
+_HINTS = {
+    **dict.fromkeys([errno.ENOSPC, errno.EDQUOT], "make room on the disk"),
+    **dict.fromkeys([errno.EMFILE, errno.ENFILE], OPEN_FILES_HINT),
+}
+
 
 @contextmanager
 def file_errors(path: FilePath, verb: str = "read") -> Iterator[None]:
@@ -24,8 +30,7 @@ def file_errors(path: FilePath, verb: str = "read") -> Iterator[None]:
         yield
     except OSError as error:
         cause = f"cannot {verb} it: {(error.strerror or str(error)).lower()}"
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        hint = "make room on the disk" if full else "check the path and its permissions"
+        hint = _HINTS.get(error.errno or 0, "check the path and its permissions")
         raise InputError(cause, place=path, hint=hint) from error
 
 

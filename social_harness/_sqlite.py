@@ -1,20 +1,57 @@
-"""SQLite files that belong to one principal: opening and checking them, locking them, and their failures."""
+"""SQLite files that belong to one principal: opening and checking them, locking them, and their failures.
 
+An open file takes three descriptors and its own caches, which is too much for a process with thousands of
+principals. So a `Database` can close its file while it is idle, and open it again when it is next used.
+"""
+
+import asyncio
 import errno
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Literal, Protocol
+from urllib.parse import quote
 
 from social_harness._errors import InputError
-from social_harness._files import FilePath, file_errors
+from social_harness._files import OPEN_FILES_HINT, FilePath, file_errors
+from social_harness._idle import closer_of
 
 _PASSING_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 _PASSING_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 _UNWRITABLE_CODES = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM)
 _SQLITE_HEADER = b"SQLite format 3\0"
+_BUSY_S = 5  # that a statement waits for another connection
+_DESCRIPTORS = 3  # of an open database: its file, its write-ahead log and that log's index
+
+
+class Database(Protocol):
+    """What we use of a connection in autocommit mode, and the means to have it closed between uses.
+
+    Any statement may have to open the file again, and then raises `InputError` if it cannot.
+    """
+
+    @property
+    def in_transaction(self) -> bool: ...
+    def execute(self, statement: str, values: Any = ..., /) -> sqlite3.Cursor: ...
+    def executemany(self, statement: str, rows: Iterable[Any], /) -> sqlite3.Cursor: ...
+    def __enter__(self) -> object: ...
+    def __exit__(self, kind: Any, error: Any, traceback: Any, /) -> Literal[False]: ...
+    def close(self) -> None: ...
+
+    def close_when_idle(self) -> None:
+        """Close the file now unless it is held, and from now on soon after each use, in the running loop."""
+
+    def hold(self) -> None:
+        """Once open, the file stays so until `release`. Other threads must hold it while they use it."""
+
+    def release(self) -> None: ...
+
+    def reach(self) -> sqlite3.Connection:
+        """The connection of the moment, which is made if the file is closed."""
 
 
 @dataclass(frozen=True)
@@ -29,24 +66,22 @@ class Format:
     """The statements that set up a new one."""
     if_lost: str = ""
     """What starting afresh would cost, should the file be damaged."""
+    one_writer: bool = False
+    """Whether its user counts on being the only one to change it."""
 
     def explained(self, path: FilePath | None) -> AbstractContextManager[None]:
         """Within this block, a failure of the database is an `InputError` that says what to do."""
         return explained(path, self.name, if_lost=self.if_lost)
 
-    def open(self, path: FilePath | None, owner: str, *, any_thread: bool = False) -> sqlite3.Connection:
+    def open(self, path: FilePath | None, owner: str, *, any_thread: bool = False) -> Database:
         """Connect in autocommit mode, with durable commits. With no path the database is in memory."""
-        if path is not None:
-            create_private(path, self.name)
         with self.explained(path):
-            name = ":memory:" if path is None else Path(path).absolute()
-            db = sqlite3.connect(name, isolation_level=None, check_same_thread=not any_thread)
-            try:
-                self._prepare(db, path, owner)
-            except BaseException:
-                db.close()
-                raise
-        return db
+            if path is not None:
+                create_private(path, self.name)
+                return _InFile(self, path, owner, any_thread)
+            db = _InMemory(":memory:", isolation_level=None, check_same_thread=not any_thread)
+            self.prepare(db, None, owner)
+            return db
 
     def _set_up(self, db: sqlite3.Connection, owner: str) -> None:
         with transaction(db):
@@ -57,9 +92,18 @@ class Format:
                 db.execute(f"PRAGMA application_id = {self.application_id}")
                 db.execute(f"PRAGMA user_version = {self.version}")
 
-    def _prepare(self, db: sqlite3.Connection, path: FilePath | None, owner: str) -> None:
+    def prepare(self, db: sqlite3.Connection, path: FilePath | None, owner: str) -> None:
+        """Make the first connection ready: set up a new database, and check all of an old one."""
         if _is_empty(db):
             self._set_up(db, owner)
+        self.recognise(db, path, owner)
+        # Damage would otherwise show only when its page is needed, perhaps in the middle of a promise.
+        if (finding := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise damaged(finding.splitlines()[-1], path, self.name, self.if_lost)
+        db.execute("PRAGMA journal_mode = WAL")
+
+    def recognise(self, db: sqlite3.Connection, path: FilePath | None, owner: str) -> None:
+        """Raise `InputError` unless the database is of this format, and is that owner's."""
         if db.execute("PRAGMA application_id").fetchone() != (self.application_id,):
             raise _wrong_file(f"this database is not a {self.name}", path, self.name)
         if (version := db.execute("PRAGMA user_version").fetchone()[0]) != self.version:
@@ -67,11 +111,170 @@ class Format:
             raise InputError(cause, place=path, hint="upgrade social-harness")
         if db.execute("SELECT principal FROM owner").fetchone() != (owner,):
             raise _wrong_file(f"this is another principal's {self.name}", path, self.name)
-        # Damage would otherwise show only when its page is needed, perhaps in the middle of a promise.
-        if (finding := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-            raise damaged(finding.splitlines()[-1], path, self.name, self.if_lost)
-        for setting in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON"):
-            db.execute(f"PRAGMA {setting}")
+
+
+class _InMemory(sqlite3.Connection):
+    """A `Database` that has no file to close."""
+
+    def close_when_idle(self) -> None:
+        pass
+
+    def hold(self) -> None:
+        pass
+
+    def release(self) -> None:
+        pass
+
+    def reach(self) -> sqlite3.Connection:
+        return self
+
+
+class _InFile:
+    """A `Database` whose connection can come and go.
+
+    An open connection stays with its file whatever happens to the name. A new one could find anything there,
+    so we note what we left, and take nothing else back.
+    """
+
+    def __init__(self, format: Format, path: FilePath, owner: str, any_thread: bool) -> None:
+        self._format, self._owner, self._any_thread = format, owner, any_thread
+        self._path = Path(path).resolve()  # the working directory may change, or a link
+        self._thread = threading.get_ident()
+        self._loop: asyncio.AbstractEventLoop | None = None  # which closes it when it is idle
+        self._holds = 0
+        self._holding = threading.Lock()
+        self._closed = False
+        self._db: sqlite3.Connection | None = self._connect(lambda db: format.prepare(db, path, owner))
+        self._first = self._left = self._path.stat()
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._db is not None and self._db.in_transaction
+
+    def execute(self, statement: str, values: Any = (), /) -> sqlite3.Cursor:
+        return self.reach().execute(statement, values)
+
+    def executemany(self, statement: str, rows: Iterable[Any], /) -> sqlite3.Cursor:
+        return self.reach().executemany(statement, rows)
+
+    def __enter__(self) -> object:
+        return self.reach().__enter__()
+
+    def __exit__(self, *raised: Any) -> Literal[False]:
+        return self.reach().__exit__(*raised)
+
+    def close(self) -> None:
+        self._closed = True
+        if self._loop and threading.get_ident() == self._thread:
+            closer_of(self._loop).cancel(self._rest)
+        db, self._db = self._db, None
+        if db:
+            db.close()
+
+    def close_when_idle(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        if not self._rest():
+            self._linger()
+
+    def hold(self) -> None:
+        with self._holding:
+            self._holds += 1
+
+    def release(self) -> None:
+        with self._holding:
+            self._holds -= 1
+        if not self._holds:
+            self._linger()
+
+    def reach(self) -> sqlite3.Connection:
+        db = self._db = self._db or self._reopen()
+        if not self._holds:
+            self._linger()
+        return db
+
+    def _linger(self) -> None:
+        if not (self._loop and self._db):
+            return
+        if _running_loop() is self._loop:
+            closer_of(self._loop).close_later(self._rest)
+        else:
+            with suppress(RuntimeError):  # the loop has closed
+                self._loop.call_soon_threadsafe(self._linger)
+
+    def _rest(self) -> bool:
+        """Close the connection unless it is held, in which case its release will see to that.
+
+        The write-ahead log is emptied first. Otherwise a reader that outlasts us would do it, and so change
+        the file. If a reader or a full disk is in the way, the connection stays for now.
+        """
+        with self._holding:
+            if self._holds or not self._db:
+                return True
+            if self._db.in_transaction or not _checkpoint(self._db):
+                return False
+            with suppress(OSError):  # it has gone, which the next use will report
+                self._left = self._path.stat()
+            self._db.close()
+            self._db = None
+        return True
+
+    def _reopen(self) -> sqlite3.Connection:
+        name = self._format.name
+        if self._closed:
+            raise sqlite3.ProgrammingError("Cannot operate on a closed database.")
+        if not self._any_thread and threading.get_ident() != self._thread:
+            raise sqlite3.ProgrammingError(f"the {name} can be used only in the thread that opened it")
+        with self._format.explained(self._path):
+            try:
+                self._check_unchanged()
+                return self._connect(lambda db: self._format.recognise(db, self._path, self._owner))
+            except (OSError, sqlite3.Error) as error:
+                if isinstance(error, sqlite3.Error) and _code(error) != sqlite3.SQLITE_CANTOPEN:
+                    raise
+                raise _unusable(error, self._path, name, _OutOfReach) from error
+
+    def _check_unchanged(self) -> None:
+        try:
+            found, left = self._path.stat(), self._left
+        except (FileNotFoundError, NotADirectoryError):
+            raise self._lost("deleted or moved") from None
+        if not os.path.samestat(found, self._first):
+            raise self._lost("replaced")
+        if self._format.one_writer and (found.st_size, found.st_mtime_ns) != (left.st_size, left.st_mtime_ns):
+            raise self._lost("changed by another program")
+
+    def _lost(self, how: str) -> InputError:
+        hint = "close the harness, put the right file there, and open the harness again"
+        cause = f"the {self._format.name} was {how} while its harness was running"
+        return InputError(cause, place=self._path, hint=hint)
+
+    def _connect(self, check: Callable[[sqlite3.Connection], None]) -> sqlite3.Connection:
+        address = f"file:{quote(os.fsencode(self._path), safe='')}?mode=rw"  # which never creates a file
+        db = sqlite3.connect(
+            address, timeout=_BUSY_S, isolation_level=None, check_same_thread=not self._any_thread, uri=True
+        )
+        try:
+            db.execute("PRAGMA synchronous = FULL")
+            db.execute("PRAGMA fullfsync = ON")
+            check(db)
+        except BaseException:
+            db.close()
+            raise
+        return db
+
+
+class _OutOfReach(InputError):
+    """A database that we had open cannot be opened again just now, as when descriptors have run out."""
+
+
+@contextmanager
+def held(db: Database) -> Iterator[None]:
+    """Keep a database from being closed for idleness during this block."""
+    db.hold()
+    try:
+        yield
+    finally:
+        db.release()
 
 
 def create_private(path: FilePath, name: str) -> None:
@@ -85,7 +288,7 @@ def create_private(path: FilePath, name: str) -> None:
 
 
 @contextmanager
-def transaction(db: sqlite3.Connection) -> Iterator[None]:
+def transaction(db: Database | sqlite3.Connection) -> Iterator[None]:
     """One commit for all the writes in the block, which may be nested. It must not wait for other tasks."""
     if db.in_transaction:
         yield
@@ -110,6 +313,8 @@ def try_lock(path: FilePath, wait_s: float = 0) -> sqlite3.Connection | None:
             lock.close()
         if _code(error) == sqlite3.SQLITE_BUSY:
             return None
+        if shortage := _out_of_descriptors(path):
+            raise shortage from None
         raise InputError(f"cannot write here: {error}", place=Path(path).parent) from None
     return lock
 
@@ -117,6 +322,8 @@ def try_lock(path: FilePath, wait_s: float = 0) -> sqlite3.Connection | None:
 def may_pass(error: BaseException | None) -> bool:
     """Whether this error, or one that led to it, is trouble with storage that a later try may not meet."""
     while error:
+        if isinstance(error, _OutOfReach):
+            return True
         if isinstance(error, OSError) and error.errno in _PASSING_ERRNOS:
             return True
         if isinstance(error, sqlite3.Error) and _code(error) in _PASSING_CODES:
@@ -135,8 +342,7 @@ def explained(path: FilePath | None, name: str, *, if_lost: str = "") -> Iterato
         yield
     except sqlite3.Error as error:
         if may_pass(error) or _code(error) in _UNWRITABLE_CODES:
-            hint = "check that the disk has room, and that the file and its folder can be written"
-            raise InputError(f"cannot use the {name}: {error}", place=path, hint=hint) from error
+            raise _unusable(error, path, name) from error
         if _code(error) is None:
             raise  # not SQLite's complaint but Python's, about a mistake of ours
         if _code(error) == sqlite3.SQLITE_NOTADB and not _was_a_database(path):
@@ -148,6 +354,44 @@ def damaged(how: object, path: FilePath | None, name: str, if_lost: str) -> Inpu
     """The error for a file that is ours, but cannot be read whole."""
     hint = f"keep this file, and put back a backup or rescue it with `.recover` in sqlite3{if_lost}"
     return InputError(f"the {name} is damaged: {how}", place=path, hint=hint)
+
+
+def _unusable(
+    error: Exception, path: FilePath | None, name: str, kind: type[InputError] = InputError
+) -> InputError:
+    hint = "check that the disk has room, and that the file and its folder can be written"
+    return _out_of_descriptors(path, kind) or kind(f"cannot use the {name}: {error}", place=path, hint=hint)
+
+
+def _out_of_descriptors(path: FilePath | None, kind: type[InputError] = InputError) -> InputError | None:
+    """SQLite does not say why it cannot open a file, so we try whether any could be opened."""
+    try:
+        with ExitStack() as opened:
+            for _ in range(_DESCRIPTORS):
+                opened.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+    except OSError as error:
+        if error.errno in (errno.EMFILE, errno.ENFILE):
+            return kind("cannot open it: too many open files", place=path, hint=OPEN_FILES_HINT)
+    return None
+
+
+def _checkpoint(db: sqlite3.Connection) -> bool:
+    """Move all of the write-ahead log into the database's own file, if that can be done without waiting."""
+    try:
+        db.execute("PRAGMA busy_timeout = 0")
+        try:
+            return not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        finally:
+            db.execute(f"PRAGMA busy_timeout = {_BUSY_S * 1000}")
+    except sqlite3.Error:
+        return False
+
+
+def _running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
 
 
 def _is_empty(db: sqlite3.Connection) -> bool:

@@ -10,7 +10,7 @@ from social_harness._files import FilePath
 from social_harness._json import decode, encode
 from social_harness._sqlite import may_pass
 from social_harness.firewall._claim import SCOPE, Claim, verify
-from social_harness.firewall._claim_memory import ClaimMemory
+from social_harness.firewall._claim_memory import ClaimMemory, closed_when_idle
 from social_harness.firewall._context import Context
 from social_harness.firewall._inbound import Inbound
 from social_harness.firewall._state import FirewallState
@@ -28,7 +28,7 @@ def open_memory(
         return 0.0 if state.barred(card, SCOPE) else 1.0 if trust.level == "trusted" else trust.score
 
     try:
-        return ClaimMemory(
+        memory = ClaimMemory(
             identity,
             state.contacts,
             path,
@@ -42,6 +42,7 @@ def open_memory(
     except InputError as error:
         place = error.place or "policy: memory.authorities"
         raise InputError(error.cause, place=place, hint=error.hint) from None
+    return closed_when_idle(memory)
 
 
 async def hear_claims(context: Context, memory: ClaimMemory) -> None:

@@ -246,6 +246,12 @@ def sealed(memory: ClaimMemory, when: Callable[[], bool]) -> ClaimMemory:
     return view
 
 
+def closed_when_idle(memory: ClaimMemory) -> ClaimMemory:
+    """The same memory, whose file the running event loop from now on keeps closed between uses."""
+    memory._store.close_when_idle()
+    return memory
+
+
 def _key(subject: str) -> str:
     return plain(_text(subject, "subject", SUBJECT_CHARS_MAX))
 

@@ -9,7 +9,7 @@ from typing import Any
 from social_harness._errors import InputError, Refused
 from social_harness._files import FilePath
 from social_harness._json import encode
-from social_harness._sqlite import Format, transaction
+from social_harness._sqlite import Format, held, transaction
 from social_harness.firewall._claim import Verified, plain, verify
 from social_harness.identity import Card
 
@@ -48,6 +48,10 @@ class ClaimStore:
         """Close the database."""
         with self._lock:
             self._db.close()
+
+    def close_when_idle(self) -> None:
+        """Keep the file closed between uses. It needs the running event loop for that."""
+        self._db.close_when_idle()
 
     def claims(self, subject: str) -> list[Verified]:
         """Each agent's latest claim on a subject."""
@@ -135,7 +139,7 @@ class ClaimStore:
     def _using(self) -> Iterator[None]:
         """Have the database to ourselves, and turn its failures into errors that say what to do."""
         try:
-            with self._lock, _FORMAT.explained(self._path):
+            with self._lock, held(self._db), _FORMAT.explained(self._path):
                 yield
         except sqlite3.ProgrammingError as error:  # such as a use after `close`
             raise InputError(f"cannot use the claim memory: {error}", place=self._path) from None

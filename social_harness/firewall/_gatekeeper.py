@@ -1,6 +1,5 @@
 """A firewall as the runtime meets it: it gives a gate to each conversation that it admits."""
 
-import sqlite3
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable
 
@@ -8,6 +7,7 @@ from social_harness._clock import Clock, now
 from social_harness._exposure import Exposure
 from social_harness._files import FilePath
 from social_harness._moves import Option
+from social_harness._sqlite import Database
 from social_harness._times import seconds
 from social_harness.firewall import _admission, _facts, _startup
 from social_harness.firewall._attachments import AttachmentGate
@@ -34,7 +34,7 @@ async def _nothing(gate: AttachmentGate, until: float) -> None:
 
 
 class Gatekeeper(Firewall):
-    """`db` is an SQLite connection in autocommit mode, which keeps holds, the ledger, budgets and trust."""
+    """`db` keeps holds, the ledger, budgets and trust."""
 
     def __init__(
         self,
@@ -45,7 +45,7 @@ class Gatekeeper(Firewall):
         approver: AnyApprover | None = None,
         screen: AnyScreen | None = None,
         *,
-        db: sqlite3.Connection,
+        db: Database,
         clock: Clock = now,
     ) -> None:
         policy = Policy() if policy is None else policy

@@ -1,6 +1,5 @@
 """What all the conversations of one principal share."""
 
-import sqlite3
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
@@ -9,6 +8,7 @@ import msgspec
 
 from social_harness._clock import Clock
 from social_harness._errors import InputError
+from social_harness._sqlite import Database
 from social_harness._text import Prose, quote, say
 from social_harness.firewall._accounts import Accounts
 from social_harness.firewall._budgets import Budgets
@@ -40,7 +40,7 @@ class FirewallState:
         handlers: Iterable[Handler],
         approver: AnyApprover | None,
         screen: AnyScreen | None,
-        db: sqlite3.Connection,
+        db: Database,
         clock: Clock,
     ) -> None:
         if not isinstance(policy, Policy):

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from social_harness import _telemetry
 from social_harness._clock import Clock
 from social_harness._errors import InputError
-from social_harness._sqlite import may_pass, transaction
+from social_harness._sqlite import Database, may_pass, transaction
 from social_harness._text import printable
 from social_harness._times import stamp
 
@@ -86,7 +86,7 @@ class Verdict:
 class FirewallStore:
     """The firewall's tables in the journal's database, which it sets up if they are missing."""
 
-    def __init__(self, db: sqlite3.Connection, clock: Clock, verdicts_kept: int) -> None:
+    def __init__(self, db: Database, clock: Clock, verdicts_kept: int) -> None:
         self.db = db
         self.clock = clock
         self._verdicts_kept = verdicts_kept

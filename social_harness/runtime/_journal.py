@@ -21,7 +21,7 @@ from social_harness._conversation import SKEW_S
 from social_harness._errors import InputError, Invalid
 from social_harness._files import FilePath
 from social_harness._json import decode, encode
-from social_harness._sqlite import Format, create_private, damaged, transaction, try_lock
+from social_harness._sqlite import Format, create_private, damaged, may_pass, transaction, try_lock
 from social_harness.identity import Card, Signed
 from social_harness.messaging import Batch, Record
 from social_harness.runtime import _ready as io
@@ -46,6 +46,7 @@ _FORMAT = Format(
         "CREATE INDEX unfinished ON conversations (arrival) WHERE NOT finished",
     ],
     if_lost="; with a new journal, the agent forgets what it has spent, disclosed and learnt about others",
+    one_writer=True,
 )
 # A journal without this table means the same as one in which it is empty, so it needs no new version.
 _DELIVERIES = "deliveries (conversation TEXT PRIMARY KEY, status TEXT, provisional INTEGER, at REAL)"
@@ -63,6 +64,7 @@ class Journal:
     """One principal's SQLite file, held by one process at a time. With no path it is in memory.
 
     The firewall keeps its tables in the same database, `db`, so that one commit can cover both.
+    The lock is kept throughout, but the file is closed while no conversation holds `db`.
     """
 
     def __init__(self, path: FilePath | None, card: Card, clock: Clock) -> None:
@@ -98,7 +100,21 @@ class Journal:
         """Log trouble with storage that is going to be retried, once and not for every try."""
         if self._trouble != str(error):
             self._trouble = str(error)
-            log.error("cannot write to the disk, and will keep trying; is it full? (%s)", error)
+            if isinstance(error, InputError) and error.hint:  # which knows the cause better than we can guess
+                log.error("cannot write to the disk, and will keep trying: %s", error)
+            else:
+                log.error("cannot write to the disk, and will keep trying; is it full? (%s)", error)
+
+    def is_at_hand(self) -> bool:
+        """Open the file if it is closed. False if that may work later, and `InputError` if it will not."""
+        try:
+            self.db.reach()
+        except InputError as error:
+            if not may_pass(error):
+                raise
+            self.complain(error)
+            return False
+        return True
 
     # The mailbox.
 

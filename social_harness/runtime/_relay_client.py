@@ -36,6 +36,9 @@ class Listener(Protocol):
     def following(self) -> Mapping[str, int]:
         """From where to send each conversation that is under way."""
 
+    def can_receive(self) -> bool:
+        """Whether it could take a batch now. If not, the batch waits and it is asked again."""
+
     def receive(self, batch: Batch, relay: str) -> None:
         """Gets each batch once, in order. It may raise `Disconnected` to ask for a fresh start."""
 
@@ -110,6 +113,8 @@ class RelayClient:
                 batch = await connection.receive()
                 self._giving_way = True
                 await give_way()
+                if not self._listener.can_receive():
+                    await self._until_receptive()
                 self._giving_way = False
                 self.notice_sleep()
                 if connection is not self._connection:
@@ -123,6 +128,12 @@ class RelayClient:
         finally:
             self._giving_way = False
             self.reconnect()
+
+    async def _until_receptive(self) -> None:
+        for pause in backoff(self._random):
+            await anyio.sleep(pause)
+            if self._listener.can_receive():
+                return
 
     def notice_sleep(self) -> None:
         """Connect afresh if the machine has slept, which stops our timers but not the time of day.

@@ -14,7 +14,7 @@ from social_harness._async import contained
 from social_harness._conversation import VerifiedLog
 from social_harness._errors import Invalid, Refused
 from social_harness._pace import give_way
-from social_harness._sqlite import may_pass
+from social_harness._sqlite import held, may_pass
 from social_harness._threads import Share
 from social_harness.firewall._internal import STRANGERS
 from social_harness.identity import Signed
@@ -99,6 +99,7 @@ class ConversationRouter:
         for id, driver in drivers.items():
             self._config.activities.note(id, Activity.READING)
             self._spawn(id, driver.party, driver.run)
+        self._journal.db.close_when_idle()
         await self._tasks.start(self._client.run)
 
     async def catch_up(self) -> None:
@@ -138,7 +139,8 @@ class ConversationRouter:
         if parent in self._parties:
             self._parties[id] = self._parties[parent]
         try:
-            await self._send_opening(id, opening)
+            with held(self._journal.db):
+                await self._send_opening(id, opening)
         finally:
             if id not in self._inboxes:
                 self._parties.pop(id, None)
@@ -173,6 +175,9 @@ class ConversationRouter:
     def lose_touch(self) -> None:
         for inbox in self._inboxes.values():
             inbox.lose_touch()
+
+    def can_receive(self) -> bool:
+        return self._journal.is_at_hand()
 
     def receive(self, batch: Batch, relay: str) -> None:
         if batch.conversation in self._inboxes:
@@ -280,6 +285,7 @@ class ConversationRouter:
 
     def _spawn(self, conversation: str, party: str, work: Callable[[], Awaitable[None]]) -> None:
         self._parties[conversation] = party
+        self._journal.db.hold()  # so no conversation has to open the journal, which could fail
         self._tasks.start_soon(self._supervise, conversation, self._shares[party], work)
 
     async def _supervise(self, conversation: str, share: Share, work: Callable[[], Awaitable[None]]) -> None:
@@ -293,6 +299,8 @@ class ConversationRouter:
                     raise
             log.exception("our part in %s failed", conversation)
             self._deliveries.fail(conversation, error)
+        finally:
+            self._journal.db.release()
         self._stop_following(conversation)
 
     def _stop_following(self, conversation: str) -> None:

@@ -18,13 +18,22 @@ __all__ = ["VirtualLoop"]
 
 
 def frail_journal(nodes):
-    """Stands in for `Journal`. It makes a real one, on a connection that suffers its node's faults."""
+    """Stands in for `Journal`. It makes a real one, on connections that suffer its node's faults."""
     connect = partial(sqlite3.connect, factory=FrailConnection)
 
     def open_journal(path, *rest, **options):
         with patch.object(sqlite3, "connect", connect):
             journal = Journal(path, *rest, **options)
-        journal.db.node = next(node for node in nodes if node.journal == path)
+        node = journal.db.reach().node = next(node for node in nodes if node.journal == path)
+        reopen = journal.db._reopen
+
+        def reopen_frail():
+            with patch.object(sqlite3, "connect", connect):
+                db = reopen()
+            db.node = node
+            return db
+
+        journal.db._reopen = reopen_frail
         return journal
 
     return open_journal
