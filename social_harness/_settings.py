@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
-from functools import reduce
+from functools import cache, reduce
 from operator import getitem
 from typing import Any, TypeVar
 
@@ -18,6 +18,8 @@ from social_harness._text import printable
 T = TypeVar("T")
 
 _BYTES_MAX = 16 << 20
+
+_type_info = cache(inspect.type_info)  # it takes milliseconds, and a service makes a policy for each user
 
 
 def load_settings(path: FilePath, kind: type[T], *, version: int = 1) -> T:
@@ -47,7 +49,7 @@ def convert_settings(document: Mapping[str, Any], kind: type[T], place: object =
     chose, only the spaces around it are dropped. Unknown keys are errors, and so are two keys that come to
     the same: the later would win, and neither a reader nor a hash of the file takes their order into account.
     """
-    tidy = _tidy(document, inspect.type_info(kind), "", place)
+    tidy = _tidy(document, _type_info(kind), "", place)
     try:
         return msgspec.convert(tidy, kind, strict=False)
     except msgspec.ValidationError as error:

@@ -204,13 +204,13 @@ class _InFile:
     def _rest(self) -> bool:
         """Close the connection unless it is held, in which case its release will see to that.
 
-        The write-ahead log is emptied first. Otherwise a reader that outlasts us would do it, and so change
-        the file. If a reader or a full disk is in the way, the connection stays for now.
+        A file's one writer empties the write-ahead log first. Otherwise a reader that outlasts us would do
+        it, and so change the file. If a reader or a full disk is in the way, the connection stays for now.
         """
         with self._holding:
             if self._holds or not self._db:
                 return True
-            if self._db.in_transaction or not _checkpoint(self._db):
+            if self._db.in_transaction or (self._format.one_writer and not _checkpoint(self._db)):
                 return False
             with suppress(OSError):  # it has gone, which the next use will report
                 self._left = self._path.stat()
@@ -307,6 +307,7 @@ def try_lock(path: FilePath, wait_s: float = 0) -> sqlite3.Connection | None:
     try:
         lock = sqlite3.connect(path, timeout=wait_s, isolation_level=None)
         lock.execute("PRAGMA journal_mode = OFF")
+        lock.execute("PRAGMA cache_size = 0")  # or SQLite would set 90 KB aside for pages that we never read
         lock.execute("BEGIN EXCLUSIVE")
     except sqlite3.Error as error:
         if lock:

@@ -37,19 +37,19 @@ _TABLES = (
     "sent (conversation TEXT, slot TEXT, entry BLOB, note BLOB, PRIMARY KEY (conversation, slot))",
     "effects (conversation TEXT, place INTEGER, status TEXT, why TEXT, PRIMARY KEY (conversation, place))",
 )
+# A journal without this table means the same as one in which it is empty, so it needs no new version.
+_DELIVERIES = "deliveries (conversation TEXT PRIMARY KEY, status TEXT, provisional INTEGER, at REAL)"
 _FORMAT = Format(
     name="journal",
     application_id=0x53484A4C,  # "SHJL"
     version=1,
     tables=[
-        *(f"CREATE TABLE {table}" for table in _TABLES),
+        *(f"CREATE TABLE {table}" for table in (*_TABLES, _DELIVERIES)),
         "CREATE INDEX unfinished ON conversations (arrival) WHERE NOT finished",
     ],
     if_lost="; with a new journal, the agent forgets what it has spent, disclosed and learnt about others",
     one_writer=True,
 )
-# A journal without this table means the same as one in which it is empty, so it needs no new version.
-_DELIVERIES = "deliveries (conversation TEXT PRIMARY KEY, status TEXT, provisional INTEGER, at REAL)"
 
 log = logging.getLogger("social_harness")
 

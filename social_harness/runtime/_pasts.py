@@ -14,6 +14,7 @@ import msgspec
 
 from social_harness._clock import Clock
 from social_harness._json import Wire, encode
+from social_harness._sqlite import transaction
 from social_harness.identity._internal import Chain
 from social_harness.runtime._journal import Journal
 
@@ -89,8 +90,9 @@ class Pasts:
         self._clock = clock
         self._in_memory: dict[str, _InMemory] = {}  # the oldest first
         self._bytes: Counter[str] = Counter()  # by party
-        for table in _TABLES:
-            self._db.execute(f"CREATE {table}")
+        with transaction(self._db):
+            for table in _TABLES:
+                self._db.execute(f"CREATE {table}")
 
     def save(self, conversation: str, thread: str, past: Past | None, party: str) -> None:
         """With no `past`, as for a conversation that we declined, only its thread is noted."""
