@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from itertools import count
+from typing import Any
 from urllib.parse import urlsplit
 
 import anyio
@@ -27,6 +28,7 @@ from social_harness.messaging._wire._keepalive import KeptAlive
 from social_harness.messaging._wire._transport import Batch, Disconnected
 
 ANSWER_S = 60
+_TLS_BUFFER_BYTES = 16 << 10
 _AHEAD_OF_ANSWER_BYTES = frames.WINDOW_BYTES + frames.FRAME_BYTES_MAX  # the most that the window lets by
 
 
@@ -47,12 +49,28 @@ class ClientSocket(KeptAlive, ClientConnection):
     delivered_bytes = 0
     """How many of `sent_bytes` the relay has said that it has received."""
 
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        _shrink_tls_buffer(transport)
+        super().connection_made(transport)
+
     def process_event(self, event: Event) -> None:
         report = frames.PROGRESS_REPORT
         if isinstance(event, Frame) and event.opcode is Opcode.PONG and len(event.data) == report.size:
             (claimed,) = report.unpack(event.data)
             self.delivered_bytes = max(self.delivered_bytes, min(claimed, self.sent_bytes))
         super().process_event(event)
+
+
+def _shrink_tls_buffer(transport: asyncio.BaseTransport) -> None:
+    """asyncio keeps 256 KB for each TLS connection, idle or not, which is more than all else in a harness.
+
+    Its only setting is for the whole process, which is not ours. Any other event loop is left as it is.
+    """
+    tls: Any = getattr(transport, "_ssl_protocol", None)
+    if all(hasattr(tls, name) for name in ("max_size", "_ssl_buffer", "_ssl_buffer_view")):
+        tls.max_size = _TLS_BUFFER_BYTES
+        tls._ssl_buffer = bytearray(_TLS_BUFFER_BYTES)
+        tls._ssl_buffer_view = memoryview(tls._ssl_buffer)
 
 
 @asynccontextmanager

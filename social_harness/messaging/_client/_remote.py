@@ -3,7 +3,8 @@
 import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from functools import partial
+from functools import lru_cache, partial
+from pathlib import Path
 from typing import Protocol, TypeVar
 from urllib.parse import urlsplit
 
@@ -129,13 +130,28 @@ def _authentic(url: str) -> bool:
 
 
 def _trusting(ca: FilePath | None) -> ssl.SSLContext:
-    """A TLS context that trusts the authorities in that file, or else the system's."""
+    """A TLS context that trusts the authorities in that file, or else the system's.
+
+    Whoever trusts the same ones shares it, since the system's take most of a megabyte.
+    """
     if ca is None:
-        return ssl.create_default_context()
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        paths = ssl.get_default_verify_paths()
+        return _trusting_system(paths, paths.cafile and Path(paths.cafile).stat().st_mtime_ns)
     pem = read_text(ca).encode("ascii", "ignore").decode()  # bundles have comments in any script
     try:
-        context.load_verify_locations(cadata=pem)
+        return _trusting_only(pem)
     except (ssl.SSLError, ValueError):
         raise InputError("there is no certificate in it", place=ca, hint="it must be in PEM form") from None
+
+
+@lru_cache(maxsize=1)
+def _trusting_system(*version: object) -> ssl.SSLContext:
+    """`version` is anything that changes when the system's authorities do."""
+    return ssl.create_default_context()
+
+
+@lru_cache(maxsize=16)
+def _trusting_only(pem: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(cadata=pem)
     return context
