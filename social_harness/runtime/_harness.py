@@ -126,6 +126,7 @@ class Harness(Collectives):
 
         The harness outlives the request that opens it, so it inherits none of its context variables.
         """
+        await give_way()  # a service may open thousands at once
         return await self._begin(Context(), block=None)
 
     async def aclose(self) -> None:
