@@ -25,6 +25,7 @@ _PASSING_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY
 _UNWRITABLE_CODES = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM)
 _SQLITE_HEADER = b"SQLite format 3\0"
 _BUSY_S = 5  # that a statement waits for another connection
+_CACHED_PAGES = 16  # in place of 2 MB for each open file; the system's own cache has the rest
 _DESCRIPTORS = 3  # of an open database: its file, its write-ahead log and that log's index
 
 
@@ -79,7 +80,9 @@ class Format:
             if path is not None:
                 create_private(path, self.name)
                 return _InFile(self, path, owner, any_thread)
-            db = _InMemory(":memory:", isolation_level=None, check_same_thread=not any_thread)
+            db = sqlite3.connect(
+                ":memory:", isolation_level=None, check_same_thread=not any_thread, factory=_InMemory
+            )
             self.prepare(db, None, owner)
             return db
 
@@ -256,6 +259,7 @@ class _InFile:
         try:
             db.execute("PRAGMA synchronous = FULL")
             db.execute("PRAGMA fullfsync = ON")
+            db.execute(f"PRAGMA cache_size = {_CACHED_PAGES}")
             check(db)
         except BaseException:
             db.close()
