@@ -12,6 +12,7 @@ It reads /proc, so it needs Linux. It exits 1 if an answer is missing. docs/many
 import argparse
 import asyncio
 import gc
+import os
 import resource
 import sys
 import tempfile
@@ -41,7 +42,8 @@ class Usage(NamedTuple):
     @classmethod
     def now(cls) -> "Usage":
         pages = int(Path("/proc/self/statm").read_text().split()[1])
-        counts = (len(list(Path("/proc/self", each).iterdir())) for each in ("fd", "task"))
+        # Making a Path of each descriptor would cost more than the work that we measure.
+        counts = (len(os.listdir(f"/proc/self/{each}")) for each in ("fd", "task"))  # noqa: PTH208
         return cls(pages * resource.getpagesize() / 1e6, *counts)
 
 
@@ -67,7 +69,7 @@ class Meter:
     async def watch(self) -> None:
         while True:
             self.sample()
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(1)
 
 
 class Agents:
