@@ -190,7 +190,8 @@ class _InFile:
             self._linger()
 
     def reach(self) -> sqlite3.Connection:
-        db = self._db = self._db or self._reopen()
+        if (db := self._db) is None:
+            db = self._db = self._reopen()
         if not self._holds:
             self._linger()
         return db
