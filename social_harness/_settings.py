@@ -19,7 +19,8 @@ T = TypeVar("T")
 
 _BYTES_MAX = 16 << 20
 
-_type_info = cache(inspect.type_info)  # it takes milliseconds, and a service makes a policy for each user
+# It takes milliseconds, and a service makes a policy for each user.
+_type_info: Callable[[type], inspect.Type] = cache(inspect.type_info)
 
 
 def load_settings(path: FilePath, kind: type[T], *, version: int = 1) -> T:

@@ -5,7 +5,6 @@ import gc
 import os
 import sqlite3
 import ssl
-import threading
 import weakref
 from contextlib import AsyncExitStack, closing
 
@@ -136,13 +135,16 @@ async def test_a_sweep_over_many_users_keeps_only_so_many_files_open(town, monke
         assert open_in(town.folder).count("journal.db") == 2
 
 
-async def test_closing_never_moves_the_virtual_clock(bo):
+async def test_closing_gives_the_virtual_clock_no_timer_to_jump_to(bo, monkeypatch):
     async with bo.harness() as his:
-        his.firewall.verdicts()
-        began = anyio.current_time()
-        await asyncio.to_thread(threading.Event().wait, 0.01)  # a wait that the clock is not told of
-        assert anyio.current_time() - began < _idle.LINGER_S
+        timers = []
+        with monkeypatch.context() as patched:
+            patched.setattr(asyncio.get_running_loop(), "call_at", lambda *timer, **_: timers.append(timer))
+            his.firewall.verdicts()
+        assert timers == []
         assert "journal.db" in open_in(bo.journal.parent)
+        await anyio.sleep(IDLE_S)
+        assert open_in(bo.journal.parent) == LOCK
 
 
 async def test_users_who_have_gone_leave_nothing_behind(tmp_path):
