@@ -145,7 +145,7 @@ async def test_a_failure_stops_only_that_harness_and_reaches_whoever_uses_it(pai
         damage(tmp_path / "bo")
         assert (await ada.gather(["Bo"], "Where?")).silent == ["Bo"]
     for use in (reading, bo.gather(["Ada"], "Where?"), bo.aclose()):
-        with pytest.raises(InputError, match="journal is damaged"):
+        with pytest.raises(InputError, match="journal was changed"):
             await use
     await bo.aclose()
     assert [each.levelno for each in caplog.records if "has stopped" in each.message] == [logging.ERROR]
@@ -154,7 +154,7 @@ async def test_a_failure_stops_only_that_harness_and_reaches_whoever_uses_it(pai
 async def test_a_failure_interrupts_a_block(pair, tmp_path):
     ada, bo = pair()
     async with ada:
-        with pytest.raises(InputError, match="journal is damaged"):
+        with pytest.raises(InputError, match="journal was changed"):
             async with bo:
                 damage(tmp_path / "bo")
                 await ada.gather(["Bo"], "Where?")
