@@ -58,7 +58,7 @@ class Lifetime:
                 self._is_set_up = True
                 self._changed.notify()
                 try:
-                    await anyio.sleep_forever()
+                    await self._loop.create_future()  # an endless sleep would make a virtual clock race
                 finally:
                     self._cut_off_calls()
                     with anyio.move_on_after(UNWINDING_S, shield=True):

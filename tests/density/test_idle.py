@@ -213,3 +213,8 @@ def test_the_benchmark_finds_two_descriptors_for_each_user_of_a_remote_relay(cap
     }
     for stage in ("6 new users, just opened", "Idle again", "Closed, and opened again"):
         assert float(rows[f" {stage} "][2]) <= 2
+
+
+async def test_an_idle_harness_sets_no_timer(bo):
+    async with bo.harness():
+        assert [timer for timer in asyncio.get_running_loop()._scheduled if not timer.cancelled()] == []
