@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import os
-import sqlite3
 import ssl
 import weakref
 from contextlib import AsyncExitStack, closing
@@ -113,7 +112,7 @@ async def test_a_plain_agent_opens_the_memory_from_its_thread(ada, bo):
 @pytest.mark.realtime
 async def test_another_thread_cannot_take_the_journal_away_from_the_loop(bo):
     async with bo.harness() as his:
-        with pytest.raises(sqlite3.ProgrammingError, match="thread"):
+        with pytest.raises(InputError, match="another thread"):
             await asyncio.to_thread(his.firewall.verdicts)
         assert his.firewall.verdicts() == []
 
