@@ -90,6 +90,9 @@ async def measure(signer, journal, count, rounds):
 
     async def be_asked(count):
         pipe.send(count)
+        outcomes = harness.outcomes()
+        for _ in range(count):
+            assert (await anext(outcomes)).moves == {"own": 1}
         await asyncio.to_thread(pipe.recv)
 
     try:
@@ -99,10 +102,11 @@ async def measure(signer, journal, count, rounds):
             await converse(harness, "Bo", 1)  # the first of each loads code and compiles the norm
             await be_asked(1)
             gc.freeze()  # or a full collection walks every imported module, which alone takes 30 ms
+            await asyncio.sleep(2)  # for the first conversations to close
             return {
+                "idle": [await longest_stall(asyncio.sleep(0.3)) for _ in range(rounds)],
                 "opening": [await longest_stall(converse(harness, "Bo", count)) for _ in range(rounds)],
                 "answering": [await longest_stall(be_asked(count)) for _ in range(rounds)],
-                "idle": [await longest_stall(asyncio.sleep(0.5)) for _ in range(rounds)],
             }
     finally:
         pipe.send(0)

@@ -91,6 +91,7 @@ class Driver:
         self._journal = journal
         self._client = client
         self._deliveries = deliveries
+        self._threads = threads
         self._clock = config.clock
         self._resumed = saved.records > 0
         self._inline_bytes_max = inline_bytes_max(verified.replica.fold)
@@ -272,7 +273,7 @@ class Driver:
             overrun=self._log.overrun_s,
             resumed=self._resumed,
             took_part=took_part,
-            check_link=self._part.objection,
+            check_link=partial(self._threads.objection, replica.id),
         )
         try:
             gate = self._gate = self._gate or await self._config.firewall.admit(invitation)

@@ -44,6 +44,10 @@ class Threads:
         self._journal = journal
         self._underway = underway
 
+    async def objection(self, conversation: str) -> str | None:
+        """That conversation's. A gate that held the part itself would wait for the garbage collector."""
+        return await self.parts[conversation].objection()
+
     def drop(self, conversation: str) -> None:
         """It is no longer under way."""
         if part := self.parts.pop(conversation, None):

@@ -1,6 +1,7 @@
 """A harness is opened and closed from any task, from synchronous code, and from the cells of a notebook."""
 
 import asyncio
+import gc
 import logging
 import sqlite3
 from contextlib import AsyncExitStack, closing
@@ -190,3 +191,14 @@ def test_it_ends_with_its_event_loop(pair):
         asyncio.run(bo.gather(["Ada"], "Where?"))
     asyncio.run(bo.aclose())
     asyncio.run(bo.open())  # the journal is free
+
+
+async def test_a_finished_conversation_leaves_little_for_the_garbage_collector(pair):
+    """A collection stalls the event loop for as long as it takes."""
+    ada, bo = pair()
+    async with ada, bo:
+        for question in ("Where?", "When?"):
+            gc.collect()
+            await ada.gather(["Bo"], question)
+            await anyio.sleep(60)
+        assert gc.collect() < 250
