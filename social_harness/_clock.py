@@ -144,8 +144,12 @@ def _virtual_loop() -> _VirtualLoop | None:
     """The running event loop, if it is a virtual one."""
     if not _VirtualLoop.ever_made:
         return None
+    return loop if isinstance(loop := running_loop(), _VirtualLoop) else None
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    """This thread's event loop, if one is running."""
     try:
-        loop = asyncio.get_running_loop()
+        return asyncio.get_running_loop()
     except RuntimeError:
         return None
-    return loop if isinstance(loop, _VirtualLoop) else None

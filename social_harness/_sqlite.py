@@ -1,32 +1,36 @@
-"""SQLite files that belong to one principal: opening and checking them, locking them, and their failures.
+"""SQLite files that belong to one principal: opening and checking them, and locking them.
 
 An open file takes three descriptors and its own caches, which is too much for a process with thousands of
 principals. So a `Database` can close its file while it is idle, and open it again when it is next used.
 """
 
 import asyncio
-import errno
 import os
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
 from urllib.parse import quote
 
+from social_harness._clock import running_loop
 from social_harness._errors import InputError
-from social_harness._files import OPEN_FILES_HINT, FilePath, file_errors
+from social_harness._files import FilePath, file_errors
 from social_harness._idle import closer_of
+from social_harness._storage_errors import (
+    OutOfReach,
+    damaged,
+    explained,
+    out_of_descriptors,
+    result_code,
+    unusable,
+    wrong_file,
+)
 
-_PASSING_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
-_PASSING_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
-_UNWRITABLE_CODES = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM)
-_SQLITE_HEADER = b"SQLite format 3\0"
 _BUSY_S = 5  # that a statement waits for another connection
 _CACHED_PAGES = 16  # in place of 2 MB for each open file; the system's own cache has the rest
-_DESCRIPTORS = 3  # of an open database: its file, its write-ahead log and that log's index
 
 
 class Database(Protocol):
@@ -108,12 +112,12 @@ class Format:
     def recognise(self, db: sqlite3.Connection, path: FilePath | None, owner: str) -> None:
         """Raise `InputError` unless the database is of this format, and is that owner's."""
         if db.execute("PRAGMA application_id").fetchone() != (self.application_id,):
-            raise _wrong_file(f"this database is not a {self.name}", path, self.name)
+            raise wrong_file(f"this database is not a {self.name}", path, self.name)
         if (version := db.execute("PRAGMA user_version").fetchone()[0]) != self.version:
             cause = f"{self.name} version {version} is unknown"
             raise InputError(cause, place=path, hint="upgrade social-harness")
         if db.execute("SELECT principal FROM owner").fetchone() != (owner,):
-            raise _wrong_file(f"this is another principal's {self.name}", path, self.name)
+            raise wrong_file(f"this is another principal's {self.name}", path, self.name)
 
 
 class _InMemory(sqlite3.Connection):
@@ -199,7 +203,7 @@ class _InFile:
     def _linger(self) -> None:
         if not (self._loop and self._db):
             return
-        if _running_loop() is self._loop:
+        if running_loop() is self._loop:
             closer_of(self._loop).close_later(self._rest)
         else:
             with suppress(RuntimeError):  # the loop has closed
@@ -233,9 +237,9 @@ class _InFile:
                 self._check_unchanged()
                 return self._connect(lambda db: self._format.recognise(db, self._path, self._owner))
             except (OSError, sqlite3.Error) as error:
-                if isinstance(error, sqlite3.Error) and _code(error) != sqlite3.SQLITE_CANTOPEN:
+                if isinstance(error, sqlite3.Error) and result_code(error) != sqlite3.SQLITE_CANTOPEN:
                     raise
-                raise _unusable(error, self._path, name, _OutOfReach) from error
+                raise unusable(error, self._path, name, OutOfReach) from error
 
     def _check_unchanged(self) -> None:
         try:
@@ -266,10 +270,6 @@ class _InFile:
             db.close()
             raise
         return db
-
-
-class _OutOfReach(InputError):
-    """A database that we had open cannot be opened again just now, as when descriptors have run out."""
 
 
 @contextmanager
@@ -317,68 +317,12 @@ def try_lock(path: FilePath, wait_s: float = 0) -> sqlite3.Connection | None:
     except sqlite3.Error as error:
         if lock:
             lock.close()
-        if _code(error) == sqlite3.SQLITE_BUSY:
+        if result_code(error) == sqlite3.SQLITE_BUSY:
             return None
-        if shortage := _out_of_descriptors(path):
+        if shortage := out_of_descriptors(path):
             raise shortage from None
         raise InputError(f"cannot write here: {error}", place=Path(path).parent) from None
     return lock
-
-
-def may_pass(error: BaseException | None) -> bool:
-    """Whether this error, or one that led to it, is trouble with storage that a later try may not meet."""
-    while error:
-        if isinstance(error, _OutOfReach):
-            return True
-        if isinstance(error, OSError) and error.errno in _PASSING_ERRNOS:
-            return True
-        if isinstance(error, sqlite3.Error) and _code(error) in _PASSING_CODES:
-            return True
-        error = error.__cause__ or error.__context__
-    return False
-
-
-@contextmanager
-def explained(path: FilePath | None, name: str, *, if_lost: str = "") -> Iterator[None]:
-    """Turn SQLite's complaint into an `InputError` that says what to do.
-
-    `if_lost` says what starting afresh would cost, should the file be damaged.
-    """
-    try:
-        yield
-    except sqlite3.Error as error:
-        if may_pass(error) or _code(error) in _UNWRITABLE_CODES:
-            raise _unusable(error, path, name) from error
-        if _code(error) is None:
-            raise  # not SQLite's complaint but Python's, about a mistake of ours
-        if _code(error) == sqlite3.SQLITE_NOTADB and not _was_a_database(path):
-            raise _wrong_file(f"this is not a {name}: {error}", path, name) from None
-        raise damaged(error, path, name, if_lost) from None
-
-
-def damaged(how: object, path: FilePath | None, name: str, if_lost: str) -> InputError:
-    """The error for a file that is ours, but cannot be read whole."""
-    hint = f"keep this file, and put back a backup or rescue it with `.recover` in sqlite3{if_lost}"
-    return InputError(f"the {name} is damaged: {how}", place=path, hint=hint)
-
-
-def _unusable(
-    error: Exception, path: FilePath | None, name: str, kind: type[InputError] = InputError
-) -> InputError:
-    hint = "check that the disk has room, and that the file and its folder can be written"
-    return _out_of_descriptors(path, kind) or kind(f"cannot use the {name}: {error}", place=path, hint=hint)
-
-
-def _out_of_descriptors(path: FilePath | None, kind: type[InputError] = InputError) -> InputError | None:
-    """SQLite does not say why it cannot open a file, so we try whether any could be opened."""
-    try:
-        with ExitStack() as opened:
-            for _ in range(_DESCRIPTORS):
-                opened.callback(os.close, os.open(os.devnull, os.O_RDONLY))
-    except OSError as error:
-        if error.errno in (errno.EMFILE, errno.ENFILE):
-            return kind("cannot open it: too many open files", place=path, hint=OPEN_FILES_HINT)
-    return None
 
 
 def _checkpoint(db: sqlite3.Connection) -> bool:
@@ -393,27 +337,5 @@ def _checkpoint(db: sqlite3.Connection) -> bool:
         return False
 
 
-def _running_loop() -> asyncio.AbstractEventLoop | None:
-    try:
-        return asyncio.get_running_loop()
-    except RuntimeError:
-        return None
-
-
 def _is_empty(db: sqlite3.Connection) -> bool:
     return not db.execute("SELECT 1 FROM sqlite_master").fetchall()
-
-
-def _code(error: sqlite3.Error) -> int | None:
-    """SQLite's primary result code. The upper bits only add detail."""
-    code: int | None = getattr(error, "sqlite_errorcode", None)
-    return None if code is None else code & 0xFF
-
-
-def _was_a_database(path: FilePath | None) -> bool:
-    with file_errors(path or ""), Path(path or "").open("rb") as file:
-        return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
-
-
-def _wrong_file(cause: str, path: FilePath | None, name: str) -> InputError:
-    return InputError(cause, place=path, hint=f"name your {name}, or a file that does not exist yet")

@@ -13,7 +13,7 @@ import typer
 
 from social_harness import _bench
 from social_harness._errors import Error, InputError
-from social_harness._sqlite import may_pass
+from social_harness._storage_errors import may_pass
 from social_harness._text import printable
 from social_harness.cli._otel import exporting
 

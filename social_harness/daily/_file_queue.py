@@ -14,7 +14,7 @@ import msgspec
 from social_harness._errors import InputError, Invalid
 from social_harness._files import file_errors, write_atomically
 from social_harness._json import decode, encode
-from social_harness._sqlite import may_pass
+from social_harness._storage_errors import may_pass
 
 T = TypeVar("T")
 Question = TypeVar("Question")

@@ -12,7 +12,7 @@ from social_harness._clock import now
 from social_harness._errors import InputError
 from social_harness._files import file_errors
 from social_harness._json import Wire
-from social_harness._sqlite import may_pass
+from social_harness._storage_errors import may_pass
 from social_harness._text import printable
 from social_harness._times import stamp
 from social_harness.daily._file_queue import pack, unpack

@@ -12,7 +12,7 @@ import msgspec
 from social_harness._clock import now
 from social_harness._errors import Error, InputError
 from social_harness._json import Wire
-from social_harness._sqlite import may_pass
+from social_harness._storage_errors import may_pass
 from social_harness.daily._file_queue import POLL_S, FileQueue, when_there_is_room
 from social_harness.daily._history import HistoryRecord
 from social_harness.daily._home import Home

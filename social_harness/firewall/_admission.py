@@ -4,7 +4,7 @@ from collections.abc import Sized
 
 from social_harness._errors import Invalid, Refused
 from social_harness._json import decode
-from social_harness._sqlite import may_pass
+from social_harness._storage_errors import may_pass
 from social_harness._text import Prose, listing, quote, say
 from social_harness._times import seconds, stamp
 from social_harness.firewall import _questions

@@ -8,7 +8,7 @@ from typing import TypeVar
 from social_harness._errors import Error, InputError, Invalid
 from social_harness._files import FilePath
 from social_harness._json import decode, encode
-from social_harness._sqlite import may_pass
+from social_harness._storage_errors import may_pass
 from social_harness.firewall._claim import SCOPE, Claim, verify
 from social_harness.firewall._claim_memory import ClaimMemory, closed_when_idle
 from social_harness.firewall._context import Context

@@ -17,7 +17,7 @@ from social_harness._async import call_back
 from social_harness._errors import Refused, Unavailable
 from social_harness._exposure import Between, Exactly, Prospect, Unbounded
 from social_harness._json import canonical, leaves
-from social_harness._sqlite import may_pass
+from social_harness._storage_errors import may_pass
 from social_harness._text import Prose
 from social_harness._times import seconds
 from social_harness.firewall import _facts, _questions

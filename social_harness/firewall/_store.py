@@ -10,7 +10,8 @@ from datetime import UTC, datetime
 from social_harness import _telemetry
 from social_harness._clock import Clock
 from social_harness._errors import InputError
-from social_harness._sqlite import Database, may_pass, transaction
+from social_harness._sqlite import Database, transaction
+from social_harness._storage_errors import may_pass
 from social_harness._text import printable
 from social_harness._times import stamp
 

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable
-from contextlib import suppress
 from typing import Protocol
 
 import anyio
 from cryptography.exceptions import InvalidSignature
 
 from social_harness._async import call_back
+from social_harness._clock import running_loop
 from social_harness._errors import InputError, Invalid, Unavailable
 from social_harness._pace import give_way
 from social_harness.identity._keys import Signed, Statement, did_of, public_key, to_sign
@@ -47,7 +47,7 @@ class RemoteKey:
             hint = "give the 32 raw bytes, as from `public_bytes_raw()`, and not PEM or DER"
             raise InputError(cause, place="signer.public_key", hint=hint) from None
         self._signer = signer
-        self._loop = _running_loop()
+        self._loop = running_loop()
 
     async def asign(self, statement: Statement) -> Signed:
         """Raises `Unavailable` if the signer fails, is late, or signs with another key."""
@@ -72,7 +72,7 @@ class RemoteKey:
 
     def sign(self, statement: Statement) -> Signed:
         """Wait for a signature, which only code outside an event loop may do."""
-        if _running_loop():
+        if running_loop():
             hint = "make the call in a thread, as in `await asyncio.to_thread(principal.agent)`"
             raise InputError("waiting for the key's signer here would block the event loop", hint=hint)
         if self._loop and self._loop.is_running():
@@ -83,9 +83,3 @@ class RemoteKey:
                 signing.cancel()
                 raise Unavailable("the signer's event loop is blocked, or has stopped") from None
         return asyncio.run(self.asign(statement))
-
-
-def _running_loop() -> asyncio.AbstractEventLoop | None:
-    with suppress(RuntimeError):
-        return asyncio.get_running_loop()
-    return None

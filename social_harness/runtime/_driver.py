@@ -27,7 +27,7 @@ from social_harness._conversation import VerifiedLog, Writer, presign
 from social_harness._errors import Refused
 from social_harness._json import decode
 from social_harness._pace import give_way
-from social_harness._sqlite import may_pass
+from social_harness._storage_errors import may_pass
 from social_harness._times import seconds
 from social_harness.firewall._internal import OPENING, EffectPlace, Gate, InDoubt, Mandate, Place
 from social_harness.identity import Signed

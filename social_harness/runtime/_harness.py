@@ -2,33 +2,28 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack
 from contextvars import Context, copy_context
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import anyio
-from msgspec.structs import replace
 
 from social_harness._clock import Clock, now
-from social_harness._conversation import ATTESTATIONS_MAX, draft_opening, read_link
-from social_harness._errors import InputError, Refused
+from social_harness._errors import InputError
 from social_harness._files import FilePath
-from social_harness._json import encode
 from social_harness._moves import Move
 from social_harness._pace import give_way
 from social_harness.firewall import Approver, ClaimMemory, Firewall, Handler, Policy, Request, Screening
-from social_harness.firewall._internal import Gatekeeper, Limit, Surroundings, sealed
+from social_harness.firewall._internal import Gatekeeper, Surroundings, sealed
 from social_harness.identity import Contacts, Identity, Signed
 from social_harness.identity._internal import Known, Random, card_verifier, check_signer
 from social_harness.institutions import Institution
 from social_harness.institutions._internal import accept_hosts
 from social_harness.messaging import Transport
-from social_harness.messaging._internal import ENTRY_BYTES_MAX, Courier, conversation_of
+from social_harness.messaging._internal import Courier
 from social_harness.norms import Norm
-from social_harness.norms._internal import as_norm, exposure, in_return
 from social_harness.runtime._activities import Activities, Activity
 from social_harness.runtime._arguments import Roles, Who, check_functions, handlers, listed, require
 from social_harness.runtime._collectives import Collectives
@@ -36,17 +31,15 @@ from social_harness.runtime._config import MemberConfig
 from social_harness.runtime._delivery import Deliveries
 from social_harness.runtime._journal import Journal
 from social_harness.runtime._lifetime import Lifetime
-from social_harness.runtime._opening import Draft, Instructions, has_seen_facts, is_us
+from social_harness.runtime._opening import has_seen_facts, is_us
 from social_harness.runtime._outcome import Conversation, Outcome
 from social_harness.runtime._pending import PendingTurns
-from social_harness.runtime._reading import foreseeing
-from social_harness.runtime._ready import Sent
+from social_harness.runtime._proposing import Proposer
 from social_harness.runtime._router import ConversationRouter
 from social_harness.runtime._surroundings import is_pinned, read_limits, remembers, vocabulary
 from social_harness.runtime._tools import GUARDED
 from social_harness.runtime._turn import Agent, Turn
 
-OPENING_LIFE_S = 86_400  # relays refuse an older opening; a day allows for clocks that are set wrongly
 CLOSING_S = 5  # or a worker that is opened for each request would begin an effect each time, and finish none
 
 
@@ -168,6 +161,9 @@ class Harness(Collectives):
             tasks = await stack.enter_async_context(anyio.create_task_group())
             stack.callback(tasks.cancel_scope.cancel)
             self._router = ConversationRouter(self._relay, self._config, journal, self._deliveries, tasks)
+            self._proposer = Proposer(
+                self._config, journal, self._router, self._deliveries, self._check_running
+            )
             await check_signer(self.identity)
             await self._router.start()
 
@@ -268,9 +264,9 @@ class Harness(Collectives):
         require(isinstance(brief, str), "brief", brief, "text")
         attestations = listed("attestations", attestations, Signed)
         with self._check_running().call():
-            draft = await self._draft(norm, roles, params or {}, continues, attestations)
+            draft = await self._proposer.draft(norm, roles, params or {}, continues, attestations)
             own_limits = self._config.firewall.resolve(read_limits(limits, draft.norm, self._surroundings()))
-            return await self._open(draft, brief, limits=own_limits)
+            return await self._proposer.open(draft, brief, limits=own_limits)
 
     async def pending(self) -> list[Turn]:
         """The turns for which the agent returned `LATER`, the most urgent first. Looking costs no budget.
@@ -328,31 +324,6 @@ class Harness(Collectives):
         lifetime.check_loop()
         return lifetime
 
-    async def _draft(
-        self,
-        norm: Norm | FilePath,
-        roles: Roles,
-        params: Mapping[str, Any],
-        continues: str | None,
-        attestations: Sequence[Signed] = (),
-    ) -> Draft:
-        await give_way()
-        self._check_running()
-        norm = as_norm(norm)
-        if read_link(attestations, self.identity.card.agent):
-            raise InputError("the first is a link", place="attestations", hint="use `continues` for that")
-        if continues is not None:
-            with self._journal.explained():
-                link = await self._router.threads.link_to(continues)
-            attestations = (await self.identity.asign(link), *attestations)
-        if len(attestations) > ATTESTATIONS_MAX:
-            cause = f"an opening has room for {ATTESTATIONS_MAX}, and `continues` takes the place of one"
-            raise InputError(cause, place="attestations")
-        try:
-            return Draft(self.identity.card, self.contacts, norm, roles, params, attestations, self._clock())
-        except InputError as error:
-            raise InputError(error.cause, place=f"opening {norm.name}", hint=error.hint) from None
-
     async def _collect(
         self,
         norm: str,
@@ -364,9 +335,9 @@ class Harness(Collectives):
         if norm in ("gather", "multicast"):  # they ask the others, so a team may list us too
             team = [who for who in team if not is_us(who, self.identity.card, self.contacts)]
         with self._check_running().call():
-            draft = await self._draft(norm, {"members": team}, params, continues)
+            draft = await self._proposer.draft(norm, {"members": team}, params, continues)
             first = None if parts is None else draft.scattering(team, parts)
-            conversation = await self._open(draft, "", first)
+            conversation = await self._proposer.open(draft, "", first)
         return await self._wait(conversation)
 
     async def _wait(self, conversation: Conversation) -> Outcome:
@@ -376,56 +347,6 @@ class Harness(Collectives):
         except anyio.get_cancelled_exc_class():
             self._deliveries.disown(conversation)
             raise
-
-    async def _open(
-        self, draft: Draft, brief: str, first: Move | None = None, limits: tuple[Limit, ...] = ()
-    ) -> Conversation:
-        relay = await self._router.relay()
-        self._check_running()
-        at, members = self._clock(), list(draft.cards.values())
-        keys = draft.enclosures.assign_keys(self.identity.card.principal, None, self._random)
-        terms = replace(draft.terms, keys=keys)
-        expires = int(at) + OPENING_LIFE_S
-        opening = await self.identity.asign(
-            draft_opening(self.identity.card, relay, members, terms, self._random, expires)
-        )
-        await give_way()
-        self._check_running()
-        if len(opening.body) > ENTRY_BYTES_MAX:
-            raise Refused(
-                f"encrypted and with its members' cards the opening takes {len(opening.body):,} bytes, "
-                f"and an entry is at most {ENTRY_BYTES_MAX:,} bytes"
-            )
-        id = conversation_of(opening)
-        mandate = (
-            replace(draft.mandate, limits={**draft.mandate.limits, id: limits}) if limits else draft.mandate
-        )
-        instructions = Instructions(brief, draft.parent, mandate)
-        invitation = self._config.invitation(
-            id, draft.fold, terms, members, relay=relay, opened=at, instructions=instructions
-        )
-        firewall, fold = self._config.firewall, draft.fold
-        with self._journal.explained():
-            await firewall.propose(
-                invitation,
-                partial(foreseeing(exposure, fold, fold.opener), None, {}),
-                partial(foreseeing(in_return, fold, fold.opener), None, {}),
-                partial(draft.enclosures.upload, self._config.courier, id, 0),
-            )
-            self._check_running()
-            self._journal.save_opening(id, Sent(opening, encode(instructions)))
-        conversation = self._deliveries.expect(id, first)
-        try:
-            await self._router.post(opening, draft.parent)
-        except Refused as error:
-            self._deliveries.fail(id, error)
-            if not self._journal.knows(id):
-                firewall.abandon(id)
-            raise
-        except BaseException:  # the relay may have the opening all the same
-            self._deliveries.disown(conversation)
-            raise
-        return conversation
 
 
 def shows_facts(harness: Harness) -> bool:

@@ -21,7 +21,8 @@ from social_harness._conversation import SKEW_S
 from social_harness._errors import InputError, Invalid
 from social_harness._files import FilePath
 from social_harness._json import decode, encode
-from social_harness._sqlite import Format, create_private, damaged, may_pass, transaction, try_lock
+from social_harness._sqlite import Format, create_private, transaction, try_lock
+from social_harness._storage_errors import damaged, may_pass
 from social_harness.identity import Card, Signed
 from social_harness.messaging import Batch, Record
 from social_harness.runtime import _ready as io

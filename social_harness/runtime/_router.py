@@ -14,7 +14,8 @@ from social_harness._async import contained
 from social_harness._conversation import VerifiedLog
 from social_harness._errors import Invalid, Refused
 from social_harness._pace import give_way
-from social_harness._sqlite import held, may_pass
+from social_harness._sqlite import held
+from social_harness._storage_errors import may_pass
 from social_harness._threads import Share
 from social_harness.firewall._internal import STRANGERS
 from social_harness.identity import Signed

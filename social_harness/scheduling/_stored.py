@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import tzinfo
 
 from social_harness._errors import InputError, Refused, Unavailable
-from social_harness._sqlite import may_pass
+from social_harness._storage_errors import may_pass
 from social_harness._threads import Threads
 from social_harness.scheduling._calendar import Args, Calendar
 from social_harness.scheduling._effort import Effort

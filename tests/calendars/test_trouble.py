@@ -9,7 +9,7 @@ import anyio
 import pytest
 
 from social_harness import InputError
-from social_harness._sqlite import may_pass
+from social_harness._storage_errors import may_pass
 from social_harness.scheduling import CalendarFile
 from tests.calendars.disk import full_disk
 from tests.calendars.ics import save

@@ -43,12 +43,12 @@ def final_head(outcome):
 
 async def open_with_link(harness, team, link, question="Go on", within=300):
     """As a harness would that had been changed to sign any link."""
-    draft = await harness._draft(
+    draft = await harness._proposer.draft(
         "multicast", {"members": team}, {"question": question, "within": within}, None
     )
     terms = draft.terms
     draft.terms = Terms(terms.fold, terms.norm, terms.roles, terms.params, (), (harness.identity.sign(link),))
-    return await (await harness._open(draft, "")).outcome()
+    return await (await harness._proposer.open(draft, "")).outcome()
 
 
 async def open_with_terms(relay, opener, reader, terms):

@@ -13,7 +13,8 @@ import anyio
 from social_harness._clock import in_thread
 from social_harness._errors import InputError
 from social_harness._files import FilePath, file_errors
-from social_harness._sqlite import create_private, damaged, explained, may_pass
+from social_harness._sqlite import create_private
+from social_harness._storage_errors import damaged, explained, may_pass
 from social_harness.messaging._relay._stores._sql import IF_LOST, Sql, SqlStore, prepare
 from social_harness.messaging._relay._stores._store import Page
 from social_harness.messaging._wire._transport import Disconnected
