@@ -92,7 +92,10 @@ class Subscription:
             if event == "call" and "social_harness" in frame.f_globals.get("__name__", ""):
                 work["function calls"] += 1
 
-        databases = [harness._journal.db.reach() for harness in self.harnesses]
+        journals = [harness._journal.db for harness in self.harnesses]
+        for journal in journals:  # or an idle one would be closed, and our counters with it
+            journal.hold()
+        databases = [journal.reach() for journal in journals]
         for db in databases:
             db.set_trace_callback(lambda statement: count("SQL statements"))
             db.set_progress_handler(lambda: count("SQLite steps"), 1)
@@ -104,6 +107,8 @@ class Subscription:
             for db in databases:
                 db.set_trace_callback(None)
                 db.set_progress_handler(None, 1)
+            for journal in journals:
+                journal.release()
 
     def stored_bytes(self) -> int:
         """What the members' journals hold. Python's own count of memory does not see it."""
