@@ -17,7 +17,7 @@ from tests.attachments.town import needs_cipher
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")])
 EXTRAS = {"a2a.md": ["a2a", "fastapi"]}  # what a page's examples need beyond the core
-MARKS = dict.fromkeys(EXTRAS, pytest.mark.slow) | {"attachments.md": needs_cipher}
+MARKS = {"attachments.md": needs_cipher}
 
 
 def blocks(page):
@@ -37,6 +37,7 @@ def run(program, folder):
     return python(folder, "example.py")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
     [

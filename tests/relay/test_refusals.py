@@ -189,6 +189,7 @@ async def test_a_web_page_cannot_connect():
     ],
     ids=["refused", "idle"],
 )
+@pytest.mark.slow
 async def test_a_flood(flood, why):
     limits = Limits(bytes_per_second=100_000)
     async with beside_ada(limits=limits) as relay, logged_in(relay.urls[0], EVE, max_queue=None) as eve:
