@@ -124,8 +124,12 @@ def test_names_and_titles_may_be_in_any_script(bench, cli, document, saved, tmp_
     assert cli("audit", runs["harness"][0]["transcript"]).code == 0
 
 
-def test_a_seed_gives_the_same_runs_again(bench):
-    first, again = (bench("--n 3 --runs 2 --agents erratic --seed 4 --cap 30") for _ in range(2))
+def test_a_seed_gives_the_same_runs_whenever_it_is_played(bench, monkeypatch):
+    def played_at(moment):
+        monkeypatch.setattr("time.time", lambda: moment)
+        return bench("--n 3 --runs 2 --agents erratic --seed 4 --cap 30")
+
+    first, again = played_at(1_800_000_000.0), played_at(1_900_000_000.1998)
     for runs in (*first.values(), *again.values()):
         for run in runs:
             del run["wall_seconds"]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
 from math import sqrt
 from random import Random
 
@@ -86,10 +87,12 @@ def run_arm(
 def run_once(arm: str, instance: Instance, setup: Setup, seed: int) -> Run:
     """Play an instance in one arm with one seed, and grade it."""
     began, (calls, tokens) = time.perf_counter(), _usage(setup)
+    # Deadlines are whole milliseconds, so a start within a second would shift a seed's times a little.
+    clock = VirtualClock(datetime.fromtimestamp(int(time.time()), UTC))
     if arm.startswith("bare"):
-        trace = VirtualClock().run(play_bare, instance, setup, seed, arm == "bare+tools")
+        trace = clock.run(play_bare, instance, setup, seed, arm == "bare+tools")
     else:
-        run = anyio.run if setup.relay else VirtualClock().run
+        run = anyio.run if setup.relay else clock.run
         trace = run(_harnessed.play, instance, setup, seed, arm.partition("-")[2])
     if setup.model and setup.model.failure and not setup.model.usage.calls:
         raise InputError(str(setup.model.failure), place="--model")
