@@ -1,7 +1,7 @@
 """A person's calendar: when they are free, and the bookings that conversations make in it."""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from itertools import pairwise
@@ -9,10 +9,10 @@ from typing import Any, TypeVarTuple
 
 from social_harness._errors import InputError, Refused
 from social_harness._intervals import IntervalSet
-from social_harness._times import moment, stamp
+from social_harness._times import Duration, moment, stamp
 from social_harness.firewall import Effect, Span
 from social_harness.scheduling._effort import current_effort, spend
-from social_harness.scheduling._events import Event, EventIndex, names_of, seconds_of
+from social_harness.scheduling._events import Edit, Event, EventIndex, names_of, seconds_of
 from social_harness.scheduling._free_time import FreeTime
 from social_harness.scheduling._hours import Hours, Interval, time_zone
 from social_harness.scheduling._preferences import NEUTRAL, Preferences
@@ -46,6 +46,10 @@ class Calendar:
         zone: str | tzinfo = UTC,
         hours: str | None = None,
         prefer: Mapping[str, float] | None = None,
+        buffer: Duration = 0,
+        notice: Duration = 0,
+        daily_cap: Duration | None = None,
+        movable: Mapping[str, float] | None = None,
     ):
         self.zone = time_zone(zone)
         self._hours = None if hours is None else Hours(hours)
@@ -191,7 +195,7 @@ class Calendar:
                 if self.free(event.start, event.end) != [(event.start, event.end)]:
                     raise Refused(f"{stamp(event.start)} is not free")
         if new:
-            self._add(new)
+            self._store(Edit(add=new))
 
     def _release(self, effect: Effect) -> None:
         booking = effect.args.get("booking")
@@ -201,7 +205,7 @@ class Calendar:
         ]
         if booking and booked:
             with self._noting_release(effect.key):
-                self._remove(booked)
+                self._store(Edit(remove=booked))
             self._released.add(effect.key)
         elif effect.key not in self._released and not self._released_earlier(effect.key):
             raise Refused(f"the calendar has no booking of that conversation at {stamp(start)}")
@@ -209,7 +213,7 @@ class Calendar:
     def _cancel(self, event: str, start: datetime) -> None:
         at_start = self.events(start, start + timedelta(seconds=1))
         if found := [each for each in at_start if each.start == start and event in names_of(each)]:
-            self._remove(found)
+            self._store(Edit(remove=found))
 
     def _window(self, start: When, end: When) -> Interval:
         """The window in UTC. Raises `InputError` if it is empty or out of range."""
@@ -233,12 +237,10 @@ class Calendar:
             self._indexed = EventIndex(self._events, self._events)
         return self._indexed
 
-    def _add(self, events: Sequence[Event]) -> None:
-        self._events += events
-        self._indexed = None
-
-    def _remove(self, events: Sequence[Event]) -> None:
-        self._events = [event for event in self._events if event not in events]
+    def _store(self, edit: Edit) -> None:
+        changed = dict(edit.change)
+        kept = (changed.get(event, event) for event in self._events if event not in edit.remove)
+        self._events = [*kept, *edit.add]
         self._indexed = None
 
     def _noting_release(self, key: str) -> AbstractContextManager[None]:

@@ -13,6 +13,8 @@ from social_harness.scheduling._effort import spend
 
 T = TypeVar("T")
 
+MOVE_COST_MAX = 1_000_000
+
 _SHORT_S = 7 * 86_400
 
 
@@ -28,10 +30,31 @@ class Event:
     booking: str = ""  # the id of the conversation that booked it
     guests: tuple[str, ...] = ()  # our own names for the others
     asked_by: str = ""
+    move_cost: float | None = None
+    """What it costs the owner if the harness moves this to free time in its week. With None it never does."""
+    place: str = ""  # or a link
+    agenda: str = ""
+    attendees: tuple[str, ...] = ()
+    """The principal ids of all who are in a negotiated meeting, its organiser and our own among them."""
+    optional: tuple[str, ...] = ()
+    """Those of the attendees without whom the meeting would be held all the same."""
 
     def __post_init__(self) -> None:
         if not (self.start.tzinfo and self.end.tzinfo) or self.end < self.start:
             raise InputError("an event needs times with a zone, and cannot end before it starts")
+        if self.move_cost is not None:
+            checked_cost(self.move_cost)
+
+
+class Edit(NamedTuple):
+    """One change to a calendar, which is made whole or not at all wherever the store allows that."""
+
+    add: Sequence[Event] = ()
+    """Several with one UID are a weekly series, on the wall clock of the first one's `start.tzinfo`."""
+    remove: Sequence[Event] = ()
+    """Occurrences. They go first, so `add` may use the UID of an event that is removed."""
+    change: Sequence[tuple[Event, Event]] = ()
+    """An occurrence, and what it becomes. It keeps its UID."""
 
 
 class Recurring(NamedTuple):
@@ -91,6 +114,13 @@ class _Timeline(Generic[T]):
         candidates = self._long + self._short[first : bisect_left(self._starts, high)]
         spend(len(candidates) // 32)
         return [item for (start, end), item in candidates if start < high and low < end]
+
+
+def checked_cost(cost: object) -> float:
+    """The cost of moving an event. Raises `InputError` if it is none."""
+    if isinstance(cost, bool) or not isinstance(cost, int | float) or not 0 <= cost <= MOVE_COST_MAX:
+        raise InputError(f"{cost!r:.30} is not a cost of moving", hint=f"give 0 to {MOVE_COST_MAX:,}")
+    return cost
 
 
 def names_of(event: Event) -> set[str]:

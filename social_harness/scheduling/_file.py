@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from social_harness._errors import InputError, Refused, Unavailable
 from social_harness._files import FilePath, file_errors, read_bytes, utf16_codec, write_atomically
-from social_harness.scheduling._events import Event, EventIndex
+from social_harness._times import Duration
+from social_harness.scheduling._events import Edit, EventIndex
 from social_harness.scheduling._ical._agenda import Agenda, index_of
 from social_harness.scheduling._ical._document import BYTES_MAX
 from social_harness.scheduling._ical._writing import vcalendar
@@ -44,8 +45,21 @@ class CalendarFile(StoredCalendar):
         email: str | Iterable[str] = (),
         create: bool = False,
         prefer: Mapping[str, float] | None = None,
+        buffer: Duration = 0,
+        notice: Duration = 0,
+        daily_cap: Duration | None = None,
+        movable: Mapping[str, float] | None = None,
     ) -> None:
-        super().__init__(zone, hours, prefer, email)
+        super().__init__(
+            email,
+            zone=zone,
+            hours=hours,
+            prefer=prefer,
+            buffer=buffer,
+            notice=notice,
+            daily_cap=daily_cap,
+            movable=movable,
+        )
         self.path = Path(path)
         if create and not self.path.exists():
             write_atomically(self.path, vcalendar(), private=True)
@@ -99,11 +113,9 @@ class CalendarFile(StoredCalendar):
             self._checked = self._content()
             yield
 
-    def _add(self, events: Sequence[Event]) -> None:
-        self._write(self._checked.agenda.adding(events))
-
-    def _remove(self, events: Sequence[Event]) -> None:
-        self._write(self._checked.agenda.removing(events))
+    def _store(self, edit: Edit) -> None:
+        agenda = self._checked.agenda
+        self._write(agenda.adding(edit.add) if edit.add else agenda.removing(edit.remove))
 
     @property
     def _releases_path(self) -> Path:

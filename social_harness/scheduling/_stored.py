@@ -4,9 +4,9 @@ import asyncio
 import hashlib
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from datetime import tzinfo
+from typing import Any
 
 from social_harness._errors import InputError, Refused, Unavailable
 from social_harness._storage_errors import may_pass
@@ -43,14 +43,9 @@ class OwnThread:
 class StoredCalendar(Calendar, ABC):
     """A calendar that others may change at any time. One that cannot be read is an error, never free."""
 
-    def __init__(
-        self,
-        zone: str | tzinfo,
-        hours: str | None,
-        prefer: Mapping[str, float] | None,
-        email: str | Iterable[str],
-    ) -> None:
-        super().__init__(zone=zone, hours=hours, prefer=prefer)
+    def __init__(self, email: str | Iterable[str], **settings: Any) -> None:
+        """`settings` are those that every `Calendar` takes."""
+        super().__init__(**settings)
         emails = [email] if isinstance(email, str) else email
         self.emails = [address(checked_email(each)) for each in emails if each.strip()]
         self._reader = OwnThread()

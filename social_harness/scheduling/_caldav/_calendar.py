@@ -13,8 +13,9 @@ from typing import NamedTuple
 import httpx
 
 from social_harness._errors import Error, InputError, Refused
+from social_harness._times import Duration
 from social_harness.scheduling._caldav._webdav import Properties, WebDAVClient
-from social_harness.scheduling._events import Event, EventIndex
+from social_harness.scheduling._events import Edit, Event, EventIndex
 from social_harness.scheduling._ical._agenda import Agenda, index_of
 from social_harness.scheduling._ical._writing import vcalendar, vevent
 from social_harness.scheduling._stored import StoredCalendar
@@ -62,8 +63,21 @@ class CalDAV(StoredCalendar):
         hours: str | None = None,
         email: str | Iterable[str] = (),
         prefer: Mapping[str, float] | None = None,
+        buffer: Duration = 0,
+        notice: Duration = 0,
+        daily_cap: Duration | None = None,
+        movable: Mapping[str, float] | None = None,
     ) -> None:
-        super().__init__(zone, hours, prefer, email)
+        super().__init__(
+            email,
+            zone=zone,
+            hours=hours,
+            prefer=prefer,
+            buffer=buffer,
+            notice=notice,
+            daily_cap=daily_cap,
+            movable=movable,
+        )
         self._server = WebDAVClient(url, username, password)
         self._url = self._discover()
         self._objects: dict[str, _Object] = {}  # by path, which servers spell in more than one way
@@ -164,6 +178,10 @@ class CalDAV(StoredCalendar):
         finally:
             with suppress(InputError):
                 self._fetch()
+
+    def _store(self, edit: Edit) -> None:
+        self._remove(edit.remove)
+        self._add(edit.add)
 
     def _add(self, events: Sequence[Event]) -> None:
         urls = [self._url.join(f"{event.uid}.ics") for event in events]
