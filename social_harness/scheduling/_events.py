@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Generic, NamedTuple, TypeVar
@@ -69,11 +69,17 @@ class EventIndex:
     """A calendar's events at one moment. It never changes: a calendar that does gets a new one.
 
     `single` and `recurring` take time. `listed` has every event, busy or not, and one for each series.
+    `fixed` has the UIDs of those that the store cannot move safely, whatever their owner allows.
     """
 
     def __init__(
-        self, listed: Iterable[Event], single: Iterable[Event], recurring: Iterable[Recurring] = ()
+        self,
+        listed: Iterable[Event],
+        single: Iterable[Event],
+        recurring: Iterable[Recurring] = (),
+        fixed: Collection[str] = (),
     ) -> None:
+        self.fixed = fixed
         self._single = _Timeline((seconds_of(event.start, event.end), event) for event in single)
         self._recurring = _Timeline((series.within, series) for series in recurring)
         self._named: dict[str, list[Event]] = {}

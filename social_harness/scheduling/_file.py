@@ -114,8 +114,7 @@ class CalendarFile(StoredCalendar):
             yield
 
     def _store(self, edit: Edit) -> None:
-        agenda = self._checked.agenda
-        self._write(agenda.adding(edit.add) if edit.add else agenda.removing(edit.remove))
+        self._write(self._checked.agenda.edited(edit))
 
     @property
     def _releases_path(self) -> Path:

@@ -73,7 +73,9 @@ async def test_cancels_one_occurrence_of_a_series(tmp_path, day, clock):
 
 def test_an_invitation_asks_for_replies_only_when_it_has_addresses():
     meeting = event("10:00", title=HOSTILE, uid="u")
-    assert icalendar.Calendar.from_ical(invitation(meeting))["METHOD"] == "PUBLISH"
+    assert icalendar.Calendar.from_ical(invitation(meeting, "a@example.org"))["METHOD"] == "PUBLISH"
+    plain = invitation(meeting, "", {"b@example.org": "B"})
+    assert b"METHOD" not in plain and b"ATTENDEE" not in plain
     sent = icalendar.Calendar.from_ical(invitation(meeting, "a@example.org", {"b@example.org": 'B";X=1:\n'}))
     [parsed] = sent.walk("VEVENT")
     assert (sent["METHOD"], parsed.start, parsed["ATTENDEE"]) == (
@@ -82,3 +84,9 @@ def test_an_invitation_asks_for_replies_only_when_it_has_addresses():
         "mailto:b@example.org",
     )
     assert set(parsed["ATTENDEE"].params) == {"CN", "RSVP"}
+
+
+def test_an_invitation_has_the_place_and_the_agenda_but_not_our_names_for_the_guests():
+    meeting = event("10:00", uid="u", place="https://meet.example/a", agenda="One\nTwo", guests=("Bore",))
+    [sent] = icalendar.Calendar.from_ical(invitation(meeting, "a@example.org")).walk("VEVENT")
+    assert (sent["LOCATION"], sent["URL"], sent["DESCRIPTION"]) == (meeting.place, meeting.place, "One\nTwo")

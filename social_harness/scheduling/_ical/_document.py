@@ -1,6 +1,6 @@
 """The structure of an iCalendar file (RFC 5545): its components, their properties, and where each lies.
 
-The `icalendar` package writes our events. `docs/architecture.md` says why it does not read them.
+`docs/architecture.md` says why the `icalendar` package does not do this.
 """
 
 import re
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from itertools import pairwise
 from typing import NamedTuple
 
 from social_harness._errors import InputError
@@ -33,6 +34,7 @@ class Property(NamedTuple):
 
     parameters: str
     value: str
+    offset: int  # of the line in the file
 
     def parameter(self, name: str) -> str:
         for key, value in _PARAMETER.findall(self.parameters):
@@ -53,7 +55,8 @@ class Component:
     children: list["Component"] = field(default_factory=list)
 
     def all(self, name: str) -> list[Property]:
-        return self.properties.get(name, [])
+        """The properties of that name that have a value."""
+        return [each for each in found if each.value] if (found := self.properties.get(name)) else []
 
     def first(self, name: str) -> Property | None:
         return next(iter(self.all(name)), None)
@@ -82,8 +85,9 @@ class Document:
                     self._begin(stack, Component(value.upper(), line.start()))
                 elif previous == "END":
                     self._end(stack, value.upper(), *line.span())
-                elif value:
-                    stack[-1].properties.setdefault(previous, []).append(Property(parts[2], value))
+                else:
+                    found = Property(parts[2], value, line.start())
+                    stack[-1].properties.setdefault(previous, []).append(found)
             elif text and len(stack) > 1 and (previous not in _PROSE or _MATTERS.match(text)):
                 # Some programs break a description without folding it. Any other loose line may hide a time.
                 raise self._error(f"{text!r:.50} is not a line of iCalendar", line.start())
@@ -106,6 +110,17 @@ class Document:
             raise self._error(f"{name!r:.30} cannot end here", closing)
         component = stack.pop()
         component.closing, component.end = closing, end
+
+    def pieces(self, component: Component) -> list[tuple[str, bytes]]:
+        """All the bytes of a component: each property under its name, and then whatever closes it.
+
+        A child is one piece, named BEGIN. A line that is no property goes with the piece before it.
+        """
+        starts = {child.start: "BEGIN" for child in component.children}
+        starts |= {found.offset: name for name, each in component.properties.items() for found in each}
+        starts |= {component.start: "", component.closing: "END"}
+        edges = pairwise([*sorted(starts), component.end])
+        return [(starts[start], self.data[start:end]) for start, end in edges]
 
     def _error(self, cause: str, offset: int, hint: str = _EXPORT_AGAIN) -> InputError:
         line = 1 + (self.data.count(b"\n", 0, offset) or self.data.count(b"\r", 0, offset))

@@ -1,6 +1,7 @@
 """One VEVENT, and the times at which it occurs."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
@@ -21,6 +22,7 @@ OCCURRENCES_MAX = 100_000
 _CLOCK_CHANGE = timedelta(hours=3)  # more than any change between summer and winter
 _ANY_OFFSET = timedelta(days=2)  # more than any wall clock differs from UTC
 _NONE = timedelta()
+_LAST_WALL = datetime(9000, 1, 1)
 
 
 class Time(NamedTuple):
@@ -29,6 +31,7 @@ class Time(NamedTuple):
     wall: datetime
     zone: Zone
     is_date: bool
+    is_absolute: bool = False  # it states its own offset from UTC
 
     def utc(self) -> datetime:
         return self.zone(self.wall)
@@ -45,7 +48,7 @@ class Clocks:
         """The time in a property, or in `text` if it lists several. `floating` replaces the owner's zone."""
         wall, is_date, offset = read_time(found.value if text is None else text)
         if offset is not None:
-            return Time(wall, at_offset(offset), False)
+            return Time(wall, at_offset(offset), is_date=False, is_absolute=True)
         tzid = "" if is_date else found.parameter("TZID")
         return Time(wall, self.zones[tzid] if tzid else floating or self.owner, is_date)
 
@@ -70,8 +73,9 @@ class Series:
         if not (start := component.first("DTSTART") or self.replaces):
             raise InputError("this event has no start")
         for name in ("DTSTART", "DTEND", "DURATION"):
-            if len(set(component.all(name))) > 1:
+            if len({(found.parameters, found.value) for found in component.all(name)}) > 1:
                 raise InputError(f"this event has more than one {name}")
+        self.start = start
         self.first = clocks.read(start)
         self._length = self._read_length()
         self._skipped: set[datetime | date] = set()
@@ -106,7 +110,7 @@ class Series:
         """The occurrence that an RDATE adds."""
         if "/" in text:
             return self._clocks.period(found, text, self.first.zone)
-        wall, zone, is_date = self._clocks.read(found, text, self.first.zone)
+        wall, zone, is_date, _ = self._clocks.read(found, text, self.first.zone)
         return self.span(datetime.combine(wall, self.first.wall.time()) if is_date else wall, zone)
 
     def _named(self, found: Property, text: str | None = None) -> datetime | date:
@@ -114,9 +118,10 @@ class Series:
         named = self._clocks.read(found, text, self.first.zone)
         if named.is_date or (self.first.is_date and named.wall.time() == time()):
             return named.wall.date()
-        return self._wall(named.utc()).date() if self.first.is_date else named.utc()
+        return self.wall(named.utc()).date() if self.first.is_date else named.utc()
 
-    def _wall(self, instant: datetime) -> datetime:
+    def wall(self, instant: datetime) -> datetime:
+        """An instant on the clock that the event keeps."""
         return _on_wall(instant, self.first.zone)
 
     def original(self, change: "Series") -> datetime:
@@ -133,9 +138,25 @@ class Series:
         since = self.original(change)
         self._skipped.add(since)
         change._length = change._length or self._length
-        if change.replaces.parameter("RANGE").upper() == "THISANDFUTURE":
-            self._changes.append((since, self._wall(change.first.utc()) - self._wall(since), change))
+        if change.shapes_later_ones:
+            self._changes.append((since, self.wall(change.first.utc()) - self.wall(since), change))
             self._changes.sort(key=lambda each: each[0])
+
+    def originals(self) -> Iterator[datetime]:
+        """The occurrences that are neither skipped nor replaced, busy or not. There may be no end to them."""
+        for wall, (start, _) in self._starts(self.first.wall, _LAST_WALL):
+            if self._skipped.isdisjoint((start, wall.date())):
+                yield start
+
+    @property
+    def sequence(self) -> int:
+        """Which version of the event this is."""
+        return int(text) if re.fullmatch(r"\d{1,18}", text := self.component.text("SEQUENCE")) else 0
+
+    @property
+    def shapes_later_ones(self) -> bool:
+        """Whether it changes one occurrence of a series and all that follow."""
+        return self.replaces is not None and self.replaces.parameter("RANGE").upper() == "THISANDFUTURE"
 
     @property
     def is_simple(self) -> bool:
@@ -166,9 +187,9 @@ class Series:
                 continue
             spend(3)
             reach = abs(sum(shape._length or (), _NONE)) + _CLOCK_CHANGE
-            earliest = self._wall(low) - shift
+            earliest = self.wall(low) - shift
             earliest -= min(reach, earliest - datetime(5, 1, 1))
-            for wall, span in self._starts(earliest, self._wall(high) - shift + _CLOCK_CHANGE):
+            for wall, span in self._starts(earliest, self.wall(high) - shift + _CLOCK_CHANGE):
                 if since <= span[0] < until and self._skipped.isdisjoint((span[0], wall.date())):
                     found[span[0]] = span if shape is self else shape.span(wall + shift, self.first.zone)
                 if len(found) > OCCURRENCES_MAX:
@@ -189,7 +210,7 @@ class Series:
                 spend(3)
                 yield wall, self.span(wall)
         spend(1 + 2 * len(self._dates))
-        yield from ((self._wall(span[0]), span) for span in self._dates)
+        yield from ((self.wall(span[0]), span) for span in self._dates)
 
 
 @lru_cache(maxsize=64)  # every series in a zone asks about the same window
