@@ -7,9 +7,10 @@ from tempfile import TemporaryFile
 
 from social_harness._errors import InputError
 from social_harness._files import file_errors, write_atomically
-from social_harness._times import moment, stamp
+from social_harness._times import stamp
 from social_harness.runtime import Outcome
 from social_harness.scheduling._calendar import When
+from social_harness.scheduling._dates import typed_window
 from social_harness.scheduling._events import Event
 from social_harness.scheduling._file import CalendarFile
 from social_harness.scheduling._ical._writing import invitation
@@ -83,7 +84,7 @@ async def arrange(
     write: bool,
 ) -> Arrangement:
     """`schedule` for files, whose first sets the window's zone. Unless we may `write`, it books in copies."""
-    window = moment(start, files[0].zone), moment(end, files[0].zone)
+    window = typed_window(start, end, files[0].zone)
     names = _owners([file.path for file in files])
     named = dict(zip(names, files, strict=True))
     calendars = {name: file if write else file.copy(*window) for name, file in named.items()}

@@ -11,16 +11,18 @@ from social_harness._errors import InputError, Refused
 from social_harness._intervals import IntervalSet
 from social_harness._times import Duration, moment, stamp
 from social_harness.firewall import Effect, Span
+from social_harness.scheduling._dates import typed_window
 from social_harness.scheduling._effort import current_effort, spend
 from social_harness.scheduling._events import Edit, Event, EventIndex, names_of, seconds_of
 from social_harness.scheduling._free_time import FreeTime
-from social_harness.scheduling._hours import Hours, Interval, time_zone
+from social_harness.scheduling._hours import Hours, Interval
 from social_harness.scheduling._preferences import NEUTRAL, Preferences
+from social_harness.scheduling._zone_names import time_zone
 
 Args = TypeVarTuple("Args")
 
 When = datetime | date | str
-"""A date or time in any unambiguous spelling. Without an offset it is in the calendar's zone."""
+"""A date or time in any unambiguous spelling, such as "tomorrow 2pm". By default in the calendar's zone."""
 
 MINUTES_MAX = 7 * 24 * 60
 _YEARS = range(1900, 9000)
@@ -217,7 +219,7 @@ class Calendar:
 
     def _window(self, start: When, end: When) -> Interval:
         """The window in UTC. Raises `InputError` if it is empty or out of range."""
-        low, high = moment(start, self.zone), moment(end, self.zone)
+        low, high = typed_window(start, end, self.zone)
         if low.year not in _YEARS or high.year not in _YEARS:
             raise InputError(f"times must lie in the years {_YEARS[0]} to {_YEARS[-1]}")
         low, high = low.astimezone(UTC), high.astimezone(UTC)

@@ -1,14 +1,11 @@
-"""Time zones and working hours, as people write them."""
+"""Working hours, as people write them."""
 
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, time, timedelta, tzinfo
-from functools import cache
-from zoneinfo import ZoneInfo, available_timezones
+from typing import NamedTuple
 
-import tzlocal
-
-from social_harness._errors import InputError, suggest
+from social_harness._errors import InputError
 from social_harness.scheduling._effort import spend
 
 Interval = tuple[datetime, datetime]
@@ -18,68 +15,40 @@ OFFICE_HOURS = "Mon-Fri 09:00-17:00"
 
 WEEK_MINUTES = 7 * 24 * 60
 
+DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+
+_Range = tuple[timedelta, timedelta]
+"""When work begins and ends, counted from the first moment of the day on which it begins."""
+
 _MINUTE = timedelta(minutes=1)
-_DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_GROUPS = {"daily": "mon-sun", "weekdays": "mon-fri", "weekends": "sat-sun"}
-_CLOCK = r"(\d\d?)(?:[:.h]?(\d\d))? ?([ap]m)?"
-_RANGE = re.compile(rf"([a-z ,;:-]*){_CLOCK}-{_CLOCK}")
-
-
-def named_zone(name: str) -> tzinfo | None:
-    """The zone with that IANA name, in any letter case."""
-    plain = "_".join(name.lower().split())
-    if plain in ("utc", "gmt", "z"):
-        return UTC
-    return ZoneInfo(_zone_names()[plain]) if plain in _zone_names() else None
-
-
-def time_zone(zone: str | tzinfo) -> tzinfo:
-    """The zone that someone named. Raises `InputError`, with the name that they may have meant."""
-    if found := named_zone(zone) if isinstance(zone, str) else zone:
-        return found
-    names = _zone_names()
-    cities = [
-        name for plain, name in names.items() if plain.endswith("/" + "_".join(str(zone).lower().split()))
-    ]
-    hint = suggest(str(zone), names.values())
-    if cities or not hint.startswith("did"):
-        hint = f"use an IANA name, such as {min(cities, default='America/New_York')}"
-    raise InputError(f"{zone!r:.60} is not a time zone", hint=hint)
-
-
-def local_zone() -> str:
-    """The name of this computer's time zone."""
-    try:
-        return tzlocal.get_localzone_name() or "UTC"
-    except (LookupError, ValueError, OSError):
-        raise InputError("this computer's time zone is unclear", hint="name one with --tz") from None
-
-
-@cache
-def _zone_names() -> dict[str, str]:
-    return {name.lower(): name for name in available_timezones()}
+_DAWN, _NOON, _DAY = (timedelta(hours=hours) for hours in (6, 12, 24))
+_GROUPS = {"daily": "mon-sun", "everyday": "mon-sun", "weekday": "mon-fri", "weekend": "sat-sun"}
+_CLOCK = r"(\d\d?)(?:[:.h]?(\d\d))?h?(?: ?([ap])m?(?![a-z]))?"
+_RANGE = re.compile(rf"{_CLOCK}-{_CLOCK}")
+_BETWEEN = r"[ ,;:&/+]|\b(?:and|at|each|every|from|on)\b"
+_SYNONYMS = {
+    r" ?(?:[-\u2010-\u2015\u2212]|\b(?:to|till?|until|through|thru)\b) ?": "-",
+    r"\b(?:every|each) day\b": "daily",
+    r"\ball[ -]day\b": "00:00-24:00",
+    r"^24/7$": "daily 00:00-24:00",
+    r"(?<=[a-z])\.": "",
+}
 
 
 class Hours:
     """When someone takes meetings, such as "Mon-Thu 9:00-12:00, 13:00-17:00; Fri 9am-1pm"."""
 
     def __init__(self, text: str) -> None:
-        self._ranges: list[list[tuple[timedelta, timedelta]]] = [[] for _ in _DAYS]
-        plain = re.sub(r" ?(?:[-\u2013\u2014]|\bto\b) ?", "-", " ".join(text[:500].lower().split()))
+        self._ranges: list[list[_Range]] = [[] for _ in DAYS]
+        plain = plain_clocks(" ".join(text.lower().split()))
+        for pattern, meaning in _SYNONYMS.items():
+            plain = re.sub(pattern, meaning, plain)
         try:
-            if not plain or _RANGE.sub("", plain).strip(" ,;"):
-                raise ValueError
-            days = _weekdays("weekdays")
-            for names, *clocks in _RANGE.findall(plain):
-                days = _weekdays(names) or days
-                start, end = _clock(*clocks[:3]), _clock(*clocks[3:])
-                if end <= start and not clocks[5] and len(clocks[3]) == 1:
-                    cause = f"the hours {text!r:.60} could end in the morning or the afternoon"
-                    raise InputError(cause, hint="write 9:00-17:00 or 9am-5pm, or 22:00-06:00 for a night")
+            for days, start, end in _entries(plain):
                 for day in days:
-                    self._ranges[day].append((start, end if end > start else end + timedelta(days=1)))
-        except InputError:
-            raise
+                    self._ranges[day].append(_range(start, end, self._ranges[day]))
+        except InputError as error:
+            raise InputError(f"the hours {text!r:.60} {error.cause}", hint=error.hint) from None
         except ValueError:
             hint = f'write them like "{OFFICE_HOURS}" or "Mon,Wed 9am-1pm; Fri 10:00-12:00"'
             raise InputError(f"{text!r:.60} are not working hours", hint=hint) from None
@@ -103,23 +72,111 @@ class Hours:
             day += timedelta(days=1)
 
 
-def _weekdays(text: str) -> list[int]:
-    """The days, with Monday as 0, that words such as "mon-wed, fri" name."""
-    days = []
-    for word in re.findall(r"[a-z-]+", text):
-        first, _, last = _GROUPS.get(word, word).partition("-")
-        start, end = _weekday(first), _weekday(last or first)
-        days += [(start + step) % 7 for step in range((end - start) % 7 + 1)]
-    return days
+def plain_clocks(text: str) -> str:
+    """Lower-case text with "p.m.", "noon" and "midnight" spelt as "pm", "12pm" and "12am"."""
+    text = re.sub(r"(?<![a-z])([ap])\.m\b\.?", r"\1m", text)
+    text = re.sub(r"\b(?:12(?::00)? ?)?(?:noon|midday)\b", "12pm", text)
+    return re.sub(r"\b(?:12(?::00)? ?)?midnight\b", "12am", text)
 
 
-def _weekday(name: str) -> int:
-    [number] = [number for number, day in enumerate(_DAYS) if day.startswith(name)]
+def weekday(name: str) -> int:
+    """The day, with Monday as 0, whose name begins so. Raises `ValueError` unless there is just one."""
+    start = name.removesuffix("s") if len(name) > 3 else name  # "mondays", "weds"
+    [number] = [number for number, day in enumerate(DAYS) if day.startswith(start)]
     return number
 
 
-def _clock(hour: str, minute: str, half: str) -> timedelta:
-    hours, minutes = int(hour), int(minute or 0)
-    if minutes > 59 or (hours, minutes) > ((12, 59) if half else (24, 0)):
-        raise ValueError
-    return timedelta(hours=hours % 12 + 12 * (half == "pm") if half else hours, minutes=minutes)
+class _Clock(NamedTuple):
+    """A time of day as it was written. `half` is "a", "p" or nothing."""
+
+    hour: str
+    minute: str
+    half: str
+
+    @property
+    def time(self) -> timedelta:
+        """What it says when taken alone: with no am or pm, it is on the 24-hour clock."""
+        hours, minutes = int(self.hour), int(self.minute or 0)
+        if minutes > 59 or (hours, minutes) > ((12, 59) if self.half else (24, 0)):
+            raise ValueError
+        return timedelta(hours=hours % 12 + 12 * (self.half == "p") if self.half else hours, minutes=minutes)
+
+    def readings(self, other: "_Clock") -> list[timedelta]:
+        """What it could mean, with `other` at the range's other end."""
+        # A leading zero marks the 24-hour clock, except in a range such as "02:00-04:30pm".
+        padded = self.hour.startswith("0") and not (other.half and other.hour.startswith("0"))
+        if self.half or padded or not 1 <= int(self.hour) <= 12:
+            return [self.time]
+        return [self.time % _NOON, self.time % _NOON + _NOON]
+
+
+def _entries(text: str) -> Iterator[tuple[list[int], _Clock, _Clock]]:
+    """Each range of times, with its days. Within a part, days all come before their times or all after."""
+    days = _weekdays("weekdays")
+    for part in re.findall(r"\D*\d[^;]*|.+", text.strip(" ,;")) or [""]:
+        gaps = _RANGE.split(part)[:: _RANGE.groups + 1]
+        named = [_weekdays(gap) for gap in gaps]
+        if len(gaps) == 1:
+            raise ValueError
+        # In "9-17 Mon, Tue 10-12" Monday goes with the times before it, and Tuesday with those after it.
+        mixed = not named[0] and re.match(r" ?[a-z].*(?:,|\band\b)", gaps[1])
+        if (named[0] and named[-1]) or (mixed and not named[-1]):
+            raise InputError("have days both before and after their times", hint="put a ; between the parts")
+        each = _carried(named[:0:-1], days)[::-1] if named[-1] else _carried(named[:-1], days)
+        for days, clocks in zip(each, _RANGE.findall(part), strict=True):
+            yield days, _Clock(*clocks[:3]), _Clock(*clocks[3:])
+
+
+def _carried(named: list[list[int]], days: list[int]) -> list[list[int]]:
+    """Each range's own days, or else those of the range before it, or else `days`."""
+    return [days := own or days for own in named]
+
+
+def _weekdays(text: str) -> list[int]:
+    """The days, with Monday as 0, that words such as "mon-wed and fri" name."""
+    days = set()
+    for word in re.sub(_BETWEEN, " ", text).split():
+        word = word.strip("-")
+        first, _, last = _GROUPS.get(word.removesuffix("s"), word).partition("-")
+        start, end = weekday(first), weekday(last or first)
+        days |= {(start + step) % 7 for step in range((end - start) % 7 + 1)}
+    return sorted(days)
+
+
+def _range(start: _Clock, end: _Clock, earlier: list[_Range]) -> _Range:
+    """What a range means after the `earlier` ones of its day. Raises `InputError` if that is unclear."""
+    literal = _span(start.time, end.time)
+    starts, ends = start.readings(end), end.readings(start)
+    if start.half or end.half:
+        readings = sorted((_span(opens, closes) for opens in starts for closes in ends), key=_length)
+        # One am or pm does for both ends, as in "1-5pm" and "11-1pm". Midnight says too little.
+        if len(starts) == 2 and not end.time and start.time > _DAWN:
+            raise _unclear(*readings)
+        return readings[0]
+    if end.time <= start.time:  # a night, or "9-5"
+        shortest = min((_span(start.time, closes) for closes in ends), key=_length)
+        full = len(end.hour) == 2 and (end.minute or len(starts) == 1)  # "18:00-10:00", "14-10"
+        if shortest != literal and not full:
+            raise _unclear(shortest, literal)
+    elif len(starts) == len(ends) == 2 and end.time < _NOON:  # it would fit in the afternoon too
+        afternoon = starts[1], ends[1]
+        if start.time < _DAWN:
+            if earlier and start.time < earlier[-1][1] <= afternoon[0]:  # "9-12, 1-5"
+                return afternoon
+            raise _unclear(afternoon, literal)
+        if earlier and start.time < earlier[0][0] < _NOON:  # "9-12, 7-9"
+            raise _unclear(afternoon, literal)
+    return literal
+
+
+def _span(opens: timedelta, closes: timedelta) -> _Range:
+    return opens, closes if closes > opens else closes + _DAY
+
+
+def _length(span: _Range) -> timedelta:
+    return span[1] - span[0]
+
+
+def _unclear(*readings: _Range) -> InputError:
+    spelt = ("-".join(f"{datetime.min + edge:%H:%M}" for edge in reading) for reading in readings)
+    return InputError("could be in the morning or the afternoon", hint=f"write {' or '.join(spelt)}")

@@ -2,7 +2,9 @@
 
 from social_harness.scheduling._arranging import INVITATION, Arrangement, arrange, check_paths
 from social_harness.scheduling._calendar import When
-from social_harness.scheduling._hours import OFFICE_HOURS, Interval, local_zone, time_zone
+from social_harness.scheduling._dates import typed_moment, typed_window
+from social_harness.scheduling._hours import OFFICE_HOURS, Interval
+from social_harness.scheduling._zone_names import local_zone, time_zone, typed_zone
 
 __all__ = [
     "INVITATION",
@@ -14,4 +16,7 @@ __all__ = [
     "check_paths",
     "local_zone",
     "time_zone",
+    "typed_moment",
+    "typed_window",
+    "typed_zone",
 ]

@@ -17,6 +17,7 @@ from social_harness.runtime import Harness, Outcome
 from social_harness.runtime._internal import is_us
 from social_harness.scheduling._agent import CalendarAgent
 from social_harness.scheduling._calendar import Calendar, When
+from social_harness.scheduling._dates import typed_window
 from social_harness.scheduling._events import seconds_of
 from social_harness.scheduling._hours import OFFICE_HOURS
 
@@ -74,7 +75,7 @@ def _polls(calendars: list[Calendar], start: When, end: When, minutes: int) -> l
 
     A common gap begins where someone's own does, so trying everyone's starts misses none.
     """
-    low, high = moment(start, calendars[0].zone), moment(end, calendars[0].zone)
+    low, high = typed_window(start, end, calendars[0].zone)
     if high - low > timedelta(days=DAYS_MAX):
         raise InputError(f"the window is longer than {DAYS_MAX:,} days", hint="ask about a shorter time")
     starts = {slot for calendar in calendars for slot in calendar.slots(low, high, minutes)}

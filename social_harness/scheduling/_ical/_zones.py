@@ -8,9 +8,9 @@ from icalendar.timezone.windows_to_olson import WINDOWS_TO_OLSON
 
 from social_harness._errors import InputError
 from social_harness.scheduling._effort import spend
-from social_harness.scheduling._hours import named_zone
 from social_harness.scheduling._ical._document import Component, read_offset, read_time, unescape
 from social_harness.scheduling._ical._recurrence import Rule, Zone, at_offset
+from social_harness.scheduling._zone_names import named_zone
 
 _WINDOWS = {windows.casefold(): iana for windows, iana in WINDOWS_TO_OLSON.items()}
 
