@@ -11,11 +11,11 @@ from social_harness._clock import now
 from social_harness._errors import InputError
 from social_harness._shell import AsJson, err, new_app, print_json
 from social_harness._text import printable
-from social_harness._times import moment, stamp
+from social_harness._times import stamp
 from social_harness.daily import Home
 from social_harness.identity import Card, Principal, Signed
 from social_harness.identity._internal import fingerprint
-from social_harness.scheduling._internal import OFFICE_HOURS
+from social_harness.scheduling._internal import OFFICE_HOURS, typed_moment, typed_zone
 
 app = new_app("Make, show, rotate and revoke your keys.")
 
@@ -45,7 +45,13 @@ def new(
     if passphrase and not phrase:
         phrase = _ask_passphrase(twice=True)
     card = folder.create(
-        name, relay=relay, calendar=calendar, zone=tz, hours=hours, email=email, passphrase=phrase
+        name,
+        relay=relay,
+        calendar=calendar,
+        zone=tz and typed_zone(tz),
+        hours=hours,
+        email=email,
+        passphrase=phrase,
     )
     err.out(f"Your keys and settings are in {printable(str(folder.path))}.")
     _print(card, None, as_json)
@@ -75,7 +81,7 @@ def revoke(
 ) -> None:
     """Disown your agent's key, and print the line that tells others."""
     folder = Home(home)
-    when = moment(since, folder.zone()) if since else None
+    when = typed_moment(since, folder.zone()) if since else None
     if when and not 0 < when.timestamp() <= now():
         raise InputError(f"--since {since!r} is in the future, or before 1970")
     _print(None, folder.revoke(unlock(folder), everything=everything, since=when), as_json)

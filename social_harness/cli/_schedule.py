@@ -11,7 +11,7 @@ import typer
 from social_harness._shell import AsJson, err, new_app, out, print_json
 from social_harness._text import printable
 from social_harness._times import moment
-from social_harness.cli._calendar import Emails, End, Files, Start, Zones, open_calendars
+from social_harness.cli._calendar import Emails, End, Files, Minutes, Start, Zones, open_calendars
 from social_harness.scheduling import Calendar
 from social_harness.scheduling._internal import INVITATION, Arrangement, arrange, check_paths
 
@@ -23,7 +23,7 @@ def run(
     files: Files,
     start: Start,
     end: End,
-    minutes: Annotated[int, typer.Option(min=1, max=1440, help="How long the meeting lasts.")] = 30,
+    minutes: Minutes = 30,
     tz: Zones = None,
     hours: Annotated[
         list[str] | None,
