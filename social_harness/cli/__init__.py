@@ -4,6 +4,7 @@ Each command is a module with a Typer `app`. Only the module that is named gets 
 command waits for another's libraries.
 """
 
+import logging
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
@@ -41,6 +42,7 @@ def main(args: Sequence[str] | None = None) -> None:
     words = list(sys.argv[1:] if args is None else args)
     if isinstance(sys.stdout, TextIOWrapper):  # names and text come in any script, whatever the locale
         sys.stdout.reconfigure(errors="backslashreplace")
+    last_resort, logging.lastResort = logging.lastResort, _Warnings(logging.WARNING)
     try:
         if words == ["--version"]:
             print(import_module("importlib.metadata").version("social-harness"))
@@ -62,12 +64,24 @@ def main(args: Sequence[str] | None = None) -> None:
         code = 2
     else:
         code = 0
+    finally:
+        logging.lastResort = last_resort
     sys.exit(code)
 
 
 def bench() -> None:
     """Run `bench`, which is short for `social-harness bench`."""
     main(["bench", *sys.argv[1:]])
+
+
+class _Warnings(logging.Handler):
+    """Prints what is logged, after its level. As the last resort, it yields to a command's own handler."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            print(f"{record.levelname.lower()}:", printable(self.format(record), keep="\n"), file=sys.stderr)
+        except Exception:  # a full disk, say, must not fail the code that logs
+            self.handleError(record)
 
 
 def _first(error: BaseException) -> BaseException:

@@ -12,7 +12,7 @@ from social_harness._shell import AsJson, new_app, out, print_json
 from social_harness._text import printable
 from social_harness._times import seconds, stamp
 from social_harness.scheduling import CalendarFile
-from social_harness.scheduling._internal import local_zone, typed_window, typed_zone
+from social_harness.scheduling._internal import local_zone, typed_hours, typed_window, typed_zone
 
 app = new_app()
 
@@ -79,6 +79,7 @@ def open_calendars(
 ) -> list[CalendarFile]:
     """Read the files. Each option is given once for all of them, or once for each."""
     zones = [typed_zone(zone) for zone in zones or ()]
+    hours = [each and typed_hours(each) for each in hours or ()]
     options = {"--tz": zones or [local_zone()], "--email": emails or [""], "--hours": hours or [""]}
     if len(files) == 1:  # one owner may have several addresses
         options["--email"] = [",".join(options["--email"])]

@@ -15,7 +15,7 @@ from social_harness._times import stamp
 from social_harness.daily import Home
 from social_harness.identity import Card, Principal, Signed
 from social_harness.identity._internal import fingerprint
-from social_harness.scheduling._internal import OFFICE_HOURS, typed_moment, typed_zone
+from social_harness.scheduling._internal import OFFICE_HOURS, typed_hours, typed_moment, typed_zone
 
 app = new_app("Make, show, rotate and revoke your keys.")
 
@@ -49,7 +49,7 @@ def new(
         relay=relay,
         calendar=calendar,
         zone=tz and typed_zone(tz),
-        hours=hours,
+        hours=typed_hours(hours),
         email=email,
         passphrase=phrase,
     )

@@ -3,7 +3,7 @@
 from social_harness.scheduling._arranging import INVITATION, Arrangement, arrange, check_paths
 from social_harness.scheduling._calendar import When
 from social_harness.scheduling._dates import typed_moment, typed_window
-from social_harness.scheduling._hours import OFFICE_HOURS, Interval
+from social_harness.scheduling._hours import OFFICE_HOURS, Interval, typed_hours
 from social_harness.scheduling._zone_names import local_zone, time_zone, typed_zone
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "check_paths",
     "local_zone",
     "time_zone",
+    "typed_hours",
     "typed_moment",
     "typed_window",
     "typed_zone",

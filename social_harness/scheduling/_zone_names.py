@@ -38,7 +38,7 @@ def time_zone(zone: str | tzinfo) -> tzinfo:
         return zone
     found = _read(str(zone))
     if doubt := _doubt(zone, found):  # earlier releases took such names, so they must still open
-        log.warning("%s; %s", doubt.cause, doubt.hint)
+        warn_once(f"{doubt.cause}; {doubt.hint}")
     return found
 
 
@@ -49,11 +49,11 @@ def typed_zone(name: str) -> str:
         raise doubt
     offset = datetime.fromtimestamp(now(), zone).utcoffset()
     if offset and str(zone).startswith("Etc/"):
-        log.warning("%s is %s, because such names have their sign reversed", zone, timezone(offset))
+        warn_once(f"{zone} is {timezone(offset)}, because such names have their sign reversed")
     elif offset is not None and (_offset(name) or name.strip().upper() == "GMT"):
         seasons = {place: [each for each, _ in _seasons(place)] for place in _places()}
         if changing := [place for place, both in seasons.items() if both.count(offset) == 1]:
-            log.warning("%r is %s all year; if your clocks change, %s", name, zone, _use(changing))
+            warn_once(f"{name!r} is {zone} all year; if your clocks change, {_use(changing)}")
     return name
 
 
@@ -81,6 +81,12 @@ def on_clock(wall: datetime, name: str, own: tzinfo) -> datetime:
     if showing(places[0]) and len({each.utcoffset() for each in readings}) == 1:
         return readings[0]
     raise InputError(f"it is unclear which clock {name.upper()} is on {wall.date()}", hint=_use(places))
+
+
+@cache
+def warn_once(message: str) -> None:
+    """Warn about a setting once in a process, however many calendars are built from it."""
+    log.warning("%s", message)
 
 
 def _read(name: str) -> tzinfo:

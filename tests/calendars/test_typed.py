@@ -1,5 +1,6 @@
 """Hours, zones, dates and lengths as people type them: each is read rightly, or asked about."""
 
+import random
 import subprocess
 import sys
 from datetime import UTC, datetime
@@ -9,11 +10,17 @@ import pytest
 from social_harness import InputError, VirtualClock
 from social_harness.daily import Home
 from social_harness.scheduling import Calendar
+from social_harness.scheduling._zone_names import warn_once
 from tests.calendars.ics import save, vevent
 
 WEEK = "2027-03-15", "2027-03-22"
 JULY = "--from", "2027-07-05", "--to", "2027-07-06"
 NOW = "2027-03-02T23:30:00Z"  # in Berlin it is already Wednesday the 3rd
+
+
+@pytest.fixture(autouse=True)
+def _as_in_a_new_process():
+    warn_once.cache_clear()
 
 
 def week(hours):
@@ -35,6 +42,8 @@ def week(hours):
         ("10-2am", "22:00-02:00"),
         ("22-6", "22:00-06:00"),
         ("7-11", "07:00-11:00"),
+        ("5:00-9:00", "05:00-09:00"),
+        ("13:00-17:00, 5:00-9:00", "05:00-09:00, 13:00-17:00"),
         ("9h-17h30", "09:00-17:30"),
         ("9-12, 1-5", "09:00-12:00, 13:00-17:00"),
         ("9-12:30 and 1:30-5", "09:00-12:30, 13:30-17:00"),
@@ -55,8 +64,8 @@ def week(hours):
         ("weekends all day", "Sat,Sun 00:00-24:00"),
     ],
 )
-def test_hours_are_read(typed, meant):
-    assert week(typed) == week(meant) != []
+def test_hours_are_read(typed, meant, caplog):
+    assert week(typed) == week(meant) != [] and not caplog.text
 
 
 @pytest.mark.parametrize(
@@ -75,9 +84,67 @@ def test_hours_are_read(typed, meant):
         ("9-12-17", "not working hours"),
     ],
 )
-def test_unclear_hours_are_asked_about(typed, said):
-    with pytest.raises(InputError, match=said):
-        week(typed)
+def test_unclear_hours_are_asked_about(tmp_path, cli, typed, said):
+    files = save(tmp_path / "a.ics"), save(tmp_path / "b.ics")
+    for command in (("id", "new", "Ada", "--home", tmp_path / "ada"), ("schedule", *files, *JULY)):
+        result = cli(*command, "--tz", "UTC", "--hours", typed)
+        assert result.code == 2 and said in result.err
+
+
+# What the release at 38a7913 read, and the other reading that a warning names.
+RELEASED = [
+    ("1-5", "01:00-05:00", "13:00-17:00"),
+    ("2:00 to 4:30", "02:00-04:30", "14:00-16:30"),
+    ("5-9", "05:00-09:00", "17:00-21:00"),
+    ("11-10", "11:00-10:00", "11:00-22:00"),
+    ("9-12am", "09:00-00:00", "21:00-00:00"),
+    ("9-12, 7-8", "09:00-12:00, 07:00-08:00", "19:00-20:00"),
+    ("9-17, 5:00-8:00", "09:00-17:00, 05:00-08:00", "17:00-20:00"),
+    ("5:00-9:00", "05:00-09:00", ""),
+    ("530-1130", "05:30-11:30", ""),
+    ("01-05", "01:00-05:00", ""),
+    ("4-13", "04:00-13:00", ""),
+    ("11:00-10:00", "11:00-10:00", ""),
+    ("22.00\u201306.00", "22:00-06:00", ""),
+    ("9 AM - 5 PM", "09:00-17:00", ""),
+]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_released_hours_keep_their_reading(seed, caplog):
+    chance = random.Random(seed)
+    days = chance.sample(["Mon", "tu", "Wednesday:", "thu-fri", "weekends"], chance.randint(1, 3))
+    rows = [RELEASED[seed % len(RELEASED)], *chance.choices(RELEASED, k=len(days) - 1)]
+    stored, meant = (
+        chance.choice(["; ", ", ", " "]).join(f"{day} {row[n]}" for day, row in zip(days, rows, strict=True))
+        for n in (0, 1)
+    )
+    assert week(stored) == week(stored) == week(meant)
+    named = [reading for _, taken, other in rows if other for reading in (taken.split()[-1], other)]
+    assert len(caplog.records) == bool(named) and all(reading in caplog.text for reading in named)
+
+
+@pytest.mark.parametrize(
+    ("stored", "meant", "warning"),
+    [
+        ("9-17 Sat, Sun 10-12", "Mon-Fri 09:00-17:00; Sat,Sun 10:00-12:00", "put a ;"),
+        ("Mon 9am-5pmTue 9-12", "Mon 09:00-17:00; Tue 09:00-12:00", ""),
+        ("9-17".ljust(500) + "or so", "09:00-17:00", "500 characters"),
+        ("Mon 1-5pm; Tue 1-5", "Mon 13:00-17:00; Tue 01:00-05:00", "13:00-17:00"),  # Monday is corrected
+    ],
+)
+def test_odd_released_hours_still_open(stored, meant, warning, caplog):
+    assert week(stored) == week(meant)
+    assert warning in caplog.text and bool(warning) == bool(caplog.text)
+
+
+def test_a_command_prefixes_a_warning_and_prints_it_once(tmp_path):
+    files = save(tmp_path / "a.ics"), save(tmp_path / "b.ics")
+    program = sys.executable, "-c", "from social_harness.cli import main; main()"
+    words = "calendar", "busy", *files, *JULY, "--tz", "GMT+1", "--tz", "GMT+1"
+    result = subprocess.run([*program, *words], capture_output=True, text=True, check=True)
+    [line] = result.stderr.splitlines()
+    assert line.startswith("warning: 'GMT+1'")
 
 
 def test_preferences_are_read_like_hours():
@@ -143,9 +210,8 @@ def test_est_is_asked_about_when_typed_but_still_opens_when_stored(tmp_path, cli
     result = cli("id", "new", "Ada", "--tz", "EST", "--home", tmp_path)
     assert result.code == 2 and "America/New_York" in result.err
     Home(tmp_path).create("Ada", zone="EST")
-    caplog.clear()
     assert datetime(2027, 7, 5, 12, tzinfo=UTC).astimezone(Home(tmp_path).zone()).hour == 7
-    assert "America/New_York" in caplog.text
+    assert sum("America/New_York" in message for message in caplog.messages) == 1
 
 
 def window(start, end="2100-01-01"):
