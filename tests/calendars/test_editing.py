@@ -130,7 +130,8 @@ async def test_a_series_at_times_that_the_clock_skips_or_repeats(file, starts):
 
 @pytest.mark.parametrize("newline", [b"\r\n", b"\n"])
 async def test_a_move_changes_only_the_times_and_the_sequence(file, newline):
-    calendar = file(vevent("x-odd;Q=1:fol\n ded", *TEN, "SEQUENCE:4", MOVABLE, "LOCATION:Gym", *ALARM))
+    odd = "X-APPLE-STRUCTURED-LOCATION;X-TITLE=Gym\nWestmere:geo:1,2", "x-odd;Q=1:fol\n ded"
+    calendar = file(vevent(*TEN, "SEQUENCE:4", *odd, MOVABLE, "LOCATION:Gym", *ALARM))
     calendar.path.write_bytes(before := calendar.path.read_bytes().replace(b"\r\n", newline))
     [event] = calendar.events(*YEAR)
     assert (event.move_cost, event.place) == (2, "Gym")

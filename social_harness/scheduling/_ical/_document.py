@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from itertools import pairwise
 from typing import NamedTuple
 
 from social_harness._errors import InputError
@@ -21,8 +20,13 @@ _LINE = re.compile(rb"[^\r\n]++(?:[\r\n]++[ \t][^\r\n]*+)*+(?:\r*+\n|\r)?")
 _FOLD = re.compile(rb"[\r\n]++[ \t]")
 _PROPERTY = re.compile(r'([\w.-]++) *+((?:;(?:"[^"]*+"|[^":])*+)?):(.*)', re.DOTALL)
 _PARAMETER = re.compile(r';\s*+([\w-]++)\s*+=((?:"[^"]*+"|[^";])*+)')
-_MATTERS = re.compile(r"(BEGIN|END|DT(START|END)|DURATION|(R|EX)(RULE|DATE)|FREEBUSY|RECURRENCE-ID)\b")
-_PROSE = {"SUMMARY", "DESCRIPTION", "LOCATION", "COMMENT", "X-ALT-DESC", "X-APPLE-STRUCTURED-LOCATION"}
+_TIMING = "DTSTART|DTEND|DURATION|RRULE|RDATE|EXRULE|EXDATE|FREEBUSY|RECURRENCE-ID"
+_SENTENCE = re.compile(r"(Begin|End|Duration|Status): (?!(?i:V\w+$|PT?\d))")
+_BROKEN_START = re.compile(rf"({_TIMING})[\W\d]|(?i:({_TIMING})[;:]|(BEGIN|END)\W+V(EVENT|FREEBUSY))")
+_BROKEN_END = re.compile(
+    r"(?i)[\d,;/]|[TZ](\d|$)|(MO|TU|WE|TH|FR|SA|SU)([,;]|$)|(BY\w+|UNTIL|COUNT|INTERVAL)="
+)
+_TIME_OR_RULE = re.compile(r"(?i)\d{8}T\d{4}|FREQ=")
 _TIME = re.compile(
     r"(\d{4})-?(\d\d)-?(\d\d)(?:[T ](\d\d):?(\d\d)(?::?(\d\d)(?:\.\d+)?)?)?(Z|[+-]\d\d:?\d\d)?"
 )
@@ -53,13 +57,22 @@ class Component:
     end: int = 0
     properties: dict[str, list[Property]] = field(default_factory=dict)
     children: list["Component"] = field(default_factory=list)
+    fault: str = ""  # a broken line in it that may have held a time
+
+    def check(self) -> None:
+        """Raises `InputError` if its times cannot be trusted."""
+        if self.fault:
+            raise InputError(f"{self.fault!r:.50} is not a line of iCalendar")
 
     def all(self, name: str) -> list[Property]:
         """The properties of that name that have a value."""
         return [each for each in found if each.value] if (found := self.properties.get(name)) else []
 
     def first(self, name: str) -> Property | None:
-        return next(iter(self.all(name)), None)
+        for found in self.properties.get(name, ()):
+            if found.value:
+                return found
+        return None
 
     def text(self, name: str) -> str:
         return unescape(found.value) if (found := self.first(name)) else ""
@@ -75,22 +88,28 @@ class Document:
         self.data = data
         self.place = place
         stack = [Component("", 0)]
-        previous = ""
+        previous = loose = ""  # the name of the line before, or all of it if it is no property
         for line in _LINE.finditer(data):
             # A fold may split a character, so lines are joined before they are decoded.
             text = _FOLD.sub(b"", line[0]).decode(errors="replace").strip("\ufeff\0\x1a \t\r\n")
-            if parts := _PROPERTY.fullmatch(text):
-                previous, value = parts[1].upper(), parts[3].strip()
-                if previous == "BEGIN":
-                    self._begin(stack, Component(value.upper(), line.start()))
-                elif previous == "END":
-                    self._end(stack, value.upper(), *line.span())
-                else:
-                    found = Property(parts[2], value, line.start())
-                    stack[-1].properties.setdefault(previous, []).append(found)
-            elif text and len(stack) > 1 and (previous not in _PROSE or _MATTERS.match(text)):
-                # Some programs break a description without folding it. Any other loose line may hide a time.
-                raise self._error(f"{text!r:.50} is not a line of iCalendar", line.start())
+            current = stack[-1]
+            in_notes = "DESCRIPTION" in current.properties
+            if in_notes and _SENTENCE.match(text):
+                continue  # "End: 5 pm" in notes that were not folded
+            parts = _PROPERTY.fullmatch(text)
+            # Programs break notes and addresses without folding them, which is harmless. A time is not.
+            name_was_split = loose and _BROKEN_START.match(loose + text)
+            if name_was_split or (not parts and _may_hide_a_time(text, previous, in_notes=in_notes)):
+                current.fault = current.fault or loose + text
+            previous, loose = (parts[1].upper(), "") if parts else ("", text)
+            if not parts:
+                continue
+            if previous == "BEGIN":
+                self._begin(stack, Component(parts[3].strip().upper(), line.start()))
+            elif previous == "END":
+                self._end(stack, parts[3].strip().upper(), *line.span())
+            else:
+                current.properties.setdefault(previous, []).append(_property(parts, line.start()))
         if len(stack) > 1:
             raise self._error(f"the file is cut off: this {stack[-1].name:.30} never ends", stack[-1].start)
         self.calendars = stack[0].children
@@ -114,13 +133,17 @@ class Document:
     def pieces(self, component: Component) -> list[tuple[str, bytes]]:
         """All the bytes of a component: each property under its name, and then whatever closes it.
 
-        A child is one piece, named BEGIN. A line that is no property goes with the piece before it.
+        A child is one piece, named BEGIN. Whatever else is no property has no name.
         """
-        starts = {child.start: "BEGIN" for child in component.children}
-        starts |= {found.offset: name for name, each in component.properties.items() for found in each}
-        starts |= {component.start: "", component.closing: "END"}
-        edges = pairwise([*sorted(starts), component.end])
-        return [(starts[start], self.data[start:end]) for start, end in edges]
+        named = [(child.start, child.end, "BEGIN") for child in component.children]
+        for name, each in component.properties.items():
+            lines = filter(None, (_LINE.match(self.data, found.offset) for found in each))
+            named += [(*line.span(), name) for line in lines]
+        pieces, done = [], component.start
+        for start, end, name in [*sorted(named), (component.closing, component.end, "END")]:
+            pieces += [("", self.data[done:start]), (name, self.data[start:end])]
+            done = end
+        return pieces
 
     def _error(self, cause: str, offset: int, hint: str = _EXPORT_AGAIN) -> InputError:
         line = 1 + (self.data.count(b"\n", 0, offset) or self.data.count(b"\r", 0, offset))
@@ -135,6 +158,22 @@ class Document:
             raise self._error(error.cause, component.start, error.hint or _EXPORT_AGAIN) from None
         except (ValueError, OverflowError) as error:
             raise self._error(f"this {component.name} is unreadable: {error}", component.start) from None
+
+
+def _property(parts: re.Match[str], offset: int) -> Property:
+    parameters, value = parts[2], parts[3].strip()
+    if parameters and ":" in value and re.fullmatch(_TIMING, parts[1].upper()):
+        name, _, time = value.rpartition(":")
+        if re.match(r"\d{8}", time):  # the colon of TZID=GMT+05:30:20270316T100000 should have been quoted
+            parameters, value = f"{parameters}:{name}", time
+    return Property(parameters, value, offset)
+
+
+def _may_hide_a_time(loose: str, previous: str, *, in_notes: bool) -> bool:
+    """Whether a line that is no property may be one about times, or the rest of the `previous` one."""
+    # Two events whose UIDs were cut short alike would pass for versions of one, so a UID counts too.
+    continues = re.fullmatch(f"{_TIMING}|UID", previous) and _BROKEN_END.match(loose)
+    return bool(continues or _BROKEN_START.match(loose) or (not in_notes and _TIME_OR_RULE.search(loose)))
 
 
 def unescape(text: str) -> str:

@@ -21,7 +21,8 @@ _LINK = re.compile(r'(?i)https?://[^\s"<>\\]+')
 
 def line(name: str, value: object) -> bytes:
     """One folded line. `name` may have parameters, and `value` is written as it is."""
-    return bytes(Contentline(f"{name}:{value}").to_ical()) + b"\r\n"
+    folded: bytes = Contentline(f"{name}:{value}").to_ical()  # type: ignore[no-untyped-call]
+    return folded + b"\r\n"
 
 
 def text_lines(name: str, *texts: str, keep: str = "") -> bytes:

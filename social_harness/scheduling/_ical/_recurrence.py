@@ -45,6 +45,8 @@ _WORDS = {
     "RSCALE": ["GREGORIAN"],
     "SKIP": ["OMIT"],
 }
+# Some programs write every part, and leave those that do not apply empty, or give COUNT as 0 or -1.
+_SAYS_NOTHING = re.compile(r"X-.*|\w+=|COUNT=(-\d+|0+)")
 
 _Numbers = tuple[int, ...]
 _Weekdays = tuple[tuple[int, int], ...]  # the weekday, and which one in the month or year (0 for all)
@@ -63,7 +65,7 @@ class Rule:
         for part in "".join(text.upper().split()).split(";"):
             name, _, value = part.partition("=")
             try:
-                if part and not name.startswith("X-"):
+                if part and not _SAYS_NOTHING.fullmatch(part):
                     self._take(name, value)
             except ValueError:
                 raise InputError(f"{part!r:.50} in a repeating event's rule is not understood") from None

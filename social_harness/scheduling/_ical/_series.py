@@ -18,10 +18,13 @@ from social_harness.scheduling._ical._recurrence import Rule, Zone, at_offset
 from social_harness.scheduling._ical._zones import Zones
 
 OCCURRENCES_MAX = 100_000
+TRAVEL = "X-APPLE-TRAVEL-DURATION", "X-APPLE-TRAVEL-RETURN-DURATION"
+TRAVEL_MAX = timedelta(days=7)
 
 _CLOCK_CHANGE = timedelta(hours=3)  # more than any change between summer and winter
 _ANY_OFFSET = timedelta(days=2)  # more than any wall clock differs from UTC
 _NONE = timedelta()
+_GAP_MAX = timedelta(days=8 * 366)  # between two occurrences, even on 29 February
 _LAST_WALL = datetime(9000, 1, 1)
 
 
@@ -88,6 +91,19 @@ class Series:
         self.repeats = bool(self._rules or self._dates)
         if not self.replaces:
             self._skipped.update(self._named(*each) for each in listed(component, "EXDATE"))
+        self.travel = self._read_travel(TRAVEL[0]), self._read_travel(TRAVEL[1])
+        """How long the owner needs to get there, and to get back."""
+        # Whatever is wrong must show now, while it can still be laid to this one VEVENT.
+        self.span()
+        if self.replaces:
+            self._named(self.replaces)
+
+    def _read_travel(self, name: str) -> timedelta:
+        found = None if self.first.is_date else self.component.first(name)
+        travel = abs(sum(read_duration(found.value), _NONE)) if found else _NONE
+        if travel > TRAVEL_MAX:
+            raise InputError(f"this event has more than {TRAVEL_MAX.days} days of travel")
+        return travel
 
     def _read_length(self) -> tuple[timedelta, timedelta] | None:
         """How long it lasts: days, which follow the wall clock, and exact time."""
@@ -132,6 +148,13 @@ class Series:
             return named
         return self.first.zone(datetime.combine(named, self.first.wall.time()))
 
+    def has_deleted(self, original: datetime) -> bool:
+        """Whether it excludes that occurrence, or stops repeating before the day of it."""
+        day = datetime.combine(self.wall(original), time())
+        if not self._skipped.isdisjoint((original, day.date())):
+            return True
+        return self.repeats and not any(wall >= day for wall, _ in self._starts(day, day + _GAP_MAX))
+
     def override(self, change: "Series") -> None:
         """Let `change` stand in for one occurrence, and shape the later ones if it says so."""
         assert change.replaces
@@ -173,7 +196,7 @@ class Series:
         if self._changes or self._dates:
             return -math.inf, math.inf
         latest = max([self.first.wall, *(rule.latest for rule in self._rules)])
-        margin_s = (abs(sum(self._length or (), _NONE)) + _ANY_OFFSET).total_seconds()
+        margin_s = (abs(sum(self._length or (), _NONE)) + max(self.travel) + _ANY_OFFSET).total_seconds()
         first_s, latest_s = (wall.replace(tzinfo=UTC).timestamp() for wall in (self.first.wall, latest))
         return first_s - margin_s, latest_s + margin_s
 

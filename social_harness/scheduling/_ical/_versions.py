@@ -1,38 +1,43 @@
 """The VEVENTs that share a UID: an event, its changed occurrences, and older versions of either."""
 
-from collections.abc import Collection
+from collections.abc import Callable
 from datetime import datetime
 
 from social_harness.scheduling._effort import spend
-from social_harness.scheduling._ical._document import Document, Property
+from social_harness.scheduling._ical._document import Property
 from social_harness.scheduling._ical._series import Series
 
 
 class Versions:
-    """Works out which of them count, for an owner with those e-mail addresses. Where they tie, all do."""
+    """Works out which of them count. Where they tie, all do."""
 
-    def __init__(self, found: list[Series], document: Document, emails: Collection[str]) -> None:
+    def __init__(self, found: list[Series], is_owner: Callable[[Property], bool]) -> None:
         self.all = found
         self.masters = _latest([series for series in found if not series.replaces])
         self.changes: dict[datetime, list[Series]] = {}
         """Every version of each changed occurrence, by the instant at which it would have started."""
         for change in found:
             if change.replaces:
-                with document.blaming(change.component):
-                    self.changes.setdefault((self.masters or found)[0].original(change), []).append(change)
-        self.overrides = {original: _latest(rivals) for original, rivals in self.changes.items()}
+                self.changes.setdefault((self.masters or found)[0].original(change), []).append(change)
+        latest = {original: _latest(rivals) for original, rivals in self.changes.items()}
+        self.overrides = {start: each for start, each in latest.items() if not self._is_stale(each[0], start)}
         """Those of them that count."""
         overrides = [change for rivals in self.overrides.values() for change in rivals]
         for change in overrides:
-            with document.blaming(change.component):
-                spend(len(self.masters))
-                for master in self.masters:
-                    master.override(change)
+            spend(len(self.masters))
+            for master in self.masters:
+                master.override(change)
         self.current = self.masters + overrides
-        self.obstacle = self._obstacle(emails)
+        self.obstacle = self._obstacle(is_owner)
         """Why the event cannot be changed safely, or "" if it can."""
 
-    def _obstacle(self, emails: Collection[str]) -> str:
+    def _is_stale(self, change: Series, original: datetime) -> bool:
+        """Whether a later version of the series has deleted the occurrence. Some programs leave it in."""
+        if not self.masters or change.shapes_later_ones:
+            return False
+        return all(each.sequence > change.sequence and each.has_deleted(original) for each in self.masters)
+
+    def _obstacle(self, is_owner: Callable[[Property], bool]) -> str:
         if not self.all[0].component.first("UID"):
             return "it has no UID"
         if any(len(rivals) > 1 for rivals in (self.masters, *self.overrides.values())):
@@ -43,19 +48,9 @@ class Versions:
             if series.shapes_later_ones:
                 return "its later occurrences depend on earlier ones"
             people = series.component.all("ORGANIZER") + series.component.all("ATTENDEE")
-            if not all(is_among(person, emails) for person in people):
+            if not all(map(is_owner, people)):
                 return "other people are invited to it"
         return ""
-
-
-def address(text: str) -> str:
-    """An e-mail address in the spelling in which it is compared."""
-    return text.strip().casefold().removeprefix("mailto:").strip()
-
-
-def is_among(person: Property, emails: Collection[str]) -> bool:
-    """Whether an ORGANIZER or ATTENDEE has one of those addresses."""
-    return address(person.value) in emails or address(person.parameter("EMAIL")) in emails
 
 
 def _latest(versions: list[Series]) -> list[Series]:

@@ -33,12 +33,7 @@ def vevents(events: Iterable[Event]) -> list[NewEvent]:
     by_uid: dict[str, list[Event]] = {}
     for event in events:
         by_uid.setdefault(event.uid, []).append(event)
-    return [_series(each) if len(each) > 1 else vevent(each[0]) for each in by_uid.values()]
-
-
-def vevent(event: Event) -> NewEvent:
-    """The component for an event that occurs once."""
-    return NewEvent(_component(event, _times(event), *details(event).values()))
+    return [_series(each) if len(each) > 1 else _single(each[0]) for each in by_uid.values()]
 
 
 def vtimezones(components: Iterable[NewEvent]) -> dict[str, bytes]:
@@ -87,6 +82,11 @@ def checked_email(email: str) -> str:
 def utc_line(name: str, instant: datetime) -> bytes:
     """The line for a time in UTC."""
     return line(name, f"{instant.astimezone(UTC):%Y%m%dT%H%M%SZ}")
+
+
+def _single(event: Event) -> NewEvent:
+    """The component for an event that occurs once."""
+    return NewEvent(_component(event, _times(event), *details(event).values()))
 
 
 def _series(events: Sequence[Event]) -> NewEvent:

@@ -1,18 +1,14 @@
 """What a TZID means. A name belongs to its own calendar, so nothing here is shared between files."""
 
-import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache, partial
-
-from icalendar.timezone.windows_to_olson import WINDOWS_TO_OLSON
 
 from social_harness._errors import InputError
 from social_harness.scheduling._effort import spend
 from social_harness.scheduling._ical._document import Component, read_offset, read_time, unescape
 from social_harness.scheduling._ical._recurrence import Rule, Zone, at_offset
+from social_harness.scheduling._ical._undefined_zones import implied_zone
 from social_harness.scheduling._zone_names import named_zone
-
-_WINDOWS = {windows.casefold(): iana for windows, iana in WINDOWS_TO_OLSON.items()}
 
 
 def in_zone(zone: tzinfo) -> Zone:
@@ -24,7 +20,9 @@ class Zones:
     """The time zones that one calendar may name."""
 
     def __init__(self, calendar: Component) -> None:
-        self._defined = {_plain(c.text("TZID")): c for c in calendar.children if c.name == "VTIMEZONE"}
+        zones = [child for child in calendar.children if child.name == "VTIMEZONE" and child.children]
+        self._defined = {_plain(zone.text("TZID")).casefold(): zone for zone in zones}
+        self._defined |= {_plain(zone.text("TZID")): zone for zone in zones}  # the exact spelling comes first
         self._known: dict[str, Zone] = {}
 
     def __getitem__(self, tzid: str) -> Zone:
@@ -35,22 +33,19 @@ class Zones:
     def _resolve(self, tzid: str) -> Zone:
         name = _plain(unescape(tzid))
         # A place such as Europe/Paris means its current rules: exports often carry old or partial ones.
-        if "/" in name and (zone := named_zone(name)):
+        # In any other spelling it is the file's own name, and may be defined as something else entirely.
+        if "/" in name and (zone := named_zone(name)) and str(zone) == name:
             return in_zone(zone)
-        if (definition := self._defined.get(name)) and definition.children:
+        if definition := self._defined.get(name) or self._defined.get(name.casefold()):
             return _defined_zone(definition)
-        parts = name.split("/")  # as in /mozilla.org/20050126_1/America/New_York
-        for candidate in (_WINDOWS.get(name, name), *("/".join(parts[-n:]) for n in (3, 2, 1))):
-            if zone := named_zone(candidate):
-                return in_zone(zone)
-        if fixed := re.fullmatch(r"(?:utc|gmt)?([+-]\d\d:?\d\d)", name):
-            return at_offset(read_offset(fixed[1]))
+        if zone := implied_zone(name.casefold()):
+            return in_zone(zone)
         cause = f"the event uses the time zone {tzid!r:.70}, which the file never defines"
         raise InputError(cause, hint="export the calendar again with its time zones included")
 
 
 def _plain(tzid: str) -> str:
-    return tzid.strip(' "').casefold()
+    return tzid.strip(' "\0')  # Exchange pads names with NUL bytes
 
 
 def _defined_zone(definition: Component) -> Zone:
@@ -70,6 +65,7 @@ def _changes(definition: Component, year: int) -> list[tuple[datetime, timedelta
     changes = []
     for part in definition.children:
         spend(30)
+        part.check()
         before, after = read_offset(part.text("TZOFFSETFROM")), read_offset(part.text("TZOFFSETTO"))
         first = read_time(part.text("DTSTART"))[0]
         onsets = [first, *(read_time(t)[0] for dates in part.all("RDATE") for t in dates.value.split(","))]
