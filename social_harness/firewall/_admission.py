@@ -2,25 +2,20 @@
 
 from collections.abc import Sized
 
-from social_harness._errors import Invalid, Refused
-from social_harness._json import decode
-from social_harness._storage_errors import may_pass
+from social_harness._errors import Refused
 from social_harness._text import Prose, listing, quote, say
 from social_harness._times import seconds, stamp
 from social_harness.firewall import _questions
+from social_harness.firewall._cancellations import honour_cancellations
 from social_harness.firewall._context import Context
-from social_harness.firewall._effects import persist
 from social_harness.firewall._policy import lists
 from social_harness.firewall._state import FirewallState
-from social_harness.firewall._statements import Cancellation
-from social_harness.identity import Card, Signed
+from social_harness.identity import Card
 
 TOO_MANY_OPEN = "has more conversations open than `admission.per_peer_open`"
 TOO_MANY_HOURLY = "opened more than `admission.per_peer_hourly`"
 
 HOUR = 3600
-ATTESTATIONS_MAX = 64
-CANCELLING = "*", "cancel"  # the scopes that let a key sign a cancellation
 NORMS_REMEMBERED = 256
 REMEMBERED = 365 * 86_400  # how long a harness can be down, and still know what it had admitted
 
@@ -132,45 +127,3 @@ async def _verify(context: Context) -> None:
             "admission", "refused", f"the norm {quote(invitation.norm)} does not verify: {quote(problems[0])}"
         )
         raise Refused("the norm does not verify; the firewall's verdict says why")
-
-
-async def honour_cancellations(context: Context) -> None:
-    """Whoever carries a cancellation, it counts only if its signer has authority over the event."""
-    for signed in context.invitation.attestations[:ATTESTATIONS_MAX]:
-        try:
-            decode(signed.body, Cancellation)
-        except Invalid:
-            continue  # a statement of another kind
-        try:
-            await _honour(context, signed, signed.verify(Cancellation))
-        except (Invalid, Refused) as error:
-            context.note("authority", "disregarded", str(error))
-        except Exception as error:  # the event stays, which is the safe side
-            if may_pass(error):
-                raise
-            context.note("authority", "failed", f"a cancellation could not be carried out: {error}")
-
-
-async def _honour(context: Context, signed: Signed, cancellation: Cancellation) -> None:
-    state, event = context.state, f"the event {quote(cancellation.event[:80])}"
-    card = next((card for card in context.invitation.members if card.agent == signed.signer), None)
-    signer = card.principal if card else signed.signer
-    name = contact.name if (contact := state.contacts.get(signer)) else signer
-    if state.contacts.revoked(card, state.clock()) if card else state.retired(signer):
-        raise Refused(f"the key that cancelled {event} is revoked")
-    if card and card.scopes.isdisjoint(CANCELLING):
-        raise Refused(f"the card of the key that cancelled {event} does not cover `cancel`")
-    if cancellation.expires < state.clock():
-        raise Refused(f"the cancellation of {event} has expired")
-    await context.refresh()
-    owners = [
-        resource
-        for resource in state.resources
-        if (authority := resource.authority(cancellation.event)) is not None
-        and (signer in authority or signed.signer == state.card.principal)
-    ]
-    if not owners:
-        raise Refused(f"{name} has no authority to cancel {event}")
-    for resource in owners:
-        await persist(resource.cancel, cancellation.event, cancellation.start)
-    context.note("authority", "allowed", f"{event} was cancelled by {name}, who has authority over it")

@@ -11,6 +11,7 @@ from social_harness._text import Prose, printable, quote
 from social_harness._times import seconds
 from social_harness.firewall._budgets import DAY
 from social_harness.firewall._invitation import Invitation
+from social_harness.firewall._negotiator import Poll
 from social_harness.firewall._policy import lists
 from social_harness.firewall._state import FirewallState
 from social_harness.firewall._statements import Request
@@ -92,6 +93,16 @@ class Context:
         )
         return any(self.state.trust(card).level != "trusted" for card in askers)
 
+    def is_counted(self) -> bool:
+        """Whether the disclosure ledger applies."""
+        return self.policy.disclosure.share < 1 and self.is_guarded_against()
+
+    def poll(self) -> Poll:
+        """The conversation as it stands, for a calendar that negotiates."""
+        invitation, me = self.invitation, self.state.card.principal
+        asker = (self.peer or me) if self.is_counted() else None
+        return Poll(self.id, invitation.known_as, self.params, invitation.progress(), me, self.others, asker)
+
     def hosts(self) -> set[str]:
         """Those others who hold the key of a stand-in in the audience, and so can read what it can."""
         hosts = map(self.state.other_host, self.audience.values())
@@ -146,7 +157,8 @@ class Context:
         while True:
             deadline = self.state.clock() + seconds(self.policy.approvals.within) if until is None else until
             try:
-                return await self._ask(subject, str(summary), deadline)
+                with self.state.underway.asking(self.id):
+                    return await self._ask(subject, str(summary), deadline)
             except _Lapsed:
                 if until is not None or self.state.clock() < deadline + SENDING_S:
                     raise

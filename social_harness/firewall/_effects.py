@@ -26,8 +26,9 @@ from social_harness.firewall._context import Context
 from social_harness.firewall._guards._guard import OPENING, Guard, Place
 from social_harness.firewall._guards._limits import LimitGuard
 from social_harness.firewall._guards._text import secret_in
-from social_harness.firewall._guards._time._guard import PRIOR
+from social_harness.firewall._guards._time._guard import PRIOR, RELEASE
 from social_harness.firewall._inbound import WITHHELD
+from social_harness.firewall._negotiator import negotiates
 from social_harness.firewall._policy import TOOL_RECIPIENTS, lists
 from social_harness.firewall._protocols import Effect, Resource
 from social_harness.firewall._underway import SETTLING_S
@@ -105,6 +106,17 @@ class EffectGate:
                 return _UNGUARDED
         return None
 
+    def would_stop_halfway(self, prospects: Sequence[Prospect]) -> bool:
+        """Whether these change a commitment without authority, and would leave more behind if that failed.
+
+        The principal must then decide before we consent, or a denied move would leave it both meetings.
+        """
+        priors = ((each.do, each.args.get(PRIOR)) for each in prospects)
+        unauthorised = any(
+            isinstance(prior, Exactly) and not self._may_move(do, prior.value) for do, prior in priors
+        )
+        return unauthorised and any(each.do != RELEASE for each in prospects)
+
     # An effect of the norm's.
 
     async def apply(
@@ -124,6 +136,8 @@ class EffectGate:
                 name for name, arg in effect.args.items() if isinstance(arg, str) and arg in context.withheld
             )
             effect = replace(effect, args={**effect.args, **dict.fromkeys(withheld, WITHHELD)})
+        if negotiates(handler):
+            handler._overhear(context.poll())
         try:
             await persist(handler.apply, replace(effect, args={**effect.args, **attached}), heed=heed)
         except Exception as error:
@@ -227,7 +241,8 @@ class EffectGate:
         """What entitles the conversation to this effect, and why the principal must be asked all the same."""
         context = self._context
         listed = _LISTED if lists(context.policy.approvals.effects, effect.do) else None
-        if not self._may_move(effect):
+        told = clearance and clearance.approved and self.would_stop_halfway(clearance.exposure)
+        if not (told or self._may_move(effect.do, effect.args.get(PRIOR))):
             return "", "it changes a prior commitment, over which the opener has no authority"
         if not consent and context.has_unaccepted_stand_in():  # a host could have outvoted us by itself
             return "", "no act of ours consented to it, and a stand-in's host is not in `trust.hosts`"
@@ -240,9 +255,9 @@ class EffectGate:
         own = context.is_principals_own and consent.step == OPENING
         return "our agent consented to it", guards_doubt or self.doubt([prospect], principals_own=own)
 
-    def _may_move(self, effect: Effect) -> bool:
+    def _may_move(self, do: str, prior: object) -> bool:
         """An agent's consent never moves a prior commitment, nor does an opener who acts for another."""
-        context, handler, prior = self._context, self._state.handlers[effect.do], effect.args.get(PRIOR)
+        context, handler = self._context, self._state.handlers.get(do)
         if (
             not (isinstance(handler, Resource) and prior)
             or (authority := handler.authority(str(prior))) is None

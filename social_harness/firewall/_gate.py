@@ -29,7 +29,7 @@ from social_harness._attachment import Attachment
 from social_harness._errors import Refused
 from social_harness._exposure import Exposure
 from social_harness._moves import Menu, Opaque, Option
-from social_harness._text import Prose
+from social_harness._text import Prose, say
 from social_harness._times import seconds
 from social_harness.firewall import _facts, _questions
 from social_harness.firewall._attachments import AttachmentGate
@@ -41,7 +41,7 @@ from social_harness.firewall._guards._guard import OPENING, Guard, Objection, Pl
 from social_harness.firewall._guards._limits import LimitGuard
 from social_harness.firewall._guards._stock import NameGuard, StockGuard
 from social_harness.firewall._guards._text import TextGuard
-from social_harness.firewall._guards._time._guard import TimeGuard
+from social_harness.firewall._guards._time._guard import PRIOR, TimeGuard
 from social_harness.firewall._inbound import Inbound
 from social_harness.firewall._invitation import Mandate
 from social_harness.firewall._narrowing import affordable
@@ -101,6 +101,11 @@ class Gate:
 
     async def wait(self, menu: Menu, deadline: float) -> None:
         """Let earlier conversations that want the same things finish, for part of the turn."""
+        context = self._context
+        # One who was away must enter a booking before it answers any question about it.
+        if isinstance(prior := context.params.get(PRIOR), str):
+            patience_s = (deadline - self._state.clock()) * context.policy.holds.wait
+            await self._state.underway.outwait({prior} - {context.id, context.invitation.parent}, patience_s)
         for guard in self._guards:
             await guard.wait(menu, deadline)
 
@@ -180,11 +185,46 @@ class Gate:
             return True
         if proposal.place.step != OPENING and self._is_listed(proposal.option.act):
             return True
+        if self.effects.would_stop_halfway(effects):
+            return True
         own = context.is_principals_own and proposal.place.step == OPENING
         return context.policy.version > 1 and bool(self.effects.doubt(effects, principals_own=own))
 
     def question(self, proposal: Proposal, returns: Exposure) -> Prose:
-        return _questions.about_proposal(self._context, proposal, returns)
+        question = _questions.about_proposal(self._context, proposal, returns)
+        if self.effects.would_stop_halfway([each for each in proposal.exposure or () if each.consented]):
+            return say("{} The opener has no authority of its own to change that meeting.", question)
+        if self._binding(proposal):
+            return say("{} Another of those times is taken only if this one has gone by then.", question)
+        return question
+
+    async def widened(self, proposal: Proposal, foresee: Foresee) -> Proposal:
+        """A move as the principal is asked about it. A binding choice must survive the loss of its time."""
+        if not self._binding(proposal):
+            return proposal
+        return proposal._replace(exposure=await self._expose(foresee, proposal.option.act, {}))
+
+    async def still_free(
+        self, proposal: Proposal, narrow: Callable[[], Awaitable[Menu]]
+    ) -> Mapping[str, Any]:
+        """The fields of an approved offer, without the times that have gone while the principal was asked."""
+        option, fields = proposal.option, proposal.fields
+        name, held = option.holds or "", proposal.held
+        if not (self._guards and isinstance(fields.get(name), list) and held):
+            return fields
+        if not all(map(self._context.is_time, held)):
+            return fields
+        for guard in self.times:
+            await guard.outwait_holders(held)
+        fresh = (await narrow()).options.get(option.act)
+        free = list(fresh.held.listed()) if fresh and fresh.held else []
+        left = [value for value in held if value in free]
+        if not left and (binding := self._binding(proposal)):
+            left = binding.best(free)
+        return {**fields, name: left}
+
+    def _binding(self, proposal: Proposal) -> TimeGuard | None:
+        return next((guard for guard in self.times if guard.is_binding(proposal)), None)
 
     async def approve(self, subject: str, question: Prose, until: float | None = None) -> Signed:
         """The principal's signature on exactly this subject, or `Refused`."""
@@ -219,6 +259,7 @@ class Gate:
         if not self._context.invitation.effects:
             return False
         asks = policy.version > 1 or policy.approvals.commitments or self._is_listed(option.act)
+        asks = asks or PRIOR in self._context.params
         return (
             option.needs_approval
             or bool(self._guards and option.consents and asks)

@@ -6,11 +6,13 @@ from collections.abc import Awaitable, Callable, Collection, Iterable
 from social_harness._clock import Clock, now
 from social_harness._exposure import Exposure
 from social_harness._files import FilePath
+from social_harness._intervals import IntervalSet
 from social_harness._moves import Option
 from social_harness._sqlite import Database
 from social_harness._times import seconds
 from social_harness.firewall import _admission, _facts, _startup
 from social_harness.firewall._attachments import AttachmentGate
+from social_harness.firewall._cancellations import honour_cancellations
 from social_harness.firewall._claim_gate import hear_claims, open_memory
 from social_harness.firewall._claim_memory import ClaimMemory
 from social_harness.firewall._context import Context
@@ -77,6 +79,12 @@ class Gatekeeper(Firewall):
         """Call this on reaching the relay, so that old conversations can settle before new ones answer."""
         for timeline in self._state.timelines:
             timeline.holds.reconnected()
+
+    async def contested(self, patience_s: float) -> IntervalSet:
+        """The principal's time that open conversations want, once those that are about to end have ended."""
+        queues = [each.holds for each in self._state.timelines if each.handles(["book"])]
+        await self._state.underway.outwait([id for queue in queues for id in queue.wanted()], patience_s)
+        return IntervalSet(span for queue in queues for times in queue.wanted().values() for span in times)
 
     @property
     def hosts(self) -> frozenset[str]:
@@ -154,7 +162,7 @@ class Gatekeeper(Firewall):
             return gate  # we may have promised something, so today's policy cannot take us out
         try:
             reason = await self._judge(context)
-            await _admission.honour_cancellations(context)
+            await honour_cancellations(context)
             if self._memory:
                 await hear_claims(context, self._memory)
         except BaseException:

@@ -1,6 +1,7 @@
 """What the other packages may use of `firewall`, beside its public names. It is no promise to users."""
 
 from social_harness.firewall._attachments import AttachmentGate
+from social_harness.firewall._cancellations import cancellations_among
 from social_harness.firewall._claim import Verified, plain, verify
 from social_harness.firewall._claim_memory import sealed
 from social_harness.firewall._effects import EffectPlace, InDoubt
@@ -10,6 +11,7 @@ from social_harness.firewall._gatekeeper import Gatekeeper
 from social_harness.firewall._guards._guard import OPENING, Place, Proposal
 from social_harness.firewall._guards._time._guard import PRIOR
 from social_harness.firewall._invitation import Invitation, Mandate
+from social_harness.firewall._negotiator import Offer, Poll, Progress
 from social_harness.firewall._policy import Level, Limit, lists
 from social_harness.firewall._startup import UNPINNED, Surroundings, Vocabulary, check_limits
 from social_harness.firewall._state import STRANGERS
@@ -29,11 +31,15 @@ __all__ = [
     "Level",
     "Limit",
     "Mandate",
+    "Offer",
     "Place",
+    "Poll",
+    "Progress",
     "Proposal",
     "Surroundings",
     "Verified",
     "Vocabulary",
+    "cancellations_among",
     "check_limits",
     "explain",
     "lists",

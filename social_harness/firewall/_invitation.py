@@ -6,6 +6,7 @@ from typing import Any
 
 from social_harness._attachment import Attachment
 from social_harness._json import Wire
+from social_harness.firewall._negotiator import Progress
 from social_harness.firewall._policy import Limit
 from social_harness.identity import Card, Signed
 
@@ -59,6 +60,8 @@ class Invitation:
     attestations: Sequence[Signed] = ()
     check_link: Callable[[], Awaitable[str | None]] | None = None
     """Says why not to take part, if the opening continues a thread that we left or contradicts our record."""
+    progress: Callable[[], Progress] = Progress
+    """Says how far the conversation has got by now."""
     overrun: float = 0
     """The seconds by which late timeouts have already stretched `seconds_max`."""
     resumed: bool = False

@@ -9,11 +9,15 @@ from social_harness._exposure import Among, Between, Bound, Exactly, Exposure, P
 from social_harness._text import Prose, listing, say
 from social_harness.firewall._context import Context
 from social_harness.firewall._guards._guard import OPENING, Proposal
+from social_harness.firewall._guards._time._guard import PRIOR
 from social_harness.firewall._inbound import WITHHELD
+from social_harness.firewall._negotiator import negotiates
 
 PARAMETER_CHARS_MAX = 200  # so that an opener cannot bury the question
 ARGUMENT_CHARS_MAX = 2000
 OPTIONS_MAX = 24
+
+_BLANKS = Exactly(""), Exactly([]), Among((), several=True)
 
 
 def about_proposal(context: Context, proposal: Proposal, returns: Exposure) -> Prose:
@@ -73,7 +77,7 @@ def _terms(context: Context, proposal: Proposal, effects: Exposure) -> dict[str,
 
     def tells(value: Any) -> bool:
         items = value if isinstance(value, list) else [value]
-        new = not any(isinstance(each, str) and each in repeated for each in items)
+        new = value != "" and not any(isinstance(each, str) and each in repeated for each in items)
         return new and (not effects or proposal.place.step == OPENING or isinstance(value, str))
 
     return {name: value for name, value in context.params.items() if tells(value)}
@@ -105,7 +109,12 @@ class _Words:
     def effect(self, prospect: Prospect) -> Prose:
         word = self._context.word
         ours = not prospect.owners
-        args = [say("{}: {}", word(name), self.bound(each, ours)) for name, each in prospect.args.items()]
+        args = [
+            (isinstance(each, Exactly) and self.meeting(name, each.value))
+            or say("{}: {}", word(name), self.bound(each, ours))
+            for name, each in prospect.args.items()
+            if not (self._context.invitation.bundled and each in _BLANKS)
+        ]
         effect = say("{} ({})" if args else "{}{}", word(prospect.do), listing(args))
         return effect if ours else say("{} may be asked to {}", self.options(prospect.owners, " or "), effect)
 
@@ -134,8 +143,15 @@ class _Words:
     def fields(self, fields: Mapping[str, Any], chars_max: int | None) -> Prose:
         word = self._context.word
         return listing(
-            say("{}: {}", word(name), self.value(each, chars_max)) for name, each in fields.items()
+            self.meeting(name, each) or say("{}: {}", word(name), self.value(each, chars_max))
+            for name, each in fields.items()
         )
+
+    def meeting(self, name: str, value: Any) -> Prose | None:
+        """A person knows an earlier commitment by its title in their own calendar, and not by its id."""
+        calendars = filter(negotiates, self._context.state.resources) if name == PRIOR else ()
+        title = next(filter(None, (each._title(str(value)) for each in calendars)), None)
+        return say("your meeting {}", title[:PARAMETER_CHARS_MAX]) if title else None
 
     def value(self, value: Any, chars_max: int | None = None) -> Prose:
         """Members go by our names for them. What is too long is cut, and the question says so."""

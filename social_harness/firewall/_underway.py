@@ -4,7 +4,9 @@ What we have promised stays set aside whatever the clock says, since we may have
 lapses by the clock only if this harness is not in that conversation, as when the agent's key was replaced.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from math import inf
 
 import anyio
 
@@ -12,6 +14,7 @@ from social_harness._async import Signal
 from social_harness.firewall._store import FirewallStore
 
 SETTLING_S = 30  # for a conversation that ended while we were away
+PROMPT_S = 1  # an approver that is a program answers within this, and a person does not
 
 
 class Underway:
@@ -21,9 +24,10 @@ class Underway:
         self.parties: dict[str, str | None] = {}
         """For each conversation that has come up for admission, the party that it is charged to."""
         self.left = Signal()
-        """Notified whenever one of those is over."""
+        """Notified whenever one of those is over, or begins to wait for the principal."""
         self._store = store
         self._resumed: set[str] = set()
+        self._asked: dict[str, float] = {}
 
     def resume(self, conversations: Collection[str]) -> None:
         """Keep what is set aside for these, and drop what has lapsed and will never be settled."""
@@ -35,6 +39,20 @@ class Underway:
         """Whether something that was set aside for a conversation still is."""
         return conversation in self.parties or conversation in self._resumed or lapses > self._store.clock()
 
+    @contextmanager
+    def asking(self, conversation: str) -> Iterator[None]:
+        """Surrounds a question to the principal, who should see all such questions at once."""
+        self._asked[conversation] = self._store.clock()
+        self.left.notify()
+        try:
+            yield
+        finally:
+            self._asked.pop(conversation, None)
+
+    def gives_way_at(self, conversation: str) -> float:
+        """When later turns stop queueing behind a conversation, because it waits for the principal."""
+        return self._asked.get(conversation, inf) + PROMPT_S
+
     def leave(self, conversation: str) -> None:
         self._resumed.discard(conversation)
         self.parties.pop(conversation, None)
@@ -43,4 +61,7 @@ class Underway:
     async def outwait(self, conversations: Collection[str], seconds: float) -> None:
         """Wait until none of these is under way, for so long at most."""
         with anyio.move_on_after(seconds):
-            await self.left.until(lambda: self.parties.keys().isdisjoint(conversations))
+            await self.left.until(lambda: not any(map(self._is_open, conversations)))
+
+    def _is_open(self, conversation: str) -> bool:
+        return conversation in self.parties or conversation in self._resumed

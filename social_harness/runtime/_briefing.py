@@ -15,7 +15,7 @@ from social_harness.runtime._attachments import InSight
 from social_harness.runtime._config import MemberConfig
 from social_harness.runtime._earlier import Recalled
 from social_harness.runtime._opening import Origin
-from social_harness.runtime._outcome import Change, Conversation, Outcome
+from social_harness.runtime._outcome import Change, Conversation, Outcome, Particulars
 from social_harness.runtime._pending import turn_id
 from social_harness.runtime._ready import Deliver
 from social_harness.runtime._turn import Turn
@@ -140,6 +140,7 @@ async def describe_outcome(
     messages, entries, transcript = replica.messages, len(log), log.transcript()
     declines, left, truncated = _declines(replica), _declined_as("left", replica), log.truncated
     declined = sorted(replica.declined)
+    too_old = _declined_as("unread", replica) + _declined_as("version", replica)
 
     await view.screen_names(until)
     why = await view.remark(request.why, until) if ended else view.reword(request.why)
@@ -184,4 +185,11 @@ async def describe_outcome(
         calls=calls,
         transcript=transcript,
         fork=log.fork,
+        _particulars=Particulars(
+            cards={view.names[principal]: card for principal, card in replica.cards.items()},
+            attestations=replica.terms.attestations,
+            bundled=replica.norm.bundled,
+            principals_own=bool(view.gate and view.gate.is_principals_own),
+            too_old=view.label(too_old),
+        ),
     )

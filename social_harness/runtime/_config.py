@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from social_harness._clock import Clock
 from social_harness._conversation import Terms, attachments_in, read_link
 from social_harness.firewall import ClaimMemory
-from social_harness.firewall._internal import Gatekeeper, Invitation
+from social_harness.firewall._internal import Gatekeeper, Invitation, Progress
 from social_harness.identity import Card, Contacts, Identity
 from social_harness.identity._internal import Chain, Random
 from social_harness.messaging._internal import Courier
@@ -76,6 +76,7 @@ class MemberConfig:
             bundled=norm.bundled,
             effects=norm.effects,
             verify=verify,
+            progress=lambda: Progress(fold.step.name if fold.step else "", fold.visit, fold.history),
             params=fold.params,
             attachments=attachments_in(norm.params, fold.params),
             opened=opened,

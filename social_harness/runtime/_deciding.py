@@ -149,6 +149,9 @@ class _Attempts:
         await self._gate.refresh()
         return await self._gate.narrow(legal, self._place.step, self._foresee)
 
+    async def _menu_now(self) -> Menu:
+        return await self._narrow(await compute(self._costly, self._replica.fold.menu, self._me))
+
     async def _in_time(
         self, ask: Callable[[Menu, float], Awaitable[Source | None]], menu: Menu, until: float
     ) -> Source | None:
@@ -197,7 +200,6 @@ class _Attempts:
         gate, turns = self._gate, self._config.pending
         until = round(until, 3)  # as the journal keeps it
         turn, _ = await self._describe(menu, until)
-        legal = await compute(self._costly, self._replica.fold.menu, self._me)
         with gate.pending(self._id, until) as spend:
             pending = PendingTurn(turn(spend=spend), lambda: self._place.visit in self._chooser.counted)
             with turns.offering(pending):
@@ -205,7 +207,7 @@ class _Attempts:
                     answer = await turns.next_answer(pending)
                     # It may be days since the turn was drawn up. An act that has gone since then is still
                     # put to the guards, which say why.
-                    fresh = await self._narrow(legal)
+                    fresh = await self._menu_now()
                     either = Menu.of({**menu.options, **fresh.options}.values())
                     try:
                         if move := _as_move(answer):
@@ -306,9 +308,14 @@ class _Attempts:
             await self._view.params(until)  # so that the question has no text that the screen rejects
             returns = await foreseeing(in_return, fold, self._me)(move.act, fields)
             subject = act.subject(replica.context(self._me))
-            approval = await self._chooser.approvals.ask(proposal, returns, subject, until)
+            asked = await gate.widened(proposal, self._foresee)
+            approval = await self._chooser.approvals.ask(asked, returns, subject, until)
             if rule.approval:
                 act = msgspec.structs.replace(act, approval=approval)
+            elif (left := await gate.still_free(proposal, self._menu_now)) != fields:
+                fields = await self._check(move.act, left)
+                proposal = await gate.propose(proposal.option, fields, self._place, self._foresee)
+                act = writer.draft(move.act, fields, keys)
 
         # 5. Its size.
         body, note = writer.commit(act) if fold.phase == "commit" else (act, b"")

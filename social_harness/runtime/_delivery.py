@@ -38,11 +38,15 @@ class Deliveries:
     """Knows who waits for which conversation, and keeps the outcomes that nobody has asked for yet."""
 
     def __init__(
-        self, on_outcome: Callable[[Outcome], object] | None, institutions: Sequence[Institution]
+        self,
+        on_outcome: Callable[[Outcome], object] | None,
+        institutions: Sequence[Institution],
+        follow_ups: Sequence[Callable[[Outcome], object]],
     ) -> None:
+        """`follow_ups` finish what an outcome leaves undone. They are called just as `on_outcome` is."""
         self.news = Signal()
         """Notified when there is an outcome to `take`, or when there will be no more."""
-        self._on_outcome = on_outcome
+        self._callbacks = [on_outcome, *follow_ups] if on_outcome else follow_ups
         self._institutions = institutions
         self._opened: dict[str, _Opened] = {}
         self._unread: deque[_Unread] = deque()
@@ -91,14 +95,15 @@ class Deliveries:
         worth_retrying: Callable[[Exception], bool] = lambda error: False,
     ) -> None:
         """A failure of `on_outcome` is logged, or raised if it is `worth_retrying`. `size` is in bytes."""
-        try:
-            with contained():
-                if self._on_outcome and inspect.isawaitable(result := self._on_outcome(outcome)):
-                    await result
-        except Exception as error:
-            if worth_retrying(error):
-                raise
-            log.exception("on_outcome failed for %s", outcome.id)
+        for callback in self._callbacks:
+            try:
+                with contained():
+                    if inspect.isawaitable(result := callback(outcome)):
+                        await result
+            except Exception as error:
+                if worth_retrying(error):
+                    raise
+                log.exception("on_outcome failed for %s", outcome.id)
         if opened := self._opened.pop(outcome.id, None):
             opened.conversation._finish(outcome)
         if not (opened and opened.awaited):

@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack
 from contextvars import Context, copy_context
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ import anyio
 from social_harness._clock import Clock, now
 from social_harness._errors import InputError
 from social_harness._files import FilePath
+from social_harness._intervals import IntervalSet
 from social_harness._moves import Move
 from social_harness._pace import give_way
 from social_harness.firewall import Approver, ClaimMemory, Firewall, Handler, Policy, Request, Screening
@@ -95,7 +97,9 @@ class Harness(Collectives):
         self._approver, self._screen, self._path, self._brief = approver, screen, journal, brief
         self._clock, self._random = clock, random
         self._institutions = listed("institutions", institutions, Institution)
-        self._deliveries = Deliveries(on_outcome, self._institutions)
+        # The library's calendars see to it that a change reaches members who were away.
+        follow_ups = [partial(each._follow_up, self) for each in self._effects if hasattr(each, "_follow_up")]
+        self._deliveries = Deliveries(on_outcome, self._institutions, follow_ups)
         self._activities = Activities()
         self._lifetime: Lifetime | None = None
 
@@ -362,6 +366,16 @@ def policy_of(harness: Harness) -> Policy:
 def sibling(harness: Harness, identity: Identity, agent: Agent | None, **options: Any) -> Harness:
     """A harness for another identity, with the same relay and the same clock."""
     return Harness(identity, agent, relay=harness._relay, clock=harness._clock, **options)
+
+
+def carries_out(harness: Harness, handler: Any) -> bool:
+    """Whether a harness follows up its outcomes with this calendar, which may be inside a wrapper."""
+    return any(getattr(each, "_follow_up", None) == handler._follow_up for each in harness._effects)
+
+
+async def contested(harness: Harness, patience_s: float) -> IntervalSet:
+    """The time that a running harness's open conversations want, after a wait for them to end."""
+    return await harness._started().firewall.contested(patience_s)
 
 
 def unfinished(harness: Harness) -> int:

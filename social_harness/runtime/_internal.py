@@ -3,8 +3,15 @@
 from social_harness.runtime._arguments import Roles, Who
 from social_harness.runtime._attachments import InSight
 from social_harness.runtime._collectives import Shape
-from social_harness.runtime._harness import policy_of, shows_facts, sibling, unfinished
-from social_harness.runtime._opening import for_a_model, is_us
+from social_harness.runtime._harness import (
+    carries_out,
+    contested,
+    policy_of,
+    shows_facts,
+    sibling,
+    unfinished,
+)
+from social_harness.runtime._opening import card_of, for_a_model, is_us, several, speaks_for_principal
 from social_harness.runtime._pages import read_page
 from social_harness.runtime._prompt import is_own_word
 from social_harness.runtime._surroundings import vocabulary
@@ -17,6 +24,9 @@ __all__ = [
     "Shape",
     "Who",
     "as_json",
+    "card_of",
+    "carries_out",
+    "contested",
     "for_a_model",
     "is_own_word",
     "is_tool_refusal",
@@ -24,8 +34,10 @@ __all__ = [
     "policy_of",
     "read_attachment",
     "read_page",
+    "several",
     "shows_facts",
     "sibling",
+    "speaks_for_principal",
     "to_wire",
     "unfinished",
     "vocabulary",

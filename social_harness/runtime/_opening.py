@@ -48,6 +48,11 @@ def for_a_model() -> AbstractContextManager[None]:
     return Origin(mandate=Mandate(by_agent=True, facts=())).current()
 
 
+def speaks_for_principal() -> bool:
+    """Whether the caller is the principal's own code, and not an agent or a model's host."""
+    return _origin.get() is None
+
+
 def has_seen_facts() -> bool:
     """Whether we are within a turn that was shown a private fact."""
     origin = _origin.get()
@@ -94,7 +99,7 @@ class Draft:
         for role in roles:
             if role not in norm.roles:
                 raise InputError(f"the norm has no role {role!r}", hint=suggest(str(role), norm.roles))
-        cast = {role: [self._seat(who) for who in _several(some)] for role, some in roles.items()}
+        cast = {role: [self._seat(who) for who in several(some)] for role, some in roles.items()}
         if norm.opener and norm.opener not in cast:
             cast[norm.opener] = [me.principal]
         elif not any(me.principal in members for members in cast.values()):
@@ -146,19 +151,20 @@ class Draft:
         return self.cards.setdefault(card.principal, card).principal
 
     def _card(self, who: Who) -> Card:
-        if isinstance(who, Card | Identity):
-            return who.card if isinstance(who, Identity) else who
-        if not isinstance(who, str):
-            raise InputError(
-                f"{who!r:.70} is not a member", hint="give a contact's name, a card or an identity"
-            )
-        if is_us(who, self._me, self._contacts):
-            return self._me
-        if not (card := (contact := self._contacts[who]).card):
-            raise InputError(
-                f"we have no card for {contact.name}", hint="ask for it, and add it to the contacts"
-            )
-        return card
+        return card_of(who, self._me, self._contacts)
+
+
+def card_of(who: Who, me: Card, contacts: Contacts) -> Card:
+    """The card of whoever a caller means. Raises `InputError` if we have none."""
+    if isinstance(who, Card | Identity):
+        return who.card if isinstance(who, Identity) else who
+    if not isinstance(who, str):
+        raise InputError(f"{who!r:.70} is not a member", hint="give a contact's name, a card or an identity")
+    if is_us(who, me, contacts):
+        return me
+    if not (card := (contact := contacts[who]).card):
+        raise InputError(f"we have no card for {contact.name}", hint="ask for it, and add it to the contacts")
+    return card
 
 
 def is_us(who: Who, me: Card, contacts: Contacts) -> bool:
@@ -168,5 +174,5 @@ def is_us(who: Who, me: Card, contacts: Contacts) -> bool:
     return getattr(named, "principal", None) == me.principal
 
 
-def _several(some: Who | Iterable[Who]) -> Iterable[Who]:
+def several(some: Who | Iterable[Who]) -> Iterable[Who]:
     return some if isinstance(some, Iterable) and not isinstance(some, Who) else [some]

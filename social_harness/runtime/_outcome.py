@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import anyio
 
 from social_harness._conversation import Status, Transcript
+from social_harness.identity import Card, Signed
 from social_harness.messaging import Fork
 from social_harness.runtime._turn import Said
 
@@ -20,6 +21,18 @@ class Change:
     args: Mapping[str, Any]
     status: Status
     why: str = ""
+
+
+class Particulars(NamedTuple):
+    """What the library's own code needs in order to act on an outcome. Members go by our names for them."""
+
+    cards: Mapping[str, Card] = {}
+    attestations: Sequence[Signed] = ()
+    bundled: bool = False
+    principals_own: bool = False
+    """Whether our principal opened it, and not our agent or anybody else."""
+    too_old: Sequence[str] = ()
+    """The members whose release could not read the opening."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +74,7 @@ class Outcome:
     transcript: Transcript = field(repr=False)
     fork: Fork | None = field(default=None, repr=False)
     """Proof for anyone that the relay signed two histories, if we caught it doing so."""
+    _particulars: Particulars = field(default=Particulars(), repr=False, compare=False)
 
 
 class Conversation:

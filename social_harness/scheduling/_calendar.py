@@ -1,31 +1,37 @@
 """A person's calendar: when they are free, and the bookings that conversations make in it."""
 
-import hashlib
 from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import UTC, date, datetime, timedelta, tzinfo
-from itertools import pairwise
-from typing import Any, TypeVarTuple
+from typing import TYPE_CHECKING, Any, TypeVarTuple
 
 from social_harness._errors import InputError, Refused
 from social_harness._intervals import IntervalSet
 from social_harness._times import Duration, moment, stamp
 from social_harness.firewall import Effect, Span
+from social_harness.firewall._internal import Offer, Poll
+from social_harness.scheduling._bargaining import Bargainer
+from social_harness.scheduling._booking import edit_for, time_of
 from social_harness.scheduling._dates import typed_window
-from social_harness.scheduling._effort import current_effort, spend
-from social_harness.scheduling._events import Edit, Event, EventIndex, names_of, seconds_of
-from social_harness.scheduling._free_time import FreeTime
+from social_harness.scheduling._effort import Effort, current_effort, spend
+from social_harness.scheduling._events import Edit, Event, EventIndex, names_of, seconds_of, without_attendee
+from social_harness.scheduling._free_time import POLL_STEPS_MAX, FreeTime
+from social_harness.scheduling._habits import Habits
 from social_harness.scheduling._hours import Hours, Interval
+from social_harness.scheduling._norms import MEETING
 from social_harness.scheduling._preferences import NEUTRAL, Preferences
+from social_harness.scheduling._room import Room
+from social_harness.scheduling._slots import MINUTES_MAX, WEEKS_MAX, YEARS, interval_of, spread
 from social_harness.scheduling._zone_names import time_zone
+
+if TYPE_CHECKING:
+    from social_harness.runtime import Harness, Outcome
 
 Args = TypeVarTuple("Args")
 
 When = datetime | date | str
 """A date or time in any unambiguous spelling, such as "tomorrow 2pm". By default in the calendar's zone."""
 
-MINUTES_MAX = 7 * 24 * 60
-_YEARS = range(1900, 9000)
 _WINDOW_STEPS = 10  # what it costs to look at a window, even an empty one
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -36,9 +42,11 @@ class Calendar:
 
     It never books over an event or outside `hours`, and releases only what a conversation booked.
     `prefer` gives scores from 0 to 1 to times that are written like `hours`. Other times score 0.5.
+    It offers no time within `buffer` of an event, sooner than `notice`, or that would take a day's bookings
+    past `daily_cap`. `movable` gives a `move_cost` to the events with those titles.
     """
 
-    handles = ("book", "book_each", "release")
+    handles = ("book", "book_each", "book_weekly", "release")
     reversible = True
 
     def __init__(
@@ -56,6 +64,10 @@ class Calendar:
         self.zone = time_zone(zone)
         self._hours = None if hours is None else Hours(hours)
         self._preferences = None if prefer is None else Preferences(prefer)
+        self._habits = Habits(buffer, notice, daily_cap, movable)
+        self._bargainer = Bargainer(self)
+        self._departures: dict[tuple[str, float, str], Event] = {}
+        """The meetings from which someone has just dropped out, until the other attendees have been told."""
         self._events = list(events)
         self._indexed: EventIndex | None = None
         self._remembered: tuple[EventIndex, FreeTime] | None = None
@@ -77,8 +89,18 @@ class Calendar:
     def free(self, start: When, end: When) -> list[Interval]:
         """The working time in the window that no event takes."""
         low, high = self._window(start, end)
-        closed = _gaps(self._hours.between(low, high, self.zone), low, high) if self._hours else []
-        return _gaps([*closed, *self.busy(low, high)], low, high)
+        return _gaps([*self._closed(low, high), *self.busy(low, high)], low, high)
+
+    def conflicts(self, start: When, end: When) -> list[tuple[Event, Event]]:
+        """Each booked meeting in the window with which another event overlaps, and that event."""
+        events = self.events(start, end)
+        return [
+            (meeting, other)
+            for meeting in events
+            if meeting.booking
+            for other in self.events(meeting.start, meeting.end)
+            if other != meeting
+        ]
 
     def slots(self, start: When, end: When, minutes: int = 30, *, every: int = 30) -> list[str]:
         """When a meeting could begin: as each free stretch starts, and on the clock's `every` minutes."""
@@ -86,10 +108,12 @@ class Calendar:
             raise InputError(f"a meeting lasts from 1 to {MINUTES_MAX:,} minutes")
         length = timedelta(minutes=minutes)
         step = timedelta(minutes=every)
+        room = Room(self) if self._habits.rule_out_free_time else None
         slots = []
         for begins, ends in self.free(start, end):
             while begins + length <= ends:
-                slots.append(stamp(begins))
+                if not room or room.suits(begins, begins + length):
+                    slots.append(stamp(begins))
                 local = begins.astimezone(self.zone).replace(tzinfo=None)
                 begins += step - (local - datetime.min) % step
         return slots
@@ -102,18 +126,14 @@ class Calendar:
         for slot in self.slots(start, end, minutes):
             if not apart or moment(slot) - moment(apart[-1]) >= timedelta(minutes=minutes):
                 apart.append(slot)
-        count = min(count, len(apart))
-        # Equal strides can land on the same hour every day. Golden-ratio offsets within them do not.
-        edges = [len(apart) * index // max(count, 1) for index in range(count + 1)]
-        strides = [apart[low:high] for low, high in pairwise(edges)]
-        return [stride[int(index * 0.618 % 1 * len(stride))] for index, stride in enumerate(strides)]
+        return spread(apart, count)
 
     def copy(self, start: When, end: When) -> "Calendar":
         """The window in memory, to try bookings in. All time outside it is busy."""
         low, high = self._window(start, end)
         outside = Event(datetime.min.replace(tzinfo=UTC), low), Event(high, datetime.max.replace(tzinfo=UTC))
         copy = Calendar([*self.events(low, high), *outside], zone=self.zone)
-        copy._hours, copy._preferences = self._hours, self._preferences
+        copy._hours, copy._preferences, copy._habits = self._hours, self._preferences, self._habits
         return copy
 
     # What the firewall asks of a resource.
@@ -123,18 +143,25 @@ class Calendar:
 
     def span(self, value: Any, params: Mapping[str, Any]) -> Span | None:
         """The time that a slot takes, for `params["minutes"]`. None for any value that is not a slot."""
-        interval = _interval(value, params.get("minutes"))
+        interval = interval_of(value, params.get("minutes"))
         return interval and seconds_of(*interval)
 
     def available(self, values: Iterable[Any], params: Mapping[str, Any]) -> Collection[Any]:
-        """Those of the slots that are free. Any that lie beyond the limit on work count as not free."""
-        minutes = params.get("minutes")
-        wanted = {value: seconds_of(*interval) for value in values if (interval := _interval(value, minutes))}
-        free = self._free_time().among(wanted.values()) if wanted else set()
-        return [value for value, span in wanted.items() if span in free]
+        """Those of the slots that are free to offer. Any beyond the limit on work count as not free."""
+        wanted = {value: each for value in values if (each := interval_of(value, params.get("minutes")))}
+        spans = self._free_time().among(seconds_of(*each) for each in wanted.values()) if wanted else set()
+        free = [value for value, interval in wanted.items() if seconds_of(*interval) in spans]
+        if not (free and self._habits.rule_out_free_time):
+            return free
+        room, suitable = Room(self), []
+        with suppress(InputError), Effort(POLL_STEPS_MAX).current():
+            for value in free:
+                if room.suits(*wanted[value]):
+                    suitable.append(value)
+        return suitable
 
     def openings(self, within: Span) -> Iterable[Span]:
-        """The free time in a span, or none if it lies beyond the limit on work."""
+        """The time in a span that is free or has only movable events; none beyond the limit on work."""
         return self._free_time().openings((within[0], within[1]))
 
     def preference(self, value: Any, params: Mapping[str, Any]) -> float:
@@ -142,7 +169,7 @@ class Calendar:
 
         It reads no events, so an order that follows from it tells nobody what is free.
         """
-        if self._preferences and (interval := _interval(value, params.get("minutes"))):
+        if self._preferences and (interval := interval_of(value, params.get("minutes"))):
             return self._preferences.score(*interval, self.zone)
         return NEUTRAL
 
@@ -168,12 +195,37 @@ class Calendar:
         """Book or release, once for each `effect.key`. Raises `Refused` if the time is not ours to change."""
         await self._change(self._release if effect.do == "release" else self._book, effect)
 
+    # What the firewall and the harness ask of the library's own calendars.
+
+    def _offer(self, values: Collection[Any], poll: Poll) -> Offer:
+        return self._bargainer.offer(values, poll)
+
+    def _overhear(self, poll: Poll) -> None:
+        self._bargainer.overhear(poll)
+
+    def _title(self, event: str) -> str:
+        return next((each.title for each in self._index().known_as(event)), "")
+
+    def _attends(self, event: str, start: float, principal: str) -> bool:
+        found = self._occurrence(event, _instant(start))
+        return found is not None and principal in found.attendees
+
+    async def _excuse(self, event: str, start: float, principal: str) -> None:
+        await self._change(self._strike_off, event, _instant(start), principal)
+
+    async def _follow_up(self, harness: "Harness", outcome: "Outcome") -> None:
+        from social_harness.scheduling._follow_up import follow_up  # which is built on this class
+
+        await follow_up(harness, self, outcome)
+
+    # The work behind those.
+
     def _free_time(self) -> FreeTime:
         """What is known of our free time. It is forgotten whenever the events change."""
         index = self._index()
         remembered = self._remembered
         if not remembered or remembered[0] is not index or remembered[1].is_full or self._has_other_sources():
-            remembered = self._remembered = index, FreeTime(self._free_spans)
+            remembered = self._remembered = index, FreeTime(self._free_spans, self._open_spans)
         return remembered[1]
 
     def _has_other_sources(self) -> bool:
@@ -186,22 +238,24 @@ class Calendar:
         spend(_WINDOW_STEPS)
         return [seconds_of(*interval) for interval in self.free(*map(_instant, window))]
 
+    def _open_spans(self, window: Span) -> list[Span]:
+        free, room = self._free_spans(window), Room(self)
+        low, high = map(_instant, window)
+        events = self.events(low, high)
+        if not (movable := [each for each in events if room.move_cost(each) is not None]):
+            return free
+        fixed = [(each.start, each.end) for each in events if each not in movable]
+        return [seconds_of(*each) for each in _gaps([*self._closed(low, high), *fixed], low, high)]
+
     def _book(self, effect: Effect) -> None:
-        known_as = self._index().known_as
-        new = [event for event in _bookings(effect) if not known_as(event.uid)]
-        for earlier, event in pairwise(new):
-            if earlier.end > event.start:
-                raise Refused(f"{stamp(event.start)} is not free")
         with current_effort().current():
-            for event in new:
-                if self.free(event.start, event.end) != [(event.start, event.end)]:
-                    raise Refused(f"{stamp(event.start)} is not free")
-        if new:
-            self._store(Edit(add=new))
+            edit = edit_for(self, effect)
+        if any(edit):
+            self._store(edit)
 
     def _release(self, effect: Effect) -> None:
         booking = effect.args.get("booking")
-        start, end = _slot(effect.args.get("slot"), effect)
+        start, end = time_of(effect.args.get("slot"), effect)
         booked = [
             event for event in self.events(start, end) if (event.booking, event.start) == (booking, start)
         ]
@@ -209,19 +263,46 @@ class Calendar:
             with self._noting_release(effect.key):
                 self._store(Edit(remove=booked))
             self._released.add(effect.key)
+        elif effect.norm == MEETING and self._index().known_as(effect.conversation):
+            return  # the event itself has moved, and so has left its old time already
         elif effect.key not in self._released and not self._released_earlier(effect.key):
             raise Refused(f"the calendar has no booking of that conversation at {stamp(start)}")
 
     def _cancel(self, event: str, start: datetime) -> None:
-        at_start = self.events(start, start + timedelta(seconds=1))
-        if found := [each for each in at_start if each.start == start and event in names_of(each)]:
+        if found := self._beginning(event, start):
             self._store(Edit(remove=found))
+
+    def _strike_off(self, event: str, start: datetime, principal: str) -> None:
+        """A meeting with nobody else left in it is off."""
+        if not (found := self._occurrence(event, start)):
+            return
+        rest = without_attendee(found, principal)
+        self._store(Edit(change=[(found, rest)]) if rest.attendees else Edit(remove=[found]))
+        if rest.attendees:
+            self._departures[event, start.timestamp(), principal] = rest
+
+    def _beginning(self, name: str, start: datetime) -> list[Event]:
+        at_start = self.events(start, start + timedelta(seconds=1))
+        return [each for each in at_start if each.start == start and name in names_of(each)]
+
+    def _occurrence(self, name: str, start: datetime) -> Event | None:
+        """The occurrence that begins then, of the event with that UID or booking id."""
+        return next(iter(self._beginning(name, start)), None)
+
+    def _series(self, event: Event) -> list[Event]:
+        """All that shares an event's UID, within the longest time that a series of ours can last."""
+        reach = timedelta(weeks=WEEKS_MAX + 1)
+        return [each for each in self.events(event.start - reach, event.end + reach) if each.uid == event.uid]
+
+    def _closed(self, low: datetime, high: datetime) -> list[Interval]:
+        """The time outside working hours."""
+        return _gaps(self._hours.between(low, high, self.zone), low, high) if self._hours else []
 
     def _window(self, start: When, end: When) -> Interval:
         """The window in UTC. Raises `InputError` if it is empty or out of range."""
         low, high = typed_window(start, end, self.zone)
-        if low.year not in _YEARS or high.year not in _YEARS:
-            raise InputError(f"times must lie in the years {_YEARS[0]} to {_YEARS[-1]}")
+        if low.year not in YEARS or high.year not in YEARS:
+            raise InputError(f"times must lie in the years {YEARS[0]} to {YEARS[-1]}")
         low, high = low.astimezone(UTC), high.astimezone(UTC)
         if high <= low:
             cause = f"the window from {stamp(low)} to {stamp(high)} is empty"
@@ -252,58 +333,6 @@ class Calendar:
     def _released_earlier(self, key: str) -> bool:
         """Whether this release was carried out before the object was made."""
         return False
-
-
-def _bookings(effect: Effect) -> list[Event]:
-    """The events that a `book` or `book_each` asks for, in order. Their UIDs come from the effect's key."""
-    args = effect.args
-
-    def names(members: Any) -> tuple[str, ...]:
-        listed = [members] if isinstance(members, str) else members or ()
-        return tuple(sorted(effect.names.get(member, member) for member in listed))
-
-    if effect.do == "book":
-        wanted = [(args.get("slot"), args.get("with", effect.counterparties))]
-    else:
-        slots = args.get("slots") or {}
-        wanted = [(slots[guest], guest) for guest in args.get("guests", slots) if slots.get(guest)]
-
-    def uid(slot: Any, guests: Any) -> str:
-        parts = effect.key, slot, guests if effect.do == "book_each" else None
-        return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
-
-    events = [
-        Event(
-            *_slot(slot, effect),
-            title=str(args.get("title") or "Meeting"),
-            uid=uid(slot, guests),
-            organiser=effect.opener,
-            booking=effect.conversation or effect.key,
-            guests=names(guests),
-            asked_by=", ".join(names(args.get("asked_by"))),
-        )
-        for slot, guests in wanted
-    ]
-    return sorted(events, key=lambda event: event.start)
-
-
-def _slot(slot: Any, effect: Effect) -> Interval:
-    if interval := _interval(slot, effect.args.get("minutes")):
-        return interval
-    raise Refused(f"{slot!r:.40} for {effect.args.get('minutes')!r:.20} minutes is not a slot")
-
-
-def _interval(slot: Any, minutes: Any) -> Interval | None:
-    """The time that a slot takes, if it is spelt as a norm spells one, and is in range."""
-    minutes = 30 if minutes is None else minutes
-    if not (isinstance(slot, str) and len(slot) == 20 and slot.endswith("Z")):
-        return None
-    try:
-        start = datetime.fromisoformat(slot)
-    except ValueError:
-        return None
-    valid = isinstance(minutes, int) and 0 < minutes <= MINUTES_MAX and start.year in _YEARS[1:-1]
-    return (start, start + timedelta(minutes=minutes)) if valid else None
 
 
 def _instant(seconds: float) -> datetime:

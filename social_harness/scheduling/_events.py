@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Generic, NamedTuple, TypeVar
 
@@ -35,9 +35,9 @@ class Event:
     place: str = ""  # or a link
     agenda: str = ""
     attendees: tuple[str, ...] = ()
-    """The principal ids of all who are in a negotiated meeting, its organiser and our own among them."""
+    """In a negotiated meeting, the principal id of each of the `guests`."""
     optional: tuple[str, ...] = ()
-    """Those of the attendees without whom the meeting would be held all the same."""
+    """The ids of those without whom the meeting would be held all the same, perhaps our own among them."""
 
     def __post_init__(self) -> None:
         if not (self.start.tzinfo and self.end.tzinfo) or self.end < self.start:
@@ -127,6 +127,17 @@ def checked_cost(cost: object) -> float:
     if isinstance(cost, bool) or not isinstance(cost, int | float) or not 0 <= cost <= MOVE_COST_MAX:
         raise InputError(f"{cost!r:.30} is not a cost of moving", hint=f"give 0 to {MOVE_COST_MAX:,}")
     return cost
+
+
+def without_attendee(event: Event, principal: str) -> Event:
+    """A meeting from which someone has dropped out."""
+    names = dict(zip(event.attendees, event.guests, strict=False))
+    return replace(
+        event,
+        attendees=tuple(each for each in event.attendees if each != principal),
+        guests=tuple(name for name in event.guests if name != names.get(principal)),
+        optional=tuple(each for each in event.optional if each != principal),
+    )
 
 
 def names_of(event: Event) -> set[str]:

@@ -27,8 +27,9 @@ log = logging.getLogger("social_harness")
 class FreeTime:
     """What is known so far of the free time in one state of a calendar. Any thread may ask."""
 
-    def __init__(self, work_out: Callable[[Span], list[Span]]) -> None:
-        self._work_out = work_out
+    def __init__(self, free: Callable[[Span], list[Span]], openings: Callable[[Span], list[Span]]) -> None:
+        self._work_out = free
+        self._work_out_openings = openings
         self._lock = threading.Lock()
         self._examined = IntervalSet()
         self._free = IntervalSet()
@@ -51,11 +52,11 @@ class FreeTime:
             return {span for span in wanted if not self._free.missing(span)}
 
     def openings(self, within: Span) -> list[Span]:
-        """The free time in a span, or none if that is too much work to find."""
+        """The openings in a span, or none if that is too much work to find."""
         if within not in self._openings:
             with self._up_to_the_limit(self._effort_until_next_wait()):
                 spend()
-                self._openings[within] = self._work_out(within)
+                self._openings[within] = self._work_out_openings(within)
         return list(self._openings.get(within, ()))
 
     def _examine(self, window: Span) -> None:

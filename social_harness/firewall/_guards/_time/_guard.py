@@ -7,6 +7,7 @@ withheld. The true reason goes into a verdict, which only the principal reads.
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from math import inf
 from typing import Any
 
 from social_harness._errors import Refused
@@ -19,13 +20,18 @@ from social_harness.firewall._context import Context
 from social_harness.firewall._guards._guard import OPENING, Guard, Proposal
 from social_harness.firewall._guards._time._ledger import Tally, week_of
 from social_harness.firewall._guards._time._timeline import Slot, Timeline
+from social_harness.firewall._negotiator import Offer
 from social_harness.firewall._protocols import Effect
+from social_harness.firewall._underway import SETTLING_S
 
 PRIOR = "booking"  # the argument by which an effect names an earlier commitment that it changes
+FORMER = "old"  # beside that, the time which the commitment is leaving
 RELEASE = "release"  # the one effect on a resource that gives time back
 
 _PAST = "is in the past"
 _BUSY = "is not free"
+_DISLIKED = "is disliked, and others may yet be proposed"
+_SPARED = "is not among the best, and need not be told"
 _HELD = "is held for another conversation"
 _CAPPED = "would pass the limit on holds"
 _UNCHECKED = "cannot be checked"
@@ -42,6 +48,7 @@ class TimeGuard(Guard):
         self._timeline = timeline
         self._holds = timeline.holds
         self._first_in: set[float] = set()
+        self._on_menus: set[Span] = set()
 
     def slots(self, values: Iterable[Any]) -> dict[Any, Slot]:
         return self._timeline.slots(values, self._context.params)
@@ -61,7 +68,7 @@ class TimeGuard(Guard):
         context = self._context
         spans = _spans(self.slots(leaves(promised)))
         self._holds.take(context.id, context.holder, spans)
-        if self._counted():
+        if context.is_counted():
             self._timeline.ledger.record(context.peer, spans)
 
     def holds_time(self) -> bool:
@@ -82,7 +89,7 @@ class TimeGuard(Guard):
         slots: Slots = self.slots(value for option in menu.options.values() for value in _promised(option))
         if not (slots and ahead(slots)):
             return
-        if self._counted():  # a wait shows that another conversation wants the time, and so that it is free
+        if context.is_counted():  # a wait shows that another conversation wants the time, so that it is free
             await context.refresh()
             slots = self._allowed(slots, despite_holds=True)
         if not await self._holds.wait(context.id, ahead(slots), deadline):
@@ -91,6 +98,7 @@ class TimeGuard(Guard):
     def narrow(self, option: Option) -> Option | None:
         domains = [field.domain for field in option.fields.values()]
         slots = self.slots(value for each in domains for value in each.listed())
+        self._on_menus.update(_spans(slots))
         # Of a field that takes one value, each choice need only fit the caps by itself.
         alone = all(
             each.alternatives() is not None or slots.keys().isdisjoint(each.listed()) for each in domains
@@ -117,6 +125,22 @@ class TimeGuard(Guard):
                 "outbound", f"{proposal.option.act} would promise only time that is not free"
             )
 
+    def is_binding(self, proposal: Proposal) -> bool:
+        """Whether the move names the one time that is then booked."""
+        slots = self.slots(proposal.held)
+        return len(slots) == 1 and self._offer(slots).binding
+
+    def best(self, values: Iterable[Any]) -> list[Any]:
+        """The one that the owner would choose, if any of them can be promised."""
+        slots = self.slots(values)
+        ranks = self._offer(slots).ranks
+        return [value for value in _in_order(slots, ranks) if value in ranks][:1]
+
+    async def outwait_holders(self, values: Iterable[Any], seconds: float = SETTLING_S) -> None:
+        """Give the other conversations that hold any of these times a moment to end."""
+        holders = self._holds.holding(_spans(self.slots(values))) - {self._context.id}
+        await self._context.state.underway.outwait(holders, seconds)
+
     def permits(self, prospect: Prospect) -> bool:
         handled = self._timeline.handles([prospect.do])
         return handled and (prospect.do == RELEASE or bool(self._times_in(prospect)) or _is_blank(prospect))
@@ -140,7 +164,9 @@ class TimeGuard(Guard):
     def _times_in(self, prospect: Prospect) -> Slots:
         if prospect.do == RELEASE or not self._timeline.handles([prospect.do]):
             return {}
-        return self.slots(value for bound in prospect.args.values() for value in bound.listed())
+        return self.slots(
+            value for bound in _without_former(prospect.args).values() for value in bound.listed()
+        )
 
     # An effect.
 
@@ -171,7 +197,8 @@ class TimeGuard(Guard):
         handlers = (each for each in self._timeline.resources if effect.do in each.handles)
         if effect.do == RELEASE or (resource := next(handlers, None)) is None:
             return []
-        return [span for value in leaves(effect.args) if (span := resource.span(value, effect.args))]
+        values = leaves(_without_former(effect.args))
+        return [span for value in values if (span := resource.span(value, effect.args))]
 
     # Which times may be used.
 
@@ -187,7 +214,9 @@ class TimeGuard(Guard):
         context = self._context
         if not slots:
             return {}, None
-        tally = Tally(self._timeline.ledger, self._shortlist(), self._first_in) if self._counted() else None
+        tally = (
+            Tally(self._timeline.ledger, self._shortlist(), self._first_in) if context.is_counted() else None
+        )
         held = self._holds.of_others(context.id)
         caps = self._caps()
         try:
@@ -212,11 +241,12 @@ class TimeGuard(Guard):
     ) -> dict[Any, str]:
         """A value that is only named need not be free, since a norm may be about a time that is booked."""
         relevant = slots if tally else {value: slots[value] for value in slots if value in promised}
-        free = self._timeline.free(relevant, self._context.params)
-        order = self._by_preference(slots)
+        offer = self._offer(relevant)
+        free, order = offer.ranks, _in_order(slots, offer.ranks)
         if despite_holds:  # what is held gets only the room that is left over
             order.sort(key=lambda value: bool(held.shared(slots[value].span)))
         barred = {}
+        offered = 0
         for value in order:
             span = slots[value].span
             block = self._timeline.ledger.rounded(span)  # a minute's hold blocks the time around it too
@@ -225,33 +255,22 @@ class TimeGuard(Guard):
             if promise and self._is_past(span):
                 barred[value] = _PAST
             elif promise and value not in free:
-                barred[value] = _BUSY
+                barred[value] = _DISLIKED if value in offer.disliked else _BUSY
             elif promise and held.shared(span) and not despite_holds:
                 barred[value] = _HELD
             elif promise and any(times.length + times.missing(block) > limit for times, limit in caps):
                 barred[value] = _CAPPED
             elif not has_room:
                 barred[value] = _PRIVATE
+            elif tally and _is_surplus(span, offered, offer, tally):
+                barred[value] = _SPARED
             else:
                 if tally and value in free:
                     tally.charge(span)
+                    offered += 1
                 for times, _ in caps if promise and not alone else ():
                     times.add(block)
         return barred
-
-    def _by_preference(self, slots: Slots) -> list[Any]:
-        """The owner's favourites first. Equals are dealt out a week at a time, so that no week is used up.
-
-        Within a week they go by time, so that members who can offer only some tend to offer the same ones.
-        """
-        places: Counter[tuple[float, float]] = Counter()
-        ranks = {}
-        for value, (span, resource) in slots.items():
-            preference = getattr(resource, "preference", None)
-            score = preference(value, self._context.params) if preference else 0
-            places[score, week_of(span[0])] += 1
-            ranks[value] = -score, places[score, week_of(span[0])], span
-        return sorted(slots, key=ranks.__getitem__)
 
     def _caps(self) -> list[tuple[IntervalSet, float]]:
         """What is held for this peer and for all peers, each with its limit in seconds."""
@@ -265,15 +284,44 @@ class TimeGuard(Guard):
         context = self._context
         rules = context.policy.disclosure
         asked = set(_spans(self.slots(leaves(context.params))))
+        if len(asked) > rules.shortlist and context.invitation.bundled:
+            asked = self._on_menus  # others may have struck out most of a long list before our turn
         # A list that our own agent drew up at a peer's request would be all openings.
         drawn_up = context.opened_by_us and context.asker
         return asked if len(asked) <= rules.shortlist and rules.share and not drawn_up else set()
 
-    def _counted(self) -> bool:
-        return self._context.policy.disclosure.share < 1 and self._context.is_guarded_against()
+    def _offer(self, slots: Slots) -> Offer:
+        return self._timeline.offer(slots, self._context.poll())
 
     def _is_past(self, span: Span) -> bool:
         return self._context.policy.version > 1 and span[1] <= self._context.state.clock()
+
+
+def _in_order(slots: Slots, ranks: Mapping[Any, tuple[float, ...]]) -> list[Any]:
+    """The owner's favourites first. Equals are dealt out a week at a time, so that no week is used up.
+
+    Within a week they go by time, so that members who can offer only some tend to offer the same ones.
+    """
+    places: Counter[tuple[object, float]] = Counter()
+    keys = {}
+    for value, (span, _) in slots.items():
+        rank = ranks.get(value, (inf,))
+        places[rank, week_of(span[0])] += 1
+        keys[value] = rank, places[rank, week_of(span[0])], span
+    return sorted(slots, key=keys.__getitem__)
+
+
+def _is_surplus(span: Span, offered: int, offer: Offer, tally: Tally) -> bool:
+    """Whether enough better times are on the menu that this one is not worth a charge.
+
+    What a shortlist allows cannot be saved for later, so there only a binding choice stops short.
+    """
+    enough = offer.most is not None and offered >= offer.most
+    return enough and not tally.is_charged(span) and (offer.binding or not tally.is_shortlisted(span))
+
+
+def _without_former(args: Mapping[str, Any]) -> Mapping[str, Any]:
+    return {name: value for name, value in args.items() if name != FORMER} if PRIOR in args else args
 
 
 def _is_blank(prospect: Prospect) -> bool:

@@ -68,12 +68,23 @@ class Holds:
         until = clock() + (deadline - clock()) * self._patience
         if ahead:
             until = self._store.first_time(f"waits {conversation} {deadline:.0f}", until, deadline)
-        while ahead := {other: at for other, at in ahead.items() if other in self._queue and at > clock()}:
+        while ahead := self._still(ahead):
             if clock() >= until - 0.001:
                 return False
             with anyio.move_on_after(max(min(until, *ahead.values()) - clock(), 0.001)):
                 await self._underway.left.wait()
         return True
+
+    def _still(self, ahead: dict[str, float]) -> dict[str, float]:
+        """Those that are still worth waiting for, each with the time until which it is."""
+        queued = {
+            id: min(at, self._underway.gives_way_at(id)) for id, at in ahead.items() if id in self._queue
+        }
+        return {id: at for id, at in queued.items() if at > self._store.clock()}
+
+    def wanted(self) -> dict[str, IntervalSet]:
+        """The time that each conversation under way holds, or has asked about."""
+        return {id: place.wanted for id, place in self._queue.items() if place.wanted}
 
     def holding(self, spans: Collection[Span]) -> set[str]:
         """The conversations under way that hold any of this time."""

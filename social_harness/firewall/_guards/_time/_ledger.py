@@ -70,10 +70,17 @@ class Tally:
                     return False
                 self._weeks[start] = self._ledger.week(start)
             charged, limit = self._weeks[start]
-            first = span in self._shortlist and (not charged or start in self._first_in)
-            if (more := charged.missing(part)) and charged.length + more > limit and not first:
+            more = charged.missing(part)
+            if more and charged.length + more > limit and not self._is_first(span, start):
                 return False
         return True
+
+    def is_shortlisted(self, span: Span) -> bool:
+        """Whether it is on the first shortlist of its week, which only this conversation may use."""
+        return all(start in self._weeks and self._is_first(span, start) for start, _ in self._parts(span))
+
+    def _is_first(self, span: Span, week: float) -> bool:
+        return span in self._shortlist and (not self._weeks[week][0] or week in self._first_in)
 
     def is_charged(self, span: Span) -> bool:
         parts = self._parts(span)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from social_harness._intervals import Span
 from social_harness.firewall._guards._time._holds import Holds
 from social_harness.firewall._guards._time._ledger import Ledger
+from social_harness.firewall._negotiator import Offer, Poll, negotiates
 from social_harness.firewall._policy import Policy
 from social_harness.firewall._protocols import Resource
 from social_harness.firewall._store import OWN_TIME, FirewallStore
@@ -46,12 +47,23 @@ class Timeline:
                     found[value] = Slot(span, resource)
         return dict(sorted(found.items(), key=lambda item: item[1].span))
 
-    def free(self, slots: Mapping[Any, Slot], params: Mapping[str, Any]) -> set[Any]:
-        free: set[Any] = set()
+    def offer(self, slots: Mapping[Any, Slot], poll: Poll) -> Offer:
+        """Those of the slots that can be promised, ranked by how much their owner likes them."""
+        whole = Offer({})
         for resource in self.resources:
             if values := [value for value, slot in slots.items() if slot.resource is resource]:
-                free.update(resource.available(values, params))
-        return free
+                part = (
+                    resource._offer(values, poll) if negotiates(resource) else _offer(resource, values, poll)
+                )
+                whole = part._replace(ranks={**whole.ranks, **part.ranks})
+        return whole
+
+
+def _offer(resource: Resource, values: Collection[Any], poll: Poll) -> Offer:
+    preference = getattr(resource, "preference", lambda value, params: 0)
+    return Offer(
+        {value: (-preference(value, poll.params),) for value in resource.available(values, poll.params)}
+    )
 
 
 def timelines(

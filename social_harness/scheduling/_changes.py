@@ -1,0 +1,291 @@
+"""Arranging a meeting, and changing it afterwards."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from datetime import date, datetime, timedelta
+from typing import Any
+
+from social_harness._clock import now
+from social_harness._errors import InputError, Refused
+from social_harness._intervals import IntervalSet
+from social_harness._times import Duration, seconds, stamp
+from social_harness.identity import Card, Identity
+from social_harness.runtime import Harness, Outcome
+from social_harness.runtime._internal import card_of, carries_out, several, speaks_for_principal
+from social_harness.scheduling import _results as results
+from social_harness.scheduling._calendar import Calendar, When
+from social_harness.scheduling._candidates import SHORTLIST, Candidates, starts
+from social_harness.scheduling._dates import typed_moment
+from social_harness.scheduling._events import Event
+from social_harness.scheduling._hours import Interval
+from social_harness.scheduling._negotiation import Negotiation, Wish
+from social_harness.scheduling._norms import MEETING, PROPOSAL
+from social_harness.scheduling._notices import call_off, call_roll, cards, wait_until
+from social_harness.scheduling._slots import WEEKS_MAX
+from social_harness.scheduling._weekly import repeat_weekly
+
+DAYS_MAX = 366
+
+_NEAR = timedelta(days=3), timedelta(days=4)  # before and after its old time, for a meeting that moves
+_HALF_HOUR_S = 1800
+
+
+async def arrange(
+    harness: Harness,
+    calendar: Calendar,
+    invitees: Iterable[str | Card | Identity],
+    start: When,
+    end: When,
+    minutes: int = 30,
+    optional: Iterable[str | Card | Identity] = (),
+    title: str = "Meeting",
+    *,
+    place: str = "",
+    agenda: str = "",
+    weeks: int = 1,
+    skip: Iterable[When] = (),
+    within: Duration = "10m",
+) -> Outcome:
+    """Find the best time in the window for us and all `invitees`, and book it.
+
+    The `optional` invitees come if they can. With `weeks` it repeats weekly, except on the dates in `skip`.
+    Each member has `within` for an answer.
+
+    Returns the outcome of the last round. If its `end` is not "booked", its `why` says what to do next.
+    """
+    extra = members(harness, optional)
+    required = [card for card in members(harness, invitees) if card not in extra]
+    wish = Wish(
+        required=required,
+        optional=extra,
+        minutes=minutes,
+        title=title,
+        place=place,
+        agenda=agenda,
+        within=int(seconds(within)),
+    )
+    return await book(harness, calendar, wish, calendar._window(start, end), weeks, skip)
+
+
+async def move(
+    harness: Harness,
+    calendar: Calendar,
+    meeting: Event,
+    start: When | None = None,
+    end: When | None = None,
+    *,
+    within: Duration = "10m",
+) -> Outcome:
+    """Find a new time for a meeting that we organised, by default within a few days of the old one.
+
+    It stays where it is unless the outcome's `end` is "moved". If a required member is away, the harness
+    tries again by itself when that member is back.
+    """
+    wish = wish_to_move(harness, calendar, meeting, int(seconds(within)))
+    return await rebook(harness, calendar, wish, window_near(calendar, meeting, start, end))
+
+
+async def cancel(harness: Harness, calendar: Calendar, *meetings: Event) -> None:
+    """Cancel meetings that we organised, such as some dates of a series. Members who are away learn later."""
+    for meeting in meetings:
+        check_meeting(harness, calendar, meeting, ours=True)
+    await _withdraw(harness, calendar, meetings)
+
+
+async def drop_out(harness: Harness, calendar: Calendar, *meetings: Event) -> None:
+    """Leave meetings that others organised. They go on without us, unless only the organiser is left."""
+    for meeting in meetings:
+        check_meeting(harness, calendar, meeting, ours=False)
+    await _withdraw(harness, calendar, meetings)
+
+
+async def propose(
+    harness: Harness, calendar: Calendar, meeting: Event, start: When | None = None, end: When | None = None
+) -> Outcome:
+    """Ask a meeting's organiser for one of our best times in the window, and wait for the answer.
+
+    If the outcome's `end` is "agreed", the organiser's harness goes on to ask everybody. Until that
+    succeeds, the meeting stays where it is.
+    """
+    roles, params = await proposal(harness, calendar, meeting, window_near(calendar, meeting, start, end))
+    return await harness.run(PROPOSAL, roles=roles, params=params)
+
+
+# The same for the commands, which have more to say about a wish.
+
+
+async def book(
+    harness: Harness,
+    calendar: Calendar,
+    wish: Wish,
+    window: Interval,
+    weeks: int = 1,
+    skip: Iterable[When] = (),
+) -> Outcome:
+    """Negotiate a new meeting, and then any later weeks of it."""
+    _check_calendar(harness, calendar)
+    if not wish.required:
+        raise InputError("a meeting needs at least one invitee who is not optional")
+    if not (isinstance(weeks, int) and 1 <= weeks <= WEEKS_MAX):
+        raise InputError(f"a meeting is held in 1 to {WEEKS_MAX} weeks, not {weeks!r:.20}")
+    days = {_day(calendar, each) for each in ([skip] if isinstance(skip, When) else skip)}
+    slots = await slots_in(calendar, window, wish.minutes)
+    outcome = await Negotiation(harness, calendar, wish).run(
+        [s for s in slots if _day(calendar, s) not in days]
+    )
+    if weeks > 1 and outcome.end == "booked":
+        return await repeat_weekly(harness, calendar, wish, outcome, weeks, days)
+    return outcome
+
+
+async def rebook(
+    harness: Harness,
+    calendar: Calendar,
+    wish: Wish,
+    window: Interval,
+    slots: Collection[str] | None = None,
+    rounds: int = 0,
+) -> Outcome:
+    """Negotiate a new time in the window, or among those `slots`. Whoever is away is waited for."""
+    old = wish.moving
+    assert old
+    slots = await slots_in(calendar, window, wish.minutes) if slots is None else slots
+    outcome = await Negotiation(harness, calendar, wish, rounds=rounds).run(set(slots) - {stamp(old.start)})
+    if (
+        outcome.end != "unbooked"
+        or outcome.norm != MEETING
+        or not calendar._occurrence(old.booking, old.start)
+    ):
+        return outcome
+    needed = results.required(outcome)[1:]
+    if (away := results.absent(outcome, needed)) and not results.refusers(outcome, needed):
+        params: dict[str, Any] = {
+            "purpose": "move",
+            "meeting": old.booking,
+            "booking": old.booking,
+            "slots": [old.start],
+        }
+        params |= {"earliest": window[0], "latest": window[1], "answer_within": wish.within}
+        await call_roll(harness, cards(outcome, away), params | {"round": outcome.params["round"]})
+        why = f"It stays for now. Your agent will ask again on the return of {results.listing(away)}."
+        outcome = replace(outcome, why=why)
+    return replace(outcome, end="kept")
+
+
+async def proposal(
+    harness: Harness, calendar: Calendar, meeting: Event, window: Interval
+) -> tuple[dict[str, list[str]], dict[str, object]]:
+    """The roles and parameters with which to ask a meeting's organiser for another time."""
+    check_meeting(harness, calendar, meeting, ours=False)
+    minutes = _minutes(meeting)
+    slots = Candidates(calendar, await slots_in(calendar, window, minutes), minutes, IntervalSet()).take(
+        SHORTLIST
+    )
+    if not slots:
+        raise InputError("you have no free time to propose in that window", hint="try another, or drop out")
+    params = {"booking": meeting.booking, "old": meeting.start, "minutes": minutes, "slots": slots}
+    return {"organiser": [meeting.organiser]}, params | {"within": wait_until(meeting.start)}
+
+
+def wish_to_move(
+    harness: Harness, calendar: Calendar, meeting: Event, within: int, known: Iterable[Card] = ()
+) -> Wish:
+    """`known` has cards that may not be among our contacts."""
+    check_meeting(harness, calendar, meeting, ours=True)
+    return replace(wish_like(harness, meeting, within, known), moving=meeting)
+
+
+def wish_like(harness: Harness, meeting: Event, within: int, known: Iterable[Card] = ()) -> Wish:
+    """The wish for such a meeting, with those who attend it now."""
+    by_id = {card.principal: card for card in known}
+    others = members(harness, [by_id.get(each, each) for each in meeting.attendees or meeting.guests])
+    required = [card for card in others if card.principal not in meeting.optional] or others
+    return Wish(
+        required=required,
+        optional=[card for card in others if card not in required],
+        minutes=_minutes(meeting),
+        title=meeting.title,
+        place=meeting.place,
+        agenda=meeting.agenda,
+        within=within,
+    )
+
+
+def window_near(calendar: Calendar, meeting: Event, start: When | None, end: When | None) -> Interval:
+    """The window that was asked for. What was left out lies around the meeting's present time."""
+    if start is None:
+        low = meeting.start - _NEAR[0]
+        return (
+            calendar._window(low, meeting.end + _NEAR[1])
+            if end is None
+            else calendar._window(_now_or(low), end)
+        )
+    low = typed_moment(start, calendar.zone)
+    return calendar._window(low, low + timedelta(days=7) if end is None else end)
+
+
+def _now_or(later: datetime) -> datetime:
+    return max(later, datetime.fromtimestamp(now(), later.tzinfo))
+
+
+def members(harness: Harness, who: Iterable[str | Card | Identity]) -> list[Card]:
+    """Their cards, each once and without our own."""
+    me = harness.identity.card
+    found = (card_of(each, me, harness.contacts) for each in several(who))
+    return list({card.principal: card for card in found if card.principal != me.principal}.values())
+
+
+def check_meeting(harness: Harness, calendar: Calendar, meeting: Event, *, ours: bool) -> None:
+    """Raises unless this is a booked meeting of the calendar, which we or else somebody else organised."""
+    _check_calendar(harness, calendar)
+    if not speaks_for_principal():
+        raise Refused("only the principal changes a meeting that is booked, and this is an agent's turn")
+    if not (isinstance(meeting, Event) and meeting.booking):
+        raise InputError(f"{meeting!r:.80} is not a booked meeting", hint="take one from `calendar.events`")
+    if not calendar._occurrence(meeting.booking, meeting.start):
+        raise InputError("this meeting is no longer in your calendar", hint="a moved meeting has a new id")
+    organised = meeting.organiser == harness.identity.card.principal
+    if ours and not organised:
+        hint = "only its organiser can change it; you can propose another time, or drop out"
+        raise InputError("somebody else organised this meeting", hint=hint)
+    if organised and not ours:
+        raise InputError("you organised this meeting", hint="move it or cancel it")
+
+
+async def _withdraw(harness: Harness, calendar: Calendar, meetings: Sequence[Event]) -> None:
+    """An organiser tells all who attend. Anybody else tells the organiser, who passes it on."""
+    me = harness.identity.card.principal
+    groups: dict[tuple[str, ...], list[Event]] = {}
+    for each in meetings:
+        groups.setdefault(
+            each.attendees or each.guests if each.organiser == me else (each.organiser,), []
+        ).append(each)
+    readers = {who: members(harness, who) for who in groups}  # first, so that an unknown one changes nothing
+    for who, some in groups.items():
+        await call_off(harness, calendar, some[0].title, [(e.booking, e.start) for e in some], readers[who])
+
+
+async def slots_in(calendar: Calendar, window: Interval, minutes: int) -> set[str]:
+    """Where a meeting could begin in the part of a window that is still to come."""
+    low, high = window
+    if isinstance(minutes, bool) or not (isinstance(minutes, int) and 0 < minutes <= 1440):
+        raise InputError(f"a meeting lasts from 1 to 1,440 minutes, not {minutes!r:.20}")
+    if high - low > timedelta(days=DAYS_MAX):
+        raise InputError(f"the window is longer than {DAYS_MAX} days", hint="ask about a shorter time")
+    if low.timestamp() < now() < high.timestamp():
+        low = datetime.fromtimestamp(now() + -now() % _HALF_HOUR_S, low.tzinfo).replace(microsecond=0)
+    await calendar.refresh()
+    return starts(calendar, low, high, minutes) if low < high else set()
+
+
+def _check_calendar(harness: Harness, calendar: Calendar) -> None:
+    if not carries_out(harness, calendar):
+        raise InputError("this harness does not book into that calendar", hint="give it `effects=[calendar]`")
+
+
+def _day(calendar: Calendar, when: When) -> date:
+    return typed_moment(when, calendar.zone).astimezone(calendar.zone).date()
+
+
+def _minutes(meeting: Event) -> int:
+    return (meeting.end - meeting.start) // timedelta(minutes=1)

@@ -1,0 +1,205 @@
+"""Keeps the members' calendars in agreement after a conversation has ended.
+
+The harness calls this with every outcome, and again if it stopped before the call had returned. So all that
+is needed comes from the outcome and the calendar, and doing a thing twice is harmless. What it waits for is
+a conversation of its own, which the journal keeps.
+"""
+
+import logging
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+import anyio
+
+from social_harness._clock import now
+from social_harness._errors import InputError, Refused
+from social_harness._storage_errors import may_pass
+from social_harness.firewall._internal import cancellations_among
+from social_harness.messaging import Disconnected
+from social_harness.runtime import Harness, Outcome
+from social_harness.scheduling import _norms as norms
+from social_harness.scheduling import _results as results
+from social_harness.scheduling._calendar import Calendar
+from social_harness.scheduling._changes import members, rebook, slots_in, wish_like, wish_to_move
+from social_harness.scheduling._events import Event
+from social_harness.scheduling._negotiation import ROUNDS_MAX, Negotiation
+from social_harness.scheduling._notices import call_off, call_roll, cards, pass_on
+from social_harness.scheduling._slots import spelled
+from social_harness.scheduling._weekly import book_weeks
+
+_RETRY_S = 30
+_ANSWER_WITHIN_S = 86_400  # for a move that nobody is waiting at a keyboard for
+
+log = logging.getLogger("social_harness")
+
+
+async def follow_up(harness: Harness, calendar: Calendar, outcome: Outcome) -> None:
+    """Do whatever an outcome leaves for our side to do."""
+    if not outcome._particulars.bundled:
+        return None
+    while True:
+        try:
+            return await _FollowUp(harness, calendar, outcome).run()
+        except Disconnected:
+            await anyio.sleep(_RETRY_S)
+        except (InputError, Refused) as error:
+            if may_pass(error):
+                raise
+            log.warning("the calendars may disagree after %s %s: %s", outcome.norm, outcome.id[:8], error)
+            return None
+
+
+class _FollowUp:
+    def __init__(self, harness: Harness, calendar: Calendar, outcome: Outcome) -> None:
+        self._harness = harness
+        self._calendar = calendar
+        self._outcome = outcome
+        self._params = outcome.params
+        self._cards = outcome._particulars.cards
+        self._title = str(outcome.params.get("title") or "")
+
+    async def run(self) -> None:
+        outcome = self._outcome
+        opener = self._cards.get(outcome.opener)
+        ours = opener is not None and opener.principal == self._harness.identity.card.principal
+        match outcome.norm, outcome.end, ours:
+            case norms.MEETING, "booked" | "moved", True:
+                await self._after_booking()
+            case norms.SERIES, "booked", True:
+                await self._after_series()
+            case ((norms.CANCEL | norms.RESCHEDULE), "cancelled" | "moved", True):
+                await self._tell_the_rest()
+            case norms.ROLL_CALL, str(), True if outcome._particulars.principals_own:
+                await self._after_roll_call()
+            case norms.PROPOSAL, "agreed", False:
+                await self._move_as_proposed()
+            case norms.NOTICE, _, False:
+                await self._pass_on_departures()
+
+    async def _after_booking(self) -> None:
+        """A meeting stands only if every required member has written it."""
+        outcome, params = self._outcome, self._params
+        slot, needed = results.booked_slot(outcome), results.required(outcome)
+        assert slot
+        if set(needed) & set(results.unwritten(outcome)):
+            # Some have left the old time and some have not, so only its absence can be made common to all.
+            may_cancel = params["booking"] and outcome._particulars.principals_own
+            old = [(params["booking"], params["old"])] if may_cancel else []
+            await self._call_off([(outcome.id, slot), *old], outcome.roles["invitees"])
+            return
+        await self._tell_the_rest()
+        if away := results.unconfirmed(outcome):
+            listed = params["slots"]
+            window = min(listed), max(listed) + timedelta(minutes=params["minutes"])
+            await self._ask_to_confirm("confirm", outcome.id, [slot], away, window)
+
+    async def _after_series(self) -> None:
+        outcome, booking = self._outcome, self._params["booking"]
+        slots = sorted(outcome.effects[0].args["slots"])
+        if set(results.required(outcome)) & set(results.unwritten(outcome)):
+            await self._call_off([(booking, slot) for slot in slots], outcome.roles["invitees"])
+        elif away := results.unconfirmed(outcome):
+            await self._ask_to_confirm("confirm_series", booking, slots, away, (slots[0], slots[-1]))
+
+    async def _tell_the_rest(self) -> None:
+        """Take a meeting's old time from those who had no part in cancelling or moving it."""
+        outcome = self._outcome
+        rest = [name for name in outcome.roles["invitees"] if name not in outcome.reports]
+        rest += results.unwritten(outcome) if outcome.norm == norms.MEETING else []
+        for change in outcome.effects:
+            if rest and (change.do, change.status) == ("release", "applied"):
+                await self._call_off([(change.args["booking"], change.args["slot"])], rest)
+
+    async def _ask_to_confirm(
+        self,
+        purpose: str,
+        meeting: str,
+        slots: list[datetime],
+        away: list[str],
+        window: tuple[datetime, datetime],
+    ) -> None:
+        outcome = self._outcome
+        if outcome._particulars.principals_own and (
+            needed := [n for n in away if n in results.required(outcome)]
+        ):
+            params: dict[str, Any] = {
+                "purpose": purpose,
+                "meeting": meeting,
+                "booking": outcome.id,
+                "slots": slots,
+            }
+            params |= {"earliest": window[0], "latest": window[1], "round": self._params["round"]}
+            await call_roll(
+                self._harness, cards(outcome, needed), params | {"answer_within": self._params["within"]}
+            )
+
+    async def _after_roll_call(self) -> None:
+        outcome, params, calendar = self._outcome, self._params, self._calendar
+        await calendar.refresh()
+        slots = sorted(params["slots"])
+        found = (calendar._occurrence(params["meeting"], slot) for slot in slots)
+        coming = {each.start: each for each in found if each and each.start.timestamp() > now()}
+        lacking = [
+            coming[slot]
+            for said in outcome.history
+            for slot, written in zip(slots, said.fields.get("written") or (), strict=False)
+            if not written and slot in coming and self._cards[said.member].principal in coming[slot].attendees
+        ]
+        away = results.absent(outcome, outcome.roles["invitees"])
+        if params["purpose"] != "move" and lacking:
+            await self._repair(list(dict.fromkeys(lacking)))
+        elif coming and away:  # one conversation cannot wait for more than a month
+            await call_roll(self._harness, cards(outcome, away), params)
+        elif coming and params["purpose"] == "move" and params["round"] < ROUNDS_MAX:
+            wish = wish_to_move(
+                self._harness, calendar, coming[slots[0]], params["answer_within"], self._cards.values()
+            )
+            await rebook(self._harness, calendar, wish, self._window(), rounds=params["round"])
+
+    async def _repair(self, meetings: list[Event]) -> None:
+        """Undo what a required member turns out not to have written, and negotiate it again."""
+        harness, calendar, params, first = self._harness, self._calendar, self._params, meetings[0]
+        wish = wish_like(harness, first, params["answer_within"], self._cards.values())
+        everybody = [*wish.required, *wish.optional]
+        await call_off(
+            harness, calendar, first.title, [(each.booking, each.start) for each in meetings], everybody
+        )
+        if params["purpose"] == "confirm" and params["round"] < ROUNDS_MAX:
+            slots = await slots_in(calendar, self._window(), wish.minutes)
+            await Negotiation(harness, calendar, wish, self._outcome.id, params["round"]).run(slots)
+        elif params["purpose"] == "confirm_series":
+            starts = [each.start for each in meetings]
+            await book_weeks(harness, calendar, first, everybody, starts, wish, params["round"])
+
+    async def _move_as_proposed(self) -> None:
+        """The norm has made sure that our principal approved these times."""
+        params, calendar = self._params, self._calendar
+        await calendar.refresh()
+        if meeting := calendar._occurrence(params["booking"], params["old"]):
+            times = self._outcome.history[-1].fields["free"]
+            wish = wish_to_move(self._harness, calendar, meeting, _ANSWER_WITHIN_S, self._cards.values())
+            window = min(times), max(times) + (meeting.end - meeting.start)
+            await rebook(self._harness, calendar, wish, window, list(map(spelled, times)))
+
+    async def _pass_on_departures(self) -> None:
+        """Attendees need not know one another, so the organiser tells them who has dropped out."""
+        outcome, me = self._outcome, self._harness.identity.card.principal
+        if not (sender := self._cards.get(outcome.opener)):
+            return
+        departures, news = self._calendar._departures, {}
+        for signed, said in cancellations_among(outcome._particulars.attestations):
+            if meeting := departures.get((said.event, said.start, sender.principal)):
+                news[said.event, said.start, sender.principal] = signed, meeting
+        if ours := [(signed, meeting) for signed, meeting in news.values() if meeting.organiser == me]:
+            others = members(self._harness, {each for _, meeting in ours for each in meeting.attendees})
+            # The sender has a seat, since its card shows whose signature this is.
+            await pass_on(self._harness, ours[0][1].title, [signed for signed, _ in ours], [*others, sender])
+        for key in news:
+            departures.pop(key, None)
+
+    async def _call_off(self, occurrences: Sequence[tuple[str, datetime]], names: Sequence[str]) -> None:
+        await call_off(self._harness, self._calendar, self._title, occurrences, cards(self._outcome, names))
+
+    def _window(self) -> tuple[datetime, datetime]:
+        return self._params["earliest"], self._params["latest"]

@@ -1,0 +1,243 @@
+"""The organiser's side of a negotiation: round after round, until a time is booked or none is left.
+
+Each round is one bounded conversation that continues the one before. `_follow_up` has what must happen after
+a round even if this code has stopped, such as undoing a booking that somebody could not write.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from social_harness._times import stamp
+from social_harness.identity import Card
+from social_harness.runtime import Harness, Outcome
+from social_harness.runtime._internal import contested
+from social_harness.scheduling import _results as results
+from social_harness.scheduling._bargaining import FIRST_OFFERS
+from social_harness.scheduling._booking import STALE_MOVE
+from social_harness.scheduling._calendar import Calendar
+from social_harness.scheduling._candidates import SHORTLIST, Candidates
+from social_harness.scheduling._events import Event
+from social_harness.scheduling._norms import MEETING, POLL, RESCHEDULE
+from social_harness.scheduling._notices import call_off, cards
+from social_harness.scheduling._slots import spelled
+
+ROUNDS_MAX = 16
+
+_SHORT_ROUNDS = 8  # which cover a working week
+_LONG_LIST = 96
+_SIFTED = 8
+_ENDING_S = 1  # for a conversation whose outcome we already have
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wish:
+    """The meeting that an organiser wants."""
+
+    required: Sequence[Card]
+    optional: Sequence[Card] = ()
+    minutes: int
+    title: str
+    place: str = ""
+    agenda: str = ""
+    within: int
+    """The seconds that each member has for an answer."""
+    brief: str = ""
+    moving: Event | None = None
+    """The booked meeting for which this is a new time."""
+    quorum: int | None = None
+    """How many invitees are enough, whoever they are."""
+    plain: bool = False
+    """Whether to use only the norms of the first release."""
+    per_round: int | None = None
+    opened: Callable[[str], object] = lambda conversation: None
+    """Is told the id of each round."""
+
+
+class Negotiation:
+    """One search for a time. `after` is the conversation that led to it, with `rounds` used up."""
+
+    def __init__(
+        self, harness: Harness, calendar: Calendar, wish: Wish, after: str | None = None, rounds: int = 0
+    ) -> None:
+        self._harness = harness
+        self._calendar = calendar
+        self._wish = wish
+        self._after = after
+        self._rounds = rounds
+        self._is_poll = wish.plain or wish.quorum is not None
+        self._last = wish.required[-1]
+        self._asked: set[str] = set()
+        self._second_chances: set[str] | None = set()  # until the fresh times have run out
+        self._offered_any: dict[str, bool] = {}  # by required invitee
+        self._remarks: list[str] = []
+
+    async def run(self, slots: Collection[str]) -> Outcome:
+        """The last round's outcome. Its `why` has the real cause of a failure, and the next step."""
+        wanted = await contested(self._harness, _ENDING_S)
+        await self._calendar.refresh()
+        candidates = Candidates(self._calendar, slots, self._wish.minutes, wanted)
+        while True:
+            listed, doubtful = self._next_list(candidates)
+            outcome = await self._round(listed, doubtful)
+            if outcome._particulars.too_old and not self._is_poll and outcome.end != "moved":
+                await self._fall_back(outcome)
+                candidates.put_back(listed, first=True)
+                continue
+            if slot := results.booked_slot(outcome):
+                if not (failed := await self._failed(outcome, slot)):
+                    return self._booked(outcome)
+                outcome = replace(outcome, end="kept" if self._wish.moving else "unbooked")
+                if not self._start_afresh(outcome, failed, candidates):
+                    return self._explained(outcome, "The meeting was changed meanwhile. Look at it again.")
+                candidates.put_back(set(listed) - {stamp(slot)}, first=True)
+            elif why := self._obstacle(outcome):
+                return self._explained(outcome, why)
+            else:
+                self._learn(outcome, candidates)
+            if not candidates or self._rounds >= ROUNDS_MAX:
+                unyielding = [name for name, offered in self._offered_any.items() if not offered]
+                return self._explained(
+                    outcome, results.no_common_time(len(self._asked), len(candidates), unyielding)
+                )
+
+    def _next_list(self, candidates: Candidates) -> tuple[list[str], list[str]]:
+        """The times for the next round, and those of them that the last invitee is to sift first.
+
+        Every time that a member offers in vain uses up some of what its policy lets it tell. Sifting spares
+        the rest of a group that, at the price of one more wait.
+        """
+        wish = self._wish
+        is_group = len(wish.required) > 1 and not self._is_poll
+        levels = {self._harness.firewall.trust(card).level for card in (*wish.required, *wish.optional)}
+        count = wish.per_round or SHORTLIST
+        if self._rounds >= _SHORT_ROUNDS or (levels == {"trusted"} and not wish.per_round):
+            count = _LONG_LIST
+        elif is_group and not self._offered_any and count < candidates.equally_good <= count + _SIFTED:
+            # A tight week has one shortlist to spend, and any of these could be the only time that suits all.
+            listed = candidates.take(candidates.equally_good)
+            return listed, listed[-_SIFTED:]
+        listed = candidates.take(min(count, _LONG_LIST))
+        return listed, listed if is_group and self._offered_any and levels != {"trusted"} else []
+
+    async def _round(self, listed: list[str], doubtful: list[str]) -> Outcome:
+        wish = self._wish
+        self._rounds += 1
+        invitees = [*wish.required, *wish.optional]
+        params: dict[str, Any] = {"title": wish.title, "minutes": wish.minutes, "within": wish.within}
+        if wish.moving:
+            params |= {"booking": wish.moving.booking, "old": wish.moving.start}
+        if self._is_poll:
+            norm = RESCHEDULE if wish.moving else POLL
+            params["quorum"] = len(wish.required) if wish.quorum is None else wish.quorum
+        else:
+            norm = MEETING
+            params |= {
+                "place": wish.place,
+                "agenda": wish.agenda,
+                "round": self._rounds,
+                "doubtful": doubtful,
+            }
+            params |= {"optional": wish.optional, "last": self._last}
+        conversation = await self._harness.start(
+            norm,
+            roles={"invitees": invitees},
+            params=params | {"slots": listed},
+            brief=wish.brief,
+            continues=self._after,
+        )
+        wish.opened(conversation.id)
+        outcome = await conversation.outcome()
+        self._after = outcome.id
+        return outcome
+
+    def _needed(self, outcome: Outcome) -> list[str]:
+        """The invitees without whom there is no meeting."""
+        principals = {card.principal for card in self._wish.required} if self._wish.quorum is None else set()
+        return [name for name, card in outcome._particulars.cards.items() if card.principal in principals]
+
+    def _obstacle(self, outcome: Outcome) -> str | None:
+        needed, invitees = self._needed(outcome), outcome.roles["invitees"]
+        answered = results.offered(outcome, "poll", invitees).keys() - results.absent(outcome, invitees)
+        if len(answered - set(outcome.declined)) < (self._wish.quorum or 0):
+            needed = list(invitees)
+        return results.obstacle(outcome, [outcome.opener, *needed])
+
+    async def _fall_back(self, outcome: Outcome) -> None:
+        self._is_poll = True
+        if slot := results.booked_slot(outcome):  # without an optional invitee, who had no say
+            await self._undo(outcome, slot)
+        lost = ", which carries no place or agenda" if self._wish.place or self._wish.agenda else ""
+        self._remarks.append(
+            f"{results.listing(outcome._particulars.too_old)} has an older release. "
+            f"So this was a plain poll{lost}."
+        )
+
+    def _learn(self, outcome: Outcome, candidates: Candidates) -> None:
+        """Note what a fruitless round has shown, and which of its times may yet be had."""
+        needed = self._needed(outcome)
+        listed, doubtful = (set(map(spelled, outcome.params.get(name, ()))) for name in ("slots", "doubtful"))
+        sifted, polled, chosen = (
+            results.offered(outcome, step, needed) for step in ("sift", "poll", "choose")
+        )
+        struck = doubtful.difference(*sifted.values())
+        proposed = results.offered(outcome, "propose", [outcome.opener]).get(outcome.opener, listed)
+        self._asked |= proposed | struck
+        if len(proposed) == SHORTLIST:  # the rest did not fit on the list
+            candidates.put_back(listed - struck - proposed, first=True)
+
+        answers = sifted | polled | chosen
+        for name, times in (*sifted.items(), *answers.items()):
+            self._offered_any[name] = self._offered_any.get(name, False) or bool(times)
+        if answers:  # whoever has the least time sifts the next list
+            self._last = outcome._particulars.cards[min(answers, key=lambda name: len(answers[name]))]
+
+        # The last member holds out for fresh times, and the others name only their best few at first.
+        again = proposed.intersection(*polled.values()) if chosen else set()
+        if outcome.params.get("round") == 1 and any(len(each) >= FIRST_OFFERS for each in polled.values()):
+            again = proposed
+        if self._second_chances is not None:
+            self._second_chances |= again
+            if not candidates:
+                candidates.put_back(self._second_chances)
+                self._second_chances = None
+
+    async def _failed(self, outcome: Outcome, slot: datetime) -> list[str]:
+        """The required members who are not in a meeting that was agreed. If there are any, it is undone."""
+        needed = [outcome.opener, *self._needed(outcome)]
+        failed = [
+            name for name in needed if name in results.unwritten(outcome) or name not in outcome.reports
+        ]
+        if failed and self._is_poll:  # a poll has no required members, so `follow_up` leaves it alone
+            await self._undo(outcome, slot)
+        return failed
+
+    async def _undo(self, outcome: Outcome, slot: datetime) -> None:
+        old = [(moving.booking, moving.start)] if (moving := self._wish.moving) else []
+        members = cards(outcome, outcome.roles["invitees"])
+        await call_off(self._harness, self._calendar, self._wish.title, [(outcome.id, slot), *old], members)
+
+    def _start_afresh(self, outcome: Outcome, failed: list[str], candidates: Candidates) -> bool:
+        """Go on after a booking was undone. False if the meeting that was to move has gone meanwhile."""
+        self._remarks.append(f"A booking was undone, since {results.listing(failed)} could not write it.")
+        if any(name not in outcome.reports for name in failed):  # optional invitees made up the quorum
+            self._wish = replace(self._wish, optional=())
+        if moving := self._wish.moving:
+            if any(STALE_MOVE in change.why for change in outcome.effects):
+                return False
+            self._remarks.append("That took the meeting out of every calendar.")
+            self._wish = replace(self._wish, moving=None)
+            candidates.put_back([stamp(moving.start)])
+        return True
+
+    def _booked(self, outcome: Outcome) -> Outcome:
+        if names := results.unconfirmed(outcome):
+            self._remarks.append(f"{results.listing(names)} has yet to write it, being away since answering.")
+        attending = outcome.reports.keys() - results.unwritten(outcome)
+        if names := [name for name in outcome.roles["invitees"] if name not in attending]:
+            self._remarks.append(f"{results.listing(names)} will not attend.")
+        return self._explained(outcome, outcome.why)
+
+    def _explained(self, outcome: Outcome, why: str) -> Outcome:
+        return replace(outcome, why=" ".join([why, *self._remarks]))
