@@ -1,14 +1,18 @@
-from datetime import datetime
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import anyio
 import httpx
 import pytest
 
-from social_harness import InputError, Refused
+from social_harness import Error, InputError, Refused
 from social_harness.scheduling import CalDAV
+from social_harness.scheduling._events import Edit
 from tests.calendars.ics import vcalendar, vevent
-from tests.calendars.server import radicale, request
-from tests.calendars.test_calendar import WEEK, at, effect
+from tests.calendars.server import passed_on, radicale, request, web
+from tests.calendars.test_calendar import WEEK, at, effect, event
 
 pytestmark = pytest.mark.slow
 
@@ -52,6 +56,69 @@ async def test_several_bookings_are_undone_if_one_is_refused(url):
     with pytest.raises(Refused, match="another program"):
         await calendar.apply(both)
     assert {event.uid for event in calendar.events(*WEEK)} == {"one"}
+
+
+async def store(calendar, **parts):
+    await calendar._change(calendar._store, Edit(**parts))
+
+
+def later(event, **by):
+    return replace(event, start=event.start + timedelta(**by), end=event.end + timedelta(**by))
+
+
+async def test_a_weekly_series_is_one_resource_through_all_its_changes(url):
+    calendar, weeks = CalDAV(url, "ada", "secret"), ("2027-03-15", "2027-05-01")
+    first = event("09:00", uid="a/b ü", booking="c1", place="Room 4")
+    berlin = ZoneInfo("Europe/Berlin")
+    first = replace(first, start=first.start.astimezone(berlin), end=first.end.astimezone(berlin))
+    series = [later(first, weeks=week) for week in (0, 1, 3, 4)]
+    await store(calendar, add=series)
+    assert calendar.events(*weeks) == series and request("GET", url, "ada").text.count("BEGIN:VEVENT") == 1
+    moved = later(series[2], hours=2)
+    await store(calendar, remove=[series[1]], change=[(series[2], moved)])
+    assert CalDAV(url, "ada", "secret").events(*weeks) == [first, moved, series[3]]
+    await store(calendar, remove=calendar.events(*weeks), add=[first])
+    assert calendar.events(*weeks) == [first]
+    await store(calendar, remove=[first])
+    assert "VEVENT" not in request("GET", url, "ada").text
+
+
+@contextmanager
+def behind(server, url, interfere):
+    """The calendar as seen through a server that answers in the real one's place when `interfere` does."""
+    with web(lambda asked: interfere(asked) or passed_on(asked, server)) as front:
+        yield CalDAV(url.replace(server, front.url), "ada", "secret"), front.asked
+
+
+@pytest.mark.parametrize(("status", "kind"), [(403, Refused), (500, Error)])
+@pytest.mark.parametrize("tags", [True, False])
+async def test_what_was_written_is_undone_if_a_later_write_fails(server, url, status, kind, tags):
+    def interfere(asked):
+        if asked.method == "PUT" and "last" in asked.path:
+            return status, ""
+        return passed_on(asked, server)[:2] if asked.method == "PUT" and not tags else None
+
+    with behind(server, url, interfere) as (calendar, asked):
+        await store(calendar, add=(before := [event("08:00", uid="goes"), event("10:00", uid="moves")]))
+        new = [event("12:00", uid="new"), event("13:00", uid="last")]
+        with pytest.raises(Error, match=f"^the server answered {status}") as error:
+            await store(calendar, remove=before[:1], change=[(before[1], later(before[1], hours=1))], add=new)
+        assert type(error.value) is kind and calendar.events(*WEEK) == before
+    for write in (each.headers for each in asked if each.method in ("PUT", "DELETE")):
+        assert write["schedule-reply"] == "F" and (write["if-none-match"] or '"' in write["if-match"])
+
+
+async def test_undoing_spares_what_another_program_has_written_since(server, url):
+    def interfere(asked):
+        if asked.method == "PUT" and "last" in asked.path:
+            request("PUT", f"{url}one.ics", "ada", DAILY)
+            return 403, ""
+        return None
+
+    with behind(server, url, interfere) as (calendar, _):
+        with pytest.raises(Error, match="only part") as error:
+            await store(calendar, add=[event("08:00", uid="one"), event("09:00", uid="last")])
+        assert not isinstance(error.value, Refused) and len(calendar.events(*WEEK)) == 3
 
 
 def test_finds_the_users_only_calendar_or_lists_them(server):

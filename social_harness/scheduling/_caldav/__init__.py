@@ -1,4 +1,8 @@
-"""Calendars on CalDAV servers: `_webdav` makes the requests, and `_calendar` keeps a copy up to date."""
+"""Calendars on CalDAV servers.
+
+`_webdav` makes the requests with the `_credentials`, `_discovery` finds the calendar, `_calendar` keeps a
+copy of it, and `_writes` changes it.
+"""
 
 from social_harness.scheduling._caldav._calendar import CalDAV
 

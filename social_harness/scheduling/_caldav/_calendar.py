@@ -1,34 +1,32 @@
 """A calendar on a CalDAV server."""
 
-import asyncio
-import math
+import hashlib
+import re
 import threading
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from copy import copy
 from datetime import UTC, tzinfo
 from typing import NamedTuple
 
 import httpx
 
-from social_harness._errors import Error, InputError, Refused
+from social_harness._errors import Error, InputError
 from social_harness._times import Duration
-from social_harness.scheduling._caldav._webdav import Properties, WebDAVClient
-from social_harness.scheduling._events import Edit, Event, EventIndex
+from social_harness.scheduling._caldav._credentials import Password, TokenCommand
+from social_harness.scheduling._caldav._discovery import KIND, discover, holds_events
+from social_harness.scheduling._caldav._webdav import GONE, Properties, WebDAVClient
+from social_harness.scheduling._caldav._writes import Write, write_all
+from social_harness.scheduling._events import Edit, EventIndex
+from social_harness.scheduling._http import wrong_answer
 from social_harness.scheduling._ical._agenda import Agenda, index_of
-from social_harness.scheduling._ical._writing import vcalendar, vevent
-from social_harness.scheduling._stored import StoredCalendar
-
-STALE_S = 60
-
-_LOOP_PATIENCE_S = 1  # for a fetch that another thread has begun
+from social_harness.scheduling._ical._writing import vcalendar
+from social_harness.scheduling._remote import RemoteCalendar
+from social_harness.scheduling._views import View, merged
 
 _BATCH = 200
-_IS_CALENDAR = "d:resourcetype/c:calendar"
+_PRIVILEGES = "d:current-user-privilege-set"
 _RELEASES = "h:released"  # a property of the calendar itself, which calendar programs do not show
 _PROBE = "-"  # a mark that stands for no release
-_ICS = "text/calendar; charset=utf-8"
 
 
 class _Object(NamedTuple):
@@ -36,20 +34,14 @@ class _Object(NamedTuple):
 
     url: httpx.URL
     etag: str
+    data: bytes
     agenda: Agenda
 
 
-class _Fetched(NamedTuple):
-    """How the latest fetch went. Its times are monotonic."""
-
-    began: float
-    ended: float
-    result: EventIndex | InputError
-
-
-class CalDAV(StoredCalendar):
+class CalDAV(RemoteCalendar):
     """A CalDAV calendar. `url` names it, or names a server on which the user has exactly one.
 
+    In place of a password, `token_command` names a program that prints a bearer token.
     Questions are answered from a copy that is at most a minute old. Changes check the server first.
     """
 
@@ -59,6 +51,7 @@ class CalDAV(StoredCalendar):
         username: str = "",
         password: str = "",
         *,
+        token_command: str | Sequence[str] = (),
         zone: str | tzinfo = UTC,
         hours: str | None = None,
         email: str | Iterable[str] = (),
@@ -78,127 +71,90 @@ class CalDAV(StoredCalendar):
             daily_cap=daily_cap,
             movable=movable,
         )
-        self._server = WebDAVClient(url, username, password)
-        self._url = self._discover()
+        if token_command and password:
+            raise InputError("there is both a password and a `token_command`", hint="keep one")
+        login = Password(username, password) if username else None
+        self._server = WebDAVClient(url, TokenCommand(token_command) if token_command else login)
         self._objects: dict[str, _Object] = {}  # by path, which servers spell in more than one way
-        self._fetched = _Fetched(-math.inf, -math.inf, index_of([]))
-        self._fetching = threading.Lock()
-        self._fetch()
+        self._copy = index_of([])
+        self._found: httpx.URL | None = None
+        self._start(self._server.url)
 
-    def _discover(self) -> httpx.URL:
-        """The calendar's own address, found from the one that the user gave (RFC 4791, section 6)."""
-        url = self._server.url
-        for link in ("d:current-user-principal", "c:calendar-home-set"):
-            for found in self._server.properties(url, "d:resourcetype", link)[:1]:
-                if found.has(_IS_CALENDAR):
-                    return _folder(found.url)
-                url = found.url.join(found.text(f"{link}/d:href"))
-        listed = self._server.properties(url, "d:resourcetype", "d:displayname", depth=1)
-        calendars = [found for found in listed if found.has(_IS_CALENDAR)]
-        if len(calendars) != 1:
-            choices = "; ".join(
-                f"{found.url} ({found.text('d:displayname'):.40})" for found in calendars[:20]
-            )
-            hint = f"give one of: {choices}" if choices else "make one in your calendar program"
-            raise InputError(f"there are {len(calendars)} calendars", place=self._server.url, hint=hint)
-        return _folder(calendars[0].url)
+    @property
+    def _url(self) -> httpx.URL:
+        """The calendar's own address. It is looked for until it is found, since the server may be down."""
+        self._found = self._found or discover(self._server)
+        return self._found
 
-    async def refresh(self) -> None:
-        """Fetch what has changed on the server, without holding up other tasks."""
-        await self._reader.run(self._fetch, time.monotonic())
-
-    def _fetch(self, asked: float = math.inf) -> EventIndex:
-        """Bring our copy up to date. All who `asked` before a fetch began share that one."""
-        with self._fetching:
-            if self._fetched.began <= asked:
-                began = time.monotonic()
-                result: EventIndex | InputError
-                try:
-                    result = self._keep(self._current())
-                except InputError as error:
-                    result = error  # so that the old copy answers no question
-                self._fetched = _Fetched(began, time.monotonic(), result)
-            return _raising(self._fetched.result)
-
-    def _keep(self, objects: dict[str, _Object]) -> EventIndex:
-        """Make these our copy. If nothing has changed the index stays, and with it all that is remembered."""
-        if objects == self._objects and isinstance(self._fetched.result, EventIndex):
-            return self._fetched.result
-        self._objects = objects
-        return index_of([each.agenda for each in objects.values()])
-
-    def _current(self) -> dict[str, _Object]:
+    def _download(self) -> EventIndex:
         """List every object's tag, and download only those that changed."""
-        listed = self._server.properties(self._url, "d:getetag", "d:resourcetype", depth=1)
-        if not any(found.has(_IS_CALENDAR) for found in listed):
+        listed = self._server.properties(self._url, "d:getetag", _PRIVILEGES, *KIND, depth=1)
+        if not (calendar := next(filter(holds_events, listed), None)):
             raise InputError("this is no longer a calendar", place=self._url)
         objects = {}
         changed = []
         for found in listed:
+            if found.status >= 300 and found.status not in GONE:  # 507 says that the list is cut short
+                raise wrong_answer(found.status, found.url, "check that you may read this calendar")
             known = self._objects.get(found.url.path)
             if known and known.etag and known.etag == found.text("d:getetag"):
                 objects[found.url.path] = known
-            elif not found.has("d:resourcetype/d:collection"):
+            elif found is not calendar and not found.has("d:resourcetype/d:collection"):
                 changed.append(found.url)
         for start in range(0, len(changed), _BATCH):
-            for found in self._server.objects(self._url, changed[start : start + _BATCH]):
-                objects[found.url.path] = self._object(found)
-        if missing := [url for url in changed if url.path not in objects]:
-            raise InputError("the server lists this event but does not give it", place=missing[0])
-        return objects
+            objects |= {each.url.path: each for each in self._objects_at(changed[start : start + _BATCH])}
+        writable = _may_write(calendar)
+        if (writable, _versions(objects)) != (self._writable, _versions(self._objects)):
+            index = index_of([each.agenda for each in objects.values()])
+            self._copy = index if writable else merged([View(index, movable=False)])
+            self._objects, self._writable = objects, writable
+        return self._copy
 
-    def _object(self, found: Properties) -> _Object:
-        agenda = self._parse(found.text("c:calendar-data").encode(), found.url)
-        return _Object(found.url, found.text("d:getetag"), agenda)
-
-    def _index(self) -> EventIndex:
-        _, ended, result = self._fetched
-        recent = time.monotonic() - ended <= STALE_S
-        if recent and isinstance(result, EventIndex):
-            return result
-        if not _on_event_loop():
-            return self._fetch()
-        # A server that is down must not stall the loop at every question. `refresh` tries it again.
-        if recent:
-            return _raising(result)
-        if self._fetching.acquire(timeout=_LOOP_PATIENCE_S):
-            self._fetching.release()
-            return self._fetch(asked=ended + STALE_S)
-        error = InputError("cannot reach the calendar: it is slow to answer", place=self._url)
-        self._fetched = _Fetched(-math.inf, time.monotonic(), error)
-        return _raising(error)
+    def _objects_at(self, urls: Sequence[httpx.URL]) -> Iterator[_Object]:
+        """Those objects, but for any that the server says were deleted since it listed them."""
+        answers = {found.url.path: found for found in self._server.objects(self._url, urls)}
+        for url in urls:
+            found = answers.get(url.path)
+            if found and (data := found.text("c:calendar-data").encode()):
+                yield _Object(url, found.text("d:getetag"), data, self._parse(data, url))
+            elif found and found.status in GONE:
+                continue
+            elif reply := self._server.get(url):  # silence is no proof that the time is free
+                yield _Object(url, reply.headers.get("etag", ""), reply.body, self._parse(reply.body, url))
 
     @contextmanager
     def _editing(self, cancelled: threading.Event) -> Iterator[None]:
         self._fetch()
         try:
             yield
-        except httpx.HTTPError as error:  # not `Refused`: the change may have been made
-            raise Error(f"{self._url} did not answer a change: {error}") from None
         finally:
             with suppress(InputError):
                 self._fetch()
 
     def _store(self, edit: Edit) -> None:
-        self._remove(edit.remove)
-        self._add(edit.add)
+        write_all(self._server, list(self._writes(edit)))
 
-    def _add(self, events: Sequence[Event]) -> None:
-        urls = [self._url.join(f"{event.uid}.ics") for event in events]
-        for done, (url, event) in enumerate(zip(urls, events, strict=True)):
-            try:
-                self._write("PUT", url, vcalendar([vevent(event)]), if_none_match="*")
-            except Refused as refusal:
-                if any(self._server.send("DELETE", earlier).status >= 300 for earlier in urls[:done]):
-                    raise Error(f"only some of the bookings were made: {refusal}") from None
-                raise
+    def _writes(self, edit: Edit) -> Iterator[Write]:
+        """One write for each UID that the edit touches, since CalDAV keeps each in a resource of its own."""
+        holders = {event.uid: each for each in self._objects.values() for event in each.agenda.listed}
+        touched = [*edit.remove, *(old for old, _ in edit.change), *edit.add]
+        for uid in dict.fromkeys(event.uid for event in touched):
+            part = Edit(
+                add=[event for event in edit.add if event.uid == uid],
+                remove=[event for event in edit.remove if event.uid == uid],
+                change=[(old, new) for old, new in edit.change if old.uid == uid],
+            )
+            url, etag, before, agenda = holders.get(uid) or self._vacancy(uid)
+            after = agenda.edited(part)
+            yield Write(url, etag, before, after if self._parse(after, url).listed else b"")
 
-    def _remove(self, events: Sequence[Event]) -> None:
-        for url, etag, agenda in list(self._objects.values()):
-            if own := [event for event in events if any(each.uid == event.uid for each in agenda.listed)]:
-                rest = agenda.removing(own)
-                method, body = ("PUT", rest) if self._parse(rest, url).listed else ("DELETE", b"")
-                self._write(method, url, body, if_match=etag)
+    def _vacancy(self, uid: str) -> _Object:
+        """The empty place for a new event. Servers differ on odd characters in a name, so it has none."""
+        name = (
+            uid if re.fullmatch(r"[\w-]{1,64}", uid, re.ASCII) else hashlib.sha256(uid.encode()).hexdigest()
+        )
+        url = self._url.join(f"{name}.ics")
+        return _Object(url, "", b"", self._parse(vcalendar(), url))
 
     def _read_releases(self) -> list[str]:
         found = self._server.properties(self._url, _RELEASES)
@@ -219,27 +175,12 @@ class CalDAV(StoredCalendar):
                 raise Error(f"the booking is not in {self._url}, which cannot show whether we removed it")
         return False
 
-    def _write(self, method: str, url: httpx.URL, body: bytes, **condition: str) -> None:
-        status = self._server.send(method, url, body, content_type=_ICS, **condition).status
-        if status == 412:
-            raise Refused(f"another program changed {url} at the same moment")
-        if status >= 300:
-            raise (Refused if status < 500 else Error)(f"the server answered {status} to a change of {url}")
+
+def _versions(objects: Mapping[str, _Object]) -> dict[str, tuple[str, bytes]]:
+    return {path: (each.etag, each.data) for path, each in objects.items()}
 
 
-def _raising(result: EventIndex | InputError) -> EventIndex:
-    if isinstance(result, InputError):
-        raise copy(result)  # a traceback grows each time that the same error is raised
-    return result
-
-
-def _on_event_loop() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True
-
-
-def _folder(url: httpx.URL) -> httpx.URL:
-    return httpx.URL(str(url).rstrip("/") + "/")
+def _may_write(calendar: Properties) -> bool:
+    """Whether the server lets us add events (RFC 3744). One that does not say is taken to."""
+    granted = (calendar.has(f"{_PRIVILEGES}/d:privilege/d:{name}") for name in ("all", "write", "bind"))
+    return any(granted) or not calendar.has(f"{_PRIVILEGES}/d:privilege")
