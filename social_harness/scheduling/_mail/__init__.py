@@ -1,0 +1,9 @@
+"""Bookings as e-mailed invitations, for calendars that we cannot write.
+
+`_message` composes one, `_server` sends it, and `_outbox` decides which are owed.
+"""
+
+from social_harness.scheduling._mail._outbox import Outbox
+from social_harness.scheduling._mail._server import Mail
+
+__all__ = ["Mail", "Outbox"]
