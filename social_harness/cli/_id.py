@@ -32,7 +32,14 @@ def new(
     relay: Annotated[
         str, typer.Option(help="The relay that you and your contacts use.")
     ] = "ws://127.0.0.1:8470",
-    calendar: Annotated[Path | None, typer.Option(help="Your .ics file; by default an empty one.")] = None,
+    calendar: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE|URL",
+            help="An .ics file, or a feed's https:// or webcal:// address; by default an empty file. "
+            "Repeat it for several: all count as busy, and bookings go into the first that can be written.",
+        ),
+    ] = None,
     tz: Annotated[str | None, typer.Option(help="Your time zone; by default this computer's.")] = None,
     hours: Annotated[str, typer.Option(help="When you take meetings.")] = OFFICE_HOURS,
     email: Annotated[str, typer.Option(help="Your address: invitations that it declined are free.")] = "",

@@ -1,12 +1,15 @@
 """The settings in `agent.toml`, and the files that a new user starts with."""
 
 import os
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from social_harness._errors import InputError
 from social_harness._json import encode
+from social_harness._text import printable
 from social_harness.scheduling._internal import OFFICE_HOURS
 
 POLICY = """\
@@ -34,17 +37,56 @@ commitments = true  # ask me before promising anything in a conversation that so
 """
 
 
-class CalendarConfig(msgspec.Struct):
-    """The table `[calendar]`: a file or a CalDAV address, and its owner's zone, hours and wishes."""
+class SourceConfig(msgspec.Struct, kw_only=True):
+    """Where a calendar is: in a file, or on a CalDAV server."""
 
-    zone: str
     file: str = ""
     url: str = ""
     username: str = ""
     password_env: str = ""
+    token_command: str | list[str] = ""
+
+
+class FurtherConfig(SourceConfig):
+    """A table `[[calendar.also]]`: one more calendar of the same person, which may be a feed."""
+
+    feed_file: str = ""
+    feed_env: str = ""
+    every: str | float | None = None
+
+    def __post_init__(self) -> None:
+        if sum(map(bool, (self.file, self.url, self.feed_file, self.feed_env))) != 1:
+            raise ValueError("a further calendar has one of `file`, `url`, `feed_file` and `feed_env`")
+        if self.every is not None and not self.is_feed:
+            raise ValueError("only a feed has `every`")
+
+    @property
+    def is_feed(self) -> bool:
+        return bool(self.feed_file or self.feed_env)
+
+
+class MailConfig(msgspec.Struct):
+    """The table `[calendar.mail]`: the server through which bookings are sent to their owner."""
+
+    url: str
+    sender: str
+    username: str = ""
+    password_env: str = ""
+
+
+class CalendarConfig(SourceConfig):
+    """The table `[calendar]`: the first calendar, any others, and their owner's zone, hours and wishes."""
+
+    zone: str
     hours: str = OFFICE_HOURS
     email: list[str] = []
     prefer: dict[str, float] = {}
+    buffer: str | float = 0
+    notice: str | float = 0
+    daily_cap: str | float | None = None
+    movable: dict[str, float] = {}
+    also: list[FurtherConfig] = []
+    mail: MailConfig | None = None
 
     def __post_init__(self) -> None:
         if bool(self.file) == bool(self.url):
@@ -83,27 +125,60 @@ class Config(msgspec.Struct):
             raise ValueError("there is both an `adapter` and a [model]; keep one")
 
 
-def first_config(relay: str, calendar: str, zone: str, hours: str, email: str) -> str:
-    """The text of a new user's `agent.toml`."""
+def first_config(
+    relay: str, files: Sequence[str], feeds: Sequence[str], zone: str, hours: str, email: str
+) -> str:
+    """The text of a new user's `agent.toml`. `feeds` are the files that hold the addresses of feeds."""
 
     def quoted(text: str) -> str:
         return encode(text).decode()
 
+    further = [("file", name) for name in files[1:]] + [("feed_file", name) for name in feeds]
+    also = "".join(f"\n[[calendar.also]]\n{key} = {quoted(name)}\n" for key, name in further)
     return f"""\
 version = 1
 relay = {quoted(relay)}
 
 [calendar]
-file = {quoted(calendar)}
+file = {quoted(files[0])}
 zone = {quoted(zone)}
 hours = {quoted(hours)}
 email = {quoted(email)}  # invitations that this address declined take no time
+# buffer = "10m"  # kept free around meetings
+# notice = "4h"  # nothing is booked sooner than this
+# daily_cap = "4h"  # of booked meetings in one day
+
+# Events that may be moved to make room for a meeting, by title, and what moving one costs you:
+# [calendar.movable]
+# "Focus time" = 3
+{also}
+# One more calendar that counts as busy: a `file`, a CalDAV `url`, or a feed whose address is a secret.
+# [[calendar.also]]
+# feed_env = "WORK_FEED"
+
+# A feed cannot be written. To have each booking sent to your `email` as an invitation:
+# [calendar.mail]
+# url = "smtp://mail.example.org:587"
+# sender = "my-agent@example.org"
+# username = "my-agent@example.org"
+# password_env = "MAIL_PASSWORD"
 
 # With no model, the agent schedules by rule. To let a model choose among the legal moves:
 # [model]
 # name = "my-model"
 # base_url = "http://127.0.0.1:11434/v1"
 """
+
+
+def check_name(text: str) -> None:
+    """Raises `InputError` unless this can stand in the settings as the name of a person or a file."""
+    if not text or printable(text) != text:
+        raise InputError(f"{text!r:.70} will not do as a name", hint="use ordinary characters")
+
+
+def in_folder(folder: Path, name: str) -> Path:
+    """The file that a setting names, which is relative to the folder."""
+    return folder / os.path.expanduser(name)  # noqa: PTH111  (`Path` raises for an unknown user)
 
 
 def secret(variable: str) -> str:

@@ -3,7 +3,7 @@
 import logging
 import os
 import runpy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, tzinfo
 from functools import cached_property
@@ -11,21 +11,28 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from social_harness import scheduling
 from social_harness._errors import InputError
 from social_harness._files import FilePath, file_errors, write_atomically
 from social_harness._net import proxy_for
 from social_harness._settings import load_settings
-from social_harness._text import printable
 from social_harness.daily._approvals import Approvals
-from social_harness.daily._config import POLICY, Config, ModelConfig, first_config, secret
+from social_harness.daily._calendars import first_calendars, open_calendar
+from social_harness.daily._config import (
+    POLICY,
+    Config,
+    ModelConfig,
+    check_name,
+    first_config,
+    in_folder,
+    secret,
+)
 from social_harness.daily._history import HistoryFile
 from social_harness.firewall import Policy, Screen
 from social_harness.identity import Card, Contacts, Identity, Principal, Signed
 from social_harness.institutions import Institution
 from social_harness.messaging import Remote
 from social_harness.runtime import Agent
-from social_harness.scheduling import Calendar, CalendarAgent, CalendarFile
+from social_harness.scheduling import Calendar, CalendarAgent
 from social_harness.scheduling._internal import OFFICE_HOURS, local_zone
 
 if TYPE_CHECKING:  # imported where they are used, so that the other commands start quickly
@@ -52,32 +59,32 @@ class Home:
         name: str,
         *,
         relay: str = LOCAL_RELAY,
-        calendar: FilePath | None = None,
+        calendar: FilePath | Iterable[FilePath] | None = None,
         zone: str | None = None,
         hours: str = OFFICE_HOURS,
         email: str = "",
         passphrase: str | None = None,
     ) -> Card:
-        """Make a principal, its agent and their settings. Settings that are already there are kept."""
+        """Make a principal, its agent and their settings. Settings that are already there are kept.
+
+        `calendar` is an .ics file or a feed's address, or several of them.
+        """
         if (self.path / "principal.key").exists() or (self.path / "agent.key").exists():
             hint = "`id show` prints its card; for another person, name another folder with --home"
             raise InputError("there is an identity here already", place=self.path, hint=hint)
-        for text in (name.strip(), str(calendar)):
-            if not text or printable(text) != text:
-                raise InputError(f"{text!r:.70} will not do as a name", hint="use ordinary characters")
+        check_name(name.strip())
         principal = Principal.generate(name.strip())
         zone = zone or local_zone()
         identity = principal.agent()
-        file = Path(calendar).expanduser().absolute() if calendar else None
         # These check their settings, before anything is written.
         Remote(relay)
         Calendar(zone=zone, hours=hours)
-        # A misspelt path must not turn into an empty calendar, so only our own is made.
-        CalendarFile(file or self.path / "calendar.ics", zone=zone, email=email, create=not file)
-        config = first_config(relay, str(file or "calendar.ics"), zone, hours, email)
-        for filename, text in {"agent.toml": config, "policy.toml": POLICY}.items():
-            if not (self.path / filename).exists():
-                write_atomically(self.path / filename, text.encode(), private=True)
+        files, feeds = first_calendars(self.path, calendar, zone, email)
+        texts = {} if (self.path / "policy.toml").exists() else {"policy.toml": POLICY}
+        if not (self.path / "agent.toml").exists():
+            texts |= {**feeds, "agent.toml": first_config(relay, files, [*feeds], zone, hours, email)}
+        for filename, text in texts.items():
+            write_atomically(self.path / filename, text.encode(), private=True)
         principal.save(self.path / "principal.key", passphrase=passphrase)
         identity.save(self._agent_key)
         return identity.card
@@ -146,7 +153,10 @@ class Home:
             return Calendar(zone=config.zone).zone if config else UTC
 
     def calendar(self) -> Calendar | None:
-        """The person's calendar, if they have one. Every call gives the same object."""
+        """The person's calendars as one, if they have any. Every call gives the same object.
+
+        One whose server is down gives a warning, and cannot be read until the server is back.
+        """
         return self._calendar
 
     def agent(self) -> Agent:
@@ -189,16 +199,8 @@ class Home:
     def _calendar(self) -> Calendar | None:
         if not (config := self._config.calendar):
             return None
-        zone, hours, prefer, email = config.zone, config.hours, config.prefer, config.email
         with self._setting("calendar"):
-            if config.file:
-                return CalendarFile(
-                    self._file(config.file), zone=zone, hours=hours, prefer=prefer, email=email
-                )
-            password = secret(config.password_env)
-            return scheduling.CalDAV(
-                config.url, config.username, password, zone=zone, hours=hours, prefer=prefer, email=email
-            )
+            return open_calendar(self.path, config)
 
     def _model(self, key: str, config: ModelConfig) -> "Model":
         from social_harness.models import Model
@@ -242,7 +244,7 @@ class Home:
         return self._file(self._config.identity)
 
     def _file(self, name: str) -> Path:
-        return self.path / os.path.expanduser(name)  # noqa: PTH111  (`Path` raises for an unknown user)
+        return in_folder(self.path, name)
 
     def _needed(self, name: str) -> Path:
         """The path of a file that every home has. Raises `InputError` if it is missing."""

@@ -4,6 +4,7 @@ from social_harness.scheduling._arranging import INVITATION, Arrangement, arrang
 from social_harness.scheduling._calendar import When
 from social_harness.scheduling._dates import typed_moment, typed_window
 from social_harness.scheduling._hours import OFFICE_HOURS, Interval, typed_hours
+from social_harness.scheduling._remote import tolerating_outages
 from social_harness.scheduling._zone_names import local_zone, time_zone, typed_zone
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "check_paths",
     "local_zone",
     "time_zone",
+    "tolerating_outages",
     "typed_hours",
     "typed_moment",
     "typed_window",
