@@ -19,7 +19,7 @@ from social_harness.daily._file_queue import pack, unpack
 from social_harness.firewall import Verdict
 from social_harness.runtime import Outcome
 
-Kind = Literal["conversation", "asked", "granted", "denied", "refused"]
+Kind = Literal["conversation", "asked", "granted", "denied", "refused", "conflict"]
 
 log = logging.getLogger("social_harness.history")
 
@@ -51,6 +51,9 @@ class HistoryRecord(Wire, frozen=True, omit_defaults=False):
     end: str | None = None
     # True if a later record may replace this one. Otherwise left out, since the first release rejects it.
     provisional: bool | msgspec.UnsetType = msgspec.UNSET
+    # True for a round of a negotiation that the agent goes on with. The last round is recorded again without.
+    interim: bool | msgspec.UnsetType = msgspec.UNSET
+    continues: str | msgspec.UnsetType = msgspec.UNSET
     opener: str = ""
     ours: bool = False  # whether we opened it
     acts: tuple[RecordedAct, ...] = ()
@@ -108,7 +111,7 @@ class HistoryFile:
                 raise
             log.warning("%s (not recorded: %s: %s)", printable(text), error.place, error.cause)
 
-    def finished(self, outcome: Outcome, verdicts: Iterable[Verdict], me: str) -> None:
+    def finished(self, outcome: Outcome, verdicts: Iterable[Verdict], me: str, interim: bool = False) -> None:
         """Record a conversation and save its transcript. If this fails it can be repeated."""
         transcript = ""
         if outcome.status != "declined":  # or strangers could fill the disk
@@ -132,6 +135,8 @@ class HistoryFile:
                 conversation=outcome.id,
                 end=outcome.end,
                 provisional=outcome.provisional or msgspec.UNSET,
+                interim=interim or msgspec.UNSET,
+                continues=outcome.continues or msgspec.UNSET,
                 opener=outcome.opener,
                 ours=outcome.opener == me,
                 acts=tuple(
@@ -163,7 +168,8 @@ class HistoryFile:
             except OSError:
                 file.truncate(size)
                 raise
-        log.info("%s", printable(record.text), extra={"record": self._located(record)})
+        if not record.interim:
+            log.info("%s", printable(record.text), extra={"record": self._located(record)})
 
     def _located(self, record: HistoryRecord) -> HistoryRecord:
         """The record with the full path of its transcript."""

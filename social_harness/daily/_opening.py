@@ -1,9 +1,12 @@
 """Asking the running agent to open a conversation."""
 
 import logging
+import re
 import secrets
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
+from itertools import count
 from typing import Any
 
 import anyio
@@ -17,7 +20,8 @@ from social_harness.daily._file_queue import POLL_S, FileQueue, when_there_is_ro
 from social_harness.daily._history import HistoryRecord
 from social_harness.daily._home import Home
 from social_harness.daily._lock import is_running
-from social_harness.runtime import Harness
+from social_harness.daily._meetings import MeetingRequest, see_to
+from social_harness.runtime import Harness, Outcome
 
 START_S = 10  # an agent that was started a moment ago has this long to come up
 
@@ -25,21 +29,23 @@ log = logging.getLogger("social_harness")
 
 
 class OpenRequest(Wire, frozen=True):
-    """The arguments of `Harness.start`. With a `window`, the agent shortlists `slots` from its calendar."""
+    """The arguments of `Harness.start`."""
 
     norm: str
     roles: dict[str, list[str]]
     params: dict[str, Any]
     brief: str = ""
-    window: tuple[str, str] | None = None
-    slots: int = 12
+
+
+Errand = OpenRequest | MeetingRequest
 
 
 class _QueuedRequest(Wire, frozen=True):
     """A request as it is stored."""
 
-    request: OpenRequest = msgspec.field(name="errand")
     expires: float  # so that what a killed command left behind is not done next week
+    opening: OpenRequest | None = msgspec.field(default=None, name="errand")
+    meeting: MeetingRequest | None = None
 
 
 class _OpenResult(Wire, frozen=True):
@@ -50,11 +56,16 @@ class _OpenResult(Wire, frozen=True):
     bad_input: bool = False
 
 
-async def request_opening(home: Home, request: OpenRequest) -> str:
-    """Ask the agent that runs in `home` to open a conversation. Returns its id, once it is open."""
+async def request_opening(home: Home, request: Errand) -> str:
+    """Ask the agent that runs in `home` to open a conversation. Returns its id, once it is open.
+
+    For a cancellation or a drop-out, which have no outcome to wait for, it returns "" once that is done.
+    """
     queue = _queue(home)
     id = secrets.token_hex(8)
-    queue.ask(id, _QueuedRequest(request, now() + 3 * START_S))
+    parts = (request, None) if isinstance(request, OpenRequest) else (None, request)
+    queue.ask(id, _QueuedRequest(now() + 3 * START_S, *parts))
+    waits = count(0 if isinstance(request, MeetingRequest) and request.do in ("cancel", "drop") else 1)
     try:
         while True:
             with anyio.move_on_after(START_S):
@@ -63,7 +74,8 @@ async def request_opening(home: Home, request: OpenRequest) -> str:
             if queue.take(id) or not is_running(home):
                 hint = "start it with `social-harness agent run`"
                 raise InputError("your agent is not running", place=home.path, hint=hint)
-            log.warning("your agent has not opened it yet; is the relay running? `agent run` prints why")
+            if next(waits):  # a notice takes as long as the first wait, if one of its readers is away
+                log.warning("your agent has not opened it yet; is the relay running? `agent run` prints why")
     finally:
         queue.clear(id)
     if reply.error:
@@ -74,16 +86,20 @@ async def request_opening(home: Home, request: OpenRequest) -> str:
 async def wait_for_record(
     home: Home, conversation: str, meanwhile: Callable[[HistoryRecord], object] = lambda record: None
 ) -> HistoryRecord:
-    """A conversation's record, even a provisional one. `meanwhile` is told of each approval that waits."""
-    offset = 0
+    """A conversation's record, even a provisional one; for a negotiation, that of its last round.
+
+    `meanwhile` is told of each approval that waits.
+    """
+    offset, rounds = 0, {conversation}
     while True:
         alive = is_running(home)
         waiting = home.approvals.waiting()
         latest = None
         for record, following in home.history.after(offset):
             offset = following
-            if record.conversation == conversation:
-                latest = record
+            if record.conversation in rounds or (record.ours and record.continues in rounds):
+                rounds.add(record.conversation)
+                latest = None if record.interim else record
             elif not latest and record.kind == "asked" and any(id in record.text for id in waiting):
                 meanwhile(record)
         if latest:
@@ -93,56 +109,81 @@ async def wait_for_record(
         await anyio.sleep(POLL_S)
 
 
-def take_requests(home: Home) -> Iterator[tuple[str, OpenRequest | InputError]]:
+def take_requests(home: Home) -> Iterator[tuple[str, Errand | InputError]]:
     """Take the waiting requests from the folder, each with its id. One that is damaged gives its error."""
     queue = _queue(home)
     for id in queue.unanswered():
-        found: OpenRequest | InputError | None
+        found: Errand | InputError | None
         try:
             sent = queue.question(id)
-            found = sent.request if sent and now() < sent.expires else None
+            found = sent.opening or sent.meeting if sent and now() < sent.expires else None
         except InputError as error:
             found = error
         if queue.take(id) and found:
             yield id, found
 
 
-async def carry_out(home: Home, harness: Harness, id: str, request: OpenRequest | InputError) -> None:
-    """Open the conversation that was asked for, and answer the command that is waiting."""
-    if isinstance(request, InputError):
-        reply = _OpenResult(error=str(request), bad_input=True)
-    else:
-        reply = await _open(home, harness, request)
-    await when_there_is_room(partial(_queue(home).answer, id, reply))
+class Errands:
+    """Carries out the commands' requests in the running agent, and records every outcome."""
 
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._rounds: dict[str, Outcome | None] = {}  # of the negotiations that are going on
 
-async def _open(home: Home, harness: Harness, request: OpenRequest) -> _OpenResult:
-    try:
-        harness.identity.card.check(now())
-        params = request.params | await _slots(home, request)
-        opened = await harness.start(request.norm, roles=request.roles, params=params, brief=request.brief)
-    except Exception as error:
-        if not (isinstance(error, Error) or may_pass(error)):
-            raise
-        cause = str(error).partition("\nhint: ")[0].removeprefix(f"opening {request.norm}: ")
-        home.history.note("refused", f"Could not open {request.norm}: {cause}")
-        return _OpenResult(error=str(error), bad_input=isinstance(error, InputError))
-    return _OpenResult(opened.id)
+    def record(self, harness: Harness, outcome: Outcome) -> None:
+        """Put an outcome in the history."""
+        if interim := outcome.id in self._rounds:
+            self._rounds[outcome.id] = outcome
+        verdicts = harness.firewall.verdicts(outcome.id)
+        self._home.history.finished(outcome, verdicts, harness.identity.card.name, interim)
 
+    async def carry_out(self, harness: Harness, id: str, request: Errand | InputError) -> None:
+        """Do what was asked, and answer the waiting command as soon as a conversation is open."""
+        opened: list[str] = []
 
-async def _slots(home: Home, request: OpenRequest) -> dict[str, list[str]]:
-    """The parameter `slots`, shortlisted from the calendar, if the request has a window."""
-    if not request.window:
-        return {}
-    if not (calendar := home.calendar()):
-        raise InputError("the agent has no calendar", hint="add a [calendar] to agent.toml")
-    await calendar.refresh()
-    minutes = request.params.get("minutes", 30)
-    if not isinstance(minutes, int):
-        raise InputError(f"{minutes!r:.40} is not a number of minutes")
-    if not (slots := calendar.shortlist(*request.window, minutes, count=request.slots)):
-        raise Error(f"you have no {minutes} free minutes of working time from {' to '.join(request.window)}")
-    return {"slots": slots}
+        async def answer(reply: _OpenResult) -> None:
+            await when_there_is_room(partial(_queue(self._home).answer, id, reply))
+
+        def on_opened(conversation: str) -> None:
+            if not opened:
+                tasks.start_soon(answer, _OpenResult(conversation))
+            opened.append(conversation)
+            self._rounds[conversation] = None
+
+        async with anyio.create_task_group() as tasks:
+            result = await self._attempt(harness, request, on_opened)
+            rounds = [outcome for each in opened if (outcome := self._rounds.pop(each))]
+            if isinstance(result, Exception) and not opened:
+                await answer(_OpenResult(error=str(result), bad_input=isinstance(result, InputError)))
+            elif isinstance(result, str):
+                await answer(_OpenResult(result))
+            elif isinstance(result, Outcome):
+                await when_there_is_room(partial(self.record, harness, result))
+            elif rounds:
+                last = replace(rounds[-1], why=f"{rounds[-1].why} Your agent could not go on: {result}")
+                await when_there_is_room(partial(self.record, harness, last))
+
+    async def _attempt(
+        self, harness: Harness, request: Errand | InputError, on_opened: Callable[[str], None]
+    ) -> Outcome | str | Exception:
+        """A negotiation's last outcome, the id of any other conversation, or why there is neither."""
+        if isinstance(request, InputError):
+            return request
+        what = f"open {request.norm}" if isinstance(request, OpenRequest) else request.do
+        try:
+            harness.identity.card.check(now())
+            if isinstance(request, OpenRequest):
+                roles, params, brief = request.roles, request.params, request.brief
+                return (await harness.start(request.norm, roles=roles, params=params, brief=brief)).id
+            if not (calendar := self._home.calendar()):
+                raise InputError("the agent has no calendar", hint="add a [calendar] to agent.toml")
+            return await see_to(harness, calendar, request, on_opened) or ""
+        except Exception as error:
+            if not (isinstance(error, Error) or may_pass(error)):
+                raise
+            cause = re.sub(r"^opening \S+: ", "", str(error).partition("\nhint: ")[0])
+            self._home.history.note("refused", f"Could not {what}: {cause}")
+            return error
 
 
 def _queue(home: Home) -> FileQueue[_QueuedRequest, _OpenResult]:

@@ -9,18 +9,21 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
-from social_harness._async import ungrouped
+from social_harness._async import call_back, ungrouped
 from social_harness._clock import now
 from social_harness._errors import InputError, Invalid, Refused
 from social_harness.daily._file_queue import POLL_S
 from social_harness.daily._home import Home, check_allowance
 from social_harness.daily._lock import running
-from social_harness.daily._opening import carry_out, take_requests
+from social_harness.daily._meetings import ConflictWatch
+from social_harness.daily._opening import Errands, take_requests
 from social_harness.firewall import Request
 from social_harness.identity import Card, Contacts, Signed
 from social_harness.messaging._internal import GRACE_S
-from social_harness.runtime import Agent, Harness, Move, Outcome, Turn
+from social_harness.runtime import Agent, Harness, Move, Turn
 from social_harness.runtime._internal import unfinished
+from social_harness.scheduling import Calendar, CalendarAgent
+from social_harness.scheduling._internal import PROPOSAL, ROLL_CALL
 
 REFRESH_S = 30
 
@@ -44,12 +47,11 @@ async def open_harness(
     journal = home.path / "journal.db"
     _check_card(home, identity.card, contacts, busy=journal.exists())
 
-    def record(outcome: Outcome) -> None:
-        home.history.finished(outcome, harness.firewall.verdicts(outcome.id), identity.card.name)
-
-    harness = Harness(
+    errands = Errands(home)
+    chosen = agent or home.agent()
+    harness: Harness = Harness(
         identity,
-        agent or home.agent(),
+        partial(_keeping_house, CalendarAgent(calendar), chosen) if calendar else chosen,
         relay=home.relay(),
         contacts=contacts,
         policy=policy,
@@ -59,7 +61,7 @@ async def open_harness(
         journal=journal,
         brief=home.brief(),
         institutions=home.institutions(),
-        on_outcome=record,
+        on_outcome=lambda outcome: errands.record(harness, outcome),
     )
     if not agent:
         check_allowance(home, policy)
@@ -72,11 +74,18 @@ async def open_harness(
                 raise
             _check_card(home, identity.card, contacts, busy=unfinished(harness) > 0)
             tasks = await stack.enter_async_context(anyio.create_task_group())
-            tasks.start_soon(_watch, home, harness, tasks)
+            tasks.start_soon(_watch, home, harness, errands, tasks)
             if calendar:
-                tasks.start_soon(_keep_fresh, home)
+                tasks.start_soon(
+                    _keep_fresh, calendar, ConflictWatch(home.history, calendar, identity.card.principal)
+                )
             yield harness
             tasks.cancel_scope.cancel()
+
+
+async def _keeping_house(by_rule: CalendarAgent, agent: Callable[[Turn], Any], turn: Turn) -> Any:
+    """Whether a meeting is in the calendar is a matter of fact, which a model could only guess at."""
+    return await call_back(by_rule if turn.norm in (ROLL_CALL, PROPOSAL) else agent, turn)
 
 
 async def _ask(home: Home, request: Request) -> Signed | None:
@@ -90,7 +99,7 @@ async def _ask(home: Home, request: Request) -> Signed | None:
     return approval
 
 
-async def _watch(home: Home, harness: Harness, tasks: TaskGroup) -> None:
+async def _watch(home: Home, harness: Harness, errands: Errands, tasks: TaskGroup) -> None:
     """Act on what commands do to the folder, and stop the agent when its card is of no more use."""
     card = harness.identity.card
     seen = None
@@ -111,18 +120,19 @@ async def _watch(home: Home, harness: Harness, tasks: TaskGroup) -> None:
             )
             warned = True
         for id, request in requests:
-            tasks.start_soon(carry_out, home, harness, id, request)
+            tasks.start_soon(errands.carry_out, harness, id, request)
         await anyio.sleep(POLL_S)
 
 
-async def _keep_fresh(home: Home) -> None:
+async def _keep_fresh(calendar: Calendar, conflicts: ConflictWatch) -> None:
     """Read changes in the background, so that no turn has to wait for a large file or a slow server."""
-    while calendar := home.calendar():
-        await anyio.sleep(REFRESH_S)
+    while True:
         try:
             await calendar.refresh()
+            await conflicts.look()
         except InputError as error:
             log.warning("offering no time until the calendar can be read: %s", error)
+        await anyio.sleep(REFRESH_S)
 
 
 def _contacts_version(home: Home) -> tuple[int, ...]:

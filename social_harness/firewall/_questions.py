@@ -17,6 +17,7 @@ PARAMETER_CHARS_MAX = 200  # so that an opener cannot bury the question
 ARGUMENT_CHARS_MAX = 2000
 OPTIONS_MAX = 24
 
+_STEERING = "costs", "last"
 _BLANKS = Exactly(""), Exactly([]), Among((), several=True)
 
 
@@ -28,7 +29,7 @@ def about_proposal(context: Context, proposal: Proposal, returns: Exposure) -> P
         opening = say("Open a {} with {}", words.norm, listing(map(context.mention, context.others)))
         sentences = [say("{}{}?", opening, words.who_asked)]
     else:
-        said = words.fields({name: value for name, value in proposal.fields.items() if value != ""}, None)
+        said = words.fields(_telling(context, proposal.fields), None)
         answer = say("{} ({})" if said else "{}{}", context.word(proposal.option.act), said)
         sentences = [say("Answer {} in {}?", answer, words.conversation)]
     if effects:
@@ -77,10 +78,16 @@ def _terms(context: Context, proposal: Proposal, effects: Exposure) -> dict[str,
 
     def tells(value: Any) -> bool:
         items = value if isinstance(value, list) else [value]
-        new = value != "" and not any(isinstance(each, str) and each in repeated for each in items)
+        new = not any(isinstance(each, str) and each in repeated for each in items)
         return new and (not effects or proposal.place.step == OPENING or isinstance(value, str))
 
-    return {name: value for name, value in context.params.items() if tells(value)}
+    return {name: value for name, value in _telling(context, context.params).items() if tells(value)}
+
+
+def _telling(context: Context, values: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields or parameters without those that are blank, or that only steer a negotiation."""
+    steering = _STEERING if context.invitation.bundled else ()
+    return {name: value for name, value in values.items() if value != "" and name not in steering}
 
 
 class _Words:

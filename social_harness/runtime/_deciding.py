@@ -120,7 +120,7 @@ class _Attempts:
         config, gate, until = self._config, self._gate, self._request.until
         if gate.is_passed(self._id):
             return "silent"
-        legal = await compute(self._costly, self._replica.fold.menu, self._me)
+        legal = await self._legal()
         if (pending_until := gate.pending_until(self._id)) is None:
             config.activities.note(self._replica.id, None)  # for as long as earlier conversations go first
             await gate.wait(legal, until)
@@ -150,7 +150,10 @@ class _Attempts:
         return await self._gate.narrow(legal, self._place.step, self._foresee)
 
     async def _menu_now(self) -> Menu:
-        return await self._narrow(await compute(self._costly, self._replica.fold.menu, self._me))
+        return await self._narrow(await self._legal())
+
+    async def _legal(self) -> Menu:
+        return await compute(self._costly, self._replica.fold.menu, self._me)
 
     async def _in_time(
         self, ask: Callable[[Menu, float], Awaitable[Source | None]], menu: Menu, until: float
@@ -308,11 +311,11 @@ class _Attempts:
             await self._view.params(until)  # so that the question has no text that the screen rejects
             returns = await foreseeing(in_return, fold, self._me)(move.act, fields)
             subject = act.subject(replica.context(self._me))
-            asked = await gate.widened(proposal, self._foresee)
+            asked = await gate.widened(proposal, await self._legal(), self._foresee)
             approval = await self._chooser.approvals.ask(asked, returns, subject, until)
             if rule.approval:
                 act = msgspec.structs.replace(act, approval=approval)
-            elif (left := await gate.still_free(proposal, self._menu_now)) != fields:
+            elif (left := await gate.still_free(asked, self._menu_now)) != fields:
                 fields = await self._check(move.act, left)
                 proposal = await gate.propose(proposal.option, fields, self._place, self._foresee)
                 act = writer.draft(move.act, fields, keys)

@@ -2,24 +2,49 @@
 
 from social_harness.scheduling._arranging import INVITATION, Arrangement, arrange, check_paths
 from social_harness.scheduling._calendar import When
+from social_harness.scheduling._candidates import SHORTLIST
+from social_harness.scheduling._changes import (
+    book,
+    members,
+    proposal,
+    rebook,
+    slots_in,
+    window_near,
+    wish_to_move,
+)
 from social_harness.scheduling._dates import typed_moment, typed_window
 from social_harness.scheduling._hours import OFFICE_HOURS, Interval, typed_hours
+from social_harness.scheduling._negotiation import Wish
+from social_harness.scheduling._norms import PROPOSAL, ROLL_CALL
 from social_harness.scheduling._remote import tolerating_outages
+from social_harness.scheduling._slots import WEEKS_MAX
 from social_harness.scheduling._zone_names import local_zone, time_zone, typed_zone
 
 __all__ = [
     "INVITATION",
     "OFFICE_HOURS",
+    "PROPOSAL",
+    "ROLL_CALL",
+    "SHORTLIST",
+    "WEEKS_MAX",
     "Arrangement",
     "Interval",
     "When",
+    "Wish",
     "arrange",
+    "book",
     "check_paths",
     "local_zone",
+    "members",
+    "proposal",
+    "rebook",
+    "slots_in",
     "time_zone",
     "tolerating_outages",
     "typed_hours",
     "typed_moment",
     "typed_window",
     "typed_zone",
+    "window_near",
+    "wish_to_move",
 ]

@@ -102,7 +102,7 @@ async def test_each_change_is_put_to_the_invitee_in_a_sentence(type_, tmp_path, 
         await granted(f"cancel {moved}", ada, ben)
     assert meetings(tmp_path) == [[], []] and "policy:" not in caplog.text
     meet, move, cancel, release = asked
-    assert "the group-meeting that Ada opened" in meet and "commits you to book" in meet and "Sync" in meet
+    assert "the meeting that Ada opened" in meet and "commits you to book" in meet and "Sync" in meet
     assert re.search(r"\d\d:\d\d or \d\d:\d\d CES?T; or ", meet)
     assert "commits you to book" in move and "and release" in move
     assert "that you opened" in cancel and "commits you to release" in release

@@ -130,11 +130,11 @@ class TimeGuard(Guard):
         slots = self.slots(proposal.held)
         return len(slots) == 1 and self._offer(slots).binding
 
-    def best(self, values: Iterable[Any]) -> list[Any]:
-        """The one that the owner would choose, if any of them can be promised."""
+    def best_first(self, values: Iterable[Any]) -> list[Any]:
+        """Those that the calendar can offer, in the order of its choice."""
         slots = self.slots(values)
         ranks = self._offer(slots).ranks
-        return [value for value in _in_order(slots, ranks) if value in ranks][:1]
+        return [value for value in _in_order(slots, ranks) if value in ranks]
 
     async def outwait_holders(self, values: Iterable[Any], seconds: float = SETTLING_S) -> None:
         """Give the other conversations that hold any of these times a moment to end."""

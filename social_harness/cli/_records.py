@@ -1,0 +1,74 @@
+"""Has the running agent do something, and prints the records of its history."""
+
+from datetime import tzinfo
+from typing import Annotated, Any
+
+import anyio
+import typer
+
+from social_harness._shell import err, out, print_json
+from social_harness._times import moment
+from social_harness.cli._approvals import localised
+from social_harness.daily import Home
+from social_harness.daily._internal import (
+    HistoryRecord,
+    MeetingRequest,
+    OpenRequest,
+    request_opening,
+    settings,
+    wait_for_record,
+)
+
+Brief = Annotated[str, typer.Option(help="A private instruction to your own agent's model.")]
+Wait = Annotated[bool, typer.Option(help="Wait for the outcome. The agent goes on either way.")]
+
+
+def open_and_report(
+    home: Home, request: OpenRequest | MeetingRequest, wanted: str | None, wait: bool, as_json: bool
+) -> None:
+    """Have the agent open a conversation, and print its outcome. Any end but a `wanted` one exits 1."""
+    zone, config = home.zone(), settings(home)
+    if request.brief and not (config.model or config.adapter):
+        err.out("warning: your agent has no model to read --brief; put your wishes under [calendar.prefer]")
+    conversation = anyio.run(request_opening, home, request)
+    waiting = " Waiting; if you stop this command, your agent goes on." if wait else ""
+    err.out(f"Opened {conversation[:8]}.{waiting}")
+    if not wait:
+        if as_json:
+            print_json({"conversation": conversation})
+        return
+    record = anyio.run(wait_for_record, home, conversation, lambda each: err.out(describe(each, zone)))
+    if as_json:
+        print_json(record)
+    else:
+        out.out(describe(record, zone))
+    applied = all(change.status == "applied" for change in record.effects)
+    raise typer.Exit(0 if applied and record.end and wanted in (None, record.end) else 1)
+
+
+def describe(record: HistoryRecord, zone: tzinfo) -> str:
+    """A record as the owner reads it, with times on their own clock."""
+    lines = [f"{record.conversation[:8]} {record.text}".strip()]
+    if record.provisional is True:
+        lines.append("provisional: the relay was out of reach; if more turns up, the history will show it")
+    if not record.effects:  # then what was said is the result, or explains why there is none
+        lines += [f"{said.member} {said.act}{_details(said.fields, 'costs')}" for said in record.acts]
+    for change in record.effects:
+        why = f" ({change.why})" if change.why else ""
+        args = {name: value for name, value in change.args.items() if (name, value) != ("optional", [])}
+        lines.append(f"{change.do} {change.status}{_details(args, 'title', 'booking')}{why}")
+    for member, results in record.reports.items():
+        told = ", ".join(f"{do} {status}" for do, status in results)
+        lines.append(f"{member} reports {told}" if told else f"{member} has not reported yet")
+    lines += record.verdicts
+    text = "\n    ".join(localised(line, zone) for line in lines)
+    return f"{moment(record.at).astimezone(zone):%Y-%m-%d %H:%M}  {text}"
+
+
+def _details(fields: dict[str, Any], *hidden: str) -> str:
+    shown = [
+        f"{name} {', '.join(map(str, value)) or 'none' if isinstance(value, list) else value}"
+        for name, value in fields.items()
+        if value != "" and name not in hidden
+    ]
+    return f": {'; '.join(shown)}" if shown else ""

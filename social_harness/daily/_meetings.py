@@ -1,0 +1,149 @@
+"""What the running agent does about meetings: the commands' requests, and a watch for new conflicts."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Literal
+
+from social_harness._clock import now
+from social_harness._errors import Error, InputError
+from social_harness._json import Wire
+from social_harness._threads import Threads
+from social_harness._times import moment, stamp
+from social_harness.daily._history import HistoryFile
+from social_harness.identity import Signed
+from social_harness.identity._internal import check_approval
+from social_harness.runtime import Harness, Outcome
+from social_harness.scheduling import Calendar, Event, cancel, drop_out
+from social_harness.scheduling._internal import (
+    PROPOSAL,
+    Wish,
+    book,
+    members,
+    proposal,
+    rebook,
+    slots_in,
+    wish_to_move,
+)
+
+AHEAD = timedelta(days=366)
+
+
+class MeetingRequest(Wire, frozen=True):
+    """A command's wish for a new meeting, or for a change to the occurrences of `booking` at `starts`."""
+
+    do: Literal["meet", "move", "propose", "cancel", "drop"]
+    window: tuple[str, str] = ("", "")
+    within: int = 3600
+    slots: int | None = None
+    booking: str = ""
+    starts: tuple[str, ...] = ()
+    approval: Signed | None = None  # of a cancellation, since any program could leave a request in the folder
+    invitees: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    quorum: int | None = None
+    title: str = ""
+    place: str = ""
+    agenda: str = ""
+    minutes: int = 30
+    weeks: int = 1
+    skip: tuple[str, ...] = ()
+    brief: str = ""
+
+    @property
+    def subject(self) -> str:
+        """What an approval of it must name."""
+        return " ".join([self.do, self.booking, *self.starts])
+
+
+async def see_to(
+    harness: Harness, calendar: Calendar, request: MeetingRequest, opened: Callable[[str], object]
+) -> Outcome | None:
+    """Carry out a request. `opened` is told of each conversation that the command should follow."""
+    await calendar.refresh()
+    meetings = [_occurrence(calendar, request.booking, start) for start in request.starts]
+    if request.do == "cancel":
+        if not request.approval:
+            raise InputError("a cancellation needs your approval")
+        check_approval(request.approval, harness.identity.card.principal, request.subject, now())
+        await cancel(harness, calendar, *meetings)
+        return None
+    if request.do == "drop":
+        await drop_out(harness, calendar, *meetings)
+        return None
+    window = moment(request.window[0]), moment(request.window[1])
+    if request.do == "propose":
+        roles, params = await proposal(harness, calendar, meetings[0], window)
+        conversation = await harness.start(PROPOSAL, roles=roles, params=params)
+        opened(conversation.id)
+        return await conversation.outcome()
+    if request.do == "move":
+        wish = wish_to_move(harness, calendar, meetings[0], request.within)
+    else:
+        wish = _wish(harness, request)
+    wish = replace(wish, per_round=request.slots, opened=opened)
+    if not await slots_in(calendar, window, wish.minutes):
+        raise Error(
+            f"you have no {wish.minutes} free minutes of working time from {' to '.join(request.window)}"
+        )
+    if wish.moving:
+        return await rebook(harness, calendar, wish, window)
+    return await book(harness, calendar, wish, window, request.weeks, request.skip)
+
+
+def _wish(harness: Harness, request: MeetingRequest) -> Wish:
+    optional = members(harness, request.optional)
+    return Wish(
+        required=[card for card in members(harness, request.invitees) if card not in optional],
+        optional=optional,
+        quorum=request.quorum,
+        minutes=request.minutes,
+        title=request.title,
+        place=request.place,
+        agenda=request.agenda,
+        within=request.within,
+        brief=request.brief,
+    )
+
+
+def _occurrence(calendar: Calendar, booking: str, start: str) -> Event:
+    at_start = calendar.events(start, moment(start) + timedelta(seconds=1))
+    if found := [event for event in at_start if (event.booking, stamp(event.start)) == (booking, start)]:
+        return found[0]
+    raise InputError("this meeting is no longer in your calendar", hint="see `agent meetings`")
+
+
+class ConflictWatch:
+    """Notes in the history, once each, the events that come to overlap a booked meeting."""
+
+    def __init__(self, history: HistoryFile, calendar: Calendar, me: str) -> None:
+        self._history = history
+        self._calendar = calendar
+        self._me = me
+        self._thread = Threads(1)
+        self._noted: set[str] | None = None
+
+    async def look(self) -> None:
+        """Raises `InputError` if the calendar cannot be read."""
+        for text in await self._thread.run(self._news):
+            self._history.note("conflict", text)
+
+    def _news(self) -> list[str]:
+        present = datetime.fromtimestamp(now(), self._calendar.zone)
+        found = [
+            f'"{meeting.title}" at {stamp(meeting.start)} {advice(meeting, other, self._me)}'
+            for meeting, other in self._calendar.conflicts(present, present + AHEAD)
+        ]
+        if found and self._noted is None:  # the history is read only if there is something to compare
+            self._noted = {record.text for record in self._history if record.kind == "conflict"}
+        news = [text for text in dict.fromkeys(found) if text not in (self._noted or ())]
+        if self._noted is not None:
+            self._noted.update(news)
+        return news
+
+
+def advice(meeting: Event, other: Event, me: str) -> str:
+    """What a meeting clashes with, and what its owner can do about that."""
+    first, second = ("move", "cancel") if meeting.organiser == me else ("propose", "drop")
+    what = f'"{other.title}"' if other.title else "another event"
+    return f"is in conflict with {what}; try `agent {first} {meeting.booking[:8]}` or `agent {second}`."
