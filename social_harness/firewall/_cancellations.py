@@ -33,6 +33,9 @@ def cancellations_among(attestations: Sequence[Signed]) -> list[tuple[Signed, Ca
 async def honour_cancellations(context: Context) -> None:
     """Whoever carries a cancellation, it counts only if its signer has authority over the event."""
     carried = cancellations_among(context.invitation.attestations)
+    if carried and (missed := context.params.get("missed")) and context.has_denied(missed):
+        context.note("authority", "disregarded", "the principal denied this change, and keeps the meeting")
+        return
     if carried and not context.opened_by_us:
         await _await_bookings(context, [cancellation for _, cancellation in carried])
     for signed, _ in carried:

@@ -13,6 +13,7 @@ from social_harness.firewall._budgets import DAY
 from social_harness.firewall._invitation import Invitation
 from social_harness.firewall._negotiator import Poll
 from social_harness.firewall._policy import lists
+from social_harness.firewall._protocols import PRIOR
 from social_harness.firewall._state import FirewallState
 from social_harness.firewall._statements import Request
 from social_harness.identity import Card, Signed
@@ -22,6 +23,7 @@ SENDING_S = 30  # an approval given at the last moment must still be good when t
 
 log = logging.getLogger("social_harness")
 
+_DENIAL_KEPT_S = 365 * DAY
 CATCH_UP_S = 60  # for a conversation whose time was over when we came to it
 
 
@@ -102,6 +104,10 @@ class Context:
         invitation, me = self.invitation, self.state.card.principal
         asker = (self.peer or me) if self.is_counted() else None
         return Poll(self.id, invitation.known_as, self.params, invitation.progress(), me, self.others, asker)
+
+    def has_denied(self, conversation: object) -> bool:
+        """Whether the principal said no in that conversation, which was to change an earlier commitment."""
+        return bool(self.state.store.counter(f"denied {conversation}")[0])
 
     def hosts(self) -> set[str]:
         """Those others who hold the key of a stand-in in the audience, and so can read what it can."""
@@ -188,6 +194,8 @@ class Context:
             if approval and not isinstance(approval, Signed):
                 raise refused("the approver must return `request.grant(principal)`, which is a signature")
             if not approval:
+                if PRIOR in self.params:
+                    state.store.add({f"denied {self.id}": state.clock() + _DENIAL_KEPT_S})
                 raise refused("the principal did not give it")
             try:
                 check_approval(approval, request.principal, subject, state.clock())

@@ -26,11 +26,11 @@ from social_harness.firewall._context import Context
 from social_harness.firewall._guards._guard import OPENING, Guard, Place
 from social_harness.firewall._guards._limits import LimitGuard
 from social_harness.firewall._guards._text import secret_in
-from social_harness.firewall._guards._time._guard import PRIOR, RELEASE
+from social_harness.firewall._guards._time._guard import RELEASE
 from social_harness.firewall._inbound import WITHHELD
 from social_harness.firewall._negotiator import negotiates
 from social_harness.firewall._policy import TOOL_RECIPIENTS, lists
-from social_harness.firewall._protocols import Effect, Resource
+from social_harness.firewall._protocols import PRIOR, Effect, Resource
 from social_harness.firewall._underway import SETTLING_S
 
 RECIPIENT = "to"  # the argument that says whom an effect is towards

@@ -43,11 +43,12 @@ from social_harness.firewall._guards._guard import OPENING, Guard, Objection, Pl
 from social_harness.firewall._guards._limits import LimitGuard
 from social_harness.firewall._guards._stock import NameGuard, StockGuard
 from social_harness.firewall._guards._text import TextGuard
-from social_harness.firewall._guards._time._guard import PRIOR, RELEASE, TimeGuard
+from social_harness.firewall._guards._time._guard import RELEASE, TimeGuard
 from social_harness.firewall._inbound import Inbound
 from social_harness.firewall._invitation import Mandate
 from social_harness.firewall._narrowing import affordable
 from social_harness.firewall._policy import lists
+from social_harness.firewall._protocols import PRIOR
 from social_harness.firewall._trust import FAULT, FRUITLESS
 from social_harness.identity import Signed
 

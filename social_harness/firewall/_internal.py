@@ -9,10 +9,10 @@ from social_harness.firewall._explanation._report import Explanation, explain
 from social_harness.firewall._gate import Gate
 from social_harness.firewall._gatekeeper import Gatekeeper
 from social_harness.firewall._guards._guard import OPENING, Place, Proposal
-from social_harness.firewall._guards._time._guard import PRIOR
 from social_harness.firewall._invitation import Invitation, Mandate
 from social_harness.firewall._negotiator import Offer, Poll, Progress
 from social_harness.firewall._policy import Level, Limit, lists
+from social_harness.firewall._protocols import PRIOR
 from social_harness.firewall._startup import UNPINNED, Surroundings, Vocabulary, check_limits
 from social_harness.firewall._state import STRANGERS
 

@@ -6,6 +6,8 @@ from typing import Any, Protocol, runtime_checkable
 
 from social_harness._intervals import Span
 
+PRIOR = "booking"  # the argument by which an effect names an earlier commitment that it changes
+
 
 @dataclass(frozen=True)
 class Effect:

@@ -9,15 +9,16 @@ from social_harness._exposure import Among, Between, Bound, Exactly, Exposure, P
 from social_harness._text import Prose, listing, say
 from social_harness.firewall._context import Context
 from social_harness.firewall._guards._guard import OPENING, Proposal
-from social_harness.firewall._guards._time._guard import PRIOR
 from social_harness.firewall._inbound import WITHHELD
 from social_harness.firewall._negotiator import negotiates
+from social_harness.firewall._protocols import PRIOR
 
 PARAMETER_CHARS_MAX = 200  # so that an opener cannot bury the question
 ARGUMENT_CHARS_MAX = 2000
 OPTIONS_MAX = 24
 
 _STEERING = "costs", "last"
+_DETAILS = "place", "agenda", "optional"  # of a meeting, which are worth reading only if they are given
 _BLANKS = Exactly(""), Exactly([]), Among((), several=True)
 
 
@@ -115,12 +116,12 @@ class _Words:
 
     def effect(self, prospect: Prospect) -> Prose:
         word = self._context.word
-        ours = not prospect.owners
+        ours, is_booking = not prospect.owners, prospect.do in self._context.state.timed_effects
         args = [
             (isinstance(each, Exactly) and self.meeting(name, each.value))
             or say("{}: {}", word(name), self.bound(each, ours))
             for name, each in prospect.args.items()
-            if not (self._context.invitation.bundled and each in _BLANKS)
+            if not (is_booking and name in _DETAILS and each in _BLANKS)
         ]
         effect = say("{} ({})" if args else "{}{}", word(prospect.do), listing(args))
         return effect if ours else say("{} may be asked to {}", self.options(prospect.owners, " or "), effect)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from social_harness._errors import InputError
 from social_harness.runtime import Move, Turn
 from social_harness.scheduling._answers import answer_proposal, answer_roll_call, negotiate, repeat
 from social_harness.scheduling._calendar import Calendar
@@ -28,7 +29,12 @@ class CalendarAgent:
 
     async def __call__(self, turn: Turn) -> Move | None:
         """The first legal act that the calendar lets us make, or else a way out."""
-        await self._calendar.refresh()
+        try:
+            await self._calendar.refresh()
+        except InputError:
+            if turn.norm not in (MEETING, SERIES, POLL) or "available" not in turn.acts:
+                raise
+            return Move("available", free=[])  # it keeps nobody waiting, and the firewall has noted the cause
         if turn.norm in _OWN_WAYS:
             return _OWN_WAYS[turn.norm](self._calendar, turn)
         if turn.refused and "free" in turn.acts.get("available", ()):

@@ -26,7 +26,7 @@ def edit_for(calendar: "Calendar", effect: Effect) -> Edit:
     """What the effect comes to. Whatever is there already is left out."""
     if effect.do == "book_weekly":
         return _repeating(calendar, effect)
-    new = [event for event in _events(effect) if not _is_there(calendar, event)]
+    new = [event for event in _events(effect) if not _is_there(calendar, effect, event)]
     if not new:
         return Edit()
     return _negotiated(calendar, effect, new[0]) if effect.norm == MEETING else _plain(calendar, new)
@@ -95,14 +95,20 @@ def _not_free(event: Event) -> Refused:
     return Refused(f"{stamp(event.start)} is not free")
 
 
-def _is_there(calendar: "Calendar", event: Event) -> bool:
+def _is_there(calendar: "Calendar", effect: Effect, event: Event) -> bool:
     """Whether we wrote it before a crash. The first release gave it another UID, and a move keeps the old."""
-    return bool(calendar._index().known_as(event.uid) or calendar._occurrence(event.booking, event.start))
+    by_booking = _origin(effect) == event.booking and calendar._occurrence(event.booking, event.start)
+    return bool(by_booking or calendar._index().known_as(event.uid))
+
+
+def _origin(effect: Effect) -> str:
+    """What the key shares with the other members' keys. A harness begins each with the conversation."""
+    return effect.conversation if effect.key.startswith(f"{effect.conversation}/") else effect.key
 
 
 def _uid(effect: Effect, slot: Any) -> str:
     """The same for every member, so that their calendar programs see one meeting."""
-    return hashlib.sha256(repr((effect.conversation or effect.key, slot)).encode()).hexdigest()[:32]
+    return hashlib.sha256(repr((_origin(effect), slot)).encode()).hexdigest()[:32]
 
 
 def _events(effect: Effect) -> list[Event]:

@@ -109,7 +109,9 @@ class _FollowUp:
         rest += results.unwritten(outcome) if outcome.norm == norms.MEETING else []
         for change in outcome.effects:
             if rest and (change.do, change.status) == ("release", "applied"):
-                await self._call_off([(change.args["booking"], change.args["slot"])], rest)
+                old, readers = [(change.args["booking"], change.args["slot"])], cards(outcome, rest)
+                missed = "" if outcome.norm == norms.MEETING else outcome.id
+                await call_off(self._harness, self._calendar, self._title, old, readers, missed)
 
     async def _ask_to_confirm(
         self,

@@ -10,10 +10,11 @@ import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
 
 from social_harness._errors import InputError
 from social_harness._intervals import IntervalSet, Span
-from social_harness.scheduling._effort import Effort, spend
+from social_harness.scheduling._effort import Effort, current_effort, spend
 
 POLL_STEPS_MAX = 60_000
 
@@ -47,7 +48,9 @@ class FreeTime:
         wanted = sorted(set(spans))
         with self._up_to_the_limit(Effort(POLL_STEPS_MAX)):
             for window in _windows(wanted):
-                self._examine(window)
+                if not _readable(partial(self._examine, window)):
+                    for span in (each for each in wanted if each[0] < window[1] and window[0] < each[1]):
+                        _readable(partial(self._examine, span))
         with self._lock:
             return {span for span in wanted if not self._free.missing(span)}
 
@@ -56,7 +59,15 @@ class FreeTime:
         if within not in self._openings:
             with self._up_to_the_limit(self._effort_until_next_wait()):
                 spend()
-                self._openings[within] = self._work_out_openings(within)
+                found: list[Span] = []
+
+                def look(window: Span) -> None:
+                    found.extend(self._work_out_openings(window))
+
+                if not _readable(partial(look, within)):
+                    for start in range(int(within[0]), int(within[1]), _DAY_S):
+                        _readable(partial(look, (start, min(start + _DAY_S, within[1]))))
+                self._openings[within] = found
         return list(self._openings.get(within, ()))
 
     def _examine(self, window: Span) -> None:
@@ -94,6 +105,23 @@ class FreeTime:
                 asyncio.get_running_loop().call_soon(self._shared_efforts.pop, task)
             return self._shared_efforts[task]
         return Effort(POLL_STEPS_MAX)
+
+
+def _readable(work: Callable[[], None]) -> bool:
+    """Whether the work could be done. An unreadable event spoils only the time that it might take."""
+    try:
+        work()
+    except InputError as error:
+        if current_effort().exhausted:
+            raise
+        _warn_once(str(error))
+        return False
+    return True
+
+
+@lru_cache(maxsize=64)
+def _warn_once(error: str) -> None:
+    log.warning("offering no time near an event that cannot be read: %s", error)
 
 
 def _windows(spans: list[Span]) -> Iterator[Span]:

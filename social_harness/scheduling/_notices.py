@@ -26,21 +26,29 @@ async def call_off(
     title: str,
     occurrences: Sequence[Occurrence],
     members: Collection[Card],
+    missed: str = "",
 ) -> None:
-    """Take meetings out of our calendar, and tell the members so in a form that keeps until they read it."""
+    """Take meetings out of our calendar, and tell the members so in a form that keeps until they read it.
+
+    If it stands in for a conversation that they `missed`, a member who denied that one keeps the meeting.
+    """
     statements = [Cancellation.of(booking, start, lifetime=_LIFETIME) for booking, start in occurrences]
-    await pass_on(harness, title, [await harness.identity.asign(each) for each in statements], members)
+    await pass_on(
+        harness, title, [await harness.identity.asign(each) for each in statements], members, missed
+    )
     for booking, start in occurrences:
         await calendar.cancel(booking, start.timestamp())
 
 
-async def pass_on(harness: Harness, title: str, signed: Sequence[Signed], members: Collection[Card]) -> None:
+async def pass_on(
+    harness: Harness, title: str, signed: Sequence[Signed], members: Collection[Card], missed: str = ""
+) -> None:
     """Send signed cancellations. It returns once the members who are present have honoured them."""
     for at in range(0, len(signed) if members else 0, NOTICE_MAX):
         await harness.run(
             NOTICE,
             roles={"readers": members},
-            params={"title": title[:200]},
+            params={"title": title[:200], "missed": missed},
             attestations=signed[at : at + NOTICE_MAX],
         )
 

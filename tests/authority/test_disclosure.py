@@ -145,7 +145,9 @@ async def test_the_openings_that_the_owner_prefers_are_the_ones_that_are_offered
             hours="Mon-Fri 09:00-17:00", prefer={"Fri 09:00-17:00": 1, "Mon 9-17": 0}
         )
         await town.join("Bo", policy=Policy.of(version=2, disclosure={"share": 0.25}))
-        assert offers(await meet(await town.join("Ada", silent), ["Bo"], WEEK)) == WEEK[16:20] + WEEK[64:]
+        await town.join("Cy", silent)  # or Bo, as the only invitee, would offer nothing but its favourites
+        outcome = await meet(await town.join("Ada", silent), ["Bo", "Cy"], WEEK)
+        assert offers(outcome) == WEEK[16:20] + WEEK[64:]
 
 
 async def test_times_that_are_not_free_use_up_nothing():

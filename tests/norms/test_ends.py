@@ -28,6 +28,15 @@ PARAMS = {
     "bounded-chat": {"topic": "Lunch"},
     "cancel": BOOKED | {"slot": MONDAY},
     "contract-net": {"task": "Dig", "budget": 5},
+    "meeting": MEETING | {"last": "Bo"},
+    ("meeting", "moved"): MEETING | BOOKED | {"last": "Bo", "old": MONDAY},
+    "meeting-notice": {},
+    "meeting-proposal": BOOKED | MEETING | {"old": MONDAY},
+    "meeting-roll-call": BOOKED
+    | MEETING
+    | {"meeting": "m", "purpose": "move", "earliest": MONDAY, "latest": MONDAY}
+    | {"round": 1, "answer_within": 60, "within": 60},
+    "meeting-series": BOOKED | MEETING,
     "reschedule": BOOKED | MEETING | {"old": MONDAY},
     "sealed-bid-auction": {"item": "A lamp"},
     "weighted-vote": {},
@@ -69,6 +78,16 @@ SCRIPTS = {
     ("invitation-on-behalf", "dropped"): ("ask refuse", ""),
     ("lift", "lifted"): ("lift", ""),
     ("lift", "kept"): ("keep", ""),
+    ("meeting", "booked"): ("available", "book book book"),
+    ("meeting", "moved"): ("rank available", "book book book release release release"),
+    ("meeting", "unbooked"): ("decline available", ""),
+    ("meeting-notice", "sent"): ("noted", ""),
+    ("meeting-proposal", "agreed"): ("agree", ""),
+    ("meeting-proposal", "kept"): ("keep", ""),
+    ("meeting-roll-call", "answered"): ("here", ""),
+    ("meeting-roll-call", "unanswered"): ("", ""),
+    ("meeting-series", "booked"): ("available", "book_weekly book_weekly book_weekly"),
+    ("meeting-series", "unbooked"): ("", ""),
     ("multicast", "done"): ("reply", ""),
     ("notice", "delivered"): ("received", ""),
     ("office-hours", "booked"): ("available allocate accept", "book book book_each"),
@@ -126,7 +145,7 @@ async def test_each_end_is_reached(name, end):
     async with society(
         *[scripted] * len(team), team=team, effects=[ledger], approver=approve, policy=policy
     ) as (ada, *others):
-        outcome = await ada.run(name, roles=roles, params=PARAMS.get(name, MEETING))
+        outcome = await ada.run(name, roles=roles, params=PARAMS.get((name, end), PARAMS.get(name, MEETING)))
         theirs = [await anext(other.outcomes()) for other in others]
     assert {each.end for each in (outcome, *theirs)} == {end}
     assert sorted(effect.do for effect in ledger.applied) == effects.split()

@@ -29,12 +29,14 @@ SEEDS = 3
 # A value for each parameter that some bundled norm has no default for.
 PARAMS = {
     **dict.fromkeys(["question", "item", "topic", "task", "wording", "grounds", "complaint"], "Some words"),
-    **dict.fromkeys(["charter", "wording_hash", "case", "booking"], "0" * 64),
-    **dict.fromkeys(["list_price", "budget", "seconds"], 90),
+    **dict.fromkeys(["charter", "wording_hash", "case", "booking", "meeting"], "0" * 64),
+    **dict.fromkeys(["list_price", "budget", "seconds", "round", "answer_within"], 90),
     **dict.fromkeys(["changes", "entrenched", "exhibits", "norms"], ("one",)),
-    **dict.fromkeys(["slot", "old"], START + timedelta(days=2)),
+    **dict.fromkeys(["slot", "old", "earliest", "latest"], START + timedelta(days=2)),
     "slots": SLOTS,
     "office": "bench",
+    "last": "Bo",
+    "purpose": "confirm",
     "measure": "warn",
     "weight": {"Ada": 1, "Bo": 2, "Cy": 3},
     "within": 60,

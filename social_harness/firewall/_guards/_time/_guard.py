@@ -21,11 +21,10 @@ from social_harness.firewall._guards._guard import OPENING, Guard, Proposal
 from social_harness.firewall._guards._time._ledger import Tally, week_of
 from social_harness.firewall._guards._time._timeline import Slot, Timeline
 from social_harness.firewall._negotiator import Offer
-from social_harness.firewall._protocols import Effect
+from social_harness.firewall._protocols import PRIOR, Effect
 from social_harness.firewall._underway import SETTLING_S
 
-PRIOR = "booking"  # the argument by which an effect names an earlier commitment that it changes
-FORMER = "old"  # beside that, the time which the commitment is leaving
+FORMER = "old"  # beside `PRIOR`, the time which the commitment is leaving
 RELEASE = "release"  # the one effect on a resource that gives time back
 
 _PAST = "is in the past"
