@@ -36,8 +36,9 @@ def objection(context: Context) -> str | None:
     """What speaks against a conversation, whoever opens it."""
     state, invitation, rules = context.state, context.invitation, context.policy.admission
     for card in (state.card, invitation.opener, *invitation.asked_by):
-        if reason := state.barred(card, invitation.known_as):
-            return reason
+        for norm in (invitation.known_as, *invitation.forerunners):
+            if reason := state.barred(card, norm):
+                return reason
     if invitation.relay not in rules.relays and (rules.relays or not invitation.relay_pinned):
         return f"the relay {invitation.relay} is not in `admission.relays`"
     if invitation.opened > state.clock() + seconds(rules.clock_skew):
@@ -47,9 +48,10 @@ def objection(context: Context) -> str | None:
 
 def _unwelcome(context: Context) -> str | None:
     invitation, rules = context.invitation, context.policy.admission
-    for name in (invitation.norm, f"{invitation.norm}.{invitation.role}"):
-        if lists(rules.refuse, name):
-            return f"`admission.refuse` lists {name}"
+    for norm in (invitation.norm, *invitation.forerunners):
+        for name in (norm, f"{norm}.{invitation.role}"):
+            if lists(rules.refuse, name):
+                return f"`admission.refuse` lists {name}"
     if len(invitation.members) > rules.members:
         return f"it has {len(invitation.members):,} members, more than `admission.members`"
     if invitation.seconds_max > seconds(rules.longest):

@@ -296,10 +296,13 @@ class Gate:
         return [objection for guard in self._guards if (objection := guard.objection(step))]
 
     def _is_listed(self, act: str) -> bool:
-        context = self._context
-        return context.enforced and lists(
-            context.policy.approvals.acts, act, f"{context.invitation.norm}.{act}"
-        )
+        context, invitation = self._context, self._context.invitation
+        acts = [act]
+        if invitation.forerunners and act in ("available", "rank"):  # each commits us as these did in a poll
+            acts += ["book", "move"] if context.opened_by_us else ["available"]
+        norms = invitation.norm, *invitation.forerunners
+        names = [*acts, *(f"{norm}.{each}" for norm in norms for each in acts)]
+        return context.enforced and lists(context.policy.approvals.acts, *names)
 
     # Calling the agent.
 

@@ -73,3 +73,10 @@ class Invitation:
     def known_as(self) -> str:
         """Anyone can give a norm any name, so only a bundled one goes by its name, and others by hash."""
         return self.norm if self.bundled else self.norm_hash
+
+    @property
+    def forerunners(self) -> tuple[str, ...]:
+        """The older norms whose work this one does. Whatever restricts them must restrict it too."""
+        if self.known_as not in ("meeting", "meeting-series"):
+            return ()
+        return ("group-meeting", "reschedule") if self.params.get("old") else ("group-meeting",)

@@ -140,7 +140,7 @@ async def test_choices_carry_only_so_many_bits_in_a_week(disclosure, count, told
 
 
 async def test_the_openings_that_the_owner_prefers_are_the_ones_that_are_offered():
-    async with Town("Ada", "Bo") as town:
+    async with Town("Ada", "Bo", "Cy") as town:
         town.calendars["Bo"] = Calendar(
             hours="Mon-Fri 09:00-17:00", prefer={"Fri 09:00-17:00": 1, "Mon 9-17": 0}
         )

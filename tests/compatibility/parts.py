@@ -117,6 +117,18 @@ async def answer(folder, url, name, count):
     return {"statuses": statuses, "prompts": prompts}
 
 
+async def attend(folder, url, name, until):
+    """Take part in everything until a conversation in the norm `until`. Returns the meetings after each."""
+    member, seen = Member(folder, name), []
+    async with member.harness(url) as harness:
+        async for outcome in harness.outcomes():
+            events = member.calendar.events("2030-03-01", "2030-04-01")
+            seen.append([outcome.status, [f"{event.start:%d %H:%M}" for event in events]])
+            if outcome.norm == until:
+                break
+    return seen
+
+
 async def crash(folder, url, name, moment):
     """Run a member, and end its process with no clean-up at `moment` of its first conversation."""
 

@@ -1,3 +1,6 @@
+from functools import partial
+
+import anyio
 import pytest
 
 from tests.calendars.server import free_port
@@ -19,3 +22,9 @@ def people(tmp_path, cli, monkeypatch):
         == 0
     )
     return run
+
+
+@pytest.fixture
+def type_(people):
+    """Like `people`, for a test whose agents run in its event loop meanwhile."""
+    return lambda name, command: anyio.to_thread.run_sync(partial(people, name, *command.split()))

@@ -4,7 +4,6 @@ import json
 import re
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from datetime import date, timedelta
-from functools import partial
 
 import anyio
 import pytest
@@ -30,11 +29,6 @@ async def agents(folder, *names):
             await stack.enter_async_context(open_harness(Home(folder / name)))
         with anyio.fail_after(60):
             yield
-
-
-@pytest.fixture
-def type_(people):
-    return lambda name, command: anyio.to_thread.run_sync(partial(people, name, *command.split()))
 
 
 async def until(found):

@@ -50,11 +50,19 @@ from social_harness.scheduling import (
     CalDAV,
     Calendar,
     CalendarAgent,
+    CalendarFeed,
     CalendarFile,
+    CombinedCalendar,
     Event,
+    Mail,
     allocate,
+    arrange,
+    cancel,
+    drop_out,
     hold_office_hours,
     invitation,
+    move,
+    propose,
     schedule,
 )
 
@@ -106,6 +114,27 @@ def work_calendar(password: str) -> Calendar:
     return CalDAV(
         "https://dav.example.org/ada/", "ada", password, zone="Europe/Berlin", email=["ada@example.org"]
     )
+
+
+async def mailed_calendar(secret_address: str, bookings: CalendarFile) -> Calendar:
+    mail = Mail("smtps://mail.example.org", "bot", "secret", sender="bot@example.org", record="sent.json")
+    parts = [CalendarFeed(secret_address, every="5m"), bookings]
+    combined = CombinedCalendar(parts, mail=mail, email="ada@example.org", buffer="10m", daily_cap="4h")
+    await combined.send_invitations()
+    return combined
+
+
+async def sort_out(harness: Harness, calendar: Calendar, ben: Identity) -> None:
+    outcome = await arrange(
+        harness, calendar, [ben], *WEEK, optional=["Cy"], weeks=4, skip=[date(2038, 3, 22)]
+    )
+    print(assert_type(outcome, Outcome).why)
+    for meeting, _ in assert_type(calendar.conflicts(*WEEK), list[tuple[Event, Event]]):
+        if meeting.organiser == harness.identity.card.principal:
+            if (await move(harness, calendar, meeting)).end != "moved":
+                await cancel(harness, calendar, meeting)
+        elif (await propose(harness, calendar, meeting)).end != "agreed":
+            await drop_out(harness, calendar, meeting)
 
 
 async def see_students(home: Home) -> Outcome:
