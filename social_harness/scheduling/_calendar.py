@@ -26,6 +26,7 @@ from social_harness.scheduling._zone_names import time_zone
 
 if TYPE_CHECKING:
     from social_harness.runtime import Harness, Outcome
+    from social_harness.scheduling._negotiation import Negotiation
 
 Args = TypeVarTuple("Args")
 
@@ -68,6 +69,8 @@ class Calendar:
         self._bargainer = Bargainer(self)
         self._departures: dict[tuple[str, float, str], Event] = {}
         """The meetings from which someone has just dropped out, until the other attendees have been told."""
+        self._searches: dict[int, Negotiation | None] = {}
+        """Our searches for a time that are under way. None is for one that its caller leads."""
         self._events = list(events)
         self._indexed: EventIndex | None = None
         self._remembered: tuple[EventIndex, FreeTime] | None = None

@@ -25,19 +25,28 @@ class Candidates:
     """Hands out an organiser's times for one meeting, the cheapest first, each of them once."""
 
     def __init__(
-        self, calendar: Calendar, slots: Iterable[str], minutes: int, contested: IntervalSet
+        self,
+        calendar: Calendar,
+        slots: Iterable[str],
+        minutes: int,
+        contested: IntervalSet,
+        poor: Collection[str] = (),
     ) -> None:
-        """Times that another conversation has `contested` come last, since a turn would queue for them."""
+        """Times that another conversation has `contested` come late, since a turn would queue for them.
+
+        Those that are `poor` for some other reason come last of all.
+        """
         self._length = timedelta(minutes=minutes)
         with Effort(_STEPS_MAX).current():
             costs = calendar._bargainer.costs(list(slots), {"minutes": minutes})
         apart = self._apart(costs, calendar, minutes)
         office = Calendar(zone=calendar.zone, hours=None if calendar._hours else OFFICE_HOURS)
 
-        def tier(slot: str) -> tuple[bool, bool, bool, float]:
+        def tier(slot: str) -> tuple[bool, bool, bool, bool, float]:
             start = moment(slot)
             is_late = bool(office._closed(start, start + self._length))
-            return bool(contested.shared(self._span(slot))), is_late, slot not in apart, costs[slot]
+            is_contested = bool(contested.shared(self._span(slot)))
+            return slot in poor, is_contested, is_late, slot not in apart, costs[slot]
 
         tiers = {slot: tier(slot) for slot in costs}
         in_order = sorted(sorted(costs), key=tiers.__getitem__)

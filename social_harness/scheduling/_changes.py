@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from datetime import date, datetime, timedelta
-from typing import Any
 
 from social_harness._clock import now
 from social_harness._errors import InputError, Refused
@@ -12,22 +11,24 @@ from social_harness._times import Duration, seconds, stamp
 from social_harness.identity import Card, Identity
 from social_harness.runtime import Harness, Outcome
 from social_harness.runtime._internal import card_of, carries_out, several, speaks_for_principal
-from social_harness.scheduling import _results as results
 from social_harness.scheduling._calendar import Calendar, When
 from social_harness.scheduling._candidates import SHORTLIST, Candidates, starts
 from social_harness.scheduling._dates import typed_moment
 from social_harness.scheduling._events import Event
 from social_harness.scheduling._hours import Interval
-from social_harness.scheduling._negotiation import Negotiation, Wish
-from social_harness.scheduling._norms import MEETING, PROPOSAL
-from social_harness.scheduling._notices import call_off, call_roll, cards, wait_until
+from social_harness.scheduling._negotiation import Negotiation
+from social_harness.scheduling._norms import PROPOSAL
+from social_harness.scheduling._notices import call_off, wait_until
 from social_harness.scheduling._slots import WEEKS_MAX
-from social_harness.scheduling._weekly import repeat_weekly
+from social_harness.scheduling._waiting import wait_if_away
+from social_harness.scheduling._weekly import poor_starts, repeat_weekly
+from social_harness.scheduling._wish import Search, Wish, attending, new_id
 
 DAYS_MAX = 366
 
 _NEAR = timedelta(days=3), timedelta(days=4)  # before and after its old time, for a meeting that moves
 _HALF_HOUR_S = 1800
+_SKIP_MAX = 100  # for which a round has room
 
 
 async def arrange(
@@ -45,11 +46,13 @@ async def arrange(
     weeks: int = 1,
     skip: Iterable[When] = (),
     within: Duration = "10m",
+    wait: bool = False,
 ) -> Outcome:
     """Find the best time in the window for us and all `invitees`, and book it.
 
     The `optional` invitees come if they can. With `weeks` it repeats weekly, except on the dates in `skip`.
-    Each member has `within` for an answer.
+    Each member has `within` for an answer. With `wait`, the harness goes on by itself when a required member
+    who was away is back, and after a restart of its own. The meeting may then be booked after this returns.
 
     Returns the outcome of the last round. If its `end` is not "booked", its `why` says what to do next.
     """
@@ -63,6 +66,7 @@ async def arrange(
         place=place,
         agenda=agenda,
         within=int(seconds(within)),
+        wait=wait,
     )
     return await book(harness, calendar, wish, calendar._window(start, end), weeks, skip)
 
@@ -129,13 +133,15 @@ async def book(
     if not (isinstance(weeks, int) and 1 <= weeks <= WEEKS_MAX):
         raise InputError(f"a meeting is held in 1 to {WEEKS_MAX} weeks, not {weeks!r:.20}")
     days = {_day(calendar, each) for each in ([skip] if isinstance(skip, When) else skip)}
-    slots = await slots_in(calendar, window, wish.minutes)
-    outcome = await Negotiation(harness, calendar, wish).run(
-        [s for s in slots if _day(calendar, s) not in days]
-    )
-    if weeks > 1 and outcome.end == "booked":
-        return await repeat_weekly(harness, calendar, wish, outcome, weeks, days)
-    return outcome
+    slots = await slots_on(calendar, window, wish.minutes, days)
+    if wish.wait:
+        wish = replace(wish, search=_search(calendar, window, weeks, days))
+    with attending(calendar, wish.search):
+        poor = poor_starts(calendar, slots, wish.minutes, weeks)
+        outcome = await Negotiation(harness, calendar, wish).run(slots, poor)
+        if weeks > 1 and outcome.end == "booked":
+            return await repeat_weekly(harness, calendar, wish, outcome, weeks, days)
+        return await wait_if_away(harness, calendar, wish, outcome)
 
 
 async def rebook(
@@ -150,26 +156,13 @@ async def rebook(
     old = wish.moving
     assert old
     slots = await slots_in(calendar, window, wish.minutes) if slots is None else slots
-    outcome = await Negotiation(harness, calendar, wish, rounds=rounds).run(set(slots) - {stamp(old.start)})
-    if (
-        outcome.end != "unbooked"
-        or outcome.norm != MEETING
-        or not calendar._occurrence(old.booking, old.start)
-    ):
-        return outcome
-    needed = results.required(outcome)[1:]
-    if (away := results.absent(outcome, needed)) and not results.refusers(outcome, needed):
-        params: dict[str, Any] = {
-            "purpose": "move",
-            "meeting": old.booking,
-            "booking": old.booking,
-            "slots": [old.start],
-        }
-        params |= {"earliest": window[0], "latest": window[1], "answer_within": wish.within}
-        await call_roll(harness, cards(outcome, away), params | {"round": outcome.params["round"]})
-        why = f"It stays for now. Your agent will ask again on the return of {results.listing(away)}."
-        outcome = replace(outcome, why=why)
-    return replace(outcome, end="kept")
+    wish = replace(wish, search=Search(new_id(calendar), window))
+    with attending(calendar, wish.search):
+        negotiation = Negotiation(harness, calendar, wish, rounds=rounds)
+        outcome = await negotiation.run(set(slots) - {stamp(old.start)})
+        outcome = await wait_if_away(harness, calendar, negotiation.wish, outcome)
+    stays = outcome.end == "unbooked" and calendar._occurrence(old.booking, old.start)
+    return replace(outcome, end="kept") if stays else outcome
 
 
 async def proposal(
@@ -276,6 +269,18 @@ async def slots_in(calendar: Calendar, window: Interval, minutes: int) -> set[st
         low = datetime.fromtimestamp(now() + -now() % _HALF_HOUR_S, low.tzinfo).replace(microsecond=0)
     await calendar.refresh()
     return starts(calendar, low, high, minutes) if low < high else set()
+
+
+async def slots_on(calendar: Calendar, window: Interval, minutes: int, skip: Collection[date]) -> set[str]:
+    """The same, but for the dates to skip."""
+    return {slot for slot in await slots_in(calendar, window, minutes) if _day(calendar, slot) not in skip}
+
+
+def _search(calendar: Calendar, window: Interval, weeks: int, skip: Collection[date]) -> Search:
+    first, last = _day(calendar, window[0]), _day(calendar, window[1]) + timedelta(weeks=weeks - 1)
+    if len(skip := {day for day in skip if first <= day <= last}) > _SKIP_MAX:
+        raise InputError(f"a search that waits can skip at most {_SKIP_MAX} dates", hint="list fewer")
+    return Search(new_id(calendar), window, weeks, skip)
 
 
 def _check_calendar(harness: Harness, calendar: Calendar) -> None:

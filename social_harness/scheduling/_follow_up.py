@@ -21,15 +21,16 @@ from social_harness.runtime import Harness, Outcome
 from social_harness.scheduling import _norms as norms
 from social_harness.scheduling import _results as results
 from social_harness.scheduling._calendar import Calendar
-from social_harness.scheduling._changes import members, rebook, slots_in, wish_like, wish_to_move
+from social_harness.scheduling._changes import members, wish_like, wish_to_move
 from social_harness.scheduling._events import Event
-from social_harness.scheduling._negotiation import ROUNDS_MAX, Negotiation
 from social_harness.scheduling._notices import call_off, call_roll, cards, pass_on
+from social_harness.scheduling._resuming import begin, begin_weeks, go_on
 from social_harness.scheduling._slots import spelled
-from social_harness.scheduling._weekly import book_weeks
+from social_harness.scheduling._waiting import wait_to_repeat
+from social_harness.scheduling._wish import ROUNDS_MAX, Search, skipped, wish_in
 
 _RETRY_S = 30
-_ANSWER_WITHIN_S = 86_400  # for a move that nobody is waiting at a keyboard for
+_ANSWER_WITHIN_S = 3600  # for a proposed move. Times stay held so long, and a roll call waits for sleepers
 
 log = logging.getLogger("social_harness")
 
@@ -76,6 +77,12 @@ class _FollowUp:
                 await self._move_as_proposed()
             case norms.NOTICE, _, False:
                 await self._pass_on_departures()
+            case ((norms.MEETING | norms.SERIES), "booked" | "moved", False):
+                await self._leave_if_unwritten()
+        if (outcome.norm, outcome.end) == (norms.SERIES, "booked"):
+            await self._strike_off_absentees()
+        if ours and outcome.norm in (norms.MEETING, norms.SERIES):
+            await go_on(self._harness, self._calendar, outcome)
 
     async def _after_booking(self) -> None:
         """A meeting stands only if every required member has written it."""
@@ -92,7 +99,8 @@ class _FollowUp:
         if away := results.unconfirmed(outcome):
             listed = params["slots"]
             window = min(listed), max(listed) + timedelta(minutes=params["minutes"])
-            await self._ask_to_confirm("confirm", outcome.id, [slot], away, window)
+            search = Search.of(params) if params["search"] else Search(0, window)
+            await self._ask_to_confirm("confirm", outcome.id, [slot], away, search)
 
     async def _after_series(self) -> None:
         outcome, booking = self._outcome, self._params["booking"]
@@ -100,7 +108,32 @@ class _FollowUp:
         if set(results.required(outcome)) & set(results.unwritten(outcome)):
             await self._call_off([(booking, slot) for slot in slots], outcome.roles["invitees"])
         elif away := results.unconfirmed(outcome):
-            await self._ask_to_confirm("confirm_series", booking, slots, away, (slots[0], slots[-1]))
+            await self._ask_to_confirm(
+                "confirm_series", booking, slots, away, Search(0, (slots[0], slots[-1]))
+            )
+
+    async def _strike_off_absentees(self) -> None:
+        """Later weeks are written as copies of the first, though an optional invitee may lack some of them.
+
+        Every member reads that from the same log, so nobody need be told.
+        """
+        outcome, calendar, booking = self._outcome, self._calendar, self._params["booking"]
+        offers = results.offered(outcome, "poll", self._params["optional"])
+        for slot in (slot for change in outcome.effects for slot in change.args["slots"]):
+            for name in self._params["optional"]:
+                principal, start = self._cards[name].principal, slot.timestamp()
+                if spelled(slot) not in offers.get(name, ()) and calendar._attends(booking, start, principal):
+                    await calendar._excuse(booking, start, principal)
+                    calendar._departures.pop((booking, start, principal), None)
+
+    async def _leave_if_unwritten(self) -> None:
+        """A meeting goes on without an optional invitee who could not write it, so that one drops out."""
+        outcome, me = self._outcome, self._harness.identity.card.principal
+        is_optional = any(card.principal == me for card in cards(outcome, self._params["optional"]))
+        if is_optional and outcome.effects and (change := outcome.effects[0]).status != "applied":
+            booking = self._params["booking"] if outcome.norm == norms.SERIES else outcome.id
+            slots = change.args.get("slots") or [change.args["slot"]]
+            await self._call_off([(booking, slot) for slot in slots], [outcome.opener])
 
     async def _tell_the_rest(self) -> None:
         """Take a meeting's old time from those who had no part in cancelling or moving it."""
@@ -119,7 +152,7 @@ class _FollowUp:
         meeting: str,
         slots: list[datetime],
         away: list[str],
-        window: tuple[datetime, datetime],
+        search: Search,
     ) -> None:
         outcome = self._outcome
         if outcome._particulars.principals_own and (
@@ -131,48 +164,69 @@ class _FollowUp:
                 "booking": outcome.id,
                 "slots": slots,
             }
-            params |= {"earliest": window[0], "latest": window[1], "round": self._params["round"]}
+            params |= {"earliest": search.window[0], "latest": search.window[1], **search.weekly()}
+            params |= {"round": self._params["round"]}
             await call_roll(
                 self._harness, cards(outcome, needed), params | {"answer_within": self._params["within"]}
             )
 
     async def _after_roll_call(self) -> None:
-        outcome, params, calendar = self._outcome, self._params, self._calendar
-        await calendar.refresh()
-        slots = sorted(params["slots"])
-        found = (calendar._occurrence(params["meeting"], slot) for slot in slots)
-        coming = {each.start: each for each in found if each and each.start.timestamp() > now()}
+        await self._calendar.refresh()
+        if self._params["purpose"] in ("confirm", "confirm_series"):
+            await self._after_confirmations()
+        else:
+            await self._after_waiting()
+
+    async def _after_confirmations(self) -> None:
+        outcome, params = self._outcome, self._params
+        slots, coming = sorted(params["slots"]), self._coming()
         lacking = [
             coming[slot]
             for said in outcome.history
             for slot, written in zip(slots, said.fields.get("written") or (), strict=False)
             if not written and slot in coming and self._cards[said.member].principal in coming[slot].attendees
         ]
-        away = results.absent(outcome, outcome.roles["invitees"])
-        if params["purpose"] != "move" and lacking:
+        if lacking:
             await self._repair(list(dict.fromkeys(lacking)))
-        elif coming and away:  # one conversation cannot wait for more than a month
-            await call_roll(self._harness, cards(outcome, away), params)
-        elif coming and params["purpose"] == "move" and params["round"] < ROUNDS_MAX:
-            wish = wish_to_move(
-                self._harness, calendar, coming[slots[0]], params["answer_within"], self._cards.values()
-            )
-            await rebook(self._harness, calendar, wish, self._window(), rounds=params["round"])
+        elif coming and (away := results.absent(outcome, outcome.roles["invitees"])):
+            await call_roll(self._harness, cards(outcome, away), params)  # one waits for a month at most
+
+    async def _after_waiting(self) -> None:
+        """Go on with the search that was put aside, if there is still any point in it."""
+        harness, calendar, outcome, params = self._harness, self._calendar, self._outcome, self._params
+        purpose, within, moving = params["purpose"], params["answer_within"], self._coming()
+        if max(params["slots"]).timestamp() <= now() or (purpose == "move" and not moving):
+            return
+        if results.absent(outcome, outcome.roles["invitees"]):  # one waits for a month at most
+            await call_roll(harness, cards(outcome, outcome.roles["invitees"]), params)
+        elif purpose == "repeat":
+            await begin_weeks(harness, calendar, outcome)
+        elif purpose == "book":
+            await begin(harness, calendar, wish_in(outcome, within), self._search(), params["round"])
+        else:
+            wish = wish_to_move(harness, calendar, moving[min(moving)], within, self._cards.values())
+            await begin(harness, calendar, wish, self._search(), params["round"])
+
+    def _coming(self) -> dict[datetime, Event]:
+        """The occurrences that a roll call is about, and that have yet to begin."""
+        found = (self._calendar._occurrence(self._params["meeting"], slot) for slot in self._params["slots"])
+        return {each.start: each for each in found if each and each.start.timestamp() > now()}
 
     async def _repair(self, meetings: list[Event]) -> None:
         """Undo what a required member turns out not to have written, and negotiate it again."""
         harness, calendar, params, first = self._harness, self._calendar, self._params, meetings[0]
         wish = wish_like(harness, first, params["answer_within"], self._cards.values())
         everybody = [*wish.required, *wish.optional]
-        await call_off(
-            harness, calendar, first.title, [(each.booking, each.start) for each in meetings], everybody
-        )
-        if params["purpose"] == "confirm" and params["round"] < ROUNDS_MAX:
-            slots = await slots_in(calendar, self._window(), wish.minutes)
-            await Negotiation(harness, calendar, wish, self._outcome.id, params["round"]).run(slots)
-        elif params["purpose"] == "confirm_series":
+        # No lingering: if we stopped here, the meeting would be gone and nothing would call for another.
+        occurrences = [(each.booking, each.start) for each in meetings]
+        await call_off(harness, calendar, first.title, occurrences, everybody, linger=False)
+        if params["purpose"] == "confirm_series":
             starts = [each.start for each in meetings]
-            await book_weeks(harness, calendar, first, everybody, starts, wish, params["round"])
+            await wait_to_repeat(
+                harness, first.booking, everybody, wish.optional, starts, wish.within, params["round"]
+            )
+        elif params["round"] < ROUNDS_MAX:
+            await begin(harness, calendar, wish, self._search(), params["round"])
 
     async def _move_as_proposed(self) -> None:
         """The norm has made sure that our principal approved these times."""
@@ -182,7 +236,7 @@ class _FollowUp:
             times = self._outcome.history[-1].fields["free"]
             wish = wish_to_move(self._harness, calendar, meeting, _ANSWER_WITHIN_S, self._cards.values())
             window = min(times), max(times) + (meeting.end - meeting.start)
-            await rebook(self._harness, calendar, wish, window, list(map(spelled, times)))
+            await begin(self._harness, calendar, wish, Search(0, window), slots=list(map(spelled, times)))
 
     async def _pass_on_departures(self) -> None:
         """Attendees need not know one another, so the organiser tells them who has dropped out."""
@@ -203,5 +257,7 @@ class _FollowUp:
     async def _call_off(self, occurrences: Sequence[tuple[str, datetime]], names: Sequence[str]) -> None:
         await call_off(self._harness, self._calendar, self._title, occurrences, cards(self._outcome, names))
 
-    def _window(self) -> tuple[datetime, datetime]:
-        return self._params["earliest"], self._params["latest"]
+    def _search(self) -> Search:
+        """The one that a roll call describes."""
+        params = self._params
+        return Search(0, (params["earliest"], params["latest"]), params["weeks"], skipped(params))

@@ -14,10 +14,10 @@ from social_harness.scheduling._changes import (
 )
 from social_harness.scheduling._dates import typed_moment, typed_window
 from social_harness.scheduling._hours import OFFICE_HOURS, Interval, typed_hours
-from social_harness.scheduling._negotiation import Wish
 from social_harness.scheduling._norms import PROPOSAL, ROLL_CALL
 from social_harness.scheduling._remote import tolerating_outages
 from social_harness.scheduling._slots import WEEKS_MAX
+from social_harness.scheduling._wish import Wish
 from social_harness.scheduling._zone_names import local_zone, time_zone, typed_zone
 
 __all__ = [

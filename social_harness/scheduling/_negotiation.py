@@ -1,58 +1,33 @@
 """The organiser's side of a negotiation: round after round, until a time is booked or none is left.
 
 Each round is one bounded conversation that continues the one before. `_follow_up` has what must happen after
-a round even if this code has stopped, such as undoing a booking that somebody could not write.
+a round even if this code has stopped, such as undoing a booking that somebody could not write. `_resuming`
+leads a search for which no caller is waiting.
 """
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from social_harness._times import stamp
-from social_harness.identity import Card
-from social_harness.runtime import Harness, Outcome
+from social_harness.runtime import Conversation, Harness, Outcome
 from social_harness.runtime._internal import contested
 from social_harness.scheduling import _results as results
 from social_harness.scheduling._bargaining import FIRST_OFFERS
 from social_harness.scheduling._booking import STALE_MOVE
 from social_harness.scheduling._calendar import Calendar
 from social_harness.scheduling._candidates import SHORTLIST, Candidates
-from social_harness.scheduling._events import Event
 from social_harness.scheduling._norms import MEETING, POLL, RESCHEDULE
-from social_harness.scheduling._notices import call_off, cards
+from social_harness.scheduling._notices import call_off, can_join, cards
 from social_harness.scheduling._slots import spelled
-
-ROUNDS_MAX = 16
+from social_harness.scheduling._wish import ROUNDS_MAX, Wish
 
 _SHORT_ROUNDS = 8  # which cover a working week
 _LONG_LIST = 96
 _SIFTED = 8
 _ENDING_S = 1  # for a conversation whose outcome we already have
-
-
-@dataclass(frozen=True, kw_only=True)
-class Wish:
-    """The meeting that an organiser wants."""
-
-    required: Sequence[Card]
-    optional: Sequence[Card] = ()
-    minutes: int
-    title: str
-    place: str = ""
-    agenda: str = ""
-    within: int
-    """The seconds that each member has for an answer."""
-    brief: str = ""
-    moving: Event | None = None
-    """The booked meeting for which this is a new time."""
-    quorum: int | None = None
-    """How many invitees are enough, whoever they are."""
-    plain: bool = False
-    """Whether to use only the norms of the first release."""
-    per_round: int | None = None
-    opened: Callable[[str], object] = lambda conversation: None
-    """Is told the id of each round."""
+_CHANGED = "The meeting was changed meanwhile. Look at it again."
 
 
 class Negotiation:
@@ -61,46 +36,65 @@ class Negotiation:
     def __init__(
         self, harness: Harness, calendar: Calendar, wish: Wish, after: str | None = None, rounds: int = 0
     ) -> None:
-        self._harness = harness
+        self.harness = harness
         self._calendar = calendar
-        self._wish = wish
+        self.wish = wish
         self._after = after
         self._rounds = rounds
-        self._is_poll = wish.plain or wish.quorum is not None
+        self.is_poll = wish.plain or wish.quorum is not None
+        if not all(
+            can_join(card, MEETING) for card in (harness.identity.card, *wish.required, *wish.optional)
+        ):
+            self.is_poll = True
         self._last = wish.required[-1]
+        self._listed: list[str] = []  # in the latest round
         self._asked: set[str] = set()
         self._second_chances: set[str] | None = set()  # until the fresh times have run out
         self._offered_any: dict[str, bool] = {}  # by required invitee
         self._remarks: list[str] = []
 
-    async def run(self, slots: Collection[str]) -> Outcome:
+    async def run(self, slots: Collection[str], poor: Collection[str] = ()) -> Outcome:
         """The last round's outcome. Its `why` has the real cause of a failure, and the next step."""
-        wanted = await contested(self._harness, _ENDING_S)
+        await self.prepare(slots, poor)
+        return await self.finish()
+
+    async def prepare(self, slots: Collection[str], poor: Collection[str] = ()) -> None:
+        """Put the times in the order in which to ask about them, with the `poor` ones last."""
+        wanted = await contested(self.harness, _ENDING_S)
         await self._calendar.refresh()
-        candidates = Candidates(self._calendar, slots, self._wish.minutes, wanted)
+        self._candidates = Candidates(self._calendar, slots, self.wish.minutes, wanted, poor)
+
+    async def finish(self) -> Outcome:
+        """Hold all the rounds that are still needed."""
         while True:
-            listed, doubtful = self._next_list(candidates)
-            outcome = await self._round(listed, doubtful)
-            if outcome._particulars.too_old and not self._is_poll and outcome.end != "moved":
-                await self._fall_back(outcome)
-                candidates.put_back(listed, first=True)
-                continue
-            if slot := results.booked_slot(outcome):
-                if not (failed := await self._failed(outcome, slot)):
-                    return self._booked(outcome)
-                outcome = replace(outcome, end="kept" if self._wish.moving else "unbooked")
-                if not self._start_afresh(outcome, failed, candidates):
-                    return self._explained(outcome, "The meeting was changed meanwhile. Look at it again.")
-                candidates.put_back(set(listed) - {stamp(slot)}, first=True)
-            elif why := self._obstacle(outcome):
-                return self._explained(outcome, why)
-            else:
-                self._learn(outcome, candidates)
-            if not candidates or self._rounds >= ROUNDS_MAX:
-                unyielding = [name for name, offered in self._offered_any.items() if not offered]
-                return self._explained(
-                    outcome, results.no_common_time(len(self._asked), len(candidates), unyielding)
-                )
+            conversation = await self.open_round()
+            if last := await self.conclude(await conversation.outcome()):
+                return last
+
+    async def conclude(self, outcome: Outcome) -> Outcome | None:
+        """Take in a round. Returns how the search has ended, or None if another round is called for."""
+        candidates, self._after = self._candidates, outcome.id
+        if outcome._particulars.too_old and not self.is_poll and outcome.end != "moved":
+            await self._fall_back(outcome)
+            candidates.put_back(self._listed, first=True)
+            return None
+        if slot := results.booked_slot(outcome):
+            if not (failed := await self._failed(outcome, slot)):
+                return self._booked(outcome)
+            outcome = replace(outcome, end="kept" if self.wish.moving else "unbooked")
+            if not self._start_afresh(outcome, failed, candidates):
+                return self._explained(outcome, _CHANGED)
+            candidates.put_back(set(self._listed) - {stamp(slot)}, first=True)
+        elif (old := self.wish.moving) and not self._calendar._occurrence(old.booking, old.start):
+            return self._explained(outcome, _CHANGED)
+        elif why := self._obstacle(outcome):
+            return self._explained(outcome, why)
+        else:
+            self._learn(outcome, candidates)
+        if candidates and self._rounds < ROUNDS_MAX:
+            return None
+        unyielding = [name for name, offered in self._offered_any.items() if not offered]
+        return self._explained(outcome, results.no_common_time(len(self._asked), len(candidates), unyielding))
 
     def _next_list(self, candidates: Candidates) -> tuple[list[str], list[str]]:
         """The times for the next round, and those of them that the last invitee is to sift first.
@@ -108,9 +102,9 @@ class Negotiation:
         Every time that a member offers in vain uses up some of what its policy lets it tell. Sifting spares
         the rest of a group that, at the price of one more wait.
         """
-        wish = self._wish
-        is_group = len(wish.required) > 1 and not self._is_poll
-        levels = {self._harness.firewall.trust(card).level for card in (*wish.required, *wish.optional)}
+        wish = self.wish
+        is_group = len(wish.required) > 1 and not self.is_poll
+        levels = {self.harness.firewall.trust(card).level for card in (*wish.required, *wish.optional)}
         count = wish.per_round or SHORTLIST
         if self._rounds >= _SHORT_ROUNDS or (levels == {"trusted"} and not wish.per_round):
             count = _LONG_LIST
@@ -121,14 +115,15 @@ class Negotiation:
         listed = candidates.take(min(count, _LONG_LIST))
         return listed, listed if is_group and self._offered_any and levels != {"trusted"} else []
 
-    async def _round(self, listed: list[str], doubtful: list[str]) -> Outcome:
-        wish = self._wish
+    async def open_round(self) -> Conversation:
+        wish = self.wish
+        self._listed, doubtful = self._next_list(self._candidates)
         self._rounds += 1
         invitees = [*wish.required, *wish.optional]
         params: dict[str, Any] = {"title": wish.title, "minutes": wish.minutes, "within": wish.within}
         if wish.moving:
             params |= {"booking": wish.moving.booking, "old": wish.moving.start}
-        if self._is_poll:
+        if self.is_poll:
             norm = RESCHEDULE if wish.moving else POLL
             params["quorum"] = len(wish.required) if wish.quorum is None else wish.quorum
         else:
@@ -140,35 +135,34 @@ class Negotiation:
                 "doubtful": doubtful,
             }
             params |= {"optional": wish.optional, "last": self._last}
-        conversation = await self._harness.start(
+            params |= wish.search.params() if wish.search else {}
+        conversation = await self.harness.start(
             norm,
             roles={"invitees": invitees},
-            params=params | {"slots": listed},
+            params=params | {"slots": self._listed},
             brief=wish.brief,
             continues=self._after,
         )
         wish.opened(conversation.id)
-        outcome = await conversation.outcome()
-        self._after = outcome.id
-        return outcome
+        return conversation
 
     def _needed(self, outcome: Outcome) -> list[str]:
         """The invitees without whom there is no meeting."""
-        principals = {card.principal for card in self._wish.required} if self._wish.quorum is None else set()
+        principals = {card.principal for card in self.wish.required} if self.wish.quorum is None else set()
         return [name for name, card in outcome._particulars.cards.items() if card.principal in principals]
 
     def _obstacle(self, outcome: Outcome) -> str | None:
         needed, invitees = self._needed(outcome), outcome.roles["invitees"]
         answered = results.offered(outcome, "poll", invitees).keys() - results.absent(outcome, invitees)
-        if len(answered - set(outcome.declined)) < (self._wish.quorum or 0):
+        if len(answered - set(outcome.declined)) < (self.wish.quorum or 0):
             needed = list(invitees)
         return results.obstacle(outcome, [outcome.opener, *needed])
 
     async def _fall_back(self, outcome: Outcome) -> None:
-        self._is_poll = True
+        self.is_poll = True
         if slot := results.booked_slot(outcome):  # without an optional invitee, who had no say
             await self._undo(outcome, slot)
-        lost = ", which carries no place or agenda" if self._wish.place or self._wish.agenda else ""
+        lost = ", which carries no place or agenda" if self.wish.place or self.wish.agenda else ""
         self._remarks.append(
             f"{results.listing(outcome._particulars.too_old)} has an older release. "
             f"So this was a plain poll{lost}."
@@ -209,25 +203,25 @@ class Negotiation:
         failed = [
             name for name in needed if name in results.unwritten(outcome) or name not in outcome.reports
         ]
-        if failed and self._is_poll:  # a poll has no required members, so `follow_up` leaves it alone
+        if failed and self.is_poll:  # a poll has no required members, so `follow_up` leaves it alone
             await self._undo(outcome, slot)
         return failed
 
     async def _undo(self, outcome: Outcome, slot: datetime) -> None:
-        old = [(moving.booking, moving.start)] if (moving := self._wish.moving) else []
+        old = [(moving.booking, moving.start)] if (moving := self.wish.moving) else []
         members = cards(outcome, outcome.roles["invitees"])
-        await call_off(self._harness, self._calendar, self._wish.title, [(outcome.id, slot), *old], members)
+        await call_off(self.harness, self._calendar, self.wish.title, [(outcome.id, slot), *old], members)
 
     def _start_afresh(self, outcome: Outcome, failed: list[str], candidates: Candidates) -> bool:
         """Go on after a booking was undone. False if the meeting that was to move has gone meanwhile."""
         self._remarks.append(f"A booking was undone, since {results.listing(failed)} could not write it.")
         if any(name not in outcome.reports for name in failed):  # optional invitees made up the quorum
-            self._wish = replace(self._wish, optional=())
-        if moving := self._wish.moving:
+            self.wish = replace(self.wish, optional=())
+        if moving := self.wish.moving:
             if any(STALE_MOVE in change.why for change in outcome.effects):
                 return False
             self._remarks.append("That took the meeting out of every calendar.")
-            self._wish = replace(self._wish, moving=None)
+            self.wish = replace(self.wish, moving=None)
             candidates.put_back([stamp(moving.start)])
         return True
 

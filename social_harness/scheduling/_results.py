@@ -46,6 +46,14 @@ def refusers(outcome: Outcome, among: Collection[str]) -> list[str]:
     return [name for name in dict.fromkeys([*outcome.declined, *said_no]) if name in among]
 
 
+def cut_short(outcome: Outcome) -> bool:
+    """Whether a round failed only for want of somebody, so that it is worth holding again on their return."""
+    needed = required(outcome)
+    if outcome.provisional or outcome.effects:  # a provisional one may yet turn out to have booked
+        return False
+    return outcome.status == "abandoned" or bool(absent(outcome, needed) and not refusers(outcome, needed))
+
+
 def offered(outcome: Outcome, step: str, among: Collection[str]) -> dict[str, set[str]]:
     """The times that each of those members listed in a step."""
     spoke = (said for said in outcome.history if said.step == step and said.member in among)

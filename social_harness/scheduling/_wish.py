@@ -1,0 +1,114 @@
+"""What an organiser wants, in a form that a later harness can take up again."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from typing import Any, NamedTuple
+
+from social_harness._clock import now
+from social_harness.identity import Card
+from social_harness.runtime import Outcome
+from social_harness.scheduling._calendar import Calendar
+from social_harness.scheduling._events import Event
+from social_harness.scheduling._hours import Interval
+
+ROUNDS_MAX = 16
+
+
+class Search(NamedTuple):
+    """What each round says of the whole search, since only conversations outlast a restart.
+
+    Its times travel as numbers. As dates, every firewall would take them for times that were asked about.
+    """
+
+    id: int
+    window: Interval
+    weeks: int = 1
+    skip: Collection[date] = ()
+
+    @classmethod
+    def begin(
+        cls, calendar: Calendar, window: Interval, weeks: int = 1, skip: Collection[date] = ()
+    ) -> "Search":
+        return cls(new_id(calendar), window, weeks, skip)
+
+    @classmethod
+    def of(cls, params: Mapping[str, Any]) -> "Search":
+        """The search to which a round belongs."""
+        window = instant(params["earliest"]), instant(params["latest"])
+        return cls(params["search"], window, params["weeks"], skipped(params))
+
+    def params(self) -> dict[str, Any]:
+        earliest, latest = (int(each.timestamp()) for each in self.window)
+        return {"search": self.id, "earliest": earliest, "latest": latest, **self.weekly()}
+
+    def weekly(self) -> dict[str, Any]:
+        return {"weeks": self.weeks, "skip": sorted(day.toordinal() for day in self.skip)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wish:
+    """The meeting that an organiser wants."""
+
+    required: Sequence[Card]
+    optional: Sequence[Card] = ()
+    minutes: int
+    title: str
+    place: str = ""
+    agenda: str = ""
+    within: int
+    """The seconds that each member has for an answer."""
+    brief: str = ""
+    moving: Event | None = None
+    """The booked meeting for which this is a new time."""
+    quorum: int | None = None
+    """How many invitees are enough, whoever they are."""
+    plain: bool = False
+    """Whether to use only the norms of the first release."""
+    per_round: int | None = None
+    wait: bool = False
+    """Whether to go on by ourselves if a required member is away, or our own harness stops."""
+    search: Search | None = None
+    """It is set, for a wish that waits, once the window is known."""
+    opened: Callable[[str], object] = lambda conversation: None
+    """Is told the id of each round."""
+
+
+def wish_in(outcome: Outcome, within: int) -> Wish:
+    """The new meeting that a round or a roll call was about."""
+    params, cards = outcome.params, outcome._particulars.cards
+    invitees = outcome.roles["invitees"]
+    return Wish(
+        required=[cards[name] for name in invitees if name not in params["optional"]],
+        optional=[cards[name] for name in invitees if name in params["optional"]],
+        minutes=params["minutes"],
+        title=params["title"],
+        place=params["place"],
+        agenda=params["agenda"],
+        within=within,
+    )
+
+
+@contextmanager
+def attending(calendar: Calendar, search: Search | None) -> Iterator[None]:
+    """While a caller leads a search from round to round, `follow_up` must leave that to it."""
+    id = search.id if search else 0
+    calendar._searches[id] = None
+    try:
+        yield
+    finally:
+        calendar._searches.pop(id, None)
+
+
+def new_id(calendar: Calendar) -> int:
+    """The time in milliseconds, so that a search from before a restart has another."""
+    return max([int(now() * 1000), *(each + 1 for each in calendar._searches)])
+
+
+def skipped(params: Mapping[str, Any]) -> set[date]:
+    return set(map(date.fromordinal, params["skip"]))
+
+
+def instant(seconds: int) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
