@@ -222,7 +222,7 @@ class Gate:
         return proposal._replace(exposure=exposure)
 
     async def still_free(
-        self, approved: Proposal, narrow: Callable[[], Awaitable[Menu]]
+        self, approved: Proposal, narrow: Callable[[], Awaitable[Menu]], until: float
     ) -> Mapping[str, Any]:
         """The fields of an approved offer, without the times that have gone while the principal was asked."""
         option, fields, held = approved.option, approved.fields, approved.held
@@ -232,7 +232,7 @@ class Gate:
         if not all(map(self._context.is_time, held)):
             return fields
         for guard in self.times:
-            await guard.outwait_holders(held)
+            await guard.outwait_holders(held, until)
         fresh = (await narrow()).options.get(option.act)
         free = set(fresh.held.listed() if fresh and fresh.held else ())
         left = [value for value in held if value in free]

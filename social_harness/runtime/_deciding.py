@@ -315,7 +315,7 @@ class _Attempts:
             approval = await self._chooser.approvals.ask(asked, returns, subject, until)
             if rule.approval:
                 act = msgspec.structs.replace(act, approval=approval)
-            elif (left := await gate.still_free(asked, self._menu_now)) != fields:
+            elif (left := await gate.still_free(asked, self._menu_now, until)) != fields:
                 fields = await self._check(move.act, left)
                 proposal = await gate.propose(proposal.option, fields, self._place, self._foresee)
                 act = writer.draft(move.act, fields, keys)

@@ -135,10 +135,11 @@ class TimeGuard(Guard):
         ranks = self._offer(slots).ranks
         return [value for value in _in_order(slots, ranks) if value in ranks]
 
-    async def outwait_holders(self, values: Iterable[Any], seconds: float = SETTLING_S) -> None:
+    async def outwait_holders(self, values: Iterable[Any], deadline: float) -> None:
         """Give the other conversations that hold any of these times a moment to end."""
         holders = self._holds.holding(_spans(self.slots(values))) - {self._context.id}
-        await self._context.state.underway.outwait(holders, seconds)
+        state = self._context.state
+        await state.underway.outwait(holders, min(SETTLING_S, (deadline - state.clock()) / 2))
 
     def permits(self, prospect: Prospect) -> bool:
         handled = self._timeline.handles([prospect.do])
