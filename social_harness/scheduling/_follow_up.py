@@ -174,7 +174,7 @@ class _FollowUp:
         await self._calendar.refresh()
         if self._params["purpose"] in ("confirm", "confirm_series"):
             await self._after_confirmations()
-        else:
+        elif self._outcome.opener not in self._outcome.left:
             await self._after_waiting()
 
     async def _after_confirmations(self) -> None:

@@ -10,6 +10,9 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+import anyio
+
+from social_harness._clock import now
 from social_harness._times import stamp
 from social_harness.runtime import Conversation, Harness, Outcome
 from social_harness.runtime._internal import contested
@@ -26,6 +29,9 @@ from social_harness.scheduling._wish import ROUNDS_MAX, Wish
 _SHORT_ROUNDS = 8  # which cover a working week
 _LONG_LIST = 96
 _SIFTED = 8
+_QUEUED = 0.25  # of `within`. By default a turn queues for up to half of it
+_REPEATS_MAX = 3
+_PAUSE_S = 30  # a turn stops queueing just before a sleeper's turn is timed out
 _ENDING_S = 1  # for a conversation whose outcome we already have
 _CHANGED = "The meeting was changed meanwhile. Look at it again."
 
@@ -41,6 +47,7 @@ class Negotiation:
         self.wish = wish
         self._after = after
         self._rounds = rounds
+        self._is_resumed = rounds > 0
         self.is_poll = wish.plain or wish.quorum is not None
         if not all(
             can_join(card, MEETING) for card in (harness.identity.card, *wish.required, *wish.optional)
@@ -48,6 +55,8 @@ class Negotiation:
             self.is_poll = True
         self._last = wish.required[-1]
         self._listed: list[str] = []  # in the latest round
+        self._opened_at = 0.0
+        self._repeats = 0
         self._asked: set[str] = set()
         self._second_chances: set[str] | None = set()  # until the fresh times have run out
         self._offered_any: dict[str, bool] = {}  # by required invitee
@@ -91,6 +100,7 @@ class Negotiation:
             return self._explained(outcome, why)
         else:
             self._learn(outcome, candidates)
+            await self._repeat_if_held(outcome, candidates)
         if candidates and self._rounds < ROUNDS_MAX:
             return None
         unyielding = [name for name, offered in self._offered_any.items() if not offered]
@@ -113,12 +123,14 @@ class Negotiation:
             listed = candidates.take(candidates.equally_good)
             return listed, listed[-_SIFTED:]
         listed = candidates.take(min(count, _LONG_LIST))
-        return listed, listed if is_group and self._offered_any and levels != {"trusted"} else []
+        is_retry = bool(self._offered_any) or self._is_resumed
+        return listed, listed if is_group and is_retry and levels != {"trusted"} else []
 
     async def open_round(self) -> Conversation:
         wish = self.wish
         self._listed, doubtful = self._next_list(self._candidates)
         self._rounds += 1
+        self._opened_at = now()
         invitees = [*wish.required, *wish.optional]
         params: dict[str, Any] = {"title": wish.title, "minutes": wish.minutes, "within": wish.within}
         if wish.moving:
@@ -196,6 +208,22 @@ class Negotiation:
             if not candidates:
                 candidates.put_back(self._second_chances)
                 self._second_chances = None
+
+    async def _repeat_if_held(self, outcome: Outcome, candidates: Candidates) -> None:
+        """A time that is held for another conversation looks busy, but may be free a little later.
+
+        The sign of that is a slow round in which all answered: somebody queued for such times, and gave up.
+        """
+        was_slow = now() - self._opened_at >= _QUEUED * self.wish.within
+        if (
+            was_slow
+            and self._repeats < _REPEATS_MAX
+            and not results.absent(outcome, outcome.roles["invitees"])
+        ):
+            self._repeats += 1
+            if not candidates:
+                await anyio.sleep(_PAUSE_S)
+            candidates.put_back(self._listed)
 
     async def _failed(self, outcome: Outcome, slot: datetime) -> list[str]:
         """The required members who are not in a meeting that was agreed. If there are any, it is undone."""

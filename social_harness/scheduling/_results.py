@@ -49,7 +49,8 @@ def refusers(outcome: Outcome, among: Collection[str]) -> list[str]:
 def cut_short(outcome: Outcome) -> bool:
     """Whether a round failed only for want of somebody, so that it is worth holding again on their return."""
     needed = required(outcome)
-    if outcome.provisional or outcome.effects:  # a provisional one may yet turn out to have booked
+    # A provisional one may yet turn out to have booked.
+    if outcome.provisional or outcome.effects or outcome.opener in outcome.left:
         return False
     return outcome.status == "abandoned" or bool(absent(outcome, needed) and not refusers(outcome, needed))
 

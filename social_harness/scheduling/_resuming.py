@@ -59,6 +59,8 @@ async def go_on(harness: Harness, calendar: Calendar, outcome: Outcome) -> None:
     if is_led or not (id and outcome._particulars.principals_own):
         return
     negotiation = calendar._searches.pop(id, None)
+    if outcome.opener in outcome.left:  # our principal wants no more of it
+        return
     if outcome.norm == SERIES:
         await _wait_for_weeks(harness, outcome, outcome.params["booking"], *weeks_left(outcome))
     elif _stands(outcome) and not outcome._particulars.too_old:

@@ -15,7 +15,7 @@ from social_harness.runtime import Harness, Outcome
 from social_harness.scheduling import _results as results
 from social_harness.scheduling._calendar import Calendar
 from social_harness.scheduling._norms import MEETING
-from social_harness.scheduling._notices import call_roll
+from social_harness.scheduling._notices import call_roll, cards
 from social_harness.scheduling._wish import ROUNDS_MAX, Wish
 
 
@@ -47,6 +47,9 @@ async def wait_to_search(harness: Harness, calendar: Calendar, wish: Wish, last:
         params |= {"purpose": "book", "meeting": last.id, "booking": last.id, "slots": [search.window[1]]}
         params |= {"title": wish.title, "place": wish.place, "agenda": wish.agenda, "minutes": wish.minutes}
         params |= {"optional": wish.optional, **search.weekly()}
+        # The last invitee sifts the times first. So if that one is away again, the others give nothing away.
+        away = results.absent(last, results.required(last)[1:])
+        params["last"] = cards(last, away)[0] if away else wish.required[-1]
         await call_roll(harness, [*wish.required, *wish.optional], params)
     return True
 

@@ -78,7 +78,7 @@ class Wish:
 def wish_in(outcome: Outcome, within: int) -> Wish:
     """The new meeting that a round or a roll call was about."""
     params, cards = outcome.params, outcome._particulars.cards
-    invitees = outcome.roles["invitees"]
+    invitees = sorted(outcome.roles["invitees"], key=lambda name: name == params["last"])
     return Wish(
         required=[cards[name] for name in invitees if name not in params["optional"]],
         optional=[cards[name] for name in invitees if name in params["optional"]],

@@ -53,6 +53,15 @@ async def test_a_search_that_waits_is_booked_when_a_required_member_is_back(tmp_
     }
 
 
+async def test_the_member_who_was_away_is_asked_first_so_that_the_others_tell_less(tmp_path):
+    async with team(office(), office(), office(), folder=tmp_path) as (ada, bo, cy):
+        await bo.sleep()
+        await ada.arrange(bo, cy, wait=True)
+        await wake(bo)
+    first = ada.outcomes[-1].history[0]
+    assert (first.step, first.member) == ("sift", "Bo") and len(agreed(ada, bo, cy)) == 1
+
+
 @pytest.mark.parametrize("reason", ["not asked to", "declined"])
 async def test_otherwise_nothing_is_booked_later(tmp_path, reason):
     async def declining(turn):
@@ -65,6 +74,21 @@ async def test_otherwise_nothing_is_booked_later(tmp_path, reason):
         await ada.arrange(cy, bo, wait=reason == "declined")
         await wake(bo)
     assert agreed(ada, bo, cy) == [] and len(ada.outcomes) == 1
+
+
+async def test_an_organiser_who_leaves_a_round_ends_the_search(tmp_path):
+    async with team(office(), office(), folder=tmp_path) as (ada, bo):
+        await bo.sleep()
+        usual = ada.agent
+
+        async def leaving(turn):
+            ada.agent = usual
+            await ada.harness.leave(turn.conversation)
+
+        ada.agent = leaving
+        await ada.arrange(bo, wait=True)
+        await wake(bo)
+    assert agreed(ada, bo) == []
 
 
 async def test_waiting_ends_for_an_agent_that_is_there_and_never_offers_a_time():
@@ -169,6 +193,18 @@ async def test_a_series_avoids_a_time_at_which_its_organiser_is_busy_in_the_late
     async with team(office(busy(9, 11, day=7), busy(9, 11, day=14)), office()) as (ada, bo):
         await ada.arrange(bo, window=(at(9), at(17)), weeks=3)
     assert agreed(ada, bo) == [at(11), at(11, 7), at(11, 14)]
+
+
+@pytest.mark.parametrize("holder", ["organiser", "invitee"])
+async def test_times_that_are_held_for_a_sleeper_are_asked_about_again(tmp_path, holder):
+    async with (
+        team(free_only(at(9)), free_only(at(9)), office(), folder=tmp_path) as (ada, bo, cy),
+        anyio.create_task_group() as tasks,
+    ):
+        await cy.sleep()
+        tasks.start_soon((ada if holder == "organiser" else bo).arrange, cy)
+        await anyio.sleep(5)
+        assert (await ada.arrange(bo)).end == "booked"
 
 
 async def test_a_search_that_waits_has_room_for_only_so_many_dates_to_skip():
