@@ -25,11 +25,9 @@ from copy import deepcopy
 from functools import cached_property, partial
 from typing import Any
 
-from msgspec.structs import replace
-
 from social_harness._attachment import Attachment
 from social_harness._errors import Refused
-from social_harness._exposure import Among, Exactly, Exposure
+from social_harness._exposure import Exposure
 from social_harness._moves import Menu, Opaque, Option
 from social_harness._text import Prose, say
 from social_harness._times import seconds
@@ -43,7 +41,8 @@ from social_harness.firewall._guards._guard import OPENING, Guard, Objection, Pl
 from social_harness.firewall._guards._limits import LimitGuard
 from social_harness.firewall._guards._stock import NameGuard, StockGuard
 from social_harness.firewall._guards._text import TextGuard
-from social_harness.firewall._guards._time._guard import RELEASE, TimeGuard
+from social_harness.firewall._guards._time import _approved
+from social_harness.firewall._guards._time._guard import TimeGuard
 from social_harness.firewall._inbound import Inbound
 from social_harness.firewall._invitation import Mandate
 from social_harness.firewall._narrowing import affordable
@@ -197,57 +196,24 @@ class Gate:
         question = _questions.about_proposal(self._context, proposal, returns)
         if self.effects.would_stop_halfway([each for each in proposal.exposure or () if each.consented]):
             return say("{} The opener has no authority of its own to change that meeting.", question)
-        if self._binding(proposal):
+        if _approved.binding(self.times, proposal):
             return say("{} Another of those times is taken only if this one has gone by then.", question)
         return question
 
     async def widened(self, proposal: Proposal, legal: Menu, foresee: Foresee) -> Proposal:
         """A move as the principal is asked about it. A binding choice must survive the loss of its time."""
-        if not (guard := self._binding(proposal)):
+        if not (guard := _approved.binding(self.times, proposal)):
             return proposal
-        [chosen], option = proposal.held, legal.options[proposal.option.act]
-        reserves = Among(tuple(sorted(guard.best_first(option.held.listed() if option.held else ()))))
-        timed = {
-            name
-            for each in proposal.exposure or ()
-            for name, arg in each.args.items()
-            if arg == Exactly(chosen)
-        }
-        exposure = [
-            replace(each, args={name: reserves if name in timed else arg for name, arg in each.args.items()})
-            if each.do != RELEASE
-            else each
-            for each in await self._expose(foresee, option.act, {})
-        ]
-        return proposal._replace(exposure=exposure)
+        act = proposal.option.act
+        return _approved.with_reserves(
+            guard, proposal, legal.options[act], await self._expose(foresee, act, {})
+        )
 
     async def still_free(
         self, approved: Proposal, narrow: Callable[[], Awaitable[Menu]], until: float
     ) -> Mapping[str, Any]:
-        """The fields of an approved offer, without the times that have gone while the principal was asked."""
-        option, fields, held = approved.option, approved.fields, approved.held
-        name = option.holds or ""
-        if not (self._guards and isinstance(fields.get(name), list) and held):
-            return fields
-        if not all(map(self._context.is_time, held)):
-            return fields
-        for guard in self.times:
-            await guard.outwait_holders(held, until)
-        fresh = (await narrow()).options.get(option.act)
-        free = set(fresh.held.listed() if fresh and fresh.held else ())
-        left = [value for value in held if value in free]
-        if not left and (binding := self._binding(approved)):
-            shown = (
-                value
-                for each in approved.exposure or ()
-                for arg in each.args.values()
-                for value in arg.listed()
-            )
-            left = binding.best_first(free.intersection(shown))[:1]
-        return {**fields, name: left}
-
-    def _binding(self, proposal: Proposal) -> TimeGuard | None:
-        return next((guard for guard in self.times if guard.is_binding(proposal)), None)
+        """The fields of an approved move, without any times that have gone while the principal was asked."""
+        return await _approved.still_free(self.times, approved, narrow, until)
 
     async def approve(self, subject: str, question: Prose, until: float | None = None) -> Signed:
         """The principal's signature on exactly this subject, or `Refused`."""

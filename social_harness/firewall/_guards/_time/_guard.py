@@ -85,7 +85,7 @@ class TimeGuard(Guard):
         def ahead(slots: Slots) -> dict[str, float]:
             return self._holds.ahead(context.id, _spans(slots), deadline, skip=context.invitation.parent)
 
-        slots: Slots = self.slots(value for option in menu.options.values() for value in _promised(option))
+        slots: Slots = self.slots(value for option in menu.options.values() for value in promised_by(option))
         if not (slots and ahead(slots)):
             return
         if context.is_counted():  # a wait shows that another conversation wants the time, so that it is free
@@ -102,7 +102,7 @@ class TimeGuard(Guard):
         alone = all(
             each.alternatives() is not None or slots.keys().isdisjoint(each.listed()) for each in domains
         )
-        barred, _ = self._barred(slots, set(_promised(option)), alone=alone)
+        barred, _ = self._barred(slots, set(promised_by(option)), alone=alone)
         if not barred:
             return option
         counts = (f"{why} ({count})" for why, count in sorted(Counter(barred.values()).items()))
@@ -342,6 +342,6 @@ def _spans(slots: Slots) -> list[Span]:
     return [slot.span for slot in slots.values()]
 
 
-def _promised(option: Option) -> Iterable[Any]:
+def promised_by(option: Option) -> Iterable[Any]:
     """The values that the act could promise."""
     return option.held.listed() if option.held else ()
