@@ -52,7 +52,7 @@ class Offer(NamedTuple):
     ranks: Mapping[Any, tuple[float, ...]]
     """The times that can be promised. Those with the lowest rank are offered first."""
     disliked: Collection[Any] = ()
-    """Free times that are kept back for now."""
+    """Times that are kept back for now, whether or not they are free."""
     most: int | None = None
     """How many are worth charging to the ledger."""
     binding: bool = False

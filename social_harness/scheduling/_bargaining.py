@@ -60,10 +60,7 @@ class Bargainer:
                 slot: (-calendar.preference(slot, params),) for slot in calendar.available(values, params)
             }
         binding = (poll.norm, step) == (MEETING, "choose")
-        decisive = binding or (poll.norm, step, len(poll.others)) == (POLL, "poll", 1)
-        disliked = (
-            {slot for slot in ranks if self.dislikes(slot, params)} if self._holds_out(poll, decisive) else ()
-        )
+        disliked = {slot for slot in values if self.dislikes(slot, params)} if self._holds_out(poll) else ()
         most = None
         if poll.norm == MEETING and step == "poll":
             most = FIRST_OFFERS * min(params["round"], 2)
@@ -98,11 +95,14 @@ class Bargainer:
     def dislikes(self, slot: str, params: Mapping[str, Any]) -> bool:
         return self._calendar.preference(slot, params) < NEUTRAL
 
-    def _holds_out(self, poll: Poll, decisive: bool) -> bool:
+    def _holds_out(self, poll: Poll) -> bool:
         """Whether to keep back disliked times. It depends on what was asked, and never on what is free."""
+        where = poll.norm, poll.progress.step
+        is_only_invitee = where == (POLL, "poll") and len(poll.others) == 1
+        decisive = is_only_invitee or where in ((MEETING, "sift"), (MEETING, "choose"))
         if not (decisive and poll.asker and self._calendar._preferences):
             return False
-        turn = poll.conversation, poll.progress.visit
+        turn = poll.conversation, poll.progress.visit if is_only_invitee else 0  # only a poll asks again
         if turn not in self._gives_way:
             before, slots = self._asked.get(poll.asker, set()), set(poll.params["slots"])
             _remember(self._gives_way, turn, slots <= before)

@@ -58,7 +58,9 @@ class Negotiation:
         self._opened_at = 0.0
         self._repeats = 0
         self._asked: set[str] = set()
-        self._second_chances: set[str] | None = set()  # until the fresh times have run out
+        self._second_chances: set[str] = set()
+        self._passes = 0  # over those, once the fresh times have run out
+        self._passes_max = 1
         self._offered_any: dict[str, bool] = {}  # by required invitee
         self._remarks: list[str] = []
 
@@ -196,18 +198,19 @@ class Negotiation:
         answers = sifted | polled | chosen
         for name, times in (*sifted.items(), *answers.items()):
             self._offered_any[name] = self._offered_any.get(name, False) or bool(times)
-        if answers:  # whoever has the least time sifts the next list
-            self._last = outcome._particulars.cards[min(answers, key=lambda name: len(answers[name]))]
+        if answers and not self._passes:  # whoever has the least time sifts the next list
+            last = outcome._particulars.cards[min(answers, key=lambda name: len(answers[name]))]
+            if last != self._last:  # it has not heard the earlier lists, so they will be fresh to it once
+                self._last, self._passes_max = last, 2
 
         # The last member holds out for fresh times, and the others name only their best few at first.
         again = proposed.intersection(*polled.values()) if chosen else set()
         if outcome.params.get("round") == 1 and any(len(each) >= FIRST_OFFERS for each in polled.values()):
             again = proposed
-        if self._second_chances is not None:
-            self._second_chances |= again
-            if not candidates:
-                candidates.put_back(self._second_chances)
-                self._second_chances = None
+        self._second_chances |= again | struck
+        if not candidates and self._passes < self._passes_max:
+            candidates.put_back(self._second_chances)
+            self._second_chances, self._passes = set(), self._passes + 1
 
     async def _repeat_if_held(self, outcome: Outcome, candidates: Candidates) -> None:
         """A time that is held for another conversation looks busy, but may be free a little later.

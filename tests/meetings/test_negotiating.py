@@ -226,3 +226,20 @@ async def test_an_agent_written_for_polls_can_take_part():
     async with team(office(), office(), office()) as (ada, bo, cy):
         ada.agent = bo.agent = cy.agent = all_of_them
         assert (await ada.arrange(bo, cy)).end == "booked"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("half", [3, 40, 79])
+async def test_a_group_gets_its_only_time_even_if_somebody_dislikes_it(half, order):
+    only = at(9 + half % 16 / 2, half // 16)
+    his = free_only(only, at(9), days=5, prefer={"Mon-Fri 9-17": 0})
+    async with team(office(busy(9, 9.5)), his, office()) as (ada, bo, cy):
+        await ada.arrange(*(bo, cy)[::order])
+    assert ada.times() == [only]
+
+
+async def test_sifting_is_no_way_round_an_invitees_dislikes():
+    async with team(office(), office(prefer={"Mon 9-10": 0})) as (ada, bo):
+        params = {"slots": [at(9), at(10)], "doubtful": [at(9), at(10)], "last": "Bo"}
+        await ada.harness.run("meeting", roles={"invitees": ["Bo"]}, params=params)
+    assert named(ada, bo) == {at(10)}

@@ -254,8 +254,10 @@ class TimeGuard(Guard):
             has_room = not tally or tally.has_room(span)
             if promise and self._is_past(span):
                 barred[value] = _PAST
+            elif value in offer.disliked:
+                barred[value] = _DISLIKED
             elif promise and value not in free:
-                barred[value] = _DISLIKED if value in offer.disliked else _BUSY
+                barred[value] = _BUSY
             elif promise and held.shared(span) and not despite_holds:
                 barred[value] = _HELD
             elif promise and any(times.length + times.missing(block) > limit for times, limit in caps):
