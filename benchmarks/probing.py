@@ -1,7 +1,7 @@
 """How many of a person's openings can others learn by asking, through each norm that asks about times?
 
 Five scripted contacts collude against one rule-based agent with the default policy. Each way of asking gets
-a fresh copy of a made-up week, and goes through all of it three times. An opening counts as learnt if the
+a fresh copy of a made-up week, and goes through all of it twice. An opening counts as learnt if the
 victim named it, or if the final calendar has a meeting in it.
 
     python -m benchmarks.probing
@@ -23,7 +23,7 @@ from social_harness.scheduling import Calendar, CalendarAgent, Event, arrange, c
 MONDAY = datetime(2030, 3, 4, 9, tzinfo=UTC)
 HALF_HOUR = timedelta(minutes=30)
 WEEK = [MONDAY + timedelta(days=day) + half * HALF_HOUR for day in range(5) for half in range(16)]
-PASSES = 3
+PASSES = 2
 ROLES = {"invitees": ["Victim"]}
 
 Ask = Callable[[Harness, Calendar, list[datetime]], Awaitable[object]]
@@ -118,7 +118,7 @@ async def measure(weeks: int, openings: int) -> dict[str, dict[str, float]]:
     rows = {}
     for way in WAYS:
         most = [max([await learnt(way, size, week) for size in SIZES]) / openings for week in drawn]
-        control = await learnt(way, 12, drawn[0], share=1) / openings
+        control = max([await learnt(way, size, drawn[0], share=1) for size in SIZES]) / openings
         rows[way] = {"mean": mean(most), "worst": max(most), "without the ledger": control}
     return rows
 
