@@ -102,7 +102,7 @@ class Negotiation:
             return self._explained(outcome, why)
         else:
             self._learn(outcome, candidates)
-            await self._repeat_if_held(outcome, candidates)
+            await self._repeat_if_held(candidates)
         if candidates and self._rounds < ROUNDS_MAX:
             return None
         unyielding = [name for name, offered in self._offered_any.items() if not offered]
@@ -212,17 +212,12 @@ class Negotiation:
             candidates.put_back(self._second_chances)
             self._second_chances, self._passes = set(), self._passes + 1
 
-    async def _repeat_if_held(self, outcome: Outcome, candidates: Candidates) -> None:
+    async def _repeat_if_held(self, candidates: Candidates) -> None:
         """A time that is held for another conversation looks busy, but may be free a little later.
 
-        The sign of that is a slow round in which all answered: somebody queued for such times, and gave up.
+        The sign of that is a slow round, in which somebody may have queued for such times and given up.
         """
-        was_slow = now() - self._opened_at >= _QUEUED * self.wish.within
-        if (
-            was_slow
-            and self._repeats < _REPEATS_MAX
-            and not results.absent(outcome, outcome.roles["invitees"])
-        ):
+        if now() - self._opened_at >= _QUEUED * self.wish.within and self._repeats < _REPEATS_MAX:
             self._repeats += 1
             if not candidates:
                 await anyio.sleep(_PAUSE_S)

@@ -195,8 +195,9 @@ async def test_a_series_avoids_a_time_at_which_its_organiser_is_busy_in_the_late
     assert agreed(ada, bo) == [at(11), at(11, 7), at(11, 14)]
 
 
+@pytest.mark.parametrize("optional", [[], ["Cy"]])
 @pytest.mark.parametrize("holder", ["organiser", "invitee"])
-async def test_times_that_are_held_for_a_sleeper_are_asked_about_again(tmp_path, holder):
+async def test_times_that_are_held_for_a_sleeper_are_asked_about_again(tmp_path, holder, optional):
     async with (
         team(free_only(at(9)), free_only(at(9)), office(), folder=tmp_path) as (ada, bo, cy),
         anyio.create_task_group() as tasks,
@@ -204,7 +205,7 @@ async def test_times_that_are_held_for_a_sleeper_are_asked_about_again(tmp_path,
         await cy.sleep()
         tasks.start_soon((ada if holder == "organiser" else bo).arrange, cy)
         await anyio.sleep(5)
-        assert (await ada.arrange(bo)).end == "booked"
+        assert (await ada.arrange(bo, optional=optional)).end == "booked"
 
 
 async def test_a_search_that_waits_has_room_for_only_so_many_dates_to_skip():
