@@ -17,13 +17,13 @@ POLICIES = "default", "trusting"
 FAULTS = "disagreements", "double_bookings", "fixed_touched", "movable_lost"
 
 
-def measure(plan: Plan, policy: str, wait: bool = True) -> dict[str, Any]:
+def measure(plan: Plan, policy: str, keep_trying: bool = True) -> dict[str, Any]:
     """The figures of one run."""
     began = time.monotonic()
     with TemporaryDirectory() as folder:
-        world = World(plan, trusting=policy == "trusting", wait=wait)
+        world = World(plan, trusting=policy == "trusting", keep_trying=keep_trying)
         record = VirtualClock(plan.start).run(world.run, Path(folder))
-    figures = {"seed": plan.seed, "policy": policy, "wait": wait, **vars(grade(plan, record))}
+    figures = {"seed": plan.seed, "policy": policy, "keep_trying": keep_trying, **vars(grade(plan, record))}
     return figures | {"control": control(plan, record), "seconds": round(time.monotonic() - began)}
 
 
@@ -47,12 +47,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--policy", choices=POLICIES, help="run only this one")
     parser.add_argument("--people", type=int, default=12, choices=range(3, len(NAMES) + 1), metavar="3..12")
     parser.add_argument("--weeks", type=int, default=13, choices=range(2, 27), metavar="2..26")
-    parser.add_argument("--no-wait", action="store_true", help="let a member who is away end a search")
+    parser.add_argument("--give-up", action="store_true", help="let a member who is away end a search")
     parser.add_argument("--json", action="store_true", help="print each run as a line of JSON")
     options = parser.parse_args(arguments)
     for seed in range(options.seed, options.seed + options.seeds):
         for policy in [options.policy] if options.policy else POLICIES:
-            run = measure(Plan(seed, options.people, options.weeks), policy, not options.no_wait)
+            run = measure(Plan(seed, options.people, options.weeks), policy, not options.give_up)
             print(json.dumps(run) if options.json else describe(run), flush=True)
 
 

@@ -129,10 +129,10 @@ class Laptop:
 
 
 class World:
-    """Runs a plan once. With `wait`, a search goes on when a required member is back."""
+    """Runs a plan once. With `keep_trying`, a search goes on when a required member is back."""
 
-    def __init__(self, plan: Plan, *, trusting: bool = False, wait: bool = True) -> None:
-        self.plan, self.trusting, self._wait = plan, trusting, wait
+    def __init__(self, plan: Plan, *, trusting: bool = False, keep_trying: bool = True) -> None:
+        self.plan, self.trusting, self._keep_trying = plan, trusting, keep_trying
         self.record = Record()
 
     async def run(self, folder: Path) -> Record:
@@ -202,7 +202,7 @@ class World:
             [each.name for each in request.optional],
             request.title,
             weeks=request.weeks,
-            wait=self._wait,
+            keep_trying=self._keep_trying,
         )
 
     async def _change(self, laptop: Laptop, harness: Harness, change: Change) -> None:

@@ -49,6 +49,9 @@ def meet(
     quorum: Annotated[int | None, typer.Option(help="How many invitees are enough; by default all.")] = None,
     within: Within = "1h",
     slots: Slots = SHORTLIST,
+    keep_trying: Annotated[
+        bool, typer.Option("--keep-trying", help="If somebody is away, ask again on their return.")
+    ] = False,
     brief: Brief = "",
     wait: Wait = True,
     home: HomeOption = None,
@@ -57,8 +60,10 @@ def meet(
     """Ask your running agent to book a meeting."""
     folder = Home(home)
     zone = folder.zone()
-    if quorum is not None and (optional or place or agenda or weeks > 1):
-        cause = "--quorum makes it a plain poll, which has no --optional, --place, --agenda or --weeks"
+    if quorum is not None and (optional or place or agenda or weeks > 1 or keep_trying):
+        cause = (
+            "--quorum makes it a plain poll, without --optional, --place, --agenda, --weeks or --keep-trying"
+        )
         raise InputError(cause, hint="leave out --quorum, and name with --optional those who need not come")
     low = typed_moment(start or datetime.fromtimestamp(now(), zone).date() + timedelta(days=1), zone)
     request = MeetingRequest(
@@ -75,6 +80,7 @@ def meet(
         minutes=minutes,
         weeks=weeks,
         skip=tuple(stamp(typed_moment(day, zone)) for day in skip or ()),
+        keep_trying=keep_trying,
         brief=brief,
     )
     open_and_report(folder, request, "booked", wait, as_json)

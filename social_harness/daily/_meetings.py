@@ -48,6 +48,7 @@ class MeetingRequest(Wire, frozen=True):
     minutes: int = 30
     weeks: int = 1
     skip: tuple[str, ...] = ()
+    keep_trying: bool = False
     brief: str = ""
 
     @property
@@ -102,6 +103,7 @@ def _wish(harness: Harness, request: MeetingRequest) -> Wish:
         place=request.place,
         agenda=request.agenda,
         within=request.within,
+        keep_trying=request.keep_trying,
         brief=request.brief,
     )
 

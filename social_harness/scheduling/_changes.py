@@ -45,14 +45,14 @@ async def arrange(
     agenda: str = "",
     weeks: int = 1,
     skip: Iterable[When] = (),
-    within: Duration = "10m",
-    wait: bool = False,
+    within: Duration = "1h",
+    keep_trying: bool = False,
 ) -> Outcome:
     """Find the best time in the window for us and all `invitees`, and book it.
 
     The `optional` invitees come if they can. With `weeks` it repeats weekly, except on the dates in `skip`.
-    Each member has `within` for an answer. With `wait`, the harness goes on by itself when a required member
-    who was away is back, and after a restart of its own. The meeting may then be booked after this returns.
+    Each member has `within` for an answer. With `keep_trying`, the harness goes on by itself when a required
+    member who was away is back, and after a restart of its own. It may then book after this has returned.
 
     Returns the outcome of the last round. If its `end` is not "booked", its `why` says what to do next.
     """
@@ -66,7 +66,7 @@ async def arrange(
         place=place,
         agenda=agenda,
         within=int(seconds(within)),
-        wait=wait,
+        keep_trying=keep_trying,
     )
     return await book(harness, calendar, wish, calendar._window(start, end), weeks, skip)
 
@@ -78,7 +78,7 @@ async def move(
     start: When | None = None,
     end: When | None = None,
     *,
-    within: Duration = "10m",
+    within: Duration = "1h",
 ) -> Outcome:
     """Find a new time for a meeting that we organised, by default within a few days of the old one.
 
@@ -134,7 +134,7 @@ async def book(
         raise InputError(f"a meeting is held in 1 to {WEEKS_MAX} weeks, not {weeks!r:.20}")
     days = {_day(calendar, each) for each in ([skip] if isinstance(skip, When) else skip)}
     slots = await slots_on(calendar, window, wish.minutes, days)
-    if wish.wait:
+    if wish.keep_trying:
         wish = replace(wish, search=_search(calendar, window, weeks, days))
     with attending(calendar, wish.search):
         poor = poor_starts(calendar, slots, wish.minutes, weeks)

@@ -27,6 +27,7 @@ from social_harness.scheduling._slots import spelled
 from social_harness.scheduling._wish import ROUNDS_MAX, Wish
 
 _SHORT_ROUNDS = 8  # which cover a working week
+_TRUSTED_LIST = 24  # no ledger limits it, but all on it is held while somebody is away
 _LONG_LIST = 96
 _SIFTED = 8
 _QUEUED = 0.25  # of `within`. By default a turn queues for up to half of it
@@ -115,18 +116,18 @@ class Negotiation:
         the rest of a group that, at the price of one more wait.
         """
         wish = self.wish
-        is_group = len(wish.required) > 1 and not self.is_poll
         levels = {self.harness.firewall.trust(card).level for card in (*wish.required, *wish.optional)}
-        count = wish.per_round or SHORTLIST
-        if self._rounds >= _SHORT_ROUNDS or (levels == {"trusted"} and not wish.per_round):
+        may_sift = len(wish.required) > 1 and not self.is_poll and levels != {"trusted"}
+        count = wish.per_round or (_TRUSTED_LIST if levels == {"trusted"} else SHORTLIST)
+        if self._rounds >= _SHORT_ROUNDS:
             count = _LONG_LIST
-        elif is_group and not self._offered_any and count < candidates.equally_good <= count + _SIFTED:
+        elif may_sift and not self._offered_any and count < candidates.equally_good <= count + _SIFTED:
             # A tight week has one shortlist to spend, and any of these could be the only time that suits all.
             listed = candidates.take(candidates.equally_good)
             return listed, listed[-_SIFTED:]
         listed = candidates.take(min(count, _LONG_LIST))
         is_retry = bool(self._offered_any) or self._is_resumed
-        return listed, listed if is_group and is_retry and levels != {"trusted"} else []
+        return listed, listed if may_sift and is_retry else []
 
     async def open_round(self) -> Conversation:
         wish = self.wish

@@ -76,8 +76,8 @@ def obstacle(outcome: Outcome, needed: Collection[str]) -> str | None:
         return "Your own agent did not answer. Its verdicts say why; a harness needs one that can schedule."
     if names:
         return (
-            f"{listing(names)} did not answer in time. Ask again when they are back, allow longer for an "
-            "answer, or invite them as optional."
+            f"{listing(names)} did not answer in time. Ask again when they are back, have your agent keep "
+            "trying, or invite them as optional."
         )
     return None
 

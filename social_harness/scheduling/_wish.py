@@ -67,10 +67,10 @@ class Wish:
     plain: bool = False
     """Whether to use only the norms of the first release."""
     per_round: int | None = None
-    wait: bool = False
+    keep_trying: bool = False
     """Whether to go on by ourselves if a required member is away, or our own harness stops."""
     search: Search | None = None
-    """It is set, for a wish that waits, once the window is known."""
+    """It is set, for a wish that keeps trying, once the window is known."""
     opened: Callable[[str], object] = lambda conversation: None
     """Is told the id of each round."""
 

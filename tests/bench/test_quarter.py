@@ -24,7 +24,7 @@ def test_a_small_team_for_two_weeks(policy, capsys):
 
 
 def test_meetings_are_missed_if_nobody_waits_for_a_sleeping_laptop():
-    assert measure(Plan(1, people=4, weeks=2), "default", wait=False)["misses"]
+    assert measure(Plan(1, people=4, weeks=2), "default", keep_trying=False)["misses"]
 
 
 def test_a_time_is_feasible_if_it_is_free_or_can_be_made_so_and_everybody_can_be_asked():

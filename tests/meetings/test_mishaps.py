@@ -41,8 +41,17 @@ async def test_a_search_that_waits_is_booked_when_a_required_member_is_back(tmp_
     async with team(office(), office(), office(), office(), folder=tmp_path) as (ada, bo, cy, di):
         for person in (bo, di):
             await person.sleep()
-        details = {"title": "Plan", "place": "Room 4", "minutes": 45, "weeks": 3, "skip": [at(0, 7)]}
-        outcome = await ada.arrange(bo, cy, optional=["Di"], window=(at(9), at(17)), wait=True, **details)
+        details = {
+            "title": "Plan",
+            "place": "Room 4",
+            "minutes": 45,
+            "weeks": 3,
+            "skip": [at(0, 7)],
+            "within": "10m",
+        }
+        outcome = await ada.arrange(
+            bo, cy, optional=["Di"], window=(at(9), at(17)), keep_trying=True, **details
+        )
         assert outcome.end == "unbooked" and "ask again on the return of Bo" in outcome.why
         await ada.sleep()
         await wake(bo)
@@ -56,7 +65,7 @@ async def test_a_search_that_waits_is_booked_when_a_required_member_is_back(tmp_
 async def test_the_member_who_was_away_is_asked_first_so_that_the_others_tell_less(tmp_path):
     async with team(office(), office(), office(), folder=tmp_path) as (ada, bo, cy):
         await bo.sleep()
-        await ada.arrange(bo, cy, wait=True)
+        await ada.arrange(bo, cy, keep_trying=True)
         await wake(bo)
     first = ada.outcomes[-1].history[0]
     assert (first.step, first.member) == ("sift", "Bo") and len(agreed(ada, bo, cy)) == 1
@@ -71,7 +80,7 @@ async def test_otherwise_nothing_is_booked_later(tmp_path, reason):
         await bo.sleep()
         if reason == "declined":
             cy.agent = declining
-        await ada.arrange(cy, bo, wait=reason == "declined")
+        await ada.arrange(cy, bo, keep_trying=reason == "declined")
         await wake(bo)
     assert agreed(ada, bo, cy) == [] and len(ada.outcomes) == 1
 
@@ -86,7 +95,7 @@ async def test_an_organiser_who_leaves_a_round_ends_the_search(tmp_path):
             await ada.harness.leave(turn.conversation)
 
         ada.agent = leaving
-        await ada.arrange(bo, wait=True)
+        await ada.arrange(bo, keep_trying=True)
         await wake(bo)
     assert agreed(ada, bo) == []
 
@@ -99,7 +108,7 @@ async def test_waiting_ends_for_an_agent_that_is_there_and_never_offers_a_time()
             return None if turn.norm == "meeting" else await usual(turn)
 
         bo.agent = mute
-        await ada.arrange(bo, wait=True)
+        await ada.arrange(bo, keep_trying=True)
         await anyio.sleep(24 * HOUR)
     assert [each.norm for each in ada.outcomes].count("meeting") == 16
 
@@ -110,7 +119,7 @@ async def test_an_organiser_that_stops_goes_on_with_its_rounds_and_weeks(tmp_pat
     async with team(office(), his, folder=tmp_path) as (ada, bo):
         slow(ada)
         slow(bo)
-        await closing_after(seconds, ada, ada.arrange(bo, weeks=3, wait=True))
+        await closing_after(seconds, ada, ada.arrange(bo, weeks=3, keep_trying=True))
         await wake(ada)
     assert agreed(ada, bo) == [at(16.5, day) for day in (4, 11, 18)]
 
@@ -120,7 +129,7 @@ async def test_a_long_series_is_finished_whoever_sleeps_after_its_first_week(tmp
     async with team(office(), office(), folder=tmp_path) as (ada, bo):
         slow(ada)
         person = ada if sleeper == "Ada" else bo
-        await closing_after(45, person, ada.arrange(bo, minutes=240, weeks=9, wait=True))
+        await closing_after(45, person, ada.arrange(bo, minutes=240, weeks=9, keep_trying=True))
         assert 0 < len(ada.times()) < 9
         await wake(person)
     assert len(agreed(ada, bo)) == 9
@@ -130,7 +139,7 @@ async def test_a_search_that_is_taken_up_again_is_not_doubled_by_further_restart
     async with team(office(), office(), folder=tmp_path) as (ada, bo):
         await ada.arrange(bo)
         slow(bo)
-        await closing_after(1, ada, ada.arrange(bo, title="Second", wait=True))
+        await closing_after(1, ada, ada.arrange(bo, title="Second", keep_trying=True))
         await wake(ada)
         await propose(bo.harness, bo.calendar, bo.meetings()[0], at(9, 2), at(17, 2))
         for _ in range(3):
@@ -211,4 +220,4 @@ async def test_times_that_are_held_for_a_sleeper_are_asked_about_again(tmp_path,
 async def test_a_search_that_waits_has_room_for_only_so_many_dates_to_skip():
     async with team(office(), office()) as (ada, bo):
         with pytest.raises(InputError, match="at most 100 dates"):
-            await ada.arrange(bo, weeks=30, skip=[at(0, day) for day in range(101)], wait=True)
+            await ada.arrange(bo, weeks=30, skip=[at(0, day) for day in range(101)], keep_trying=True)

@@ -170,9 +170,10 @@ async def test_a_series_keeps_its_hour_when_the_clocks_change_and_has_exceptions
     }
 
 
-async def test_a_poll_that_waits_for_somebody_does_not_hold_up_another(tmp_path):
+@pytest.mark.parametrize("policies", [None, TRUSTING])
+async def test_a_poll_that_waits_for_somebody_does_not_hold_up_another(tmp_path, policies):
     async with (
-        team(office(), office(), office(), folder=tmp_path) as (ada, bo, cy),
+        team(office(), office(), office(), folder=tmp_path, policies=policies) as (ada, bo, cy),
         anyio.create_task_group() as tasks,
     ):
         await cy.sleep()
