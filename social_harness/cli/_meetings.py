@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from social_harness._clock import now
 from social_harness._errors import InputError
-from social_harness._shell import AsJson, out, print_json
+from social_harness._shell import AsJson, err, out, print_json
 from social_harness._text import printable
 from social_harness._times import seconds, stamp
 from social_harness.cli._calendar import Minutes
@@ -127,7 +127,7 @@ def move(
     home: HomeOption = None,
     as_json: AsJson = False,
 ) -> None:
-    """Move a meeting that you organised. It stays where it is until everyone can make a new time."""
+    """Move a meeting that you organised. It stays where it is until everyone agrees on a new time."""
     folder = Home(home)
     [found] = _find(folder, meeting, on, ours=True, one=True)
     request = replace(
@@ -152,6 +152,7 @@ def propose(
     folder = Home(home)
     [found] = _find(folder, meeting, on, ours=False, one=True)
     window = _window(*window_near(_calendar(folder), found, start, end))
+    err.out("Nothing moves until the organiser and then all the others agree. `agent meetings` will show it.")
     open_and_report(folder, replace(_change("propose", [found]), window=window), "agreed", wait, as_json)
 
 
@@ -175,6 +176,7 @@ def cancel(
     params = {"booking": one.booking, "slot": stamp(one.start), "within": int(seconds(within))}
     params["minutes"] = (one.end - one.start) // timedelta(minutes=1)
     roles = {"invitees": list(one.attendees or one.guests)}
+    err.out(f"After your approval, it is cancelled when all have answered, or {within} later at most.")
     open_and_report(folder, OpenRequest("cancel", roles, params), "cancelled", wait, as_json)
 
 
@@ -187,14 +189,14 @@ def drop(meeting: Meeting, on: On = None, home: HomeOption = None, as_json: AsJs
 def _withdraw(home: Home, request: MeetingRequest, done: str, as_json: bool) -> None:
     anyio.run(request_opening, home, request)
     if as_json:
-        print_json({"meeting": request.booking, "starts": request.starts})
+        print_json({"meetings": [{"id": id, "start": start} for id, start in request.dates]})
     else:
-        dates = "it" if len(request.starts) == 1 else f"{len(request.starts)} dates"
+        dates = "it" if len(request.dates) == 1 else f"{len(request.dates)} dates"
         out.out(f"{done} {dates}. Anybody who is away is told on their return.")
 
 
 def _change(do: Literal["move", "propose", "cancel", "drop"], found: list[Event]) -> MeetingRequest:
-    return MeetingRequest(do, booking=found[0].booking, starts=tuple(stamp(each.start) for each in found))
+    return MeetingRequest(do, dates=tuple((each.booking, stamp(each.start)) for each in found))
 
 
 def _calendar(home: Home) -> Calendar:
@@ -211,8 +213,11 @@ def _find(home: Home, id: str, on: str | None, *, ours: bool, one: bool = False)
     found = [event for event in around if prefix and event.booking.startswith(prefix)]
     if len(ids := {event.booking for event in found}) > 1:
         raise InputError(f"{len(ids)} meetings begin with {prefix!r}", hint="give more of the id")
+    record = home.history.find(next(iter(ids), id)) if prefix else None
+    if not (record and record.end == "moved"):  # a date that was moved has an id of its own, but the same UID
+        uids = {event.uid for event in found}
+        found = [event for event in around if event.booking and event.uid in uids]
     if not found:
-        record = home.history.find(id) if prefix else None
         if record and any((each.do, each.status) == ("book", "applied") for each in record.effects):
             raise InputError(
                 "this meeting is no longer in your calendar", hint="a moved meeting has a new id"

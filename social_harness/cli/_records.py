@@ -43,6 +43,8 @@ def open_and_report(
     else:
         out.out(describe(record, zone))
     applied = all(change.status == "applied" for change in record.effects)
+    if wanted and not applied:
+        err.out("Your calendar did not take that change. `agent meetings` shows how things stand now.")
     raise typer.Exit(0 if applied and record.end and wanted in (None, record.end) else 1)
 
 

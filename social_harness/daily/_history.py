@@ -121,7 +121,8 @@ class HistoryFile:
                 path.parent.mkdir(mode=0o700, exist_ok=True)
             outcome.transcript.save(path)
         title = f' "{outcome.params["title"]}"' if outcome.params.get("title") else ""
-        result = f"{outcome.end or outcome.status}. {outcome.why}"
+        stays = outcome.end == "unbooked" and outcome.params.get("old")  # a move that found no time
+        result = f"{'kept' if stays else outcome.end or outcome.status}. {outcome.why}"
         text = f"{outcome.norm}{title}, opened by {outcome.opener}: {result}"
         effects = (
             RecordedEffect(e.do, msgspec.to_builtins(dict(e.args)), e.status, e.why) for e in outcome.effects

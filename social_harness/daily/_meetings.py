@@ -30,14 +30,13 @@ AHEAD = timedelta(days=366)
 
 
 class MeetingRequest(Wire, frozen=True):
-    """A command's wish for a new meeting, or for a change to the occurrences of `booking` at `starts`."""
+    """A command's wish for a new meeting, or for a change to some `dates` of a booked one."""
 
     do: Literal["meet", "move", "propose", "cancel", "drop"]
     window: tuple[str, str] = ("", "")
     within: int = 3600
     slots: int | None = None
-    booking: str = ""
-    starts: tuple[str, ...] = ()
+    dates: tuple[tuple[str, str], ...] = ()  # the booking id and the start of each
     approval: Signed | None = None  # of a cancellation, since any program could leave a request in the folder
     invitees: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
@@ -54,7 +53,7 @@ class MeetingRequest(Wire, frozen=True):
     @property
     def subject(self) -> str:
         """What an approval of it must name."""
-        return " ".join([self.do, self.booking, *self.starts])
+        return " ".join([self.do, *map(" ".join, self.dates)])
 
 
 async def see_to(
@@ -62,7 +61,7 @@ async def see_to(
 ) -> Outcome | None:
     """Carry out a request. `opened` is told of each conversation that the command should follow."""
     await calendar.refresh()
-    meetings = [_occurrence(calendar, request.booking, start) for start in request.starts]
+    meetings = [_occurrence(calendar, booking, start) for booking, start in request.dates]
     if request.do == "cancel":
         if not request.approval:
             raise InputError("a cancellation needs your approval")
@@ -84,9 +83,9 @@ async def see_to(
         wish = _wish(harness, request)
     wish = replace(wish, per_round=request.slots, opened=opened)
     if not await slots_in(calendar, window, wish.minutes):
-        raise Error(
-            f"you have no {wish.minutes} free minutes of working time from {' to '.join(request.window)}"
-        )
+        low, high = (f"{each.astimezone(calendar.zone):%a %Y-%m-%d %H:%M}" for each in window)
+        cause = f"you have no {wish.minutes} free minutes of working time from {low} to {high}"
+        raise Error(f"{cause}\nhint: your notice, buffer and daily cap count too; try another window")
     if wish.moving:
         return await rebook(harness, calendar, wish, window)
     return await book(harness, calendar, wish, window, request.weeks, request.skip)
@@ -104,6 +103,7 @@ def _wish(harness: Harness, request: MeetingRequest) -> Wish:
         agenda=request.agenda,
         within=request.within,
         keep_trying=request.keep_trying,
+        resumes=True,
         brief=request.brief,
     )
 

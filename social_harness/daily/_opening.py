@@ -22,6 +22,7 @@ from social_harness.daily._home import Home
 from social_harness.daily._lock import is_running
 from social_harness.daily._meetings import MeetingRequest, see_to
 from social_harness.runtime import Harness, Outcome
+from social_harness.scheduling._internal import displaced
 
 START_S = 10  # an agent that was started a moment ago has this long to come up
 
@@ -135,6 +136,8 @@ class Errands:
         if interim := outcome.id in self._rounds:
             self._rounds[outcome.id] = outcome
         verdicts = harness.firewall.verdicts(outcome.id)
+        if calendar := self._home.calendar():
+            outcome = replace(outcome, why=" ".join([outcome.why, *displaced(calendar, outcome.id)]))
         self._home.history.finished(outcome, verdicts, harness.identity.card.name, interim)
 
     async def carry_out(self, harness: Harness, id: str, request: Errand | InputError) -> None:

@@ -65,6 +65,8 @@ async def open_harness(
     )
     if not agent:
         check_allowance(home, policy)
+    if home.brief() and isinstance(chosen, CalendarAgent):
+        log.warning("there is no model to read `brief`; put your wishes under [calendar.prefer]")
     with running(home), ungrouped():
         async with AsyncExitStack() as stack:
             try:
@@ -131,7 +133,7 @@ async def _keep_fresh(calendar: Calendar, conflicts: ConflictWatch) -> None:
             await calendar.refresh()
             await conflicts.look()
         except InputError as error:
-            log.warning("offering no time until the calendar can be read: %s", error)
+            log.warning("offering no time until the calendar can be read: %s", str(error).replace("\n", "; "))
         await anyio.sleep(REFRESH_S)
 
 

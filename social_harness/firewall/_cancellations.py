@@ -10,6 +10,7 @@ from social_harness._errors import Invalid, Refused
 from social_harness._json import decode
 from social_harness._storage_errors import may_pass
 from social_harness._text import quote
+from social_harness._times import stamp
 from social_harness.firewall._context import Context
 from social_harness.firewall._effects import persist
 from social_harness.firewall._negotiator import negotiates
@@ -17,8 +18,11 @@ from social_harness.firewall._statements import Cancellation
 from social_harness.firewall._underway import SETTLING_S
 from social_harness.identity import Signed
 
+NOTICE = "meeting-notice"
 ATTESTATIONS_MAX = 64
 CANCELLING = "*", "cancel"  # the scopes that let a key sign a cancellation
+
+_FAR_S = 2**34
 
 
 def cancellations_among(attestations: Sequence[Signed]) -> list[tuple[Signed, Cancellation]]:
@@ -60,6 +64,9 @@ async def _await_bookings(context: Context, cancellations: Sequence[Cancellation
 
 async def _honour(context: Context, signed: Signed, cancellation: Cancellation) -> None:
     state, event = context.state, f"the event {quote(cancellation.event[:80])}"
+    if is_notice := context.invitation.known_as == NOTICE:
+        start = stamp(min(max(cancellation.start, 0), _FAR_S))  # the signer can have put any number there
+        event = f"the meeting {quote(cancellation.event[:8])} at {start}"
     card = next((card for card in context.invitation.members if card.agent == signed.signer), None)
     signer = card.principal if card else signed.signer
     name = contact.name if (contact := state.contacts.get(signer)) else signer
@@ -86,6 +93,8 @@ async def _honour(context: Context, signed: Signed, cancellation: Cancellation) 
         for calendar in filter(negotiates, state.resources)
         if calendar._attends(cancellation.event, cancellation.start, signer)
     ]
+    if not attended and is_notice and (context.opened_by_us or signer == state.card.principal):
+        return  # we sent it, or it passes on our own drop-out, so our calendar has it already
     if not attended:
         raise Refused(f"{name} has no authority to cancel {event}")
     for calendar in attended:

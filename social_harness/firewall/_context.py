@@ -180,7 +180,7 @@ class Context:
             raise refused("there is no way to ask")
         cause = self.party or self.holder
         if cause and not state.store.allow(f"approvals {cause}", rules.per_peer_daily, DAY):
-            raise refused("this peer has caused too many questions today")
+            raise refused("this peer has caused too many questions today (`approvals.per_peer_daily`)")
         request = Request(state.card.principal, subject, summary, int(until) + SENDING_S)
         with anyio.move_on_after(until - state.clock()):
             try:

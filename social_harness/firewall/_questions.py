@@ -17,7 +17,7 @@ PARAMETER_CHARS_MAX = 200  # so that an opener cannot bury the question
 ARGUMENT_CHARS_MAX = 2000
 OPTIONS_MAX = 24
 
-_STEERING = "costs", "last"
+_STEERING = "costs", "last", "within"
 _DETAILS = "place", "agenda", "optional"  # of a meeting, which are worth reading only if they are given
 _BLANKS = Exactly(""), Exactly([]), Among((), several=True)
 
@@ -33,6 +33,8 @@ def about_proposal(context: Context, proposal: Proposal, returns: Exposure) -> P
         said = words.fields(_telling(context, proposal.fields), None)
         answer = say("{} ({})" if said else "{}{}", context.word(proposal.option.act), said)
         sentences = [say("Answer {} in {}?", answer, words.conversation)]
+    if headline := _headline(context, words):
+        sentences.insert(0, headline)
     if effects:
         sentences.append(say("That commits you to {}.", words.alternatives(effects)))
     if returns := [each for each in returns if each.do not in context.state.timed_effects]:
@@ -67,6 +69,22 @@ def about_admission(context: Context, doubts: list[Prose]) -> Prose:
     return say("{} The terms are {}.", question, terms) if terms else question
 
 
+def _headline(context: Context, words: "_Words") -> Prose | None:
+    """What a conversation about a meeting is for, in everyday words. The rest of a question is exact."""
+    params, norm = context.params, context.invitation.known_as
+    meeting = words.meeting(PRIOR, params[PRIOR]) if params.get(PRIOR) else None
+    if norm == "meeting" and not params[PRIOR]:
+        weekly = say(", the first of {} weekly ones", params["weeks"]) if params["weeks"] > 1 else Prose("")
+        return say("This is a new meeting of {} minutes{}.", params["minutes"], weekly)
+    if meeting and norm in ("meeting", "meeting-proposal", "reschedule"):
+        return say("This would move {} from {}.", meeting, words.value(params["old"]))
+    if meeting and norm == "cancel":
+        return say("This would cancel {} at {}.", meeting, words.value(params["slot"]))
+    return (
+        say("This would repeat {} in later weeks.", meeting) if meeting and norm == "meeting-series" else None
+    )
+
+
 def _terms(context: Context, proposal: Proposal, effects: Exposure) -> dict[str, Any]:
     """The parameters that tell the principal something more.
 
@@ -87,7 +105,7 @@ def _terms(context: Context, proposal: Proposal, effects: Exposure) -> dict[str,
 
 def _telling(context: Context, values: Mapping[str, Any]) -> dict[str, Any]:
     """The fields or parameters without those that are blank, or that only steer a negotiation."""
-    steering = _STEERING if context.invitation.bundled else ()
+    steering = _STEERING if context.invitation.known_as.startswith("meeting") else ()
     return {name: value for name, value in values.items() if value != "" and name not in steering}
 
 

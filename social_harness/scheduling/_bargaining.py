@@ -53,6 +53,8 @@ class Bargainer:
         """The times that we could promise in this turn, with their ranks."""
         calendar, params, step = self._calendar, poll.params, poll.progress.step
         if poll.norm in (MEETING, SERIES):
+            if not calendar._is_writable():  # a booking that we could not write would be undone for everybody
+                raise InputError("the calendar cannot be written, and so offers no time")
             with Effort(POLL_STEPS_MAX * 2).current():
                 ranks = self.ranks(values, poll)
         else:

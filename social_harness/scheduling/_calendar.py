@@ -1,5 +1,6 @@
 """A person's calendar: when they are free, and the bookings that conversations make in it."""
 
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import UTC, date, datetime, timedelta, tzinfo
@@ -33,6 +34,7 @@ Args = TypeVarTuple("Args")
 When = datetime | date | str
 """A date or time in any unambiguous spelling, such as "tomorrow 2pm". By default in the calendar's zone."""
 
+_DISPLACED_MAX = 256
 _WINDOW_STEPS = 10  # what it costs to look at a window, even an empty one
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -71,6 +73,8 @@ class Calendar:
         """The meetings from which someone has just dropped out, until the other attendees have been told."""
         self._searches: dict[int, Negotiation | None] = {}
         """Our searches for a time that are under way. None is for one that its caller leads."""
+        self._displaced: deque[tuple[str, Event, Event]] = deque(maxlen=_DISPLACED_MAX)
+        """The owner's events that have lately made room: for which conversation, from where and to where."""
         self._events = list(events)
         self._indexed: EventIndex | None = None
         self._remembered: tuple[EventIndex, FreeTime] | None = None
@@ -255,6 +259,7 @@ class Calendar:
             edit = edit_for(self, effect)
         if any(edit):
             self._store(edit)
+        self._displaced.extend((effect.conversation, *shift) for shift in edit.change if not shift[0].booking)
 
     def _release(self, effect: Effect) -> None:
         booking = effect.args.get("booking")
@@ -316,6 +321,9 @@ class Calendar:
 
     async def _change(self, change: Callable[[*Args], None], *args: *Args) -> None:
         change(*args)
+
+    def _is_writable(self) -> bool:
+        return True
 
     def _index(self) -> EventIndex:
         """The events as they stand."""

@@ -134,8 +134,9 @@ async def book(
         raise InputError(f"a meeting is held in 1 to {WEEKS_MAX} weeks, not {weeks!r:.20}")
     days = {_day(calendar, each) for each in ([skip] if isinstance(skip, When) else skip)}
     slots = await slots_on(calendar, window, wish.minutes, days)
-    if wish.keep_trying:
-        wish = replace(wish, search=_search(calendar, window, weeks, days))
+    if wish.keep_trying or wish.resumes:
+        search = _search(calendar, window, weeks, days)._replace(keep_trying=wish.keep_trying)
+        wish = replace(wish, search=search)
     with attending(calendar, wish.search):
         poor = poor_starts(calendar, slots, wish.minutes, weeks)
         outcome = await Negotiation(harness, calendar, wish).run(slots, poor)
@@ -221,6 +222,15 @@ def _now_or(later: datetime) -> datetime:
     return max(later, datetime.fromtimestamp(now(), later.tzinfo))
 
 
+def displaced(calendar: Calendar, conversation: str) -> list[str]:
+    """A sentence for each of the owner's events that has made room for that conversation's meeting."""
+    return [
+        f'Your event "{old.title}" has moved from {stamp(old.start)} to {stamp(new.start)}.'
+        for cause, old, new in list(calendar._displaced)
+        if cause == conversation
+    ]
+
+
 def members(harness: Harness, who: Iterable[str | Card | Identity]) -> list[Card]:
     """Their cards, each once and without our own."""
     me = harness.identity.card
@@ -279,13 +289,15 @@ async def slots_on(calendar: Calendar, window: Interval, minutes: int, skip: Col
 def _search(calendar: Calendar, window: Interval, weeks: int, skip: Collection[date]) -> Search:
     first, last = _day(calendar, window[0]), _day(calendar, window[1]) + timedelta(weeks=weeks - 1)
     if len(skip := {day for day in skip if first <= day <= last}) > _SKIP_MAX:
-        raise InputError(f"a search that waits can skip at most {_SKIP_MAX} dates", hint="list fewer")
+        raise InputError(f"a search can skip at most {_SKIP_MAX} dates", hint="list fewer")
     return Search(new_id(calendar), window, weeks, skip)
 
 
 def _check_calendar(harness: Harness, calendar: Calendar) -> None:
     if not carries_out(harness, calendar):
         raise InputError("this harness does not book into that calendar", hint="give it `effects=[calendar]`")
+    if not calendar._is_writable():
+        raise InputError("your calendar cannot be written", hint="make its file writable, or add one that is")
 
 
 def _day(calendar: Calendar, when: When) -> date:

@@ -5,7 +5,6 @@ server must not keep others from a file. Each calendar is then locked for its ow
 is no longer as it was judged, the change begins again.
 """
 
-import os
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -109,8 +108,11 @@ class CombinedCalendar(StoredCalendar):
 
     def _state(self) -> _State:
         indexes = {part: part._index() for part in self._parts}
-        writable = [part for part in self._parts if _can_write(part)]
+        writable = [part for part in self._parts if part._is_writable()]
         return _State(indexes, writable, self._outbox.mailed if self._outbox else ())
+
+    def _is_writable(self) -> bool:
+        return any(part._is_writable() for part in self._parts)
 
     def _index(self) -> EventIndex:
         state, last = self._state(), self._merged
@@ -220,15 +222,6 @@ def _checked(calendar: Calendar, hours: str | None) -> _Part:
     if calendar._hours and hours is None:
         raise InputError("one calendar's own hours would not count", hint="give `hours` to the combination")
     return calendar
-
-
-def _can_write(part: _Part) -> bool:
-    if isinstance(part, RemoteCalendar):
-        return part._writable
-    path = part.path.resolve()  # a write replaces the file, so its folder counts too
-    with suppress(OSError):
-        return all(os.access(each, os.W_OK) and each.stat().st_mode & 0o222 for each in (path, path.parent))
-    return False
 
 
 def _writable_first(state: _State) -> list[_Part]:

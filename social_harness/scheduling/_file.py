@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import copy
 from datetime import UTC, tzinfo
 from pathlib import Path
@@ -133,6 +133,14 @@ class CalendarFile(StoredCalendar):
         else:
             with file_errors(path, "write"):
                 path.unlink(missing_ok=True)
+
+    def _is_writable(self) -> bool:
+        path = self.path.resolve()  # a write replaces the file, so its folder counts too
+        with suppress(OSError):
+            return all(
+                os.access(each, os.W_OK) and each.stat().st_mode & 0o222 for each in (path, path.parent)
+            )
+        return False
 
     def _write(self, text: bytes) -> None:
         before = self._checked.data

@@ -164,7 +164,7 @@ class _FollowUp:
                 "booking": outcome.id,
                 "slots": slots,
             }
-            params |= {"earliest": search.window[0], "latest": search.window[1], **search.weekly()}
+            params |= {"earliest": search.window[0], "latest": search.window[1], **search.terms()}
             params |= {"round": self._params["round"]}
             await call_roll(
                 self._harness, cards(outcome, needed), params | {"answer_within": self._params["within"]}
@@ -260,4 +260,5 @@ class _FollowUp:
     def _search(self) -> Search:
         """The one that a roll call describes."""
         params = self._params
-        return Search(0, (params["earliest"], params["latest"]), params["weeks"], skipped(params))
+        window = params["earliest"], params["latest"]
+        return Search(0, window, params["weeks"], skipped(params), params["keep_trying"])

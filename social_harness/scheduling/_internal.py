@@ -5,6 +5,7 @@ from social_harness.scheduling._calendar import When
 from social_harness.scheduling._candidates import SHORTLIST
 from social_harness.scheduling._changes import (
     book,
+    displaced,
     members,
     proposal,
     rebook,
@@ -34,6 +35,7 @@ __all__ = [
     "arrange",
     "book",
     "check_paths",
+    "displaced",
     "local_zone",
     "members",
     "proposal",

@@ -5,6 +5,7 @@ a round even if this code has stopped, such as undoing a booking that somebody c
 leads a search for which no caller is waiting.
 """
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
@@ -32,6 +33,7 @@ _LONG_LIST = 96
 _SIFTED = 8
 _QUEUED = 0.25  # of `within`. By default a turn queues for up to half of it
 _REPEATS_MAX = 3
+_FAILURES_MAX = 3
 _PAUSE_S = 30  # a turn stops queueing just before a sleeper's turn is timed out
 _ENDING_S = 1  # for a conversation whose outcome we already have
 _CHANGED = "The meeting was changed meanwhile. Look at it again."
@@ -58,6 +60,7 @@ class Negotiation:
         self._listed: list[str] = []  # in the latest round
         self._opened_at = 0.0
         self._repeats = 0
+        self._failures: Counter[str] = Counter()  # to write a booking, by member
         self._asked: set[str] = set()
         self._second_chances: set[str] = set()
         self._passes = 0  # over those, once the fresh times have run out
@@ -96,6 +99,9 @@ class Negotiation:
             outcome = replace(outcome, end="kept" if self.wish.moving else "unbooked")
             if not self._start_afresh(outcome, failed, candidates):
                 return self._explained(outcome, _CHANGED)
+            if names := [name for name in failed if self._failures[name] >= _FAILURES_MAX]:
+                return self._explained(outcome, results.keeps_refusing(names))
+            self._asked.add(stamp(slot))
             candidates.put_back(set(self._listed) - {stamp(slot)}, first=True)
         elif (old := self.wish.moving) and not self._calendar._occurrence(old.booking, old.start):
             return self._explained(outcome, _CHANGED)
@@ -241,13 +247,14 @@ class Negotiation:
 
     def _start_afresh(self, outcome: Outcome, failed: list[str], candidates: Candidates) -> bool:
         """Go on after a booking was undone. False if the meeting that was to move has gone meanwhile."""
+        self._failures.update(failed)
         self._remarks.append(f"A booking was undone, since {results.listing(failed)} could not write it.")
         if any(name not in outcome.reports for name in failed):  # optional invitees made up the quorum
             self.wish = replace(self.wish, optional=())
         if moving := self.wish.moving:
             if any(STALE_MOVE in change.why for change in outcome.effects):
                 return False
-            self._remarks.append("That took the meeting out of every calendar.")
+            self._remarks.append("The old time was given up with it.")
             self.wish = replace(self.wish, moving=None)
             candidates.put_back([stamp(moving.start)])
         return True
@@ -261,4 +268,4 @@ class Negotiation:
         return self._explained(outcome, outcome.why)
 
     def _explained(self, outcome: Outcome, why: str) -> Outcome:
-        return replace(outcome, why=" ".join([why, *self._remarks]))
+        return replace(outcome, why=" ".join([why, *dict.fromkeys(self._remarks)]))

@@ -106,6 +106,9 @@ class RemoteCalendar(StoredCalendar):
                 self._fetched = _Fetched(began, time.monotonic(), result)
             return _raising(self._fetched.result)
 
+    def _is_writable(self) -> bool:
+        return self._writable
+
     def _index(self) -> EventIndex:
         _, ended, result = self._fetched
         expires = ended + self._every_s + STALE_S

@@ -71,7 +71,7 @@ def obstacle(outcome: Outcome, needed: Collection[str]) -> str | None:
             "and whether its policy admits this meeting."
         )
     if names := refusers(outcome, needed):
-        return f"{listing(names)} declined. Ask them directly, or invite them as optional."
+        return f"{listing(names)} declined, or did not approve it in time. Ask them directly."
     if outcome.opener in (names := absent(outcome, needed)):
         return "Your own agent did not answer. Its verdicts say why; a harness needs one that can schedule."
     if names:
@@ -80,6 +80,10 @@ def obstacle(outcome: Outcome, needed: Collection[str]) -> str | None:
             "trying, or invite them as optional."
         )
     return None
+
+
+def keeps_refusing(names: Collection[str]) -> str:
+    return f"The calendar of {listing(names)} keeps refusing it. Ask them to look into that."
 
 
 def no_common_time(asked: int, unasked: int, unyielding: Collection[str]) -> str:

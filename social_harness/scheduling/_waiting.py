@@ -21,7 +21,7 @@ from social_harness.scheduling._wish import ROUNDS_MAX, Wish
 
 async def wait_if_away(harness: Harness, calendar: Calendar, wish: Wish, last: Outcome) -> Outcome:
     """Wait if a search's `last` round lacked somebody. Returns that outcome, which then says so."""
-    if last.norm != MEETING or not results.cut_short(last):
+    if last.norm != MEETING or not (_is_patient(wish) and results.cut_short(last)):
         return last
     if not await wait_to_search(harness, calendar, wish, last):
         return last
@@ -36,6 +36,8 @@ async def wait_to_search(harness: Harness, calendar: Calendar, wish: Wish, last:
     search, old, rounds = wish.search, wish.moving, last.params["round"]
     if not (search and last._particulars.principals_own and rounds < ROUNDS_MAX):
         return False
+    if not _is_patient(wish) and results.absent(last, results.required(last)[1:]):
+        return False
     if search.window[1].timestamp() <= now() or (old and not calendar._occurrence(old.booking, old.start)):
         return False
     params: dict[str, Any] = {"earliest": search.window[0], "latest": search.window[1]}
@@ -46,12 +48,17 @@ async def wait_to_search(harness: Harness, calendar: Calendar, wish: Wish, last:
     else:
         params |= {"purpose": "book", "meeting": last.id, "booking": last.id, "slots": [search.window[1]]}
         params |= {"title": wish.title, "place": wish.place, "agenda": wish.agenda, "minutes": wish.minutes}
-        params |= {"optional": wish.optional, **search.weekly()}
+        params |= {"optional": wish.optional, **search.terms()}
         # The last invitee sifts the times first. So if that one is away again, the others give nothing away.
         away = results.absent(last, results.required(last)[1:])
         params["last"] = cards(last, away)[0] if away else wish.required[-1]
         await call_roll(harness, [*wish.required, *wish.optional], params)
     return True
+
+
+def _is_patient(wish: Wish) -> bool:
+    """Whether a search waits for members who are away. A move always does."""
+    return bool(wish.moving or (wish.search and wish.search.keep_trying))
 
 
 async def wait_to_repeat(

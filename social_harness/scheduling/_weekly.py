@@ -45,9 +45,9 @@ async def repeat_weekly(
         if _is_like(event, meeting)
     }
     missed = [f"{each.astimezone(calendar.zone):%a %Y-%m-%d}" for each in wanted if each not in booked]
-    why = f"{first.why} It is booked in {1 + len(wanted) - len(missed)} weeks."
+    why = f"{first.why} It is booked in {1 + len(wanted) - len(missed)} of {1 + len(wanted)} weeks."
     if missed:
-        why += f" It is left out on {results.listing(missed)}; arrange another time for those. {remark}"
+        why += f" It is left out on {results.listing(missed)}; not everybody offered those. {remark}"
     return replace(first, why=why.strip())
 
 

@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime
 from typing import Any, NamedTuple
 
 from social_harness._clock import now
+from social_harness._errors import InputError
 from social_harness.identity import Card
 from social_harness.runtime import Outcome
 from social_harness.scheduling._calendar import Calendar
@@ -26,25 +27,22 @@ class Search(NamedTuple):
     window: Interval
     weeks: int = 1
     skip: Collection[date] = ()
-
-    @classmethod
-    def begin(
-        cls, calendar: Calendar, window: Interval, weeks: int = 1, skip: Collection[date] = ()
-    ) -> "Search":
-        return cls(new_id(calendar), window, weeks, skip)
+    keep_trying: bool = False
 
     @classmethod
     def of(cls, params: Mapping[str, Any]) -> "Search":
         """The search to which a round belongs."""
         window = instant(params["earliest"]), instant(params["latest"])
-        return cls(params["search"], window, params["weeks"], skipped(params))
+        return cls(params["search"], window, params["weeks"], skipped(params), params["keep_trying"])
 
     def params(self) -> dict[str, Any]:
         earliest, latest = (int(each.timestamp()) for each in self.window)
-        return {"search": self.id, "earliest": earliest, "latest": latest, **self.weekly()}
+        return {"search": self.id, "earliest": earliest, "latest": latest, **self.terms()}
 
-    def weekly(self) -> dict[str, Any]:
-        return {"weeks": self.weeks, "skip": sorted(day.toordinal() for day in self.skip)}
+    def terms(self) -> dict[str, Any]:
+        """Those of the parameters that a roll call has too."""
+        skip = sorted(day.toordinal() for day in self.skip)
+        return {"weeks": self.weeks, "skip": skip, "keep_trying": self.keep_trying}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,10 +67,16 @@ class Wish:
     per_round: int | None = None
     keep_trying: bool = False
     """Whether to go on by ourselves if a required member is away, or our own harness stops."""
+    resumes: bool = False
+    """Whether to go on after our own harness has stopped, even if we do not wait for others."""
     search: Search | None = None
-    """It is set, for a wish that keeps trying, once the window is known."""
+    """It is set, for a wish that keeps trying or resumes, once the window is known."""
     opened: Callable[[str], object] = lambda conversation: None
     """Is told the id of each round."""
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.within <= 7 * 86_400:
+            raise InputError("`within`, the time for an answer, is from one second to seven days")
 
 
 def wish_in(outcome: Outcome, within: int) -> Wish:

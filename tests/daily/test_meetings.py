@@ -41,7 +41,7 @@ async def test_a_series_is_listed_changed_by_date_and_cancelled_whole(homes, typ
         options = f"--from {day(0)} --weeks 5 --skip {day(7)} --minutes 1h --place Room\x1b4 --agenda Plans"
         booked = await type_("ada", f"agent meet Ben --title Weekly {options} --json")
         id = booked.json["conversation"]
-        assert booked.code == 0 and "booked in 4 weeks" in booked.json["text"]
+        assert booked.code == 0 and "booked in 4 of 4 weeks" in booked.json["text"]
         listed = (await type_("ben", "agent meetings")).out
         assert listed.count(id[:8]) == 4 and f"Mon {day(0)} 09:00 to 10:00  Weekly" in listed
         assert "with Ada" in listed and "agenda: Plans" in listed and "\x1b" not in listed
@@ -52,8 +52,12 @@ async def test_a_series_is_listed_changed_by_date_and_cancelled_whole(homes, typ
         [moved] = set(starts(ada)) - set(before)
         assert starts(ben) == starts(ada) and abs(moved - before[2]).days < 4
         assert (await type_("ben", f"agent drop {id[:8]} --on {day(28)}")).code == 0
-        assert "Cancelled 2 dates" in (await type_("ada", f"agent cancel {id[:8]}")).out
-        assert starts(ada) == starts(ben) == [moved]
+        assert "Cancelled 3 dates" in (await type_("ada", f"agent cancel {id[:8]}")).out  # with the moved one
+        assert starts(ada) == starts(ben) == []
+    assert (
+        "no authority"
+        not in (await type_("ada", "agent history")).out + (await type_("ben", "agent history")).out
+    )
 
 
 async def test_the_command_reports_the_last_round(homes, type_, tmp_path):
@@ -106,6 +110,30 @@ async def test_a_cancellation_reaches_an_agent_that_was_stopped(homes, type_, tm
         assert starts(ben)
         async with _running.open_harness(Home(ben.path)):
             await until(lambda: not starts(ben))
+
+
+async def test_a_search_outlasts_a_restart_of_the_organisers_agent(people, type_, tmp_path):
+    ada, ben = Home(tmp_path / "ada"), Home(tmp_path / "ben")
+    async with agents(tmp_path, "ben"):
+        async with _running.open_harness(Home(ada.path)):
+            await type_("ada", f"agent meet Ben --from {day(0)} --weeks 3 --no-wait")
+            first = await request(ben)
+        assert "the first of 3 weekly ones" in ben.approvals.grant(first, ben.principal()).summary
+        await until(lambda: starts(ben))
+        async with _running.open_harness(Home(ada.path)):
+            assert "would repeat" in ben.approvals.grant(await request(ben), ben.principal()).summary
+            await until(lambda: len(starts(ada)) == len(starts(ben)) == 3)
+
+
+async def test_the_owner_is_told_of_an_event_that_made_room(homes, type_, tmp_path):
+    _, ben = homes
+    add_event(ben, f"{day(0):%Y%m%d}T090000", f"{day(0):%Y%m%d}T170000", "Focus")
+    with (ben.path / "agent.toml").open("a") as settings:
+        settings.write("\n[calendar.movable]\nFocus = 1\n")
+    async with agents(tmp_path, "ada", "ben"):
+        booked = await type_("ada", f"agent meet Ben --from {day(0)} --to {day(1)} --json")
+        record = await until(lambda: ben.history.find(booked.json["conversation"]))
+    assert 'Your event "Focus" has moved' in record.text and "Focus" not in booked.out
 
 
 def test_a_quorum_cannot_be_mixed_with_what_a_poll_lacks(people):

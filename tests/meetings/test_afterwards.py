@@ -267,3 +267,26 @@ async def test_a_fellow_attendee_can_take_only_itself_out():
                 "meeting-notice", roles={"readers": ["Cy"]}, params={"title": ""}, attestations=[signed]
             )
     assert agreed(ada, cy) == [at(9)] and cy.meetings()[0].guests == ("Ada",)
+
+
+async def test_a_calendar_that_cannot_be_written_promises_nothing_and_so_loses_no_meeting(tmp_path):
+    his = CalendarFile(tmp_path / "bo.ics", hours="Mon-Fri 9-17", create=True)
+    async with team(office(), his, office()) as (ada, bo, cy):
+        await ada.arrange(bo, cy)
+        his.path.chmod(0o444)
+        outcome = await move(ada.harness, ada.calendar, ada.meetings()[0], at(9), at(15))
+        assert outcome.end == "kept" and "Bo offered none" in outcome.why and agreed(ada, bo, cy) == [at(9)]
+        assert any("cannot be written" in each.reason for each in bo.harness.firewall.verdicts())
+        with pytest.raises(InputError, match="cannot be written"):
+            await bo.arrange(ada)
+
+
+async def test_a_search_stops_for_a_calendar_that_keeps_refusing():
+    async def refuse(effect):
+        raise Refused("no")
+
+    async with team(office(), office()) as (ada, bo):
+        bo.calendar.apply = refuse
+        outcome = await ada.arrange(bo)
+    assert outcome.end == "unbooked" and outcome.why.startswith("The calendar of Bo keeps refusing it")
+    assert outcome.why.count("undone") == 1 and agreed(ada, bo) == []

@@ -60,7 +60,7 @@ async def test_a_denial_ends_the_rounds(last, prefer):
     async with team(office(), office(prefer=prefer), office(), policies=ASKING) as (ada, bo, cy):
         bo.decide = after(1, answer=False)
         outcome = await ada.arrange(*((cy, bo) if last else (bo, cy)))
-    assert outcome.why.startswith("Bo declined.") and len(bo.asked) == len(ada.outcomes) == 1
+    assert outcome.why.startswith("Bo declined") and len(bo.asked) == len(ada.outcomes) == 1
 
 
 async def test_a_cancellation_is_put_with_its_title_and_time():
