@@ -7,7 +7,7 @@ from social_harness._errors import InputError
 from social_harness.runtime import Move, Turn
 from social_harness.scheduling._answers import answer_proposal, answer_roll_call, negotiate, repeat
 from social_harness.scheduling._calendar import Calendar
-from social_harness.scheduling._norms import MEETING, POLL, PROPOSAL, ROLL_CALL, SERIES
+from social_harness.scheduling._norms import MEETING, POLL, PROPOSAL, ROLL_CALL, SERIES, is_bundled
 from social_harness.scheduling._seating import seat
 from social_harness.scheduling._slots import spelled
 
@@ -35,7 +35,7 @@ class CalendarAgent:
             if turn.norm not in (MEETING, SERIES, POLL) or "available" not in turn.acts:
                 raise
             return Move("available", free=[])  # it keeps nobody waiting, and the firewall has noted the cause
-        if turn.norm in _OWN_WAYS:
+        if turn.norm in _OWN_WAYS and is_bundled(turn):
             return _OWN_WAYS[turn.norm](self._calendar, turn)
         if turn.refused and "free" in turn.acts.get("available", ()):
             return Move("available", free=[])  # unlike silence, this keeps nobody waiting

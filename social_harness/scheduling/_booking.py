@@ -11,7 +11,7 @@ from social_harness._times import stamp
 from social_harness.firewall import Effect
 from social_harness.scheduling._events import Edit, Event
 from social_harness.scheduling._hours import Interval
-from social_harness.scheduling._norms import MEETING
+from social_harness.scheduling._norms import is_negotiated
 from social_harness.scheduling._room import Room, Shift
 from social_harness.scheduling._slots import interval_of
 from social_harness.scheduling._zone_names import named_zone
@@ -29,7 +29,7 @@ def edit_for(calendar: "Calendar", effect: Effect) -> Edit:
     new = [event for event in _events(effect) if not _is_there(calendar, effect, event)]
     if not new:
         return Edit()
-    return _negotiated(calendar, effect, new[0]) if effect.norm == MEETING else _plain(calendar, new)
+    return _negotiated(calendar, effect, new[0]) if is_negotiated(effect) else _plain(calendar, new)
 
 
 def time_of(slot: Any, effect: Effect) -> Interval:
@@ -138,7 +138,7 @@ def _events(effect: Effect) -> list[Event]:
             asked_by=", ".join(names(args.get("asked_by"))),
             place=str(args.get("place") or ""),
             agenda=str(args.get("agenda") or ""),
-            attendees=in_order(guests) if effect.norm == MEETING else (),
+            attendees=in_order(guests) if is_negotiated(effect) else (),
             optional=in_order(args.get("optional")),
         )
         for slot, guests in wanted

@@ -19,7 +19,7 @@ from social_harness.scheduling._events import Edit, Event, EventIndex, names_of,
 from social_harness.scheduling._free_time import POLL_STEPS_MAX, FreeTime
 from social_harness.scheduling._habits import Habits
 from social_harness.scheduling._hours import Hours, Interval
-from social_harness.scheduling._norms import MEETING
+from social_harness.scheduling._norms import is_negotiated
 from social_harness.scheduling._preferences import NEUTRAL, Preferences
 from social_harness.scheduling._room import Room
 from social_harness.scheduling._slots import MINUTES_MAX, WEEKS_MAX, YEARS, interval_of, spread
@@ -271,7 +271,7 @@ class Calendar:
             with self._noting_release(effect.key):
                 self._store(Edit(remove=booked))
             self._released.add(effect.key)
-        elif effect.norm == MEETING and self._index().known_as(effect.conversation):
+        elif is_negotiated(effect) and self._index().known_as(effect.conversation):
             return  # the event itself has moved, and so has left its old time already
         elif effect.key not in self._released and not self._released_earlier(effect.key):
             raise Refused(f"the calendar has no booking of that conversation at {stamp(start)}")

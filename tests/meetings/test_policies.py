@@ -5,6 +5,7 @@ from random import Random
 import pytest
 
 from benchmarks import probing
+from social_harness import Norm
 from tests.meetings.team import at, office, team
 
 
@@ -48,3 +49,10 @@ async def test_a_card_that_covers_only_polls_gets_a_poll():
         await bo.wake()
         outcome = await ada.arrange(bo)
     assert (outcome.norm, outcome.end) == ("group-meeting", "booked")
+
+
+async def test_a_users_own_norm_can_still_be_called_meeting():
+    own = Norm.parse(Norm.load("group-meeting").text.replace('"group-meeting"', '"meeting"'))
+    async with team(office(), office(), policy={"admission": {"norms": [own.hash]}}) as (ada, bo):
+        await ada.harness.run(own, roles={"invitees": ["Bo"]}, params={"slots": [at(9), at(10)]})
+    assert ada.times() == bo.times() == [at(9)] and bo.meetings()[0].attendees == ()
