@@ -110,6 +110,8 @@ async def run(norm, seed):
         params = {name: value for name, value in PARAMS.items() if name in norm.params}
         if norm.name == "weighted-vote":
             params = {"within": 60}
+        elif norm.name == "meeting":  # a new one, with no search around it
+            params = {name: params[name] for name in ("slots", "last", "within")}
         await harnesses["Ada"].run(norm, roles=roles, params=params)
         await anyio.sleep(600)
         for name, each in harnesses.items():
