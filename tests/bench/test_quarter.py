@@ -17,12 +17,14 @@ def check(run, share):
     assert all(run["control"].values()), run["control"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", POLICIES)
 def test_a_small_team_for_two_weeks(policy, capsys):
     main(["--people", "4", "--weeks", "2", "--policy", policy, "--json"])
     check(json.loads(capsys.readouterr().out), share=1)
 
 
+@pytest.mark.slow
 def test_meetings_are_missed_if_nobody_waits_for_a_sleeping_laptop():
     assert measure(Plan(1, people=4, weeks=2), "default", keep_trying=False)["misses"]
 

@@ -10,7 +10,7 @@ from tests.meetings.team import at, office, team
 
 
 @pytest.mark.parametrize("way", probing.WAYS)
-@pytest.mark.parametrize("size", [16, pytest.param(1, marks=pytest.mark.slow), 80])
+@pytest.mark.parametrize("size", [80, *(pytest.param(size, marks=pytest.mark.slow) for size in (1, 16))])
 async def test_askers_learn_at_most_half_through_any_of_the_norms(way, size, monkeypatch):
     monkeypatch.setattr(probing, "PASSES", 1 if size == 1 else 2)
     openings = sorted(Random(size).sample(probing.WEEK, 12))
