@@ -89,7 +89,7 @@ class Bargainer:
         moving = dict.fromkeys(calendar.available(values, params), 0.0)
         room = Room(calendar)
         with suppress(InputError):  # what we have not reached when the effort runs out is not offered
-            for slot in sorted(set(values) - moving.keys()):
+            for slot in sorted(set(values) - moving.keys()) if room.has_movable_events else ():
                 if (cost := room.cost(interval_of(slot, params.get("minutes")))) is not None:
                     moving[slot] = cost
         return {slot: round(1 - calendar.preference(slot, params) + cost, 6) for slot, cost in moving.items()}

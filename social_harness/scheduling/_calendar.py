@@ -246,12 +246,11 @@ class Calendar:
         return [seconds_of(*interval) for interval in self.free(*map(_instant, window))]
 
     def _open_spans(self, window: Span) -> list[Span]:
-        free, room = self._free_spans(window), Room(self)
+        if not (room := Room(self)).has_movable_events or self._has_other_sources():
+            return self._free_spans(window)
+        spend(_WINDOW_STEPS)
         low, high = map(_instant, window)
-        events = self.events(low, high)
-        if not (movable := [each for each in events if room.move_cost(each) is not None]):
-            return free
-        fixed = [(each.start, each.end) for each in events if each not in movable]
+        fixed = [(each.start, each.end) for each in self.events(low, high) if room.move_cost(each) is None]
         return [seconds_of(*each) for each in _gaps([*self._closed(low, high), *fixed], low, high)]
 
     def _book(self, effect: Effect) -> None:

@@ -85,7 +85,9 @@ class EventIndex:
         self._named: dict[str, list[Event]] = {}
         self.titles: dict[str, set[str]] = {}
         """Each title, with the organisers of the bookings that have it, and "" for any other event."""
+        self.has_move_costs = False
         for event in listed:
+            self.has_move_costs |= event.move_cost is not None
             if event.title:
                 self.titles.setdefault(event.title, set()).add(event.organiser if event.booking else "")
             for name in names_of(event):

@@ -31,6 +31,10 @@ class Habits:
     def rule_out_free_time(self) -> bool:
         return bool(self.buffer or self.notice or self.daily_cap is not None)
 
+    @property
+    def has_movable_titles(self) -> bool:
+        return bool(self._costs)
+
     def move_cost(self, event: Event) -> float | None:
         """What it costs to move an event, if it may be moved. A meeting with others never may."""
         if event.booking:

@@ -35,7 +35,9 @@ class Room:
     ) -> None:
         self._calendar = calendar
         self._habits = calendar._habits
-        self._fixed = calendar._index().fixed
+        index = calendar._index()
+        self._fixed = index.fixed
+        self.has_movable_events = index.has_move_costs or self._habits.has_movable_titles
         self._leaving = leaving
         self._others = others or {}
         self._weeks: dict[datetime, list[Interval]] = {}

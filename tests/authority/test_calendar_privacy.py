@@ -181,7 +181,7 @@ def charge_nothing(plant):
 
 def wait_for_any_opening(plant):
     def allowed(guard, slots, despite_holds=False):
-        free = guard._timeline.free(slots, guard._context.params)
+        free = guard._offer(slots).ranks
         return {value: slots[value] for value in free} if despite_holds else original(guard, slots)
 
     original = _guard.TimeGuard._allowed

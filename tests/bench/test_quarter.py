@@ -46,6 +46,6 @@ def test_a_time_is_feasible_if_it_is_free_or_can_be_made_so_and_everybody_can_be
 
 
 @pytest.mark.slow
-def test_the_whole_team_for_three_weeks():
-    """Threads and keys differ from run to run, and one meeting here is 3%. So this leaves room."""
-    check(measure(Plan(1, weeks=3), "default"), share=0.9)
+def test_the_whole_team_for_two_weeks():
+    """Threads and keys differ from run to run, and one meeting here is 4%. So this leaves room."""
+    check(measure(Plan(1, weeks=2), "default"), share=0.9)

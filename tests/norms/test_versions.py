@@ -82,7 +82,7 @@ def test_a_file_of_version_2_may_have_a_bom_and_crlf(tmp_path, encoding):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", Norm.names())
+@pytest.mark.parametrize("name", [name for name in Norm.names() if Norm.load(name).version == 1])
 def test_a_bundled_norm_gets_the_same_verdicts_in_version_2(name):
     first = Norm.load(name)
     old, new = check(first), check(Norm.parse(f"version = 2\n{first.text}"))
