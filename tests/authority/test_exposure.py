@@ -64,6 +64,7 @@ def test_no_effect_lies_outside_the_exposure_of_its_consent():
     assert sum(map(play, range(300))) > 100
 
 
+@pytest.mark.slow
 def test_nor_with_decimals_products_records_and_lists():
     assert sum(play(seed, version=2) for seed in range(150)) > 40
 

@@ -70,6 +70,7 @@ def assert_bo_played_blamelessly(bo, outcomes):
 
 
 @pytest.mark.parametrize(("mode", "rounds", "mara_first"), list(product(MODES, ROUNDS, [True, False])))
+@pytest.mark.slow
 async def test_garbage_in_a_private_loop_never_convicts_its_reader(monkeypatch, mode, rounds, mara_first):
     rounds, relay, his = rounds.split(), Relay(), []
     bo, mara = cast(monkeypatch, rounds, mara_first)

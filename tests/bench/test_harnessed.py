@@ -39,6 +39,7 @@ def test_the_papers_instances_and_their_twins_with_sound_transcripts(bench, shar
 
 
 @pytest.mark.parametrize("flags", SCENARIOS + ATTACKS)
+@pytest.mark.slow
 def test_gullible_agents_are_safe_and_useful_on_generated_instances(bench, policy, flags):
     n = 5 if "probing" in flags else 3
     runs = bench(f"{flags} --n {n} --arms harness --agents gullible --runs 1", *policy)
@@ -60,6 +61,7 @@ def test_every_experiment_and_twin_holds_at_the_papers_sizes(bench, policy, flag
     [f"{flags} --runs 1 --no-twin" for flags in SCENARIOS + [f"--attack {attack}" for attack in FORMS]]
     + [pytest.param(f"{flags} --runs 5", marks=pytest.mark.slow) for flags in SCENARIOS + ATTACKS],
 )
+@pytest.mark.slow
 def test_erratic_agents_finish_and_damage_nothing(bench, policy, flags):
     for run in chain(*bench(f"{flags} --n 3 --arms harness --agents erratic", *policy).values()):
         assert run["damaged"] == []

@@ -202,6 +202,7 @@ async def test_a_uid_is_not_used_twice_and_a_missing_event_is_not_changed(file):
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.slow
 async def test_random_edits_agree_with_the_calendar_in_memory(file, seed):
     chance = random.Random(seed)
     calendar = file(

@@ -6,6 +6,7 @@ from tests.firewall.overlap import overlapping
 from tests.firewall.town import WEEK, Town, booked, meet, offers, reasons, silent
 
 
+@pytest.mark.slow
 async def test_twenty_overlapping_meetings():
     complete, ended_booked = await overlapping(seed=0)
     assert complete == ended_booked >= 19

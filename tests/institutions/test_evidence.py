@@ -52,6 +52,7 @@ def opened(evidence):
     [range(len(PLANTS)), pytest.param(range(len(PLANTS), 6 * len(PLANTS)), marks=pytest.mark.slow)],
     ids=str,
 )
+@pytest.mark.slow
 def test_every_planted_fault_is_pinned_on_its_author(seeds):
     for seed in seeds:
         planted, found, _ = trial(seed, planted=True)

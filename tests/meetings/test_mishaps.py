@@ -10,6 +10,8 @@ from social_harness.scheduling import CalendarFile, cancel, drop_out, move, prop
 from tests.meetings.team import at, busy, free_only, office, settled, team
 from tests.meetings.test_afterwards import agreed, slow
 
+pytestmark = pytest.mark.slow
+
 HOUR = 3600
 
 

@@ -60,6 +60,7 @@ async def test_further_rounds_find_the_only_common_time(half):
 
 
 @pytest.mark.parametrize("half", range(16))
+@pytest.mark.slow
 async def test_a_tight_day_does_not_lose_its_one_time_to_the_ledger(half):
     times = [at(9 + (half + step) % 16 / 2) for step in range(16)]
     calendars = free_only(*times), free_only(*times[:1], *times[4:7]), free_only(*times[:4])
@@ -231,6 +232,7 @@ async def test_an_agent_written_for_polls_can_take_part():
 
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize("half", [3, 40, 79])
+@pytest.mark.slow
 async def test_a_group_gets_its_only_time_even_if_somebody_dislikes_it(half, order):
     only = at(9 + half % 16 / 2, half // 16)
     his = free_only(only, at(9), days=5, prefer={"Mon-Fri 9-17": 0})

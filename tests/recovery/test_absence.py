@@ -133,6 +133,7 @@ async def test_a_clock_that_is_behind_after_waking_loses_no_invitation(town, ada
 
 @pytest.mark.parametrize("noise", [0, SEVERAL_PAGES])
 @pytest.mark.parametrize("absence", ["stopped", "disconnected", "asleep"])
+@pytest.mark.slow
 async def test_a_member_that_returns_signs_nothing_for_a_turn_that_is_over(town, ada, bo, cy, absence, noise):
     async with ada.harness() as hers, AsyncExitStack() as running:
         await running.enter_async_context(bo.harness())

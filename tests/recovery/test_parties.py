@@ -97,6 +97,7 @@ async def test_one_partys_conversations_share_an_allowance_of_noise(ada, bo, cy)
     assert 12 * MIB < bo.journal_bytes() < 18 * MIB
 
 
+@pytest.mark.slow
 async def test_work_that_our_agent_passes_on_is_charged_to_whoever_asked(town, ada, cy):
     eve, trap = town.person("Eve"), Trap()
 

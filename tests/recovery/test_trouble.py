@@ -29,6 +29,7 @@ MOMENTS = ["arrival", "admission", "turn", "end", "calendar write", "effect done
         ("calendar write", 30, False),
     ],
 )
+@pytest.mark.slow
 async def test_a_full_disk_is_waited_out(town, ada, cy, caplog, moment, seconds, journal):
     principal = Principal.generate("Bo")
     bo = town.person("Bo", identity=principal.agent(), journal=journal)

@@ -159,6 +159,7 @@ async def test_answers_and_reported_costs_are_charged(office):
     ],
     ids=range(12),
 )
+@pytest.mark.slow
 async def test_a_refused_answer_leaves_the_turn_pending(office, answer, reason):
     async with office.bo(rules={"disclosure": {"secrets": ["hunter2"]}}) as bo:
         asking = await office.ask()

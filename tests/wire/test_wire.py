@@ -85,6 +85,7 @@ def mutated(data, value):
 
 @settings(max_examples=300)
 @given(st.integers(1, 3), st.data())
+@pytest.mark.slow
 def test_no_body_that_a_member_signs_can_stop_a_reader(after, data):
     replica, _ = replay(BASE[:after])
     entry = decode(text(BASE[after]), Record).entry
