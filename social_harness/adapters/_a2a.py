@@ -8,8 +8,9 @@ from urllib.parse import urlsplit
 import anyio
 
 from social_harness._errors import Error, InputError
+from social_harness._extras import require
 from social_harness._net import http_route
-from social_harness.adapters._common import Cost, adapt, answer_schema, prompt_with_schema, require
+from social_harness.adapters._common import Cost, adapt, answer_schema, prompt_with_schema
 from social_harness.runtime import Agent, Turn
 
 if TYPE_CHECKING:

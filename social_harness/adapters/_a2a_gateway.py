@@ -12,10 +12,11 @@ from weakref import WeakSet
 import anyio
 
 from social_harness._errors import InputError, Invalid
+from social_harness._extras import require
 from social_harness._files import FilePath
 from social_harness._times import Duration, seconds
 from social_harness.adapters._a2a import checked_url
-from social_harness.adapters._common import expect, require
+from social_harness.adapters._common import expect
 from social_harness.firewall import Policy
 from social_harness.identity import Card, Contacts
 from social_harness.runtime import Harness

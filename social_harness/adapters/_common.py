@@ -3,7 +3,6 @@
 import json
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import Any
 
 from social_harness import _telemetry
@@ -51,13 +50,6 @@ def adapt(runtime: str, ask: Callable[[Turn, Cost], Awaitable[object]], *, remem
 
     agent.remembers = remembers  # type: ignore[attr-defined]
     return agent
-
-
-def require(module: str, extra: str) -> None:
-    """Raise `InputError` if an optional package is missing, naming the extra that installs it."""
-    if not find_spec(module):
-        hint = f'in the project\'s folder, run: pip install ".[{extra}]"'
-        raise InputError(f"the package {module} is not installed", hint=hint)
 
 
 def expect(value: object, kind: type, example: str) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from uuid import uuid4
 
 from social_harness._errors import Error
+from social_harness._extras import require
 from social_harness._json import is_open
 from social_harness._threads import current_share
 from social_harness.adapters._common import (
@@ -19,7 +20,6 @@ from social_harness.adapters._common import (
     expect,
     prompt_with_schema,
     question,
-    require,
 )
 from social_harness.runtime import Agent, Turn
 from social_harness.runtime._internal import is_tool_refusal, without_tools

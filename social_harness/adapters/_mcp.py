@@ -24,11 +24,12 @@ from social_harness._async import Signal
 from social_harness._attachment import Attachment
 from social_harness._clock import now
 from social_harness._errors import Error, InputError, Refused, suggest
+from social_harness._extras import require
 from social_harness._files import FilePath
 from social_harness._json import encode
 from social_harness._text import printable
 from social_harness._times import stamp
-from social_harness.adapters._common import ANSWER_CHARS_MAX, WAIT_S_MAX, ToolResult, read_move, require
+from social_harness.adapters._common import ANSWER_CHARS_MAX, WAIT_S_MAX, ToolResult, read_move
 from social_harness.adapters._norm_tools import NormTools, norm_key, norm_skill, openable
 from social_harness.norms import Norm
 from social_harness.runtime import Conversation, Harness, Outcome, Turn

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import tzinfo
 from functools import partial
@@ -15,6 +16,7 @@ import typer
 from social_harness._errors import InputError
 from social_harness._shell import AsJson, err, new_app, out, print_json
 from social_harness._text import printable
+from social_harness.cli import _asking, _status
 from social_harness.cli._id import HomeOption
 from social_harness.cli._meetings import cancel, drop, meet, meetings, move, propose
 from social_harness.cli._records import Brief, Wait, describe, open_and_report
@@ -47,7 +49,8 @@ async def _serve(home: Home) -> None:
         await anyio.sleep_forever()
 
 
-for command in (meet, meetings, move, cancel, propose, drop):
+_MEETINGS: list[Callable[..., None]] = [meet, meetings, move, cancel, propose, drop]
+for command in (*_MEETINGS, *_asking.COMMANDS, *_status.COMMANDS):
     app.command()(command)
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -66,7 +66,7 @@ class FurtherConfig(SourceConfig):
 
 
 class MailConfig(msgspec.Struct):
-    """The table `[calendar.mail]`: the server through which bookings are sent to their owner."""
+    """The table `[mail]` or `[calendar.mail]`: the server for mail to guests, or to the owner."""
 
     url: str
     sender: str
@@ -106,6 +106,16 @@ class ModelConfig(msgspec.Struct):
     options: dict[str, Any] = {}
 
 
+class InboxConfig(msgspec.Struct):
+    """The table `[inbox]`: where the inbox listens, and the address under which people reach it."""
+
+    listen: str = "127.0.0.1:8471"
+    url: str = ""
+    tls_cert: str = ""
+    tls_key: str = ""
+    proxy: bool = False
+
+
 class Config(msgspec.Struct):
     """The whole of `agent.toml`. `docs/daily-use.md` explains each key."""
 
@@ -119,6 +129,9 @@ class Config(msgspec.Struct):
     calendar: CalendarConfig | None = None
     model: ModelConfig | None = None
     screen: ModelConfig | None = None
+    polls: Literal["rule", "model"] | None = None
+    mail: MailConfig | None = None
+    inbox: InboxConfig = msgspec.field(default_factory=InboxConfig)
 
     def __post_init__(self) -> None:
         if self.adapter and self.model:

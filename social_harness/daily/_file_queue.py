@@ -87,13 +87,25 @@ class FileQueue(Generic[Question, Answer]):
         asked = sorted(self._folder.glob("*.question"))
         return [path.stem for path in asked if not path.with_suffix(".answer").exists()]
 
+    def answered(self) -> list[str]:
+        """The ids of the questions whose answers have not been cleared."""
+        return [path.stem for path in self._folder.glob("*.answer")]
+
+    def open_questions(self) -> list[Question]:
+        """The questions that have no answer yet."""
+        return [question for id in self.unanswered() if (question := self.question(id)) is not None]
+
     def question(self, id: str) -> Question | None:
         """The question with that id, unless it has been taken."""
         return _read(self._folder / f"{id}.question", self._question)
 
+    def reply(self, id: str) -> Answer | None:
+        """The answer to a question, if there is one yet."""
+        return _read(self._folder / f"{id}.answer", self._answer)
+
     async def wait(self, id: str) -> Answer:
         """The answer to a question, once there is one."""
-        while (answer := _read(self._folder / f"{id}.answer", self._answer)) is None:
+        while (answer := self.reply(id)) is None:
             await anyio.sleep(POLL_S)
         return answer
 
@@ -104,7 +116,17 @@ class FileQueue(Generic[Question, Answer]):
     def clear(self, id: str) -> None:
         """Remove a question and its answer."""
         self.take(id)
+        self.withdraw_answer(id)
+
+    def withdraw_answer(self, id: str) -> None:
+        """Remove an answer, so that its question is open again."""
         _remove(self._folder / f"{id}.answer")
+
+    def sweep(self, is_over: Callable[[Question], bool]) -> None:
+        """Clear the questions that are over, whether or not they were answered."""
+        for path in self._folder.glob("*.question"):
+            if (question := self.question(path.stem)) is not None and is_over(question):
+                self.clear(path.stem)
 
 
 def _read(path: Path, kind: type[T]) -> T | None:

@@ -1,18 +1,30 @@
 """What the other packages may use of `daily`, beside its public names. It is no promise to users."""
 
+from social_harness.daily._guests import open_link
 from social_harness.daily._history import HistoryRecord
 from social_harness.daily._home import policy_file, settings
 from social_harness.daily._meetings import AHEAD, MeetingRequest, advice
 from social_harness.daily._opening import OpenRequest, request_opening, wait_for_record
+from social_harness.daily._places import inbox_url, note_inbox_url, waiting_turns
+from social_harness.daily._status import Check, status
+from social_harness.daily._turns import TurnFolder, WaitingTurn
 
 __all__ = [
     "AHEAD",
+    "Check",
     "HistoryRecord",
     "MeetingRequest",
     "OpenRequest",
+    "TurnFolder",
+    "WaitingTurn",
     "advice",
+    "inbox_url",
+    "note_inbox_url",
+    "open_link",
     "policy_file",
     "request_opening",
     "settings",
+    "status",
     "wait_for_record",
+    "waiting_turns",
 ]

@@ -17,6 +17,7 @@ from social_harness._errors import Error, InputError
 from social_harness._json import Wire
 from social_harness._storage_errors import may_pass
 from social_harness.daily._file_queue import POLL_S, FileQueue, when_there_is_room
+from social_harness.daily._guests import Guests
 from social_harness.daily._history import HistoryRecord
 from social_harness.daily._home import Home
 from social_harness.daily._lock import is_running
@@ -127,8 +128,9 @@ def take_requests(home: Home) -> Iterator[tuple[str, Errand | InputError]]:
 class Errands:
     """Carries out the commands' requests in the running agent, and records every outcome."""
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, guests: Guests) -> None:
         self._home = home
+        self._guests = guests
         self._rounds: dict[str, Outcome | None] = {}  # of the negotiations that are going on
 
     def record(self, harness: Harness, outcome: Outcome) -> None:
@@ -175,6 +177,7 @@ class Errands:
         what = f"open {request.norm}" if isinstance(request, OpenRequest) else request.do
         try:
             harness.identity.card.check(now())
+            await self._guests.welcome(harness, _named(request))
             if isinstance(request, OpenRequest):
                 roles, params, brief = request.roles, request.params, request.brief
                 return (await harness.start(request.norm, roles=roles, params=params, brief=brief)).id
@@ -187,6 +190,12 @@ class Errands:
             cause = re.sub(r"^opening \S+: ", "", str(error).partition("\nhint: ")[0])
             self._home.history.note("refused", f"Could not {what}: {cause}")
             return error
+
+
+def _named(request: Errand) -> list[str]:
+    if isinstance(request, OpenRequest):
+        return [name for names in request.roles.values() for name in names]
+    return [*request.invitees, *request.optional]
 
 
 def _queue(home: Home) -> FileQueue[_QueuedRequest, _OpenResult]:

@@ -1,29 +1,33 @@
 """A harness built from a person's folder."""
 
 import logging
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from functools import partial
 from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
 
-from social_harness._async import call_back, ungrouped
+from social_harness._async import ungrouped
 from social_harness._clock import now
 from social_harness._errors import InputError, Invalid, Refused
+from social_harness.daily._approver import FolderApprover
 from social_harness.daily._file_queue import POLL_S
+from social_harness.daily._guests import Guests
 from social_harness.daily._home import Home, check_allowance
 from social_harness.daily._lock import running
 from social_harness.daily._meetings import ConflictWatch
+from social_harness.daily._notifying import Notifier
 from social_harness.daily._opening import Errands, take_requests
-from social_harness.firewall import Request
-from social_harness.identity import Card, Contacts, Signed
+from social_harness.daily._places import waiting_turns
+from social_harness.daily._routing import Router
+from social_harness.daily._status import report_health
+from social_harness.firewall import Handler
+from social_harness.identity import Card, Contacts
 from social_harness.messaging._internal import GRACE_S
-from social_harness.runtime import Agent, Harness, Move, Turn
+from social_harness.runtime import Agent, Harness, Move, Outcome, Turn
 from social_harness.runtime._internal import unfinished
-from social_harness.scheduling import Calendar, CalendarAgent
-from social_harness.scheduling._internal import PROPOSAL, ROLL_CALL
+from social_harness.scheduling import Calendar
 
 REFRESH_S = 30
 
@@ -32,10 +36,14 @@ log = logging.getLogger("social_harness")
 
 @asynccontextmanager
 async def open_harness(
-    home: Home, agent: Agent | Callable[[Turn], Move | Mapping[str, Any] | None] | None = None
+    home: Home,
+    agent: Agent | Callable[[Turn], Move | Mapping[str, Any] | None] | None = None,
+    *,
+    effects: Iterable[Handler] = (),
 ) -> AsyncIterator[Harness]:
     """The harness that `agent run` runs, with `agent` in place of the configured one if it is given.
 
+    `effects` are handlers to go beside the calendar, such as one that pays.
     It asks for approvals through the folder, keeps the history, opens what commands ask for and follows the
     contacts file. It stops with an `InputError` if its key is revoked, or once its card has expired and no
     conversation is unfinished.
@@ -47,26 +55,31 @@ async def open_harness(
     journal = home.path / "journal.db"
     _check_card(home, identity.card, contacts, busy=journal.exists())
 
-    errands = Errands(home)
-    chosen = agent or home.agent()
+    guests = Guests(home)
+    errands = Errands(home, guests)
+    approver = FolderApprover(home.approvals, home.history)
+    router, notifier = Router(home, agent), Notifier(home)
+
+    def on_outcome(outcome: Outcome) -> None:
+        errands.record(harness, outcome)
+        router.heard(harness, outcome)
+
     harness: Harness = Harness(
         identity,
-        partial(_keeping_house, CalendarAgent(calendar), chosen) if calendar else chosen,
+        router,
         relay=home.relay(),
         contacts=contacts,
         policy=policy,
-        effects=[calendar] if calendar else [],
-        approver=partial(_ask, home),
+        effects=[calendar, *effects] if calendar else effects,
+        approver=approver,
         screen=home.screen(),
         journal=journal,
         brief=home.brief(),
         institutions=home.institutions(),
-        on_outcome=lambda outcome: errands.record(harness, outcome),
+        on_outcome=on_outcome,
     )
     if not agent:
         check_allowance(home, policy)
-    if home.brief() and isinstance(chosen, CalendarAgent):
-        log.warning("there is no model to read `brief`; put your wishes under [calendar.prefer]")
     with running(home), ungrouped():
         async with AsyncExitStack() as stack:
             try:
@@ -76,29 +89,18 @@ async def open_harness(
                 raise
             _check_card(home, identity.card, contacts, busy=unfinished(harness) > 0)
             tasks = await stack.enter_async_context(anyio.create_task_group())
+            stack.callback(approver.stop)
             tasks.start_soon(_watch, home, harness, errands, tasks)
+            for part in (approver, router, guests, waiting_turns(home)):
+                tasks.start_soon(part.serve, harness)
+            tasks.start_soon(report_health, home, harness)
+            tasks.start_soon(notifier.serve)
             if calendar:
                 tasks.start_soon(
                     _keep_fresh, calendar, ConflictWatch(home.history, calendar, identity.card.principal)
                 )
             yield harness
             tasks.cancel_scope.cancel()
-
-
-async def _keeping_house(by_rule: CalendarAgent, agent: Callable[[Turn], Any], turn: Turn) -> Any:
-    """Whether a meeting is in the calendar is a matter of fact, which a model could only guess at."""
-    return await call_back(by_rule if turn.norm in (ROLL_CALL, PROPOSAL) else agent, turn)
-
-
-async def _ask(home: Home, request: Request) -> Signed | None:
-    """Ask the owner for an approval through the folder, and note the question and the answer."""
-    id = home.approvals.id(request)
-    home.history.note("asked", f"Waiting for approval {id}: {request.summary}")
-    if approval := await home.approvals(request):
-        home.history.note("granted", f"You granted {id}.")
-    else:
-        home.history.note("denied", f"You denied {id}.")
-    return approval
 
 
 async def _watch(home: Home, harness: Harness, errands: Errands, tasks: TaskGroup) -> None:

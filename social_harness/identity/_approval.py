@@ -12,6 +12,18 @@ class Approval(Statement, frozen=True):
     expires: int
 
 
+class PartialApproval(Statement, frozen=True):
+    """The signer allows the move that `subject` names, but with `only` some of the times that it offers.
+
+    It goes no further than the signer's own firewall. A log never carries one.
+    """
+
+    purpose = "partial-approval"
+    subject: str
+    expires: int
+    only: tuple[str, ...]
+
+
 def check_approval(approval: Signed, principal: str, subject: str, at: float) -> None:
     """Check that `principal` approved exactly `subject`, and that this still held `at` that time.
 

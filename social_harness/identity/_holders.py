@@ -6,6 +6,8 @@ from datetime import datetime
 from typing import Self, cast
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from social_harness._clock import now
 from social_harness._errors import InputError, Invalid
@@ -246,6 +248,13 @@ class Identity(_KeyHolder):
 
 def _usable(key: Key | Signer) -> Key | RemoteKey:
     return key if isinstance(key, Key) else RemoteKey(key)
+
+
+def derived_secret(principal: Principal, use: str, salt: bytes) -> bytes:
+    """A secret that only the holder of the principal's key can work out, so that it need not be stored."""
+    if not isinstance(principal._key, Key):
+        raise InputError("this principal's key is with a signer, so no secret can be derived from it")
+    return HKDF(SHA256(), 32, salt, f"social-harness/1/{use}".encode()).derive(principal._key.seed)
 
 
 def signs_at_once(identity: Identity) -> bool:

@@ -1,9 +1,9 @@
 """What the other packages may use of `identity`, beside its public names. It is no promise to users."""
 
-from social_harness.identity._approval import Approval, check_approval
+from social_harness.identity._approval import Approval, PartialApproval, check_approval
 from social_harness.identity._cards import Chain, Grant, card_verifier
 from social_harness.identity._contacts import Known, counts_as, host_of
-from social_harness.identity._holders import check_signer, signs_at_once
+from social_harness.identity._holders import check_signer, derived_secret, signs_at_once
 from social_harness.identity._keys import DID_KEY, Key, Random, Statement, fingerprint, public_key
 from social_harness.identity._stand_ins import stand_in
 
@@ -14,12 +14,14 @@ __all__ = [
     "Grant",
     "Key",
     "Known",
+    "PartialApproval",
     "Random",
     "Statement",
     "card_verifier",
     "check_approval",
     "check_signer",
     "counts_as",
+    "derived_secret",
     "fingerprint",
     "host_of",
     "public_key",

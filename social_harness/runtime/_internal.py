@@ -14,7 +14,7 @@ from social_harness.runtime._harness import (
 from social_harness.runtime._opening import card_of, for_a_model, is_us, several, speaks_for_principal
 from social_harness.runtime._pages import read_page
 from social_harness.runtime._prompt import is_own_word
-from social_harness.runtime._surroundings import vocabulary
+from social_harness.runtime._surroundings import remembers, vocabulary
 from social_harness.runtime._tools import is_tool_refusal, read_attachment, without_tools
 from social_harness.runtime._values import as_json, to_wire
 
@@ -34,6 +34,7 @@ __all__ = [
     "policy_of",
     "read_attachment",
     "read_page",
+    "remembers",
     "several",
     "shows_facts",
     "sibling",

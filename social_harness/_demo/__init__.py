@@ -1,0 +1,1 @@
+"""A made-up team on loopback, to show the inbox."""

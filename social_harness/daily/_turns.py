@@ -1,0 +1,173 @@
+"""Turns that wait for a person, kept in a folder so that another process can show and answer them.
+
+The running agent writes each pending turn there, and submits whatever answer appears beside it. Writing to
+the folder grants nothing, since an answer passes the same gates as a model's move. The files stay when the
+agent stops, so a person can answer meanwhile, and the answer goes out at the next start.
+"""
+
+import json
+import logging
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import anyio
+import msgspec
+from msgspec.structs import replace
+
+from social_harness._clock import now
+from social_harness._errors import InputError, Refused
+from social_harness._json import Wire, encode
+from social_harness.daily._file_queue import POLL_S, FileQueue, when_there_is_room
+from social_harness.messaging import Disconnected
+from social_harness.runtime import Harness, Turn
+
+SWEEP_S = 3600
+
+log = logging.getLogger("social_harness")
+
+
+class WaitingTurn(Wire, frozen=True):
+    """What a front end needs of a `Turn`. It has neither the brief nor any private fact."""
+
+    id: str
+    conversation: str
+    norm: str
+    about: str
+    me: str
+    opener: str
+    deadline: float
+    content: str
+    """The `params`, `history` and `schema`. As text, since they may be nested as deep as a file may be."""
+    asked_by: tuple[str, ...] = ()
+    stand_ins: dict[str, str] = msgspec.field(default_factory=dict)
+    refused: str = ""
+    """Why the latest answer was refused."""
+
+    @classmethod
+    def of(cls, turn: Turn) -> "WaitingTurn":
+        content = {"params": dict(turn.params), "history": list(turn.history), "schema": turn.schema}
+        return cls(
+            *(turn.id, turn.conversation, turn.norm, turn.about, turn.me, turn.opener),
+            deadline=turn.deadline.timestamp(),
+            content=encode(content).decode(),
+            asked_by=tuple(turn.asked_by),
+            stand_ins=dict(turn.stand_ins),
+            refused=turn.refused or "",
+        )
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """Times are stamps in UTC, here as in `history` and `schema`."""
+        return dict(json.loads(self.content)["params"])
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """Each move so far, with the keys of `Said`."""
+        return list(json.loads(self.content)["history"])
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        return dict(json.loads(self.content)["schema"])
+
+
+class _Answer(Wire, frozen=True):
+    """A move as JSON text, or "null" for silence. It is kept until the deadline, to refuse a second one."""
+
+    move: str
+    judged: bool = False
+    refusal: str = ""
+
+
+class TurnFolder:
+    """The turns that wait for one person: the owner of a home, or one guest."""
+
+    def __init__(self, folder: Path) -> None:
+        self._queue = FileQueue(folder, WaitingTurn, _Answer)
+        self._submitting: set[str] = set()
+
+    # For a front end.
+
+    def waiting(self) -> dict[str, WaitingTurn]:
+        """The turns that can still be answered, by id, the most urgent first."""
+        turns = (turn for turn in self._queue.open_questions() if turn.deadline > now())
+        return {turn.id: turn for turn in sorted(turns, key=lambda turn: turn.deadline)}
+
+    def find(self, id: str) -> WaitingTurn:
+        """Raises `Refused`, with the reason, unless that turn can still be answered."""
+        if id in self._queue.answered():
+            raise Refused("this has been answered already, and the first answer stands")
+        turn = self._queue.question(id) if id in self._queue.unanswered() else None
+        if not turn or turn.deadline <= now():
+            raise Refused("this is not waiting for your answer; its deadline may have passed")
+        return turn
+
+    def answer(self, id: str, move: dict[str, Any] | None) -> None:
+        """Leave a move, or None for silence. Raises `Refused` as `find` does."""
+        self._queue.answer(self.find(id).id, _Answer(encode(move).decode()))
+
+    async def verdict(self, id: str) -> str | None:
+        """Wait until the agent has judged the answer, and give any refusal. It may need an approval first."""
+        while answer := self._queue.reply(id):
+            if answer.judged:
+                return answer.refusal or None
+            await anyio.sleep(POLL_S / 4)
+        turn = self._queue.question(id)
+        return turn.refused if turn else "the turn is over"
+
+    # For the running agent.
+
+    async def serve(self, harness: Harness) -> None:
+        """Keep the folder in step with a harness's pending turns, and submit the answers."""
+        listed: set[str] = set(self._queue.unanswered())  # by an earlier run
+        written: set[str] = set()
+        swept = 0.0
+        async with anyio.create_task_group() as tasks:
+            while True:
+                pending = await _pending(harness)
+                for id in listed - pending.keys():
+                    if not self._queue.reply(id):
+                        self._queue.clear(id)
+                for id in pending.keys() - written:
+                    await self._write(pending[id])
+                listed = written = set(pending)
+                for id in pending.keys() - self._submitting:
+                    if answer := self._queue.reply(id):
+                        self._submitting.add(id)
+                        tasks.start_soon(self._submit, harness, id, answer)
+                if now() > swept + SWEEP_S:
+                    self._queue.sweep(lambda turn: turn.deadline <= now())
+                    swept = now()
+                await anyio.sleep(POLL_S)
+
+    async def _write(self, turn: Turn) -> None:
+        await when_there_is_room(partial(self._queue.ask, turn.id, WaitingTurn.of(turn)))
+
+    async def _submit(self, harness: Harness, id: str, answer: _Answer) -> None:
+        refusal = ""
+        try:
+            await harness.submit(id, json.loads(answer.move))
+        except (Refused, InputError) as error:
+            refusal = str(error)
+        except Disconnected as error:  # if the turn is still pending, the answer is submitted again
+            log.warning("an answer is waiting to be sent: %s", error)
+            await anyio.sleep(POLL_S)
+            self._submitting.discard(id)
+            return
+        if refusal and (turn := (await _pending(harness)).get(id)):
+            again = replace(WaitingTurn.of(turn), refused=refusal)
+            await when_there_is_room(partial(self._queue.ask, id, again))
+            self._queue.withdraw_answer(id)
+        else:
+            judged = replace(answer, judged=True, refusal=refusal)
+            await when_there_is_room(partial(self._queue.answer, id, judged))
+        self._submitting.discard(id)
+
+
+async def _pending(harness: Harness) -> dict[str, Turn]:
+    """After a start, nobody can tell which turns are pending until the relay has been reached."""
+    while True:
+        try:
+            return {turn.id: turn for turn in await harness.pending()}
+        except Disconnected:
+            await anyio.sleep(POLL_S)
