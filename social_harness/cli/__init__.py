@@ -21,9 +21,13 @@ from social_harness.cli._otel import exporting
 __all__ = ["bench", "main"]
 
 _COMMANDS = {
-    "id": "Make, show, rotate and revoke your keys.",
+    "demo": "Start a made-up team, and open its inbox.",
+    "invite": "Make an invitation to your team.",
+    "join": "Join a team with an invitation.",
+    "id": "Make, show, renew, rotate and revoke your keys.",
     "contacts": "Say whose keys you know.",
     "agent": "Run your agent, ask it for a meeting, and read what it did.",
+    "inbox": "Approve, answer and read in a browser.",
     "approvals": "List, grant and deny what your agent is waiting for.",
     "policy": "Say what a policy allows at worst.",
     "mcp": "Let an MCP host act as your agent.",
@@ -33,6 +37,7 @@ _COMMANDS = {
     "audit": "Check transcripts.",
     "institution": "Work with charters, evidence, monitors and sanctions.",
     "relay": "Run a relay server.",
+    "service": "Print or install service files for systemd and launchd.",
     "bench": "Run the benchmarks.",
 }
 
