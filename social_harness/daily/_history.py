@@ -19,7 +19,7 @@ from social_harness.daily._file_queue import pack, unpack
 from social_harness.firewall import Verdict
 from social_harness.runtime import Outcome
 
-Kind = Literal["conversation", "asked", "granted", "denied", "refused", "conflict"]
+Kind = Literal["conversation", "asked", "granted", "denied", "refused", "conflict", "contacts"]
 
 log = logging.getLogger("social_harness.history")
 
