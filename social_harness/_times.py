@@ -11,6 +11,9 @@ from social_harness._errors import InputError
 Duration = str | float | timedelta
 """Such as "10m", "1h30m" or "2 days"; a number counts seconds."""
 
+STAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", re.ASCII)
+"""What `stamp` writes."""
+
 _UNITS = {
     name: size
     for size, names in {

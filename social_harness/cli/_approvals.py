@@ -1,22 +1,18 @@
 """`social-harness approvals`: what the agent is waiting to be allowed."""
 
-import re
-from contextlib import suppress
-from datetime import datetime, tzinfo
-from itertools import groupby
+from datetime import datetime
 from typing import Annotated
 
 import typer
 
+from social_harness._local_times import localised as localised
 from social_harness._shell import AsJson, new_app, out, print_json
-from social_harness._text import printable
 from social_harness._times import stamp
 from social_harness.cli._id import HomeOption, unlock
 from social_harness.daily import Home
+from social_harness.scheduling._internal import typed_moment
 
 app = new_app("List, grant and deny what your agent is waiting for.")
-
-_STAMP = r"\d{4}-\d\d-\d\dT\d\d:\d\d:00Z"
 
 Id = Annotated[str, typer.Argument(help="As `approvals list` prints it.")]
 
@@ -27,7 +23,10 @@ def list_(home: HomeOption = None, as_json: AsJson = False) -> None:
     folder = Home(home)
     zone, waiting = folder.zone(), folder.approvals.waiting()
     if as_json:
-        rows = [{"id": id, "summary": r.summary, "expires": stamp(r.expires)} for id, r in waiting.items()]
+        rows = [
+            {"id": id, "summary": r.summary, "expires": stamp(r.expires), "times": r.times}
+            for id, r in waiting.items()
+        ]
         print_json({"approvals": rows})
         return
     for id, request in waiting.items():
@@ -38,10 +37,20 @@ def list_(home: HomeOption = None, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def grant(id: Id, home: HomeOption = None) -> None:
+def grant(
+    id: Id,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="TIME", help="Offer only this of its times. Repeatable.")
+    ] = None,
+    home: HomeOption = None,
+) -> None:
     """Sign your approval of exactly this request."""
     folder = Home(home)
-    out.out(f"Granted: {localised(folder.approvals.grant(id, unlock(folder)).summary, folder.zone())}")
+    zone = folder.zone()
+    times = [stamp(typed_moment(each, zone)) for each in only] if only else None
+    request = folder.approvals.grant(id, unlock(folder), only=times)
+    part = f" You offer only {', '.join(sorted(times))}." if times else ""
+    out.out(f"Granted: {localised(request.summary + part, zone)}")
 
 
 @app.command()
@@ -49,19 +58,3 @@ def deny(id: Id, home: HomeOption = None) -> None:
     """Say no."""
     folder = Home(home)
     out.out(f"Denied: {localised(folder.approvals.deny(id).summary, folder.zone())}")
-
-
-def localised(text: str, zone: tzinfo) -> str:
-    """Text that is safe to print, with the times in it on the reader's clock and grouped by day."""
-
-    def local(found: re.Match[str]) -> str:
-        with suppress(ValueError, OverflowError):
-            times = [datetime.fromisoformat(each).astimezone(zone) for each in re.findall(_STAMP, found[0])]
-            days = groupby(times, lambda time: (f"{time:%a %d %b %Y}", time.tzname()))
-            within, between = (" or ", "; or ") if " or " in found[0] else (", ", "; ")
-            return between.join(
-                f"{day} {within.join(f'{t:%H:%M}' for t in some)} {name}" for (day, name), some in days
-            )
-        return found[0]
-
-    return re.sub(rf'{_STAMP}(?:"?(?:, ?| or )"?{_STAMP})*', local, printable(text))

@@ -33,10 +33,11 @@ Meeting = Annotated[str, typer.Argument(help="The meeting's id, as `agent meetin
 On = Annotated[str | None, typer.Option(help="Which date of a weekly meeting.")]
 
 _APPROVAL_S = 600
+_FOR_PEOPLE = "2d"  # an approval gets three quarters of a turn, and so more than a day
 
 
 def meet(
-    names: Annotated[list[str], typer.Argument(help="The contacts who must attend.")],
+    names: Annotated[list[str], typer.Argument(help="The contacts or e-mail addresses that must attend.")],
     title: str = "Meeting",
     minutes: Minutes = 30,
     start: Start = None,
@@ -47,7 +48,7 @@ def meet(
     weeks: Annotated[int, typer.Option(min=1, max=WEEKS_MAX, help="Repeat it for so many weeks.")] = 1,
     skip: Annotated[list[str] | None, typer.Option(help="A date on which it is not held.")] = None,
     quorum: Annotated[int | None, typer.Option(help="How many invitees are enough; by default all.")] = None,
-    within: Within = "1h",
+    within: Within = _FOR_PEOPLE,
     slots: Slots = SHORTLIST,
     keep_trying: Annotated[
         bool, typer.Option("--keep-trying", help="If somebody is away, ask again on their return.")
@@ -121,7 +122,7 @@ def move(
     start: NewStart = None,
     end: NewEnd = None,
     on: On = None,
-    within: Within = "1h",
+    within: Within = _FOR_PEOPLE,
     slots: Slots = SHORTLIST,
     wait: Wait = True,
     home: HomeOption = None,

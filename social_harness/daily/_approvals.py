@@ -1,6 +1,8 @@
 """Requests for approval, which the running agent leaves in a folder for its owner to grant or deny."""
 
 import hashlib
+from collections.abc import Iterable
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 
@@ -26,6 +28,7 @@ class Approvals:
 
     def __init__(self, folder: Path) -> None:
         self._queue = FileQueue(folder, Request, _ApprovalAnswer)
+        self._outlive_us = False  # whether a request stays in the folder when its caller is cancelled
 
     async def __call__(self, request: Request) -> Signed | None:
         """Put the request where `waiting` finds it, and return the grant, or None for a denial."""
@@ -34,7 +37,8 @@ class Approvals:
         try:
             return (await self._queue.wait(id)).approval
         finally:
-            self._queue.clear(id)
+            if not self._outlive_us:
+                self._queue.clear(id)
 
     @staticmethod
     def id(request: Request) -> str:
@@ -42,20 +46,22 @@ class Approvals:
 
         It covers what they read, so an id that they type cannot come to mean something else.
         """
-        return hashlib.sha256(repr((request.subject, request.summary)).encode()).hexdigest()[:10]
+        read = request.subject, request.summary, *request.plain, *request.times
+        return hashlib.sha256(repr(read).encode()).hexdigest()[:10]
 
     def waiting(self) -> dict[str, Request]:
         """The requests that can still be answered, by id, the most urgent first."""
-        requests = (self._queue.question(id) for id in self._queue.unanswered())
-        current = [request for request in requests if request and request.expires > now()]
+        current = [request for request in self._queue.open_questions() if request.expires > now()]
         return {self.id(request): request for request in sorted(current, key=lambda each: each.expires)}
 
-    def grant(self, id: str, principal: Principal) -> Request:
-        """Sign a waiting request with the principal's key, and return it."""
+    def grant(
+        self, id: str, principal: Principal, *, only: Iterable[datetime | str] | None = None
+    ) -> Request:
+        """Sign a waiting request, for all or `only` some of its times, and return it."""
         request = self._find(id)
         if request.principal != principal.id:
             raise InputError("this request is for another principal's key")
-        self._queue.answer(self.id(request), _ApprovalAnswer(request.grant(principal)))
+        self._queue.answer(self.id(request), _ApprovalAnswer(request.grant(principal, only=only)))
         return request
 
     def deny(self, id: str) -> Request:
@@ -67,5 +73,5 @@ class Approvals:
     def _find(self, id: str) -> Request:
         if request := self.waiting().get(id.strip().lower()):
             return request
-        hint = "it may have expired; `social-harness approvals list` prints what is waiting"
+        hint = "it may be answered or expired; `social-harness approvals list` prints what is waiting"
         raise InputError(f"no request {id!r:.40} is waiting", hint=hint)

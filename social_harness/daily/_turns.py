@@ -21,6 +21,7 @@ from social_harness._json import Wire, encode
 from social_harness.daily._file_queue import POLL_S, FileQueue, when_there_is_room
 from social_harness.messaging import Disconnected
 from social_harness.runtime import Harness, Turn
+from social_harness.runtime._internal import is_own_word
 
 SWEEP_S = 3600
 
@@ -39,6 +40,8 @@ class WaitingTurn(Wire, frozen=True):
     deadline: float
     content: str
     """The `params`, `history` and `schema`. As text, since they may be nested as deep as a file may be."""
+    own_norm: bool = False
+    """Whether the norm is the library's or our own, so that its name says what it is."""
     asked_by: tuple[str, ...] = ()
     stand_ins: dict[str, str] = msgspec.field(default_factory=dict)
     refused: str = ""
@@ -51,6 +54,7 @@ class WaitingTurn(Wire, frozen=True):
             *(turn.id, turn.conversation, turn.norm, turn.about, turn.me, turn.opener),
             deadline=turn.deadline.timestamp(),
             content=encode(content).decode(),
+            own_norm=is_own_word(turn, turn.norm),
             asked_by=tuple(turn.asked_by),
             stand_ins=dict(turn.stand_ins),
             refused=turn.refused or "",
@@ -124,7 +128,7 @@ class TurnFolder:
         swept = 0.0
         async with anyio.create_task_group() as tasks:
             while True:
-                pending = await _pending(harness)
+                pending = await pending_turns(harness)
                 for id in listed - pending.keys():
                     if not self._queue.reply(id):
                         self._queue.clear(id)
@@ -154,7 +158,7 @@ class TurnFolder:
             await anyio.sleep(POLL_S)
             self._submitting.discard(id)
             return
-        if refusal and (turn := (await _pending(harness)).get(id)):
+        if refusal and (turn := (await pending_turns(harness)).get(id)):
             again = replace(WaitingTurn.of(turn), refused=refusal)
             await when_there_is_room(partial(self._queue.ask, id, again))
             self._queue.withdraw_answer(id)
@@ -164,8 +168,8 @@ class TurnFolder:
         self._submitting.discard(id)
 
 
-async def _pending(harness: Harness) -> dict[str, Turn]:
-    """After a start, nobody can tell which turns are pending until the relay has been reached."""
+async def pending_turns(harness: Harness) -> dict[str, Turn]:
+    """By id. After a start this waits for the relay, without which nobody can tell what is pending."""
     while True:
         try:
             return {turn.id: turn for turn in await harness.pending()}

@@ -1,9 +1,11 @@
 """What the gates of one conversation share: whom it is for, its verdicts, and the way to the principal."""
 
 import logging
+from collections.abc import Iterable
 from typing import Any
 
 import anyio
+from msgspec.structs import replace
 
 from social_harness._async import call_back
 from social_harness._errors import Invalid, Refused
@@ -15,9 +17,9 @@ from social_harness.firewall._negotiator import Poll
 from social_harness.firewall._policy import lists
 from social_harness.firewall._protocols import PRIOR
 from social_harness.firewall._state import FirewallState
-from social_harness.firewall._statements import Request
+from social_harness.firewall._statements import Request, granted_times
 from social_harness.identity import Card, Signed
-from social_harness.identity._internal import check_approval
+from social_harness.identity._internal import Approval, PartialApproval, check_approval
 
 SENDING_S = 30  # an approval given at the last moment must still be good when the relay gets it
 
@@ -155,22 +157,32 @@ class Context:
                 except Exception as error:
                     self.note("outbound", "failed", f"a resource could not be read: {error}")
 
-    async def approve(self, subject: str, summary: Prose, until: float | None = None) -> Signed:
+    async def approve(
+        self,
+        subject: str,
+        summary: Prose,
+        until: float | None = None,
+        plain: Iterable[Prose] = (),
+        times: Iterable[str] = (),
+    ) -> Signed:
         """Ask the principal to sign `subject`, by `until` or within `approvals.within`. Raises `Refused`.
 
-        With no `until`, a question that lapsed while the machine slept is put again.
+        With no `until`, a question that lapsed while the machine slept is put again. `plain` and `times`
+        are those of a `Request`.
         """
+        me = self.state.card.principal
+        request = Request(me, subject, str(summary), 0, self.id, tuple(map(str, plain)), tuple(times))
         while True:
             deadline = self.state.clock() + seconds(self.policy.approvals.within) if until is None else until
             try:
                 with self.state.underway.asking(self.id):
-                    return await self._ask(subject, str(summary), deadline)
+                    return await self._ask(replace(request, expires=int(deadline) + SENDING_S), deadline)
             except _Lapsed:
                 if until is not None or self.state.clock() < deadline + SENDING_S:
                     raise
 
-    async def _ask(self, subject: str, summary: str, until: float) -> Signed:
-        state, rules = self.state, self.policy.approvals
+    async def _ask(self, request: Request, until: float) -> Signed:
+        state, rules, summary = self.state, self.policy.approvals, request.summary
 
         def refused(why: str, kind: type[Refused] = Refused) -> Refused:
             self.note("approval", "refused", f"{why}: {summary}")
@@ -181,7 +193,6 @@ class Context:
         cause = self.party or self.holder
         if cause and not state.store.allow(f"approvals {cause}", rules.per_peer_daily, DAY):
             raise refused("this peer has caused too many questions today (`approvals.per_peer_daily`)")
-        request = Request(state.card.principal, subject, summary, int(until) + SENDING_S)
         with anyio.move_on_after(until - state.clock()):
             try:
                 approval: Signed | None = await call_back(state.approver, request)
@@ -197,10 +208,13 @@ class Context:
                 if PRIOR in self.params:
                     state.store.add({f"denied {self.id}": state.clock() + _DENIAL_KEPT_S})
                 raise refused("the principal did not give it")
+            only = granted_times(approval) if request.times else None
             try:
-                check_approval(approval, request.principal, subject, state.clock())
+                kind = Approval if only is None else PartialApproval
+                check_approval(approval, request.principal, request.subject, state.clock(), kind)
             except Invalid as error:
                 raise refused(str(error), _Lapsed) from None
-            self.note("approval", "allowed", summary)
+            part = "" if only is None else f" Only these times were approved: {', '.join(only)}."
+            self.note("approval", "allowed", summary + part)
             return approval
         raise _Lapsed("that needs the principal's approval, and no answer came in time")

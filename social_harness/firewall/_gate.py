@@ -13,7 +13,7 @@ narrows the agent's menu, checks the move, and reserves in the journal what the 
 
 *The end cannot exceed it.* The exposure is stored, and the effect gate refuses anything beyond it.
 
-A turn goes `wait`, `refresh`, `narrow`, `call` the agent, `clear` and `propose` its move, `approve` it if
+A turn goes `wait`, `refresh`, `narrow`, `call` the agent, `clear` and `propose` its move, `ask` about it if
 need be, and then `commit` and send it. Unless the principal was asked, nothing may wait between `propose` and
 sending.
 """
@@ -29,7 +29,7 @@ from social_harness._attachment import Attachment
 from social_harness._errors import Refused
 from social_harness._exposure import Exposure
 from social_harness._moves import Menu, Opaque, Option
-from social_harness._text import Prose, say
+from social_harness._text import Prose, listing
 from social_harness._times import seconds
 from social_harness.firewall import _facts, _questions
 from social_harness.firewall._attachments import AttachmentGate
@@ -46,8 +46,10 @@ from social_harness.firewall._guards._time._guard import TimeGuard
 from social_harness.firewall._inbound import Inbound
 from social_harness.firewall._invitation import Mandate
 from social_harness.firewall._narrowing import affordable
+from social_harness.firewall._plain import in_plain_words
 from social_harness.firewall._policy import lists
 from social_harness.firewall._protocols import PRIOR
+from social_harness.firewall._statements import granted_times
 from social_harness.firewall._trust import FAULT, FRUITLESS
 from social_harness.identity import Signed
 
@@ -192,13 +194,17 @@ class Gate:
         own = context.is_principals_own and proposal.place.step == OPENING
         return context.policy.version > 1 and bool(self.effects.doubt(effects, principals_own=own))
 
-    def question(self, proposal: Proposal, returns: Exposure) -> Prose:
-        question = _questions.about_proposal(self._context, proposal, returns)
+    async def ask(self, subject: str, proposal: Proposal, returns: Exposure, until: float) -> Signed:
+        """The principal's signature on a move or an opening, for which `subject` stands; or `Refused`."""
+        context, times = self._context, _approved.choices(self.times, proposal)
+        remarks = []
         if self.effects.would_stop_halfway([each for each in proposal.exposure or () if each.consented]):
-            return say("{} The opener has no authority of its own to change that meeting.", question)
-        if _approved.binding(self.times, proposal):
-            return say("{} Another of those times is taken only if this one has gone by then.", question)
-        return question
+            remarks.append(Prose("The opener has no authority of its own to change that meeting."))
+        plain = [*in_plain_words(context, proposal, returns, times), *remarks]
+        if not remarks and _approved.binding(self.times, proposal):
+            remarks.append(Prose("Another of those times is taken only if this one has gone by then."))
+        summary = listing([_questions.about_proposal(context, proposal, returns), *remarks], " ")
+        return await context.approve(subject, summary, until, plain, times)
 
     async def widened(self, proposal: Proposal, legal: Menu, foresee: Foresee) -> Proposal:
         """A move as the principal is asked about it. A binding choice must survive the loss of its time."""
@@ -209,15 +215,19 @@ class Gate:
             guard, proposal, legal.options[act], await self._expose(foresee, act, {})
         )
 
-    async def still_free(
-        self, approved: Proposal, narrow: Callable[[], Awaitable[Menu]], until: float
+    async def as_approved(
+        self,
+        asked: Proposal,
+        approval: Signed,
+        legal: Menu,
+        narrow: Callable[[Menu], Awaitable[Menu]],
+        until: float,
     ) -> Mapping[str, Any]:
-        """The fields of an approved move, without any times that have gone while the principal was asked."""
-        return await _approved.still_free(self.times, approved, narrow, until)
-
-    async def approve(self, subject: str, question: Prose, until: float | None = None) -> Signed:
-        """The principal's signature on exactly this subject, or `Refused`."""
-        return await self._context.approve(subject, question, until)
+        """An approved move's fields, without any times that the principal left out or that have gone."""
+        if (only := granted_times(approval)) is not None:
+            legal = _approved.limited(legal, asked.option, only)
+        fields = await _approved.still_free(self.times, asked, partial(narrow, legal), until)
+        return _approved.without_stale_costs(self._context, fields)
 
     def commit(self, proposal: Proposal, *, approved: bool) -> None:
         """Set aside all that a move promises, or raise `Refused` having set aside nothing."""
@@ -300,7 +310,8 @@ class Gate:
         allowance = Allowance(budgets, accounts if context.enforced else [], context.peer, 0, 0)
         allowance.refuse = self._overran
         try:
-            yield allowance
+            with self._state.underway.asking(context.id):
+                yield allowance
         finally:
             allowance.settle(cut_off=False)
 

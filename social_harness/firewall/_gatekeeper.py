@@ -143,7 +143,7 @@ class Gatekeeper(Firewall):
         proposal = await gate.propose(option, invitation.params, Place(OPENING, 0), lambda *move: exposure())
         if approved := gate.needs_approval(proposal):
             until = self._state.clock() + approval_s
-            await gate.approve(f"open {context.id}", gate.question(proposal, await returns()), until)
+            await gate.ask(f"open {context.id}", proposal, await returns(), until)
         gate.commit(proposal, approved=approved)
 
     def abandon(self, conversation: str) -> None:

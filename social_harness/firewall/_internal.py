@@ -15,6 +15,7 @@ from social_harness.firewall._policy import Level, Limit, lists
 from social_harness.firewall._protocols import PRIOR
 from social_harness.firewall._startup import UNPINNED, Surroundings, Vocabulary, check_limits
 from social_harness.firewall._state import STRANGERS
+from social_harness.firewall._statements import granted_times
 
 __all__ = [
     "OPENING",
@@ -42,6 +43,7 @@ __all__ = [
     "cancellations_among",
     "check_limits",
     "explain",
+    "granted_times",
     "lists",
     "plain",
     "sealed",

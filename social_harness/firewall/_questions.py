@@ -24,13 +24,13 @@ _BLANKS = Exactly(""), Exactly([]), Among((), several=True)
 
 def about_proposal(context: Context, proposal: Proposal, returns: Exposure) -> Prose:
     """`returns` is what the others may have to do for us, such as pay for what we deliver."""
-    words = _Words(context)
+    words = Words(context)
     effects = [each for each in proposal.exposure or () if each.consented]
     if proposal.place.step == OPENING:
         opening = say("Open a {} with {}", words.norm, listing(map(context.mention, context.others)))
         sentences = [say("{}{}?", opening, words.who_asked)]
     else:
-        said = words.fields(_telling(context, proposal.fields), None)
+        said = words.fields(telling(context, proposal.fields), None)
         answer = say("{} ({})" if said else "{}{}", context.word(proposal.option.act), said)
         sentences = [say("Answer {} in {}?", answer, words.conversation)]
     if headline := _headline(context, words):
@@ -39,24 +39,24 @@ def about_proposal(context: Context, proposal: Proposal, returns: Exposure) -> P
         sentences.append(say("That commits you to {}.", words.alternatives(effects)))
     if returns := [each for each in returns if each.do not in context.state.timed_effects]:
         sentences.append(say("In return, {}.", words.alternatives(returns)))
-    if terms := _terms(context, proposal, [*effects, *returns] if effects else []):
+    if terms := terms_beside(context, proposal, [*effects, *returns] if effects else []):
         sentences.append(say("The terms are {}.", words.fields(terms, PARAMETER_CHARS_MAX)))
     return listing(sentences, " ")
 
 
 def about_effect(context: Context, prospect: Prospect, doubt: str, *, whole: bool = False) -> Prose:
-    words = _Words(context, None if whole else ARGUMENT_CHARS_MAX)
+    words = Words(context, None if whole else ARGUMENT_CHARS_MAX)
     return say("Carry out {} for {}? ({})", words.effect(prospect), words.conversation, Prose(doubt))
 
 
 def about_tool(context: Context, prospect: Prospect, doubt: str) -> Prose:
     """Our own agent wrote the arguments, so none is cut short. They need not say with whom it is talking."""
-    others = _Words(context).options(tuple(context.others), ", ")
+    others = Words(context).options(tuple(context.others), ", ")
     return say("{} That conversation is with {}.", about_effect(context, prospect, doubt, whole=True), others)
 
 
 def about_admission(context: Context, doubts: list[Prose]) -> Prose:
-    words = _Words(context)
+    words = Words(context)
     question = say(
         "Take part as {} in a {} opened by {}{}, though {}?",
         context.word(context.invitation.role),
@@ -69,7 +69,7 @@ def about_admission(context: Context, doubts: list[Prose]) -> Prose:
     return say("{} The terms are {}.", question, terms) if terms else question
 
 
-def _headline(context: Context, words: "_Words") -> Prose | None:
+def _headline(context: Context, words: "Words") -> Prose | None:
     """What a conversation about a meeting is for, in everyday words. The rest of a question is exact."""
     params, norm = context.params, context.invitation.known_as
     meeting = words.meeting(PRIOR, params[PRIOR]) if params.get(PRIOR) else None
@@ -85,7 +85,7 @@ def _headline(context: Context, words: "_Words") -> Prose | None:
     )
 
 
-def _terms(context: Context, proposal: Proposal, effects: Exposure) -> dict[str, Any]:
+def terms_beside(context: Context, proposal: Proposal, effects: Exposure) -> dict[str, Any]:
     """The parameters that tell the principal something more.
 
     Beside the effects of a move that is only text, since a list price would be taken for the price.
@@ -100,16 +100,16 @@ def _terms(context: Context, proposal: Proposal, effects: Exposure) -> dict[str,
         new = not any(isinstance(each, str) and each in repeated for each in items)
         return new and (not effects or proposal.place.step == OPENING or isinstance(value, str))
 
-    return {name: value for name, value in _telling(context, context.params).items() if tells(value)}
+    return {name: value for name, value in telling(context, context.params).items() if tells(value)}
 
 
-def _telling(context: Context, values: Mapping[str, Any]) -> dict[str, Any]:
+def telling(context: Context, values: Mapping[str, Any]) -> dict[str, Any]:
     """The fields or parameters without those that are blank, or that only steer a negotiation."""
     steering = _STEERING if context.invitation.known_as.startswith("meeting") else ()
     return {name: value for name, value in values.items() if value != "" and name not in steering}
 
 
-class _Words:
+class Words:
     """The parts of a question about one conversation."""
 
     def __init__(self, context: Context, argument_chars_max: int | None = ARGUMENT_CHARS_MAX) -> None:

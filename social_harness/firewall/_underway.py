@@ -41,7 +41,10 @@ class Underway:
 
     @contextmanager
     def asking(self, conversation: str) -> Iterator[None]:
-        """Surrounds a question to the principal, who should see all such questions at once."""
+        """Surrounds a question or a pending turn, since a person should see all of those at once."""
+        if conversation in self._asked:  # the answer to a pending turn may need an approval
+            yield
+            return
         self._asked[conversation] = self._store.clock()
         self.left.notify()
         try:

@@ -12,26 +12,26 @@ class Approval(Statement, frozen=True):
     expires: int
 
 
-class PartialApproval(Statement, frozen=True):
+class PartialApproval(Approval, frozen=True):
     """The signer allows the move that `subject` names, but with `only` some of the times that it offers.
 
     It goes no further than the signer's own firewall. A log never carries one.
     """
 
     purpose = "partial-approval"
-    subject: str
-    expires: int
     only: tuple[str, ...]
 
 
-def check_approval(approval: Signed, principal: str, subject: str, at: float) -> None:
+def check_approval(
+    approval: Signed, principal: str, subject: str, at: float, kind: type[Approval] = Approval
+) -> None:
     """Check that `principal` approved exactly `subject`, and that this still held `at` that time.
 
     Raises `Invalid` otherwise.
     """
     if approval.signer != principal:
         raise Invalid("the approval is not signed by the principal")
-    statement = approval.verify(Approval)
+    statement = approval.verify(kind)
     if statement.subject != subject:
         raise Invalid("the approval is for something else")
     if at > statement.expires:

@@ -37,9 +37,7 @@ class MoveApprovals:
         if option.needs_approval or said not in self._granted:
             until = approval_deadline(self._clock(), deadline)
             try:
-                self._granted[said] = await self._gate.approve(
-                    subject, self._gate.question(proposal, returns), until
-                )
+                self._granted[said] = await self._gate.ask(subject, proposal, returns, until)
             except Refused as error:
                 self._denied[visit, option.act] = self._denied[said] = str(error)
                 raise

@@ -149,9 +149,6 @@ class _Attempts:
         await self._gate.refresh()
         return await self._gate.narrow(legal, self._place.step, self._foresee)
 
-    async def _menu_now(self) -> Menu:
-        return await self._narrow(await self._legal())
-
     async def _legal(self) -> Menu:
         return await compute(self._costly, self._replica.fold.menu, self._me)
 
@@ -210,7 +207,7 @@ class _Attempts:
                     answer = await turns.next_answer(pending)
                     # It may be days since the turn was drawn up. An act that has gone since then is still
                     # put to the guards, which say why.
-                    fresh = await self._menu_now()
+                    fresh = await self._narrow(await self._legal())
                     either = Menu.of({**menu.options, **fresh.options}.values())
                     try:
                         if move := _as_move(answer):
@@ -311,11 +308,12 @@ class _Attempts:
             await self._view.params(until)  # so that the question has no text that the screen rejects
             returns = await foreseeing(in_return, fold, self._me)(move.act, fields)
             subject = act.subject(replica.context(self._me))
-            asked = await gate.widened(proposal, await self._legal(), self._foresee)
+            legal = await self._legal()
+            asked = await gate.widened(proposal, legal, self._foresee)
             approval = await self._chooser.approvals.ask(asked, returns, subject, until)
             if rule.approval:
                 act = msgspec.structs.replace(act, approval=approval)
-            elif (left := await gate.still_free(asked, self._menu_now, until)) != fields:
+            elif (left := await gate.as_approved(asked, approval, legal, self._narrow, until)) != fields:
                 fields = await self._check(move.act, left)
                 proposal = await gate.propose(proposal.option, fields, self._place, self._foresee)
                 act = writer.draft(move.act, fields, keys)

@@ -30,7 +30,9 @@ from social_harness.scheduling._waiting import wait_to_repeat
 from social_harness.scheduling._wish import ROUNDS_MAX, Search, skipped, wish_in
 
 _RETRY_S = 30
-_ANSWER_WITHIN_S = 3600  # for a proposed move. Times stay held so long, and a roll call waits for sleepers
+# For answers to a proposed move. Times stay held so long, and a roll call waits for sleepers.
+_AGENTS_ANSWER_S = 3600
+_PEOPLE_ANSWER_S = 2 * 86_400
 
 log = logging.getLogger("social_harness")
 
@@ -234,7 +236,10 @@ class _FollowUp:
         await calendar.refresh()
         if meeting := calendar._occurrence(params["booking"], params["old"]):
             times = self._outcome.history[-1].fields["free"]
-            wish = wish_to_move(self._harness, calendar, meeting, _ANSWER_WITHIN_S, self._cards.values())
+            # If our own principal approves each commitment, the others most likely do too.
+            by_hand = self._harness.firewall.policy.approvals.commitments
+            within = _PEOPLE_ANSWER_S if by_hand else _AGENTS_ANSWER_S
+            wish = wish_to_move(self._harness, calendar, meeting, within, self._cards.values())
             window = min(times), max(times) + (meeting.end - meeting.start)
             await begin(self._harness, calendar, wish, Search(0, window), slots=list(map(spelled, times)))
 

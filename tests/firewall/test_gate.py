@@ -96,7 +96,7 @@ async def test_a_peer_cannot_wear_the_principal_down(db):
     gate = await Gatekeeper(BO, None, Contacts([ADA]), approver=approver, db=db).admit(invitation())
     for _ in range(25):
         with pytest.raises(Refused):
-            await gate.approve("subject", say("Say {}?", "\x1b[2Jyes"))
+            await gate._context.approve("subject", say("Say {}?", "\x1b[2Jyes"))
     assert asked == ['Say "\\u001b[2Jyes"?'] * 20
 
 

@@ -27,6 +27,8 @@ from social_harness.firewall._underway import SETTLING_S
 FORMER = "old"  # beside `PRIOR`, the time which the commitment is leaving
 RELEASE = "release"  # the one effect on a resource that gives time back
 
+_MACHINES_TURN_S = 12 * 3600
+
 _PAST = "is in the past"
 _BUSY = "is not free"
 _DISLIKED = "is disliked, and others may yet be proposed"
@@ -91,8 +93,22 @@ class TimeGuard(Guard):
         if context.is_counted():  # a wait shows that another conversation wants the time, so that it is free
             await context.refresh()
             slots = self._allowed(slots, despite_holds=True)
-        if not await self._holds.wait(context.id, ahead(slots), deadline):
+        if not await self._holds.wait(context.id, ahead(slots), deadline, self._patience_s(deadline)):
             context.note("holds", "overtook", "an earlier conversation still wants some of the same time")
+
+    def _patience_s(self, deadline: float) -> float:
+        """A turn of many hours is meant for people, and then the earlier conversation may wait for one too.
+
+        A share of such a turn would hide the request from the principal for most of a day. The norms of the
+        first release keep their share under its policy.
+        """
+        context = self._context
+        is_for_people = deadline - context.state.clock() > _MACHINES_TURN_S
+        return (
+            SETTLING_S
+            if is_for_people and (context.policy.version > 1 or context.invitation.forerunners)
+            else inf
+        )
 
     def narrow(self, option: Option) -> Option | None:
         domains = [field.domain for field in option.fields.values()]

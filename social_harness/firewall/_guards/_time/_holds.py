@@ -62,10 +62,10 @@ class Holds:
         }
         return {other: until for other, until in ahead.items() if until > now}
 
-    async def wait(self, conversation: str, ahead: dict[str, float], deadline: float) -> bool:
+    async def wait(self, conversation: str, ahead: dict[str, float], deadline: float, most_s: float) -> bool:
         """Whether all those conversations were over in time."""
         clock = self._store.clock
-        until = clock() + (deadline - clock()) * self._patience
+        until = clock() + min((deadline - clock()) * self._patience, most_s)
         if ahead:
             until = self._store.first_time(f"waits {conversation} {deadline:.0f}", until, deadline)
         while ahead := self._still(ahead):

@@ -1,0 +1,124 @@
+"""A principal approves only some of the times that its agent would offer, and may take a day over it."""
+
+import anyio
+import msgspec
+import pytest
+
+from social_harness import LATER, InputError, Principal
+from social_harness._clock import now
+from social_harness._times import moment
+from social_harness.firewall import Request
+from social_harness.scheduling import CalendarAgent
+from tests.meetings.team import DAY, at, office, settled, team
+
+BY_HAND = {"approvals": {"commitments": True}}
+
+
+def approving(person, choose):
+    """Has the person grant whatever `choose` picks of each request's times. Returns the requests."""
+    requests = []
+
+    async def approver(request):
+        requests.append(request)
+        return request.grant(person.principal, only=choose(request.times))
+
+    person.decide = None
+    person._approver = approver
+    return requests
+
+
+async def restarted(*people):
+    for person in people:
+        await person.sleep()
+        await person.wake()
+
+
+@pytest.mark.parametrize("who", [1, 2], ids=["in the poll", "with the last word"])
+async def test_only_an_approved_time_is_booked(tmp_path, who):
+    async with team(office(), office(), office(), folder=tmp_path, policy=BY_HAND) as people:
+        requests = approving(people[who], lambda times: times[-1:])
+        await restarted(people[who])
+        outcome = await people[0].arrange(*people[1:])
+        await settled()
+        [request] = requests
+        assert len(request.times) > 1 and request.conversation == outcome.id
+        assert [person.times() for person in people] == [[moment(request.times[-1])]] * 3
+        [said] = [
+            each for each in outcome.history if each.member == people[who].name and each.act != "silent"
+        ]
+        assert said.fields["free"] == [moment(request.times[-1])]
+
+
+async def test_no_cost_tells_of_a_time_that_was_left_out(tmp_path):
+    choosy = office(prefer={"Mon-Fri 09:00-12:00": 0.9, "Mon-Fri 12:00-17:00": 0.7})
+    async with team(office(), choosy, office(), folder=tmp_path, policy=BY_HAND) as (ada, bo, cy):
+        approving(bo, lambda times: times[:1])
+        await restarted(bo)
+        outcome = await ada.arrange(bo, cy, window=DAY)
+        [said] = [each for each in outcome.history if each.act == "rank" and each.member == "Bo"]
+        assert sum(map(bool, said.fields["costs"])) == len(said.fields["free"]) == 1
+
+
+async def test_a_plain_poll_can_be_approved_in_part(tmp_path):
+    async with team(office(), office(), folder=tmp_path, policy=BY_HAND) as (ada, bo):
+
+        async def offers_all(turn):
+            return {"act": "available", "free": turn.options("available", "free")}
+
+        bo.agent = offers_all
+        approving(bo, lambda times: at(11))
+        await restarted(bo)
+        params = {"title": "Review", "slots": [at(9), at(10), at(11)]}
+        await ada.harness.run("group-meeting", roles={"invitees": ["Bo"]}, params=params)
+        await settled()
+        assert ada.times() == bo.times() == [at(11)]
+
+
+async def test_a_part_is_worth_nothing_with_another_key_or_for_another_request(tmp_path):
+    for forge in (
+        lambda request, bo: request.grant(Principal.generate("Eve"), only=request.times[:1]),
+        lambda request, bo: msgspec.structs.replace(request, subject="x").grant(bo, only=request.times[:1]),
+    ):
+        async with team(office(), office(), policy=BY_HAND) as (ada, bo):
+            bo._approver = lambda request, forge=forge, key=bo.principal: forge(request, key)
+            await restarted(bo)
+            assert (await ada.arrange(bo)).end == "unbooked"
+
+
+@pytest.mark.parametrize(("only", "cause"), [([], "no time is chosen"), ([at(10)], "not among")])
+def test_a_grant_chooses_among_the_times_of_its_request(only, cause):
+    bo = Principal.generate("Bo")
+    request = Request(bo.id, "subject", "Answer?", 0, times=("2038-03-15T09:00:00Z",))
+    with pytest.raises(InputError, match=cause):
+        request.grant(bo, only=only)
+
+
+async def test_a_request_says_in_plain_words_what_is_at_stake(tmp_path):
+    async with team(office(), office(), office(), folder=tmp_path, policy=BY_HAND) as (ada, bo, cy):
+        requests = approving(bo, list)
+        await restarted(bo)
+        await ada.arrange(bo, cy, title="Kickoff", place="Room 2", minutes=45)
+    assert requests[0].plain[:3] == (
+        'Ada invites you to "Kickoff"',
+        "It can be booked at one of the times that you offer, for 45 minutes.",
+        'The place is "Room 2".',
+    )
+    assert requests[0].plain[3:] in (("This is with Ada, Cy.",), ("This is with Cy, Ada.",))
+
+
+@pytest.mark.parametrize("cause", ["a pending turn of ours", "another member"])
+async def test_a_poll_that_waits_for_a_person_does_not_hide_the_next_one(cause):
+    async with team(office(), office(), office(), office()) as (ada, bo, cy, di):
+        rules = CalendarAgent(bo.calendar)
+
+        async def slow_with_ada(turn):
+            return LATER if turn.opener == "Ada" else await rules(turn)
+
+        (bo if cause == "a pending turn of ours" else di).agent = slow_with_ada
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(lambda: ada.arrange(bo, di, within="2d"))
+            await settled()
+            began = now()
+            outcome = await cy.arrange(bo, within="2d")
+            assert outcome.end == "booked" and now() - began < 300
+            tasks.cancel_scope.cancel()
