@@ -3,18 +3,21 @@
 import logging
 import os
 import runpy
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime, tzinfo
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from social_harness._clock import now
 from social_harness._errors import InputError
 from social_harness._files import FilePath, file_errors, write_atomically
 from social_harness._net import proxy_for
 from social_harness._settings import load_settings
+from social_harness._sqlite import try_lock
 from social_harness.daily._approvals import Approvals
 from social_harness.daily._calendars import first_calendars, open_calendar
 from social_harness.daily._config import (
@@ -29,6 +32,7 @@ from social_harness.daily._config import (
 from social_harness.daily._history import HistoryFile
 from social_harness.firewall import Policy, Screen
 from social_harness.identity import Card, Contacts, Identity, Principal, Signed
+from social_harness.identity._internal import revoke_older, successor
 from social_harness.institutions import Institution
 from social_harness.messaging import Remote
 from social_harness.runtime import Agent
@@ -39,6 +43,7 @@ if TYPE_CHECKING:  # imported where they are used, so that the other commands st
     from social_harness.models import Model
 
 LOCAL_RELAY = "ws://127.0.0.1:8470"
+RECOVER = "run `social-harness id recover`, which makes a new card and revokes all your older ones"
 
 
 class Home:
@@ -71,20 +76,12 @@ class Home:
         """
         if (self.path / "principal.key").exists() or (self.path / "agent.key").exists():
             hint = "`id show` prints its card; for another person, name another folder with --home"
+            hint = RECOVER if has_lost_agent(self) else hint
             raise InputError("there is an identity here already", place=self.path, hint=hint)
         check_name(name.strip())
         principal = Principal.generate(name.strip())
-        zone = zone or local_zone()
         identity = principal.agent()
-        # These check their settings, before anything is written.
-        Remote(relay)
-        Calendar(zone=zone, hours=hours)
-        files, feeds = first_calendars(self.path, calendar, zone, email)
-        texts = {} if (self.path / "policy.toml").exists() else {"policy.toml": POLICY}
-        if not (self.path / "agent.toml").exists():
-            texts |= {**feeds, "agent.toml": first_config(relay, files, [*feeds], zone, hours, email)}
-        for filename, text in texts.items():
-            write_atomically(self.path / filename, text.encode(), private=True)
+        write_settings(self, relay=relay, calendar=calendar, zone=zone, hours=hours, email=email)
         principal.save(self.path / "principal.key", passphrase=passphrase)
         identity.save(self._agent_key)
         return identity.card
@@ -97,6 +94,8 @@ class Home:
 
     def identity(self) -> Identity:
         """The agent's keys and card."""
+        if has_lost_agent(self):
+            raise InputError("your agent's keys are not here", place=self.path, hint=RECOVER)
         return Identity.load(self._agent_key)
 
     def contacts(self) -> Contacts:
@@ -107,9 +106,13 @@ class Home:
 
     @contextmanager
     def editing_contacts(self) -> Iterator[Contacts]:
-        """The contacts, which are saved if the block succeeds."""
-        yield (contacts := self.contacts())
-        contacts.save(self.path / "contacts.toml")
+        """The contacts, which are saved if the block succeeds.
+
+        Other processes wait for the block before they edit them, so keep it short and await nothing in it.
+        """
+        with locked(self):
+            yield (contacts := self.contacts())
+            contacts.save(self.path / "contacts.toml")
 
     def revoke(
         self, principal: Principal, *, everything: bool = False, since: datetime | None = None
@@ -124,13 +127,14 @@ class Home:
         return revocation
 
     def rotate(self, principal: Principal) -> tuple[Card, Signed | None]:
-        """Give the agent new keys. Returns its card, and the old key's revocation unless that key is lost."""
-        identity = principal.agent()
-        if self.contacts().revoked(identity.card, identity.card.expires):
-            raise InputError("this identity is retired", place=self.path, hint="start again in a new folder")
-        revocation = self.revoke(principal) if self._agent_key.exists() else None
-        identity.save(self._agent_key, overwrite=True)
-        return identity.card, revocation
+        """Give the agent new keys. Returns its card, and the old key's revocation.
+
+        If that key is lost, the revocation is of all the principal's older agents.
+        """
+        if has_lost_agent(self):
+            return replace_all_keys(self, principal)
+        old = self.identity().card
+        return _replace_key(self, successor(principal, old), principal.revoke(old))
 
     # What `agent.toml` describes. It is read once.
 
@@ -251,6 +255,7 @@ class Home:
         with file_errors(self.path):
             if not (self.path / name).exists():
                 hint = "run `social-harness id new NAME`, or name your folder with --home"
+                hint = RECOVER if has_lost_agent(self) else hint
                 raise InputError(f"there is no {name} here", place=self.path, hint=hint)
         return self.path / name
 
@@ -262,6 +267,71 @@ class Home:
         except InputError as error:
             error.place = error.place or f"{self.path / 'agent.toml'}: {key}"
             raise
+
+
+def write_settings(
+    home: Home,
+    *,
+    relay: str = LOCAL_RELAY,
+    calendar: FilePath | Iterable[FilePath] | None = None,
+    zone: str | None = None,
+    hours: str = OFFICE_HOURS,
+    email: str = "",
+) -> None:
+    """Write those of a new user's settings files that are not there."""
+    zone = zone or local_zone()
+    # These check their settings, before anything is written.
+    Remote(relay)
+    Calendar(zone=zone, hours=hours)
+    files, feeds = first_calendars(home.path, calendar, zone, email)
+    texts = {} if (home.path / "policy.toml").exists() else {"policy.toml": POLICY}
+    if not (home.path / "agent.toml").exists():
+        texts |= {**feeds, "agent.toml": first_config(relay, files, [*feeds], zone, hours, email)}
+    for filename, text in texts.items():
+        write_atomically(home.path / filename, text.encode(), private=True)
+
+
+@contextmanager
+def locked(home: Home, wait_s: float = 10) -> Iterator[None]:
+    """Keep other processes from changing the contacts, the card and the team during this block."""
+    home._needed("agent.toml")
+    if (lock := try_lock(home.path / "contacts.lock", wait_s)) is None:
+        raise InputError("another program is changing the contacts", place=home.path, hint="try again")
+    with closing(lock):
+        yield
+
+
+def agent_key(home: Home) -> Path:
+    return home._agent_key
+
+
+def has_lost_agent(home: Home) -> bool:
+    """Whether the principal's key is here without the agent's keys and settings, as after a restore."""
+    if not os.path.exists(home.path / "principal.key"):  # noqa: PTH110  (`Path` raises if it may not look)
+        return False
+    return not ((home.path / "agent.toml").exists() and home._agent_key.exists())
+
+
+def replace_all_keys(home: Home, principal: Principal, since: datetime | None = None) -> tuple[Card, Signed]:
+    """Give the agent new keys, and revoke every earlier one without knowing which there were."""
+    old = None
+    with suppress(InputError):  # it is lost or damaged
+        old = home.identity().card
+    # Cards tell the time in seconds, so the old and the new must be parted by the turn of one.
+    cut = max(int(now()), old.issued if old else 0) + 1
+    time.sleep(min(cut - now(), 1))
+    return _replace_key(home, successor(principal, old, cut), revoke_older(principal, cut, since))
+
+
+def _replace_key(home: Home, identity: Identity, revocation: Signed) -> tuple[Card, Signed]:
+    with locked(home):
+        contacts = home.contacts()
+        if contacts.revoked(identity.card, identity.card.expires):
+            raise InputError("this identity is retired", place=home.path, hint="start again in a new folder")
+        contacts.revoke(revocation)
+        contacts.save(home.path / "contacts.toml")
+        identity.save(home._agent_key, overwrite=True)
+    return identity.card, revocation
 
 
 def settings(home: Home) -> Config:

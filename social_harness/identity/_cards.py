@@ -30,7 +30,8 @@ from social_harness._times import stamp
 from social_harness.identity._keys import Signed, Statement, from_line, public_key, to_line
 
 DELEGATIONS_MAX = 4
-_VOUCHERS_MAX = 4
+ISSUED_BEFORE = "issued-before:"
+VOUCHERS_MAX = 4
 _CACHED_BYTES_MAX = 4096  # of one chain; a usual grant takes about 400
 
 Seconds = Annotated[int, Meta(ge=0, le=253402300799)]  # since 1970, up to the year 9999
@@ -62,7 +63,11 @@ class Voucher(Statement, frozen=True):
 
 
 class Revocation(Statement, frozen=True):
-    """From `effective` on, `key` and everything delegated from it no longer speak for the signer."""
+    """From `effective` on, `key` and everything delegated from it no longer speak for the signer.
+
+    A principal that has lost its agents' ids writes `ISSUED_BEFORE` and a time in place of a key. It is not a
+    new field, so that the first release can still read it, though there it matches no key.
+    """
 
     purpose = "revocation"
     key: str
@@ -89,8 +94,8 @@ class Card:
     """An agent's verified public keys, and the proof of whom it acts for.
 
     `principal` and `agent` are the ids of keys, and `name` is only what the card claims. `issued` and
-    `expires` are seconds since 1970. `str(card)` is one line to give to others. If the principal is a
-    stand-in, `host` is the card of the agent that holds its key.
+    `expires` are seconds since 1970, and a renewal moves only the latter. `str(card)` is one line to give to
+    others. If the principal is a stand-in, `host` is the card of the agent that holds its key.
     """
 
     principal: str
@@ -116,8 +121,8 @@ class Card:
 
     @classmethod
     def _verify(cls, chain: Chain, *, of_host: bool) -> Self:
-        if not 0 < len(chain.grants) <= DELEGATIONS_MAX or len(chain.vouchers) > _VOUCHERS_MAX:
-            raise Invalid(f"a card has 1 to {DELEGATIONS_MAX} grants and at most {_VOUCHERS_MAX} vouchers")
+        if not 0 < len(chain.grants) <= DELEGATIONS_MAX or len(chain.vouchers) > VOUCHERS_MAX:
+            raise Invalid(f"a card has 1 to {DELEGATIONS_MAX} grants and at most {VOUCHERS_MAX} vouchers")
         grants = [signed.verify(Grant) for signed in chain.grants]
         principal = chain.grants[0].signer
         last = grants[-1]

@@ -1,7 +1,9 @@
 """Whose keys a principal knows, under which names, and which keys are revoked."""
 
+import re
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from math import inf
 from typing import Self
 
 import msgspec
@@ -11,7 +13,7 @@ from social_harness._files import FilePath, write_atomically
 from social_harness._json import encode
 from social_harness._settings import load_settings
 from social_harness._text import printable
-from social_harness.identity._cards import Card, Revocation
+from social_harness.identity._cards import ISSUED_BEFORE, Card, Revocation
 from social_harness.identity._holders import Identity, Principal
 from social_harness.identity._keys import Signed, public_key
 
@@ -54,6 +56,7 @@ class Contacts:
         self._by_principal: dict[str, Contact] = {}
         self._by_name: dict[str, Contact] = {}
         self._revocations: dict[tuple[str, str], tuple[int, Signed]] = {}  # by signer and revoked key
+        self._sweeps: dict[str, set[tuple[int, int]]] = {}  # by signer: issued before when, and as from when
         for place, some in {"contacts": known, "vouchers": vouchers}.items():
             if isinstance(some, str) or not isinstance(some, Iterable):
                 hint = "put even a single one in brackets; Contacts.load(path) reads a file"
@@ -84,7 +87,7 @@ class Contacts:
             )
         if old:
             self.remove(principal)
-            if not card or (old.card and old.card.issued > card.issued):
+            if not card or (old.card and self._is_older(card, old.card)):
                 card = old.card
         if vouches is None:
             vouches = bool(old and old.vouches)
@@ -92,6 +95,14 @@ class Contacts:
         self._by_principal[principal] = contact
         self._by_name[name.casefold()] = contact
         return contact
+
+    def _is_older(self, card: Card, other: Card) -> bool:
+        """A renewal keeps the time of issue, so that renewing an old key can never undo a rotation."""
+        if card.issued != other.issued:
+            return card.issued < other.issued
+        if card.agent == other.agent:
+            return card.expires < other.expires
+        return self.revoked(card, inf) and not self.revoked(other, inf)
 
     def remove(self, who: str) -> None:
         """Forget the contact with this name or principal's id. Raises `InputError` if there is none."""
@@ -117,10 +128,13 @@ class Contacts:
         return iter(list(self._by_principal.values()))
 
     def knows(self, card: Card, at: float) -> bool:
-        """Whether this card's principal is a contact, or is vouched for by one who may vouch."""
+        """Whether this card's principal is a contact, or is vouched for by one who may vouch.
+
+        Whoever has vouched for a principal takes that back by revoking the principal's key.
+        """
         vouchers = (self._by_principal.get(signer) for signer in card.vouched_by(at))
         return card.principal in self._by_principal or any(
-            voucher and voucher.vouches and not self._any_revoked((voucher.principal,), at)
+            voucher and voucher.vouches and not self._any_revoked((voucher.principal, card.principal), at)
             for voucher in vouchers
         )
 
@@ -140,6 +154,8 @@ class Contacts:
         key = revocation.signer, statement.key
         if key not in self._revocations or statement.effective < self._revocations[key][0]:
             self._revocations[key] = statement.effective, revocation
+        if sweep := re.fullmatch(ISSUED_BEFORE + "([0-9]{1,12})", statement.key):
+            self._sweeps.setdefault(revocation.signer, set()).add((int(sweep[1]), statement.effective))
 
     @property
     def revocations(self) -> list[Signed]:
@@ -148,7 +164,16 @@ class Contacts:
 
     def revoked(self, card: Card, at: float) -> bool:
         """Whether some key in the card's chain had by then been revoked, by itself or from above."""
-        return bool(self._revocations) and self._any_revoked(card.lineage, at)
+        return bool(self._revocations) and (self._any_revoked(card.lineage, at) or self._swept(card, at))
+
+    def _swept(self, card: Card, at: float) -> bool:
+        """Whether its principal, or its host's, had by then revoked all the agents that are as old."""
+        return any(
+            each.issued < before and effective <= at
+            for each in (card, card.host)
+            if each and each.agent in card.lineage
+            for before, effective in self._sweeps.get(each.principal, ())
+        )
 
     def _any_revoked(self, lineage: tuple[str, ...], at: float) -> bool:
         """Whether a key in this chain had been revoked `at` that time, by itself or a key before it."""

@@ -1,14 +1,16 @@
 """What the other packages may use of `identity`, beside its public names. It is no promise to users."""
 
 from social_harness.identity._approval import Approval, PartialApproval, check_approval
-from social_harness.identity._cards import Chain, Grant, card_verifier
+from social_harness.identity._cards import VOUCHERS_MAX, Chain, Grant, Voucher, card_verifier
 from social_harness.identity._contacts import Known, counts_as, host_of
 from social_harness.identity._holders import check_signer, derived_secret, signs_at_once
 from social_harness.identity._keys import DID_KEY, Key, Random, Statement, fingerprint, public_key
+from social_harness.identity._renewal import renewed, revoke_key, revoke_older, successor, vouched
 from social_harness.identity._stand_ins import stand_in
 
 __all__ = [
     "DID_KEY",
+    "VOUCHERS_MAX",
     "Approval",
     "Chain",
     "Grant",
@@ -17,6 +19,7 @@ __all__ = [
     "PartialApproval",
     "Random",
     "Statement",
+    "Voucher",
     "card_verifier",
     "check_approval",
     "check_signer",
@@ -25,6 +28,11 @@ __all__ = [
     "fingerprint",
     "host_of",
     "public_key",
+    "renewed",
+    "revoke_key",
+    "revoke_older",
     "signs_at_once",
     "stand_in",
+    "successor",
+    "vouched",
 ]
