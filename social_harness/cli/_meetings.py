@@ -16,7 +16,14 @@ from social_harness.cli._calendar import Minutes
 from social_harness.cli._id import HomeOption, unlock
 from social_harness.cli._records import Brief, Wait, open_and_report
 from social_harness.daily import Home
-from social_harness.daily._internal import AHEAD, MeetingRequest, OpenRequest, advice, request_opening
+from social_harness.daily._internal import (
+    AHEAD,
+    MeetingRequest,
+    OpenRequest,
+    advice,
+    coming_meetings,
+    request_opening,
+)
 from social_harness.identity._internal import Approval
 from social_harness.scheduling import Calendar, Event
 from social_harness.scheduling._internal import SHORTLIST, WEEKS_MAX, typed_moment, window_near
@@ -98,9 +105,7 @@ def meetings(
     calendar, me = _calendar(folder), folder.identity().card.principal
     low = typed_moment(start, calendar.zone) if start else datetime.fromtimestamp(now(), calendar.zone)
     window = low, typed_moment(end, calendar.zone, after=low) if end else low + AHEAD
-    coming: dict[Event, list[Event]] = {event: [] for event in calendar.events(*window) if event.booking}
-    for meeting, other in calendar.conflicts(*window):
-        coming[meeting].append(other)
+    coming = coming_meetings(calendar, *window)
     if as_json:
         print_json({"meetings": [_as_json(meeting, others, me) for meeting, others in coming.items()]})
         return

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
@@ -20,6 +21,8 @@ from social_harness.firewall import Verdict
 from social_harness.runtime import Outcome
 
 Kind = Literal["conversation", "asked", "granted", "denied", "refused", "conflict", "contacts"]
+
+_STOPPED = re.compile(r"(?!approval)\w+ (?:refused|withheld): (.+)", re.DOTALL)
 
 log = logging.getLogger("social_harness.history")
 
@@ -61,6 +64,13 @@ class HistoryRecord(Wire, frozen=True, omit_defaults=False):
     verdicts: tuple[str, ...] = ()  # where the firewall did not simply allow
     reports: dict[str, list[tuple[str, str]]] = msgspec.field(default_factory=dict)
     transcript: str = ""  # stored relative to the folder, which may move
+
+
+def blocked(record: HistoryRecord) -> list[str]:
+    """What the firewall refused or withheld in a conversation, apart from what its owner denied."""
+    found = (_STOPPED.fullmatch(line) for line in record.verdicts)
+    reasons = (each[1] for each in found if each and "the principal's approval" not in each[1])
+    return [f"{reason[0].upper()}{reason[1:].rstrip('.')}." for reason in dict.fromkeys(reasons)]
 
 
 class HistoryFile:

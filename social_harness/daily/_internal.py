@@ -1,8 +1,11 @@
 """What the other packages may use of `daily`, beside its public names. It is no promise to users."""
 
+from social_harness.daily._agenda import coming_meetings
+from social_harness.daily._config import in_folder
 from social_harness.daily._guests import open_link
-from social_harness.daily._history import HistoryRecord
+from social_harness.daily._history import HistoryRecord, blocked
 from social_harness.daily._home import policy_file, settings
+from social_harness.daily._lock import is_running
 from social_harness.daily._meetings import AHEAD, MeetingRequest, advice
 from social_harness.daily._opening import OpenRequest, request_opening, wait_for_record
 from social_harness.daily._places import inbox_url, note_inbox_url, waiting_turns
@@ -18,7 +21,11 @@ __all__ = [
     "TurnFolder",
     "WaitingTurn",
     "advice",
+    "blocked",
+    "coming_meetings",
+    "in_folder",
     "inbox_url",
+    "is_running",
     "note_inbox_url",
     "open_link",
     "policy_file",

@@ -35,6 +35,7 @@ class WaitingTurn(Wire, frozen=True):
     conversation: str
     norm: str
     about: str
+    step: str
     me: str
     opener: str
     deadline: float
@@ -51,7 +52,7 @@ class WaitingTurn(Wire, frozen=True):
     def of(cls, turn: Turn) -> "WaitingTurn":
         content = {"params": dict(turn.params), "history": list(turn.history), "schema": turn.schema}
         return cls(
-            *(turn.id, turn.conversation, turn.norm, turn.about, turn.me, turn.opener),
+            *(turn.id, turn.conversation, turn.norm, turn.about, turn.step, turn.me, turn.opener),
             deadline=turn.deadline.timestamp(),
             content=encode(content).decode(),
             own_norm=is_own_word(turn, turn.norm),
@@ -110,14 +111,18 @@ class TurnFolder:
         """Leave a move, or None for silence. Raises `Refused` as `find` does."""
         self._queue.answer(self.find(id).id, _Answer(encode(move).decode()))
 
-    async def verdict(self, id: str) -> str | None:
-        """Wait until the agent has judged the answer, and give any refusal. It may need an approval first."""
-        while answer := self._queue.reply(id):
-            if answer.judged:
-                return answer.refusal or None
-            await anyio.sleep(POLL_S / 4)
+    def judgement(self, id: str) -> str | None:
+        """Why the answer was refused, "" if it was sent, or None if the agent has yet to judge it."""
+        if answer := self._queue.reply(id):
+            return answer.refusal if answer.judged else None
         turn = self._queue.question(id)
         return turn.refused if turn else "the turn is over"
+
+    async def verdict(self, id: str) -> str | None:
+        """Wait until the agent has judged the answer, and give any refusal. It may need an approval first."""
+        while (refusal := self.judgement(id)) is None:
+            await anyio.sleep(POLL_S / 4)
+        return refusal or None
 
     # For the running agent.
 
