@@ -14,6 +14,7 @@ from social_harness.identity import Card, Contacts, Identity
 from social_harness.identity._internal import stand_in
 from social_harness.runtime import Agent, Harness, Outcome
 from social_harness.runtime._internal import sibling
+from social_harness.scheduling import Calendar
 
 _UNCAPPED = "520w"
 
@@ -50,13 +51,16 @@ class StandIns:
         tell: Tell | None = None,
         zone: tzinfo = UTC,
         on_outcome: Callable[[Outcome], Awaitable[None] | None] | None = None,
+        diary: Calendar | None = None,
+        host_only: bool = False,
     ) -> Harness:
         """A stand-in's harness, yet to be opened. It can take on meetings if it can `tell` its guest of them.
 
-        It has no approver and no other handler, so it consents to nothing else.
+        A front end that tells of them in its own way gives its `diary` instead. The harness has no approver
+        and no other handler, so it consents to nothing else. With `host_only`, nobody else can invite it.
         """
         path = self._folder / hashlib.sha256(identity.card.principal.encode()).hexdigest()[:32]
-        diaries = [Diary(path.with_suffix(".ics"), zone, tell)] if tell else []
+        diary = Diary(path.with_suffix(".ics"), zone, tell) if tell else diary
         policy = Policy.of(
             version=2,
             admission={"relays": self.host.firewall.policy.admission.relays},
@@ -70,24 +74,26 @@ class StandIns:
             self.host,
             identity,
             agent,
-            contacts=_Circle(self.host),
+            contacts=_Circle(self.host, host_only),
             policy=policy,
-            effects=diaries,
+            effects=[diary] if diary else [],
             journal=path.with_suffix(".db"),
             on_outcome=on_outcome,
         )
 
 
 class _Circle(Contacts):
-    """A stand-in's contacts: whoever its host knows now and has not blocked."""
+    """A stand-in's contacts: whoever its host knows now and has not blocked, or else the host alone."""
 
-    def __init__(self, host: Harness) -> None:
+    def __init__(self, host: Harness, host_only: bool) -> None:
         super().__init__([host.identity])
         self._host = host
+        self._host_only = host_only
 
     def knows(self, card: Card, at: float) -> bool:
         with suppress(InputError):  # the host has stopped
-            return self._host.firewall.trust(card).level in ("known", "trusted")
+            if not self._host_only:
+                return self._host.firewall.trust(card).level in ("known", "trusted")
         return super().knows(card, at)
 
     def revoked(self, card: Card, at: float) -> bool:

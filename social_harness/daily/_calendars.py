@@ -38,7 +38,7 @@ def open_calendar(folder: Path, config: CalendarConfig) -> Calendar:
         if not (config.also or config.mail):
             return _source(folder, config, owner | wishes)
         sources = [_source(folder, each, owner) for each in (config, *config.also)]
-    mail = _mail(folder, config.mail) if config.mail else None
+    mail = open_mail(config.mail, folder) if config.mail else None
     combined = scheduling.CombinedCalendar(sources, mail=mail, **owner, **wishes)
     if config.file and not mail and any(each.is_feed for each in config.also):
         _warn_of_no_mail()
@@ -87,7 +87,8 @@ def _feed_address(folder: Path, config: FurtherConfig) -> str:
     return secret(config.feed_env) or read_text(in_folder(folder, config.feed_file))
 
 
-def _mail(folder: Path, config: MailConfig) -> "scheduling.Mail":
+def open_mail(config: MailConfig, folder: Path) -> "scheduling.Mail":
+    """The mail server, with a record in `folder` of the invitations that one recipient was sent."""
     login = config.username, secret(config.password_env)
     return scheduling.Mail(config.url, *login, sender=config.sender, record=folder / _MAIL_RECORD)
 

@@ -1,9 +1,10 @@
 """What the running agent does about meetings: the commands' requests, and a watch for new conflicts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Any, Literal
 
 from social_harness._clock import now
 from social_harness._errors import Error, InputError
@@ -16,6 +17,7 @@ from social_harness.identity._internal import check_approval
 from social_harness.runtime import Harness, Outcome
 from social_harness.scheduling import Calendar, Event, cancel, drop_out
 from social_harness.scheduling._internal import (
+    CANCEL,
     PROPOSAL,
     Wish,
     book,
@@ -23,6 +25,7 @@ from social_harness.scheduling._internal import (
     proposal,
     rebook,
     slots_in,
+    successors,
     wish_to_move,
 )
 
@@ -89,6 +92,18 @@ async def see_to(
     if wish.moving:
         return await rebook(harness, calendar, wish, window)
     return await book(harness, calendar, wish, window, request.weeks, request.skip)
+
+
+async def renewed_invitees(
+    harness: Harness, calendar: Calendar, norm: str, params: Mapping[str, Any]
+) -> dict[str, str]:
+    """`agent cancel` names the invitees by the ids in the calendar. These are the guests' present ones."""
+    with suppress(InputError):  # then the norm itself says what is wrong
+        if norm == CANCEL:
+            await calendar.refresh()
+            meeting = _occurrence(calendar, str(params.get("booking")), str(params.get("slot")))
+            return {id: card.principal for id, card in successors(harness, meeting).items()}
+    return {}
 
 
 def _wish(harness: Harness, request: MeetingRequest) -> Wish:

@@ -17,11 +17,11 @@ from social_harness._errors import Error, InputError
 from social_harness._json import Wire
 from social_harness._storage_errors import may_pass
 from social_harness.daily._file_queue import POLL_S, FileQueue, when_there_is_room
-from social_harness.daily._guests import Guests
+from social_harness.daily._guests import Guests, contact_name, warn_of_local_links
 from social_harness.daily._history import HistoryRecord
 from social_harness.daily._home import Home
 from social_harness.daily._lock import is_running
-from social_harness.daily._meetings import MeetingRequest, see_to
+from social_harness.daily._meetings import MeetingRequest, renewed_invitees, see_to
 from social_harness.runtime import Harness, Outcome
 from social_harness.scheduling._internal import displaced
 
@@ -82,6 +82,7 @@ async def request_opening(home: Home, request: Errand) -> str:
         queue.clear(id)
     if reply.error:
         raise (InputError if reply.bad_input else Error)(reply.error)
+    warn_of_local_links(home, _named(request))
     return reply.conversation
 
 
@@ -141,6 +142,7 @@ class Errands:
         if calendar := self._home.calendar():
             outcome = replace(outcome, why=" ".join([outcome.why, *displaced(calendar, outcome.id)]))
         self._home.history.finished(outcome, verdicts, harness.identity.card.name, interim)
+        self._guests.heard(outcome, is_last=not interim)
 
     async def carry_out(self, harness: Harness, id: str, request: Errand | InputError) -> None:
         """Do what was asked, and answer the waiting command as soon as a conversation is open."""
@@ -177,11 +179,16 @@ class Errands:
         what = f"open {request.norm}" if isinstance(request, OpenRequest) else request.do
         try:
             harness.identity.card.check(now())
+            request = _renamed(request, partial(contact_name, harness.contacts))
+            calendar = self._home.calendar()
+            if calendar and isinstance(request, OpenRequest):
+                renewed = await renewed_invitees(harness, calendar, request.norm, request.params)
+                request = _renamed(request, lambda name: renewed.get(name, name))
             await self._guests.welcome(harness, _named(request))
             if isinstance(request, OpenRequest):
                 roles, params, brief = request.roles, request.params, request.brief
                 return (await harness.start(request.norm, roles=roles, params=params, brief=brief)).id
-            if not (calendar := self._home.calendar()):
+            if not calendar:
                 raise InputError("the agent has no calendar", hint="add a [calendar] to agent.toml")
             return await see_to(harness, calendar, request, on_opened) or ""
         except Exception as error:
@@ -196,6 +203,14 @@ def _named(request: Errand) -> list[str]:
     if isinstance(request, OpenRequest):
         return [name for names in request.roles.values() for name in names]
     return [*request.invitees, *request.optional]
+
+
+def _renamed(request: Errand, rename: Callable[[str], str]) -> Errand:
+    if isinstance(request, OpenRequest):
+        roles = {role: list(map(rename, names)) for role, names in request.roles.items()}
+        return msgspec.structs.replace(request, roles=roles)
+    invitees, optional = (tuple(map(rename, names)) for names in (request.invitees, request.optional))
+    return msgspec.structs.replace(request, invitees=invitees, optional=optional)
 
 
 def _queue(home: Home) -> FileQueue[_QueuedRequest, _OpenResult]:

@@ -1,7 +1,7 @@
 """The times that an organiser could offer, in the order in which to ask about them."""
 
 from collections import deque
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime, timedelta
 from itertools import groupby
 
@@ -75,6 +75,11 @@ class Candidates:
         """Have these asked about again, at once or after all the others."""
         if slots:
             (self._tiers.appendleft if first else self._tiers.append)(sorted(slots))
+
+    def discard(self, is_useless: Callable[[str], bool]) -> None:
+        """Ask about none of those."""
+        tiers = ([slot for slot in tier if not is_useless(slot)] for tier in self._tiers)
+        self._tiers = deque(filter(None, tiers))
 
     def _apart(self, costs: Mapping[str, float], calendar: Calendar, minutes: int) -> set[str]:
         """The best that do not overlap. A time just beside one of them adds little to a short list."""

@@ -192,8 +192,10 @@ def wish_to_move(
 def wish_like(harness: Harness, meeting: Event, within: int, known: Iterable[Card] = ()) -> Wish:
     """The wish for such a meeting, with those who attend it now."""
     by_id = {card.principal: card for card in known}
+    by_id |= successors(harness, meeting)
     others = members(harness, [by_id.get(each, each) for each in meeting.attendees or meeting.guests])
-    required = [card for card in others if card.principal not in meeting.optional] or others
+    optional = {by_id[each].principal if each in by_id else each for each in meeting.optional}
+    required = [card for card in others if card.principal not in optional] or others
     return Wish(
         required=required,
         optional=[card for card in others if card not in required],
@@ -203,6 +205,21 @@ def wish_like(harness: Harness, meeting: Event, within: int, known: Iterable[Car
         agenda=meeting.agenda,
         within=within,
     )
+
+
+def successors(harness: Harness, meeting: Event) -> dict[str, Card]:
+    """The present cards of our own guests in a meeting, by the ids under which they were booked.
+
+    A stand-in's id changes when its host's agent gets new keys, and only its name stays.
+    """
+    me, found = harness.identity.card.principal, {}
+    for id, name in zip(meeting.attendees, meeting.guests, strict=False):
+        card = (
+            contact.card if id not in harness.contacts and (contact := harness.contacts.get(name)) else None
+        )
+        if card and card.host and card.host.principal == me:
+            found[id] = card
+    return found
 
 
 def window_near(calendar: Calendar, meeting: Event, start: When | None, end: When | None) -> Interval:
@@ -260,9 +277,11 @@ async def _withdraw(harness: Harness, calendar: Calendar, meetings: Sequence[Eve
     me = harness.identity.card.principal
     groups: dict[tuple[str, ...], list[Event]] = {}
     for each in meetings:
-        groups.setdefault(
-            each.attendees or each.guests if each.organiser == me else (each.organiser,), []
-        ).append(each)
+        renewed = successors(harness, each)
+        told = each.attendees or each.guests if each.organiser == me else (each.organiser,)
+        groups.setdefault(tuple(renewed[id].principal if id in renewed else id for id in told), []).append(
+            each
+        )
     readers = {who: members(harness, who) for who in groups}  # first, so that an unknown one changes nothing
     for who, some in groups.items():
         await call_off(harness, calendar, some[0].title, [(e.booking, e.start) for e in some], readers[who])

@@ -10,26 +10,36 @@ from social_harness.scheduling._changes import (
     proposal,
     rebook,
     slots_in,
+    successors,
     window_near,
     wish_to_move,
 )
 from social_harness.scheduling._dates import typed_moment, typed_window
 from social_harness.scheduling._hours import OFFICE_HOURS, Interval, typed_hours
-from social_harness.scheduling._norms import PROPOSAL, ROLL_CALL
-from social_harness.scheduling._remote import tolerating_outages
+from social_harness.scheduling._mail import Outbox, Undeliverable
+from social_harness.scheduling._norms import CANCEL, MEETING, POLL, PROPOSAL, RESCHEDULE, ROLL_CALL, SERIES
+from social_harness.scheduling._remote import Unreachable, tolerating_outages
 from social_harness.scheduling._slots import WEEKS_MAX
 from social_harness.scheduling._wish import Wish
 from social_harness.scheduling._zone_names import local_zone, time_zone, typed_zone
 
 __all__ = [
+    "CANCEL",
     "INVITATION",
+    "MEETING",
     "OFFICE_HOURS",
+    "POLL",
     "PROPOSAL",
+    "RESCHEDULE",
     "ROLL_CALL",
+    "SERIES",
     "SHORTLIST",
     "WEEKS_MAX",
     "Arrangement",
     "Interval",
+    "Outbox",
+    "Undeliverable",
+    "Unreachable",
     "When",
     "Wish",
     "arrange",
@@ -41,6 +51,7 @@ __all__ = [
     "proposal",
     "rebook",
     "slots_in",
+    "successors",
     "time_zone",
     "tolerating_outages",
     "typed_hours",

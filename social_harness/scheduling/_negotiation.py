@@ -3,6 +3,9 @@
 Each round is one bounded conversation that continues the one before. `_follow_up` has what must happen after
 a round even if this code has stopped, such as undoing a booking that somebody could not write. `_resuming`
 leads a search for which no caller is waiting.
+
+A round costs programs next to nothing, but a guest has to answer each by hand. So a guest has the last word,
+which is one choice and no sifting, and never hears again of a time that it has turned down.
 """
 
 from collections import Counter
@@ -14,7 +17,7 @@ from typing import Any
 import anyio
 
 from social_harness._clock import now
-from social_harness._times import stamp
+from social_harness._times import moment, stamp
 from social_harness.runtime import Conversation, Harness, Outcome
 from social_harness.runtime._internal import contested
 from social_harness.scheduling import _results as results
@@ -24,7 +27,7 @@ from social_harness.scheduling._calendar import Calendar
 from social_harness.scheduling._candidates import SHORTLIST, Candidates
 from social_harness.scheduling._norms import MEETING, POLL, RESCHEDULE
 from social_harness.scheduling._notices import call_off, can_join, cards
-from social_harness.scheduling._slots import spelled
+from social_harness.scheduling._slots import PROMPT_S, spelled
 from social_harness.scheduling._wish import ROUNDS_MAX, Wish
 
 _SHORT_ROUNDS = 8  # which cover a working week
@@ -56,7 +59,11 @@ class Negotiation:
             can_join(card, MEETING) for card in (harness.identity.card, *wish.required, *wish.optional)
         ):
             self.is_poll = True
-        self._last = wish.required[-1]
+        self._has_guests = any(card.host for card in (*wish.required, *wish.optional))
+        self._is_slow = wish.within > PROMPT_S
+        self._last = wish.last
+        self._began = now()
+        self._turned_down: set[str] = set()  # by a required guest
         self._listed: list[str] = []  # in the latest round
         self._opened_at = 0.0
         self._repeats = 0
@@ -77,6 +84,8 @@ class Negotiation:
         """Put the times in the order in which to ask about them, with the `poor` ones last."""
         wanted = await contested(self.harness, _ENDING_S)
         await self._calendar.refresh()
+        if self._has_guests and self._is_slow:  # these may be over before the guest has read its mail
+            poor = {*poor, *(slot for slot in slots if moment(slot).timestamp() < now() + self.wish.within)}
         self._candidates = Candidates(self._calendar, slots, self.wish.minutes, wanted, poor)
 
     async def finish(self) -> Outcome:
@@ -110,10 +119,16 @@ class Negotiation:
         else:
             self._learn(outcome, candidates)
             await self._repeat_if_held(candidates)
+        candidates.discard(self._is_useless)
         if candidates and self._rounds < ROUNDS_MAX:
             return None
         unyielding = [name for name, offered in self._offered_any.items() if not offered]
         return self._explained(outcome, results.no_common_time(len(self._asked), len(candidates), unyielding))
+
+    def _is_useless(self, slot: str) -> bool:
+        return slot in self._turned_down or (
+            self._is_slow and self._began < moment(slot).timestamp() <= now()
+        )
 
     def _next_list(self, candidates: Candidates) -> tuple[list[str], list[str]]:
         """The times for the next round, and those of them that the last invitee is to sift first.
@@ -123,7 +138,10 @@ class Negotiation:
         """
         wish = self.wish
         levels = {self.harness.firewall.trust(card).level for card in (*wish.required, *wish.optional)}
-        may_sift = len(wish.required) > 1 and not self.is_poll and levels != {"trusted"}
+        may_sift = len(wish.required) > 1 and levels != {"trusted"}
+        if self._has_guests:  # who would be asked twice by sifting, and are spared rounds by another's
+            may_sift = not self._last.host
+        may_sift &= not self.is_poll
         count = wish.per_round or (_TRUSTED_LIST if levels == {"trusted"} else SHORTLIST)
         if self._rounds >= _SHORT_ROUNDS:
             count = _LONG_LIST
@@ -205,7 +223,12 @@ class Negotiation:
         answers = sifted | polled | chosen
         for name, times in (*sifted.items(), *answers.items()):
             self._offered_any[name] = self._offered_any.get(name, False) or bool(times)
-        if answers and not self._passes:  # whoever has the least time sifts the next list
+        for name in outcome.stand_ins.keys() & answers.keys():
+            shown = proposed.intersection(*polled.values()) if name in chosen else proposed
+            self._turned_down |= shown - answers[name]
+        if answers and not (
+            self._passes or self._last.host
+        ):  # whoever has the least time sifts the next list
             last = outcome._particulars.cards[min(answers, key=lambda name: len(answers[name]))]
             if last != self._last:  # it has not heard the earlier lists, so they will be fresh to it once
                 self._last, self._passes_max = last, 2
@@ -215,6 +238,7 @@ class Negotiation:
         if outcome.params.get("round") == 1 and any(len(each) >= FIRST_OFFERS for each in polled.values()):
             again = proposed
         self._second_chances |= again | struck
+        candidates.discard(self._is_useless)
         if not candidates and self._passes < self._passes_max:
             candidates.put_back(self._second_chances)
             self._second_chances, self._passes = set(), self._passes + 1
@@ -223,7 +247,10 @@ class Negotiation:
         """A time that is held for another conversation looks busy, but may be free a little later.
 
         The sign of that is a slow round, in which somebody may have queued for such times and given up.
+        Where people answer, a slow round is no sign of anything.
         """
+        if self._is_slow or self._has_guests:
+            return
         if now() - self._opened_at >= _QUEUED * self.wish.within and self._repeats < _REPEATS_MAX:
             self._repeats += 1
             if not candidates:

@@ -65,6 +65,8 @@ def obstacle(outcome: Outcome, needed: Collection[str]) -> str | None:
     """Why further rounds would be in vain, with what to do about it."""
     if outcome.status != "ended":
         return f"The conversation was {outcome.status}: {outcome.why.rstrip('.')}. Try again later."
+    if names := [name for name in outcome.left if name in needed and name in outcome.stand_ins]:
+        return f"{listing(names)} could not be reached, or is a guest no longer. Check the address."
     if names := [name for name in outcome.declined if name in needed]:
         return (
             f"The agent of {listing(names)} would not take part. Ask whether it has you as a contact, "

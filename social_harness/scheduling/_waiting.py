@@ -36,7 +36,9 @@ async def wait_to_search(harness: Harness, calendar: Calendar, wish: Wish, last:
     search, old, rounds = wish.search, wish.moving, last.params["round"]
     if not (search and last._particulars.principals_own and rounds < ROUNDS_MAX):
         return False
-    if not _is_patient(wish) and results.absent(last, results.required(last)[1:]):
+    away = results.absent(last, results.required(last)[1:])
+    # A stand-in answers a roll call at once, so waiting for a silent guest only means asking it over again.
+    if (away and not _is_patient(wish)) or (last.stand_ins.keys() & away and not search.keep_trying):
         return False
     if search.window[1].timestamp() <= now() or (old and not calendar._occurrence(old.booking, old.start)):
         return False
@@ -50,8 +52,7 @@ async def wait_to_search(harness: Harness, calendar: Calendar, wish: Wish, last:
         params |= {"title": wish.title, "place": wish.place, "agenda": wish.agenda, "minutes": wish.minutes}
         params |= {"optional": wish.optional, **search.terms()}
         # The last invitee sifts the times first. So if that one is away again, the others give nothing away.
-        away = results.absent(last, results.required(last)[1:])
-        params["last"] = cards(last, away)[0] if away else wish.required[-1]
+        params["last"] = cards(last, away)[0] if away else wish.last
         await call_roll(harness, [*wish.required, *wish.optional], params)
     return True
 

@@ -74,6 +74,11 @@ class Wish:
     opened: Callable[[str], object] = lambda conversation: None
     """Is told the id of each round."""
 
+    @property
+    def last(self) -> Card:
+        """Who has the last word. That is a guest if there is one, since it then has the least to do."""
+        return next((card for card in reversed(self.required) if card.host), self.required[-1])
+
     def __post_init__(self) -> None:
         if not 1 <= self.within <= 7 * 86_400:
             raise InputError("`within`, the time for an answer, is from one second to seven days")

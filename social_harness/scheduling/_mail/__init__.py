@@ -4,6 +4,6 @@
 """
 
 from social_harness.scheduling._mail._outbox import Outbox
-from social_harness.scheduling._mail._server import Mail
+from social_harness.scheduling._mail._server import Mail, Undeliverable
 
-__all__ = ["Mail", "Outbox"]
+__all__ = ["Mail", "Outbox", "Undeliverable"]

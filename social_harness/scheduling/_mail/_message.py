@@ -40,19 +40,25 @@ class Notice(NamedTuple):
 def compose(notice: Notice, organiser: str, recipient: str, zone: tzinfo) -> EmailMessage:
     """The e-mail for a notice, from the organiser's address. People read its times in `zone`."""
     kind = "Cancelled" if notice.cancelled else "Updated invitation" if notice.sequence else "Invitation"
-    # `email` would decode an RFC 2047 word in a title, and with it any line break that the word hides.
-    title = printable(notice.events[0].title)[:_TITLE_MAX].replace("=?", "= ?")
-    message = EmailMessage(SMTP)
-    message["From"], message["To"] = organiser, recipient
-    message["Subject"] = f"{kind}: {title}"
-    message["Date"] = formatdate(now())
-    message["Message-ID"] = make_msgid(domain=organiser.rpartition("@")[2])
-    message["Auto-Submitted"] = "auto-generated"  # so that no out-of-office reply comes back
-    message.set_content(_prose(kind, notice.events, zone), cte="quoted-printable")
+    subject = f"{kind}: {printable(notice.events[0].title)[:_TITLE_MAX]}"
+    message = letter(organiser, recipient, subject, _prose(kind, notice.events, zone))
     data = _icalendar(notice, organiser, recipient, zone)
     # Some programs look only among the alternatives, and others only among the attachments.
     message.add_alternative(data, "text", "calendar", params={"method": notice.method, "charset": "utf-8"})
     message.add_attachment(data, "application", "ics", filename="invite.ics")
+    return message
+
+
+def letter(sender: str, recipient: str, subject: str, text: str) -> EmailMessage:
+    """An e-mail in plain text. Nothing in the subject can become a further header."""
+    message = EmailMessage(SMTP)
+    message["From"], message["To"] = sender, recipient
+    # `email` would decode an RFC 2047 word in a subject, and with it any line break that the word hides.
+    message["Subject"] = printable(subject).replace("=?", "= ?")
+    message["Date"] = formatdate(now())
+    message["Message-ID"] = make_msgid(domain=sender.rpartition("@")[2])
+    message["Auto-Submitted"] = "auto-generated"  # so that no out-of-office reply comes back
+    message.set_content(text, cte="quoted-printable")
     return message
 
 

@@ -26,7 +26,7 @@ from social_harness._sqlite import try_lock
 from social_harness._storage_errors import may_pass
 from social_harness.scheduling._events import Event, EventIndex
 from social_harness.scheduling._ical._agenda import address
-from social_harness.scheduling._mail._message import Notice, compose
+from social_harness.scheduling._mail._message import Notice, compose, letter
 from social_harness.scheduling._mail._server import Mail
 from social_harness.scheduling._remote import Unreachable
 from social_harness.scheduling._stored import OwnThread
@@ -89,12 +89,23 @@ class Outbox:
         if self._waiting.acquire(blocking=False):
             threading.Thread(target=self._work, daemon=True).start()
 
-    async def flush(self) -> None:
-        """Send what is owed. Raises `InputError` if any of it stays owed."""
+    async def flush(self) -> int:
+        """Send what is owed, and say how many messages that took. Raises `InputError` if any stays owed."""
+        counts = []
 
         def deliver() -> None:
             with self._working:
-                self._deliver()
+                counts.append(self._deliver())
+
+        await self._flusher.run(deliver)
+        return counts[0]
+
+    async def write(self, subject: str, text: str) -> None:
+        """Send the recipient some plain text. Raises `InputError`, and keeps nothing, if that fails."""
+
+        def deliver() -> None:
+            with self._mail._connected() as send:
+                send(letter(self._mail._sender, self._recipient, subject, text))
 
         await self._flusher.run(deliver)
 
@@ -110,7 +121,7 @@ class Outbox:
                     log.warning("invitations are waiting to be sent: %s", error)
                 self._complaint = str(error)
 
-    def _deliver(self) -> None:
+    def _deliver(self) -> int:
         today = datetime.fromtimestamp(now(), UTC)
         with self._locked():
             record = {uid: sent for uid, sent in self._load().items() if sent.until > today - _REMEMBERED}
@@ -123,6 +134,7 @@ class Outbox:
                 self._resting = calendars, time.monotonic() + (0 if passing else REFUSED_REST_S)
                 raise
         self._resting, self._complaint = (calendars, math.inf), ""
+        return len(owed)
 
     def _owed(
         self, meetings: dict[str, list[Event] | None], record: dict[str, _Sent], today: datetime

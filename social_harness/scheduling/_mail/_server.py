@@ -21,6 +21,10 @@ _PORTS = {"smtp": 587, "smtps": 465}
 _OUR_NAME = "[127.0.0.1]"  # as mail programs give it; the real one is slow to look up, and is private
 
 
+class Undeliverable(InputError):
+    """The server let us in, and refused one message for good."""
+
+
 class Mail:
     """How invitations are sent: through the server at `url`, from the address `sender`.
 
@@ -45,7 +49,7 @@ class Mail:
         """Gives a function that sends one message. Any failure is an `InputError`."""
 
         def send(message: EmailMessage) -> None:
-            with self._explained():
+            with self._explained(Undeliverable):
                 server.send_message(message)
 
         local = is_loopback(self._host)
@@ -70,14 +74,14 @@ class Mail:
                 server.quit()
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, refusal: type[InputError] = InputError) -> Iterator[None]:
         try:
             yield
         except OSError as error:  # smtplib's own errors are among them
             cause = f"cannot send mail: {printable(str(error))[:300] or type(error).__name__}"
             if _is_refusal(error):
                 hint = "check the address, the user name and password, and that `sender` may send there"
-                raise InputError(cause, place=self._place, hint=hint) from None
+                raise refusal(cause, place=self._place, hint=hint) from None
             raise Unreachable(cause, place=self._place, hint="check the address and the network") from None
 
 
