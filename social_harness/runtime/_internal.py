@@ -11,6 +11,7 @@ from social_harness.runtime._harness import (
     sibling,
     unfinished,
 )
+from social_harness.runtime._health import relay_trouble
 from social_harness.runtime._opening import card_of, for_a_model, is_us, several, speaks_for_principal
 from social_harness.runtime._pages import read_page
 from social_harness.runtime._prompt import is_own_word
@@ -34,6 +35,7 @@ __all__ = [
     "policy_of",
     "read_attachment",
     "read_page",
+    "relay_trouble",
     "remembers",
     "several",
     "shows_facts",

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from math import inf
-from typing import Protocol
+from typing import Any, Protocol
 
 import anyio
 from anyio.abc import TaskStatus
@@ -72,6 +72,7 @@ class RelayClient:
         self._batches = 0
         self._giving_way = False  # with a batch in hand
         self._had_first_mail = False
+        self._in_outage = False  # of which the principal has been told
 
     async def run(self, *, task_status: TaskStatus[None]) -> None:
         """Counts as started after one try. Only a refusal of that first try is an error."""
@@ -93,9 +94,10 @@ class RelayClient:
             except (Disconnected, Refused) as error:
                 if isinstance(error, Refused) and not started:
                     raise
-                if str(error) != self.trouble:
+                # Once for each outage. A new refusal is news all the same, since waiting will not mend it.
+                if not self._in_outage or (isinstance(error, Refused) and str(error) != self.trouble):
                     log.warning("cannot reach the relay, and will keep trying: %s", error)
-                self.trouble = str(error)
+                self.trouble, self._in_outage = str(error), True
             if not started:
                 started = True
                 task_status.started()
@@ -106,6 +108,9 @@ class RelayClient:
     async def _listen(self, connection: Connection) -> None:
         self.notice_sleep()  # one before this connection says nothing against it
         self._connection, number = connection, 0
+        if self._in_outage:
+            log.warning("the relay can be reached again")  # at the level at which its loss was told
+            self._in_outage = False
         self._listener.regain_touch()
         self._connected.notify()
         try:
@@ -161,6 +166,27 @@ class RelayClient:
         while not self._connection:
             await self._connected.wait()
         return self._connection
+
+    async def probe(self, patience_s: float) -> str:
+        """Why the relay cannot be reached just now, or "" if it shows a sign of life within that time.
+
+        Keepalives take most of a minute to end a connection to a relay that hangs, so this sends a ping.
+        """
+        if not (connection := self._connection):
+            return self.trouble
+        if not (socket := _socket_under(connection)):  # only a WebSocket has pings
+            return ""
+        from websockets import ConnectionClosed
+
+        before = self._traffic(connection)
+        try:
+            with anyio.move_on_after(patience_s):
+                await (await socket.ping())
+                return ""
+        except ConnectionClosed:
+            return "the connection was lost"
+        busy = self._traffic(connection) > before  # the pong waits behind a large frame
+        return "" if busy else f"it has not answered for {patience_s:g} s"
 
     async def lull(self, seconds: float) -> None:
         """Wait until a connection has been up for so long with nothing coming over it."""
@@ -218,6 +244,12 @@ class RelayClient:
     def unfollow(self, conversation: str) -> None:
         if self._connection:
             self._connection.unfollow(conversation)
+
+
+def _socket_under(connection: object) -> Any:
+    """The WebSocket of a connection, or of the one that it wraps. None if there is none."""
+    inner = getattr(connection, "_connection", None)
+    return _socket_under(inner) if inner else getattr(connection, "_socket", None)
 
 
 @contextmanager

@@ -120,6 +120,10 @@ class ConversationRouter:
                 self._caught_up = not busy.cancelled_caught or self._arrivals == before
         self._caught_up = True
 
+    async def probe(self, patience_s: float) -> str:
+        """Why the relay cannot be reached just now, or "" if it can."""
+        return await self._client.probe(patience_s)
+
     # Our own openings.
 
     async def relay(self) -> str:
