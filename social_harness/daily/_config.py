@@ -116,6 +116,17 @@ class InboxConfig(msgspec.Struct):
     proxy: bool = False
 
 
+class NotifyConfig(msgspec.Struct):
+    """The table `[notify]`: where notifications go, as Apprise URLs, and what they say."""
+
+    urls: list[str] = []
+    urls_env: str = ""
+    urls_file: str = ""
+    details: bool = False
+    remind: str | float = "2h"
+    digest: Any = "08:00"  # a time of day, with or without quotes, or false
+
+
 class Config(msgspec.Struct):
     """The whole of `agent.toml`. `docs/daily-use.md` explains each key."""
 
@@ -132,6 +143,7 @@ class Config(msgspec.Struct):
     polls: Literal["rule", "model"] | None = None
     mail: MailConfig | None = None
     inbox: InboxConfig = msgspec.field(default_factory=InboxConfig)
+    notify: NotifyConfig | None = None
 
     def __post_init__(self) -> None:
         if self.adapter and self.model:
@@ -171,6 +183,24 @@ email = {quoted(email)}  # invitations that this address declined take no time
 
 # A feed cannot be written. To have each booking sent to your `email` as an invitation:
 # [calendar.mail]
+# url = "smtp://mail.example.org:587"
+# sender = "my-agent@example.org"
+# username = "my-agent@example.org"
+# password_env = "MAIL_PASSWORD"
+
+# To be told when something waits for you. `social-harness agent notify` sends a test.
+# [notify]
+# urls_file = "notify.urls"  # Apprise URLs, one on each line; or name a variable with `urls_env`
+# digest = "08:00"
+# details = false  # with true, names and titles are sent too
+
+# To reach the inbox from other devices, through a proxy that has TLS:
+# [inbox]
+# url = "https://inbox.example.org"
+# proxy = true
+
+# The server through which guests are sent their links:
+# [mail]
 # url = "smtp://mail.example.org:587"
 # sender = "my-agent@example.org"
 # username = "my-agent@example.org"
