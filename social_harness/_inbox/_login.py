@@ -70,11 +70,12 @@ def owner_only(endpoint: Endpoint) -> Endpoint:
 
 def login_routes(login: Login, pages: Pages) -> list[Route]:
     async def sign_in(request: Request) -> Response:
-        if request.method != "POST":
+        if request.method == "POST":
+            if not login.accepts((await posted(request)).get("password", "")):
+                return pages.render(request, "login.html", status=403, error="That is not the password.")
+            request.session["token"] = secrets.token_urlsafe(24)
+        elif "token" not in request.session:
             return pages.render(request, "login.html")
-        if not login.accepts((await posted(request)).get("password", "")):
-            return pages.render(request, "login.html", status=403, error="That is not the password.")
-        request.session["token"] = secrets.token_urlsafe(24)
         wanted = request.query_params.get("next", "")
         return RedirectResponse(wanted if re.fullmatch(r"(/[\w-]+)+", wanted, re.ASCII) else "/", 303)
 

@@ -1,5 +1,6 @@
 """The owner's pages that only show things: coming meetings, the history with its audits, and health."""
 
+from contextlib import suppress
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
@@ -112,6 +113,10 @@ class RecordPages:
     async def _reviewed(self, record: HistoryRecord) -> Review | None:
         if not Path(record.transcript).is_file():
             return None
-        return await anyio.to_thread.run_sync(
-            lambda: review(record.transcript, contacts=self._home.contacts())
-        )
+        return await anyio.to_thread.run_sync(self._review, record.transcript)
+
+    def _review(self, transcript: str) -> Review:
+        contacts = self._home.contacts()
+        with suppress(InputError):  # a contact may have the owner's name
+            contacts.add(self._home.identity().card)
+        return review(transcript, contacts=contacts)

@@ -64,6 +64,8 @@ def inbox(
     if config.tls_cert and not tls_cert:
         tls_cert = in_folder(folder.path, config.tls_cert)
         tls_key = tls_key or (in_folder(folder.path, config.tls_key) if config.tls_key else None)
+    if tls_key and not tls_cert:
+        raise InputError("--tls-key needs --tls-cert")
     tls = _certify(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), tls_cert, tls_key) if tls_cert else None
     host, port = _host_and_port(listen or config.listen)
     public = _checked_url(url or config.url, host, tls=bool(tls), proxy=proxy or config.proxy)

@@ -5,6 +5,7 @@ Files need no port and no password, and they outlive whichever process stops fir
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -123,10 +124,13 @@ class FileQueue(Generic[Question, Answer]):
         _remove(self._folder / f"{id}.answer")
 
     def sweep(self, is_over: Callable[[Question], bool]) -> None:
-        """Clear the questions that are over, whether or not they were answered."""
-        for path in self._folder.glob("*.question"):
-            if (question := self.question(path.stem)) is not None and is_over(question):
-                self.clear(path.stem)
+        """Clear the questions that are over, and any that is damaged, since its asker can put it again."""
+        for id in [path.stem for path in self._folder.glob("*.question")]:
+            with suppress(InputError):
+                self.reply(id)
+                if not ((question := self.question(id)) and is_over(question)):
+                    continue
+            self.clear(id)
 
 
 def _read(path: Path, kind: type[T]) -> T | None:

@@ -133,6 +133,9 @@ class TurnFolder:
         swept = 0.0
         async with anyio.create_task_group() as tasks:
             while True:
+                if now() > swept + SWEEP_S:
+                    self._queue.sweep(lambda turn: turn.deadline <= now())
+                    swept = now()
                 pending = await pending_turns(harness)
                 for id in listed - pending.keys():
                     if not self._queue.reply(id):
@@ -144,9 +147,6 @@ class TurnFolder:
                     if answer := self._queue.reply(id):
                         self._submitting.add(id)
                         tasks.start_soon(self._submit, harness, id, answer)
-                if now() > swept + SWEEP_S:
-                    self._queue.sweep(lambda turn: turn.deadline <= now())
-                    swept = now()
                 await anyio.sleep(POLL_S)
 
     async def _write(self, turn: Turn) -> None:

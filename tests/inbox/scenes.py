@@ -148,6 +148,8 @@ if __name__ == "__main__":
                         look = {"viewport": {"width": width, "height": height}, "color_scheme": scheme}
                         page = signed_in(chromium, inbox, **look)
                         for name, path in (_paths(home) | {"login": "/login"}).items():
+                            if name == "login":
+                                page.context.clear_cookies()
                             page.goto(inbox["url"] + path)
                             assert page.evaluate("document.documentElement.scrollWidth") <= width, name
                             page.screenshot(path=out / f"{count}-{name}-{scheme}-{width}.png")
