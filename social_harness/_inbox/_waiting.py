@@ -21,6 +21,7 @@ from social_harness.identity import Principal
 _DONE = {
     "approved": "You approved it.",
     "denied": "You denied it.",
+    "none": "You offered none of those times. The organiser may ask about others.",
     "answered": "Your answer is on its way.",
 }
 
@@ -91,12 +92,15 @@ class WaitingPages:
         if typed.get("decision") == "deny":
             approvals.deny(id)
             return RedirectResponse("/?done=denied", 303)
+        if typed.get("decision") == "none" and asked.times:
+            approvals.grant(id, self._principal, only=[])
+            return RedirectResponse("/?done=none", 303)
         try:
             if typed.get("decision") != "approve":
                 raise Unreadable("Choose either Approve or Deny.")
             times = offer.read(typed, self._home.zone())
             if offer.options and not times:
-                raise Unreadable("Tick at least one time, or else deny the request.")
+                raise Unreadable("Tick at least one time, or else press “None of these times”.")
         except Unreadable as error:
             return self._show(request, asked, offer, typed, str(error))
         approvals.grant(id, self._principal, only=times if 0 < len(times) < len(asked.times) else None)

@@ -40,8 +40,9 @@ class FolderApprover:
         about = f" {request.plain[0]}." if request.plain else ""
         if not approval:
             self._history.note("denied", f"You denied {id}.{about}")
-        elif only := granted_times(approval):
-            self._history.note("granted", f"You granted {id}.{about} You offered only {', '.join(only)}.")
+        elif (only := granted_times(approval)) is not None:
+            offered = f"only {', '.join(only)}" if only else "none of its times"
+            self._history.note("granted", f"You granted {id}.{about} You offered {offered}.")
         else:
             self._history.note("granted", f"You granted {id}.{about}")
         return approval

@@ -44,15 +44,15 @@ class Request(Wire, frozen=True):
     def grant(self, principal: Principal, *, only: Iterable[datetime | str] | None = None) -> Signed:
         """Say yes: the principal's signature on exactly this request, for an approver to return.
 
-        With `only` some of its `times`, the agent offers no others.
+        With `only` some of its `times`, the agent offers no others. With none, it sends an empty offer.
         """
         if only is None:
             return principal.sign(Approval(self.subject, self.expires))
         chosen = {stamp(moment(each)) for each in ([only] if isinstance(only, datetime | str) else only)}
         if strays := chosen.difference(self.times):
             raise InputError(f"{min(strays)} is not among the times that this request lets you choose")
-        if not chosen:
-            raise InputError("no time is chosen", hint="choose at least one, or else deny the request")
+        if not self.times:
+            raise InputError("this request has no times to choose from", hint="grant it whole, or deny it")
         return principal.sign(PartialApproval(self.subject, self.expires, tuple(sorted(chosen))))
 
 

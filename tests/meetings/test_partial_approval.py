@@ -85,10 +85,22 @@ async def test_a_part_is_worth_nothing_with_another_key_or_for_another_request(t
             assert (await ada.arrange(bo)).end == "unbooked"
 
 
-@pytest.mark.parametrize(("only", "cause"), [([], "no time is chosen"), ([at(10)], "not among")])
-def test_a_grant_chooses_among_the_times_of_its_request(only, cause):
+async def test_a_grant_of_no_time_brings_other_times(tmp_path):
+    async with team(office(), office(), folder=tmp_path, policy=BY_HAND) as (ada, bo):
+        requests = approving(bo, lambda times: times if requests[1:] else [])
+        await restarted(bo)
+        await ada.arrange(bo, within="2d")
+        first, second = ({*map(moment, request.times)} for request in requests)
+        assert set(bo.times()) <= second - first and ada.times() == bo.times() != []
+
+
+@pytest.mark.parametrize(
+    ("times", "only", "cause"),
+    [((), [], "no times to choose"), (("2038-03-15T09:00:00Z",), [at(10)], "not among")],
+)
+def test_a_grant_chooses_among_the_times_of_its_request(times, only, cause):
     bo = Principal.generate("Bo")
-    request = Request(bo.id, "subject", "Answer?", 0, times=("2038-03-15T09:00:00Z",))
+    request = Request(bo.id, "subject", "Answer?", 0, times=times)
     with pytest.raises(InputError, match=cause):
         request.grant(bo, only=only)
 
