@@ -23,6 +23,9 @@ from social_harness.cli._records import Brief, Wait, describe, open_and_report
 from social_harness.cli._stopping import run_until_stopped
 from social_harness.daily import Home, open_harness
 from social_harness.daily._internal import OpenRequest
+from social_harness.runtime._internal import relay_trouble
+
+_GREETING_S = 2
 
 app = new_app("Run your agent, ask it for a meeting, and read what it did.")
 
@@ -45,6 +48,12 @@ async def _serve(home: Home) -> None:
     async with open_harness(home) as harness:
         name = printable(harness.identity.card.name)
         relays = ", ".join(home.relay().urls)
+        if await relay_trouble(harness, _GREETING_S):  # a warning has said why
+            err.out(
+                f"The agent of {name} cannot reach the relay {relays} yet, and keeps trying. Ctrl-C stops it."
+            )
+            while await relay_trouble(harness, _GREETING_S):
+                await anyio.sleep(_GREETING_S)
         err.out(f"The agent of {name} is running, with the relay {relays}. Ctrl-C stops it.")
         await anyio.sleep_forever()
 

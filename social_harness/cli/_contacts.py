@@ -10,10 +10,11 @@ import typer
 from social_harness._clock import now
 from social_harness._errors import InputError, Invalid, Refused
 from social_harness._files import encoding_of, read_text
-from social_harness._shell import AsJson, new_app, out, print_json
+from social_harness._shell import AsJson, err, new_app, out, print_json
 from social_harness._times import stamp
 from social_harness.cli._id import HomeOption
 from social_harness.daily import Home
+from social_harness.daily._team import editing
 from social_harness.identity import Card, Contacts, Signed
 from social_harness.identity._internal import fingerprint
 
@@ -40,14 +41,16 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Add or update a contact, or take note of a revocation."""
-    people, revocations = _parse("\n".join(map(_read, given)))
+    people, revocations = _parse("\n".join(map(read_given, given)))
     if (name or expected) and len(people) != 1:
         raise InputError(f"--name and --fingerprint are for one card, and there are {len(people)}")
     folder = Home(home)
     with folder.editing_contacts() as contacts:
-        added = [contacts.add(who, name, vouches=vouches).principal for who in people]
-        if folder.identity().card.principal in added:
+        me = folder.identity().card.principal
+        others = [who for who in people if (who.principal if isinstance(who, Card) else who) != me]
+        if people and not others and all(revocation.signer == me for revocation in revocations):
             raise InputError("this is your own card", hint="ask the other person for theirs")
+        added = [contacts.add(who, name, vouches=vouches).principal for who in others]
         if expected is not None and _digits(expected) != _digits(fingerprint(added[0] if added else "")):
             raise Refused(
                 "the card does not have that fingerprint, so it may not be theirs; nothing was added"
@@ -58,6 +61,8 @@ def add(
             except Invalid as error:
                 raise InputError(str(error), hint="ask for the whole line again") from None
     _print(contacts, {*added, *(revocation.signer for revocation in revocations)}, as_json)
+    if len(others) < len(people):
+        err.out("Your own card was passed over.")
     if added and not (expected or as_json):
         out.out("Check the fingerprint with its owner, by voice or in person: `id show` prints theirs.")
 
@@ -71,26 +76,32 @@ def list_(home: HomeOption = None, as_json: AsJson = False) -> None:
 
 @app.command()
 def remove(name: str, home: HomeOption = None) -> None:
-    """Forget a contact. Your agent then treats them as a stranger."""
-    with Home(home).editing_contacts() as contacts:
-        removed = contacts[name]
-        contacts.remove(name)
+    """Forget a contact. Your agent then treats them as a stranger, and no team brings them back."""
+    with editing(Home(home)) as books:
+        removed = books.contacts[name]
+        books.contacts.remove(name)
+        books.state.forget(removed.principal)
     out.out(f"Removed {removed.name}.")
 
 
-def _read(word: str) -> str:
+def read_given(word: str) -> str:
+    """The text that an argument stands for: standard input, a file's, or its own."""
     if word == "-":
         data = sys.stdin.buffer.read(_BYTES_MAX)
         return data.decode(encoding_of(data), errors="replace")
     return read_text(word, _BYTES_MAX) if os.path.isfile(word) else word  # noqa: PTH113  (a card is too long a name)
 
 
+def first_line(text: str) -> str:
+    """A long line that a mail program may have wrapped. It ends at a blank line, or one of several words."""
+    return re.split(r"\n[\s>]*\n|\n(?=[ \t>]*[^\s>]+[ \t]+\S)", text)[0]
+
+
 def _parse(text: str) -> tuple[list[Card | str], list[Signed]]:
     people: list[Card | str] = []
     revocations = []
     for part in re.split(_START, text)[1:]:
-        # A mail program may have wrapped the line. It ends at a blank line, or one with several words.
-        line = re.split(r"\n[\s>]*\n|\n(?=[ \t>]*[^\s>]+[ \t]+\S)", part)[0]
+        line = first_line(part)
         try:
             if line.lower().startswith("revocation"):
                 revocations.append(Signed.parse("revocation", line))

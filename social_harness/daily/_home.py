@@ -96,7 +96,13 @@ class Home:
         """The agent's keys and card."""
         if has_lost_agent(self):
             raise InputError("your agent's keys are not here", place=self.path, hint=RECOVER)
-        return Identity.load(self._agent_key)
+        path = self._agent_key
+        try:
+            return Identity.load(path)
+        except InputError as error:
+            if "damaged" in error.cause:
+                error.hint = RECOVER
+            raise
 
     def contacts(self) -> Contacts:
         """The saved contacts, read afresh."""

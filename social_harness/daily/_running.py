@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 import anyio
@@ -22,6 +22,7 @@ from social_harness.daily._opening import Errands, take_requests
 from social_harness.daily._places import waiting_turns
 from social_harness.daily._routing import Router
 from social_harness.daily._status import report_health
+from social_harness.daily._team import Upkeep
 from social_harness.firewall import Handler
 from social_harness.identity import Card, Contacts
 from social_harness.messaging._internal import GRACE_S
@@ -44,15 +45,16 @@ async def open_harness(
     """The harness that `agent run` runs, with `agent` in place of the configured one if it is given.
 
     `effects` are handlers to go beside the calendar, such as one that pays.
-    It asks for approvals through the folder, keeps the history, opens what commands ask for and follows the
-    contacts file. It stops with an `InputError` if its key is revoked, or once its card has expired and no
-    conversation is unfinished.
+    It asks for approvals through the folder, keeps the history, opens what commands ask for, follows the
+    contacts file and has its card renewed. It stops with an `InputError` if its key is revoked, or once its
+    card has expired, cannot be renewed, and no conversation is unfinished.
     """
-    identity = home.identity()
-    contacts = home.contacts()
+    upkeep = Upkeep(home)
+    identity, contacts = upkeep.identity, upkeep.contacts
     calendar = home.calendar()
     policy = home.policy()
     journal = home.path / "journal.db"
+    await upkeep.revive()
     _check_card(home, identity.card, contacts, busy=journal.exists())
 
     guests = Guests(home)
@@ -67,7 +69,7 @@ async def open_harness(
     harness: Harness = Harness(
         identity,
         router,
-        relay=home.relay(),
+        relay=upkeep.transport,
         contacts=contacts,
         policy=policy,
         effects=[calendar, *effects] if calendar else effects,
@@ -90,8 +92,8 @@ async def open_harness(
             _check_card(home, identity.card, contacts, busy=unfinished(harness) > 0)
             tasks = await stack.enter_async_context(anyio.create_task_group())
             stack.callback(approver.stop)
-            tasks.start_soon(_watch, home, harness, errands, tasks)
-            for part in (approver, router, guests, waiting_turns(home)):
+            tasks.start_soon(_watch, home, harness, upkeep, errands, tasks)
+            for part in (upkeep, approver, router, guests, waiting_turns(home)):
                 tasks.start_soon(part.serve, harness)
             tasks.start_soon(report_health, home, harness)
             tasks.start_soon(notifier.serve)
@@ -103,24 +105,19 @@ async def open_harness(
             tasks.cancel_scope.cancel()
 
 
-async def _watch(home: Home, harness: Harness, errands: Errands, tasks: TaskGroup) -> None:
+async def _watch(home: Home, harness: Harness, upkeep: Upkeep, errands: Errands, tasks: TaskGroup) -> None:
     """Act on what commands do to the folder, and stop the agent when its card is of no more use."""
-    card = harness.identity.card
-    seen = None
     warned = False
     while True:
         requests = list(take_requests(home))  # first, so that each finds the contacts added before it
-        if (version := _contacts_version(home)) != seen:
-            seen = version
-            try:
-                _update(harness.contacts, home.contacts())
-            except InputError as error:
-                log.warning("keeping the earlier contacts: %s", error)
+        upkeep.look()
+        await upkeep.revive()
+        card = harness.identity.card
         _check_card(home, card, harness.contacts, busy=unfinished(harness) > 0)
         if now() >= card.expires and not warned:
             log.warning(
                 "this agent's card has expired, so it will finish its open conversations and then stop; "
-                "wait for that before you run `social-harness id rotate`"
+                "run `social-harness id renew` to keep it going"
             )
             warned = True
         for id, request in requests:
@@ -139,29 +136,13 @@ async def _keep_fresh(calendar: Calendar, conflicts: ConflictWatch) -> None:
         await anyio.sleep(REFRESH_S)
 
 
-def _contacts_version(home: Home) -> tuple[int, ...]:
-    with suppress(OSError):
-        status = (home.path / "contacts.toml").stat()
-        return status.st_ino, status.st_size, status.st_mtime_ns
-    return ()
-
-
-def _update(contacts: Contacts, saved: Contacts) -> None:
-    """Make the contacts that the harness holds equal to the saved ones."""
-    for contact in contacts:
-        contacts.remove(contact.principal)
-    for contact in saved:
-        contacts.add(contact.card or contact.principal, contact.name, vouches=contact.vouches)
-    for revocation in saved.revocations:
-        contacts.revoke(revocation)
-
-
 def _check_card(home: Home, card: Card, contacts: Contacts, *, busy: bool) -> None:
     """Raises `InputError` if the agent has to stop. One that is `busy` may outlast its card for a time."""
+    if contacts.revoked(card, now()):
+        hint = "unless you just did, run `social-harness id rotate`; then start the agent again"
+        raise InputError("this agent's key is revoked", place=home.path, hint=hint)
     try:
         card.check(now() - GRACE_S if busy else now())
-        if contacts.revoked(card, now()):
-            raise Invalid("this agent's key is revoked")
     except Invalid as error:
-        hint = "unless you just did, run `social-harness id rotate`; then start the agent again"
+        hint = "run `social-harness id renew`, or `id rotate` for new keys; then start the agent again"
         raise InputError(str(error), place=home.path, hint=hint) from None

@@ -378,6 +378,11 @@ async def contested(harness: Harness, patience_s: float) -> IntervalSet:
     return await harness._started().firewall.contested(patience_s)
 
 
+def reconnect(harness: Harness) -> None:
+    """Have a running harness log in to its relay afresh, as it must once its card has changed."""
+    harness._router._client.reconnect(at_once=True)
+
+
 def unfinished(harness: Harness) -> int:
     """How many conversations a running harness is still in."""
     return len(harness._router)

@@ -1,6 +1,9 @@
+import shutil
 import textwrap
 
 import pytest
+
+from social_harness.identity import Card, Signed
 
 
 def contacts(people, name):
@@ -91,3 +94,31 @@ def test_mistakes_are_named_and_change_nothing(people, tmp_path, name, command, 
 
     before, result = files(), people(name, *command.split())
     assert (result.code, files()) == (2, before) and cause in result.err
+
+
+def test_a_teams_file_with_your_own_card_adds_the_others(people, tmp_path):
+    cards = [people(name, "id", "show").out for name in ("ada", "ben")]
+    (tmp_path / "team").write_text("".join([*cards, people("cy", "id", "new", "Cy", "--tz", "UTC").out]))
+    assert people("ada", "contacts", "add", tmp_path / "team").code == 0
+    assert list(contacts(people, "ada")) == ["Ben", "Cy"]
+    assert "your own card" in people("ada", "contacts", "add", cards[0]).err
+
+
+@pytest.mark.slow
+def test_rotating_with_only_the_principals_key_revokes_every_older_card(people, tmp_path):
+    first = people("ben", "id", "show", "--json").json
+    people("ben", "id", "rotate")  # of which Ada never hears
+    (tmp_path / "new").mkdir()
+    shutil.copy(tmp_path / "ben/principal.key", tmp_path / "new")
+    recovered = people("new", "id", "rotate", "--json").json
+    people("ada", "contacts", "add", recovered["revocation"])
+    assert contacts(people, "ada")["Ben"]["card"] == "revoked"
+    people("ada", "contacts", "add", recovered["card"], first["card"])
+    assert contacts(people, "ada")["Ben"]["card"].startswith("valid")
+    assert recovered["fingerprint"] == first["fingerprint"]
+    by_id = people("new", "id", "revoke", "--card", first["card"]).out  # for a contact on the first release
+    assert Card.parse(first["card"]).agent in Signed.parse("revocation", by_id).body
+
+
+def test_a_revocation_that_reached_nobody_says_so(people):
+    assert "have NOT been told" in people("ben", "id", "revoke").err

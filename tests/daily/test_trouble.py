@@ -160,6 +160,7 @@ def test_a_damaged_journal_is_named(ada, bo, cli, command, damage):
 @pytest.mark.parametrize("restart", [False, True])
 async def test_with_an_expired_card_the_agent_finishes_what_is_open_and_then_stops(ada, bo, caplog, restart):
     bo.principal().agent(lifetime="20s").save(bo.path / "agent.key", overwrite=True)
+    (bo.path / "principal.key").unlink()  # or the card would be renewed
     async with organising(ada, bo) as hers:
         if restart:
             async with open_harness(bo):
