@@ -21,7 +21,7 @@ import msgspec
 
 from social_harness._clock import now
 from social_harness._errors import InputError, Refused
-from social_harness._files import file_errors, read_bytes, write_atomically
+from social_harness._files import read_bytes, write_atomically
 from social_harness._json import Wire
 from social_harness.daily._file_queue import pack, unpack
 from social_harness.daily._home import Home
@@ -80,8 +80,6 @@ class GuestFolder:
         return unpack(read_bytes(self._record, _BYTES_MAX), Guest, self._record)
 
     def save(self, guest: Guest) -> None:
-        with file_errors(self.path, "write"):
-            self.path.parent.mkdir(mode=0o700, exist_ok=True)
         write_atomically(self._record, pack(guest), private=True)
 
     def delete(self) -> None:

@@ -47,14 +47,20 @@ class GuestDiary(CalendarFile):
         return ()
 
 
-def outbox_for(home: Home, address: str, folder: Path, diary: Callable[[], GuestDiary]) -> Outbox:
+def check_mail(home: Home, address: str) -> None:
     """Raises `InputError` if the settings give no way to send mail to that address."""
+    _outbox(home, address, GuestFolder(home).path)
+
+
+def _outbox(home: Home, address: str, folder: Path, *diaries: GuestDiary) -> Outbox:
     config, place = settings(home), home.path / "agent.toml"
     if not (server := config.mail or (config.calendar and config.calendar.mail)):
         hint = "add a table [mail] with your mail server's `url` and a `sender`, and start the agent again"
         raise InputError(f"there is no mail server through which to invite {address}", place=place, hint=hint)
     try:
-        return Outbox(open_mail(server, folder), address, home.zone(), lambda: [diary()._index()])
+        return Outbox(
+            open_mail(server, folder), address, home.zone(), lambda: [each._index() for each in diaries]
+        )
     except InputError as error:
         error.place = error.place or f"{place}: mail"
         raise
@@ -78,7 +84,7 @@ class GuestMail:
         self._guest = guest
         self._diary = diary
         self._line = line
-        self._outbox = outbox_for(home, guest.address, folder.path, lambda: diary)
+        self._outbox = _outbox(home, guest.address, folder.path, diary)
         self._waiting: dict[str, WaitingTurn] = {}
         self._tokens: dict[str, str] = {}  # by turn, so that a second try and the reminder have the same link
         self._answered: dict[str, float] = {}  # when the guest lately answered, by conversation

@@ -17,6 +17,7 @@ from social_harness.daily._guest_letters import POLLS
 from social_harness.daily._guest_mail import GuestDiary, GuestMail, report
 from social_harness.daily._home import Home
 from social_harness.daily._turns import WaitingTurn, pending_turns
+from social_harness.identity import Identity
 from social_harness.runtime import LATER, Harness, Move, Turn
 from social_harness.runtime._internal import is_own_word, unfinished
 from social_harness.scheduling import CalendarAgent
@@ -24,7 +25,6 @@ from social_harness.scheduling._internal import CANCEL, ROLL_CALL
 
 LINGER_S = 600  # with nothing to do, since the host may be about to open a further round
 RESTART_S = 60  # after a failure
-LEAVING_S = 5
 
 _AHEAD = timedelta(days=3 * 366)
 
@@ -80,18 +80,31 @@ class StandIn:
             self._scope.cancel()
         await self._changed.until(lambda: not self._scope)
 
-    async def dismiss(self) -> None:
-        """End it for good. It declines what it was asked, so that nobody waits for it."""
-        if harness := self._harness:
-            with anyio.move_on_after(LEAVING_S), suppress(Error):
-                for turn in await harness.pending():
-                    await harness.leave(turn.conversation)
-                while unfinished(harness) and await harness.pending():
-                    await anyio.sleep(POLL_S)
-                await anyio.sleep(2 * POLL_S)  # for the relay to take that
-        self.guest.busy = False
+    async def dismiss(self, host: Harness) -> None:
+        """End it for good. It first declines whatever it is still asked, so that nobody waits for it."""
         await self.stop()
+        try:
+            if self.guest.busy:
+                with ungrouped():
+                    await self._decline_all(host)
+        except Exception as error:
+            log.warning("%s was removed, but may still be waited for: %s", self.guest.address, error)
         self.folder.delete()
+
+    async def _decline_all(self, host: Harness) -> None:
+        async with await self._new_harness(host, GuestDiary(self.folder.path)) as harness:
+            while (pending := await pending_turns(harness)) or unfinished(harness):
+                for turn in pending.values():
+                    await harness.leave(turn.conversation)
+                await anyio.sleep(POLL_S)
+
+    async def identity(self, host: Harness) -> Identity:
+        """Its keys follow from the host's present ones, and its card lasts as long as the host's."""
+        return await StandIns(host, self.folder.path).identity(f"mail {self.folder.id}", self.guest.address)
+
+    async def _new_harness(self, host: Harness, diary: GuestDiary) -> Harness:
+        stand_ins = StandIns(host, self.folder.path)
+        return stand_ins.harness(await self.identity(host), _Agent(diary), diary=diary, host_only=True)
 
     async def _supervise(self, host: Harness, tasks: TaskGroup, scope: anyio.CancelScope) -> None:
         try:
@@ -109,13 +122,11 @@ class StandIn:
         self._changed.notify()
 
     async def _run(self, host: Harness) -> None:
-        stand_ins, guest = StandIns(host, self.folder.path), self.guest
-        identity = await stand_ins.identity(f"mail {self.folder.id}", guest.address)
-        diary = GuestDiary(self.folder.path)
+        guest, diary = self.guest, GuestDiary(self.folder.path)
         mail = self._mail = GuestMail(
             self._home, host.identity.card.name, self.folder, guest, diary, self._line
         )
-        harness = stand_ins.harness(identity, _Agent(diary), diary=diary, host_only=True)
+        harness = await self._new_harness(host, diary)
         async with harness, anyio.create_task_group() as tasks:
             self._harness, self._needed_at = harness, now()
             self._changed.notify()

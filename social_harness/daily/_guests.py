@@ -16,12 +16,11 @@ from anyio.abc import TaskGroup
 
 from social_harness._clock import now
 from social_harness._errors import Error, InputError
-from social_harness._guests import StandIns
 from social_harness._net import is_loopback
 from social_harness.daily._file_queue import POLL_S
 from social_harness.daily._guest_files import Guest, GuestFolder, is_contact, open_link, sweep_links
 from social_harness.daily._guest_letters import POLLS
-from social_harness.daily._guest_mail import GuestDiary, outbox_for
+from social_harness.daily._guest_mail import check_mail
 from social_harness.daily._guest_stand_in import StandIn
 from social_harness.daily._home import Home
 from social_harness.daily._places import inbox_url
@@ -48,7 +47,7 @@ class Guests:
 
     def __init__(self, home: Home) -> None:
         self._home = home
-        self._stand_ins: dict[str, StandIn] = {}  # by the guest's address
+        self._stand_ins: dict[str, StandIn] = {}  # by the name of the guest's folder
         self._line = anyio.Semaphore(CONNECTIONS_MAX)
         self._changing = anyio.Lock()
         self._serving = anyio.Event()
@@ -56,7 +55,7 @@ class Guests:
         self._host: Card | None = None  # the card from which the stand-ins' cards were made
         for folder in GuestFolder.all(home):
             try:
-                self._add(folder, folder.load())
+                self._stand_ins[folder.id] = StandIn(home, folder, folder.load(), self._line)
             except InputError as error:
                 log.warning("a guest is left out: %s", error)
 
@@ -89,20 +88,21 @@ class Guests:
         async with self._changing:
             await self._follow(harness)
             addresses = {each: None for name in names if (each := self._address(harness, name))}
-            running = {address for address, each in self._stand_ins.items() if each.guest.busy}
+            known = {each.guest.address: each for each in self._stand_ins.values()}
+            running = {address for address, each in known.items() if each.guest.busy}
             if addresses.keys() - running and len(running | addresses.keys()) > RUNNING_MAX:
                 cause = f"at most {RUNNING_MAX} guests can have open questions or coming meetings at once"
                 raise InputError(cause, hint="`contacts remove` ends a guest")
             for address in addresses:
-                folder = GuestFolder(self._home)
-                outbox_for(self._home, address, folder.path, lambda: GuestDiary(self._home.path))
+                check_mail(self._home, address)
             for address in addresses:
-                if address not in self._stand_ins:
-                    await self._introduce(harness, GuestFolder(self._home), Guest(address))
-                self._stand_ins[address].requested()
-                self._stand_ins[address].start(harness, self._tasks)
+                if address not in known:
+                    known[address] = StandIn(self._home, GuestFolder(self._home), Guest(address), self._line)
+                    await self._introduce(harness, known[address])
+                known[address].requested()
+                known[address].start(harness, self._tasks)
         for address in addresses:
-            await self._stand_ins[address].started()
+            await known[address].started()
 
     def heard(self, outcome: Outcome, *, is_last: bool) -> None:
         """Take in an outcome of the host's, since only the host knows which round of a search `is_last`."""
@@ -129,23 +129,23 @@ class Guests:
     async def _follow(self, harness: Harness) -> None:
         """Follow the host's contacts and card, and start the stand-ins that have something to do."""
         host = harness.identity.card
-        for address, stand_in in list(self._stand_ins.items()):
+        for stand_in in list(self._stand_ins.values()):
             guest = stand_in.guest
             if not is_contact(guest, harness.contacts):
-                del self._stand_ins[address]
-                self._tasks.start_soon(stand_in.dismiss)
+                del self._stand_ins[stand_in.folder.id]
+                self._tasks.start_soon(stand_in.dismiss, harness)
                 continue
             card = harness.contacts[guest.principal].card
             if host is not self._host and not (card and card.host and card.host.chain == host.chain):
                 await stand_in.stop()
-                await self._introduce(harness, stand_in.folder, guest)
+                await self._introduce(harness, stand_in)
             if guest.busy:
                 stand_in.start(harness, self._tasks)
         self._host = host
 
-    async def _introduce(self, harness: Harness, folder: GuestFolder, guest: Guest) -> None:
+    async def _introduce(self, harness: Harness, stand_in: StandIn) -> None:
         """Make a guest's card from the host's present one, and put it among the contacts."""
-        card = (await StandIns(harness, folder.path).identity(f"mail {folder.id}", guest.address)).card
+        guest, card = stand_in.guest, (await stand_in.identity(harness)).card
         old = harness.contacts.get(guest.principal)
         name = old.name if old else guest.address
 
@@ -159,20 +159,16 @@ class Guests:
             replace(saved)
         replace(harness.contacts)
         guest.principal = card.principal
-        if guest.address not in self._stand_ins:
-            self._add(folder, guest)
-        self._stand_ins[guest.address].save()
-
-    def _add(self, folder: GuestFolder, guest: Guest) -> None:
-        self._stand_ins[guest.address] = StandIn(self._home, folder, guest, self._line)
+        self._stand_ins[stand_in.folder.id] = stand_in
+        stand_in.save()
 
     def _address(self, harness: Harness, name: str) -> str | None:
         """The address of the guest whom a name means, if it means one."""
         if not (contact := harness.contacts.get(contact_name(harness.contacts, name))):
             return _checked(name) if "@" in name else None
-        for address, stand_in in self._stand_ins.items():
+        for stand_in in self._stand_ins.values():
             if stand_in.guest.principal == contact.principal:
-                return address
+                return stand_in.guest.address
         host = contact.card and contact.card.host
         if host and host.principal == harness.identity.card.principal and "@" in contact.name:
             hint = f"run `social-harness contacts remove {contact.name}`, and invite them again"

@@ -23,7 +23,7 @@ from social_harness.scheduling._free_time import POLL_STEPS_MAX
 from social_harness.scheduling._norms import MEETING, POLL, SERIES
 from social_harness.scheduling._preferences import NEUTRAL
 from social_harness.scheduling._room import Room
-from social_harness.scheduling._slots import has_gone_by, interval_of
+from social_harness.scheduling._slots import interval_of
 
 if TYPE_CHECKING:
     from social_harness.scheduling._calendar import Calendar
@@ -90,8 +90,7 @@ class Bargainer:
         room = Room(calendar)
         with suppress(InputError):  # what we have not reached when the effort runs out is not offered
             for slot in sorted(set(values) - moving.keys()) if room.has_movable_events else ():
-                cost = room.cost(interval_of(slot, params.get("minutes")))
-                if cost is not None and not has_gone_by(slot, params):
+                if (cost := room.cost(interval_of(slot, params.get("minutes")))) is not None:
                     moving[slot] = cost
         return {slot: round(1 - calendar.preference(slot, params) + cost, 6) for slot, cost in moving.items()}
 

@@ -22,15 +22,7 @@ from social_harness.scheduling._hours import Hours, Interval
 from social_harness.scheduling._norms import is_negotiated
 from social_harness.scheduling._preferences import NEUTRAL, Preferences
 from social_harness.scheduling._room import Room
-from social_harness.scheduling._slots import (
-    MINUTES_MAX,
-    WEEKS_MAX,
-    YEARS,
-    has_gone_by,
-    interval_of,
-    is_slow,
-    spread,
-)
+from social_harness.scheduling._slots import MINUTES_MAX, WEEKS_MAX, YEARS, interval_of, spread
 from social_harness.scheduling._zone_names import time_zone
 
 if TYPE_CHECKING:
@@ -163,7 +155,6 @@ class Calendar:
 
     def available(self, values: Iterable[Any], params: Mapping[str, Any]) -> Collection[Any]:
         """Those of the slots that are free to offer. Any beyond the limit on work count as not free."""
-        values = [value for value in values if not has_gone_by(value, params)] if is_slow(params) else values
         wanted = {value: each for value in values if (each := interval_of(value, params.get("minutes")))}
         spans = self._free_time().among(seconds_of(*each) for each in wanted.values()) if wanted else set()
         free = [value for value, interval in wanted.items() if seconds_of(*interval) in spans]

@@ -27,7 +27,7 @@ from social_harness.scheduling._calendar import Calendar
 from social_harness.scheduling._candidates import SHORTLIST, Candidates
 from social_harness.scheduling._norms import MEETING, POLL, RESCHEDULE
 from social_harness.scheduling._notices import call_off, can_join, cards
-from social_harness.scheduling._slots import PROMPT_S, spelled
+from social_harness.scheduling._slots import spelled
 from social_harness.scheduling._wish import ROUNDS_MAX, Wish
 
 _SHORT_ROUNDS = 8  # which cover a working week
@@ -35,6 +35,7 @@ _TRUSTED_LIST = 24  # no ledger limits it, but all on it is held while somebody 
 _LONG_LIST = 96
 _SIFTED = 8
 _QUEUED = 0.25  # of `within`. By default a turn queues for up to half of it
+_PROMPT_S = 3600  # a longer time for an answer is meant for people
 _REPEATS_MAX = 3
 _FAILURES_MAX = 3
 _PAUSE_S = 30  # a turn stops queueing just before a sleeper's turn is timed out
@@ -60,9 +61,8 @@ class Negotiation:
         ):
             self.is_poll = True
         self._has_guests = any(card.host for card in (*wish.required, *wish.optional))
-        self._is_slow = wish.within > PROMPT_S
+        self._is_slow = wish.within > _PROMPT_S
         self._last = wish.last
-        self._began = now()
         self._turned_down: set[str] = set()  # by a required guest
         self._listed: list[str] = []  # in the latest round
         self._opened_at = 0.0
@@ -126,9 +126,8 @@ class Negotiation:
         return self._explained(outcome, results.no_common_time(len(self._asked), len(candidates), unyielding))
 
     def _is_useless(self, slot: str) -> bool:
-        return slot in self._turned_down or (
-            self._is_slow and self._began < moment(slot).timestamp() <= now()
-        )
+        """Whether a guest has turned it down, or it has passed while people were making up their minds."""
+        return slot in self._turned_down or (self._is_slow and moment(slot).timestamp() <= now())
 
     def _next_list(self, candidates: Candidates) -> tuple[list[str], list[str]]:
         """The times for the next round, and those of them that the last invitee is to sift first.

@@ -1,20 +1,16 @@
 """A slot is a meeting's start, spelt as a norm spells a date-time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import Any
 
-from social_harness._clock import now
 from social_harness._times import stamp
 from social_harness.scheduling._hours import Interval
 
 MINUTES_MAX = 7 * 24 * 60
 WEEKS_MAX = 52
 YEARS = range(1900, 9000)
-PROMPT_S = 3600  # a longer time for an answer is meant for people
-
-_STEPS_MAX = 4  # in a round of any scheduling norm
 
 
 def interval_of(slot: Any, minutes: Any) -> Interval | None:
@@ -28,17 +24,6 @@ def interval_of(slot: Any, minutes: Any) -> Interval | None:
         return None
     valid = isinstance(minutes, int) and 0 < minutes <= MINUTES_MAX and start.year in YEARS[1:-1]
     return (start, start + timedelta(minutes=minutes)) if valid else None
-
-
-def is_slow(params: Mapping[str, Any]) -> bool:
-    """Whether a conversation allows so long for an answer that it expects people, and not only programs."""
-    return isinstance(within := params.get("within"), int) and within > PROMPT_S
-
-
-def has_gone_by(slot: Any, params: Mapping[str, Any]) -> bool:
-    """Whether a time can have begun while the members of a slow conversation were making up their minds."""
-    interval = interval_of(slot, params.get("minutes")) if is_slow(params) else None
-    return interval is not None and 0 <= now() - interval[0].timestamp() <= _STEPS_MAX * params["within"]
 
 
 def spelled(slot: object) -> str:

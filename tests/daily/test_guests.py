@@ -2,6 +2,8 @@
 
 import json
 import re
+import shlex
+import sys
 from datetime import date, timedelta
 
 import anyio
@@ -14,8 +16,18 @@ from social_harness.daily import Home, _guest_files, _guest_mail, _guest_stand_i
 from social_harness.daily._internal import open_link
 from tests.daily.guests import GINA, Mailbox, booked, host, next_turn, offer, relay_alone, text, times
 from tests.daily.test_running import agents, finished, until
+from tests.test_docs import ROOT, blocks
+
+SERVER = "smtp://mail.example.org:587"
 
 pytestmark = [pytest.mark.realtime, pytest.mark.slow]
+
+
+@pytest.fixture(autouse=True)
+def quick_polls(monkeypatch):
+    for name, module in list(sys.modules.items()):
+        if name.startswith("social_harness.daily.") and hasattr(module, "POLL_S"):
+            monkeypatch.setattr(module, "POLL_S", 0.04)
 
 
 @pytest.fixture
@@ -184,6 +196,18 @@ async def test_an_outage_and_restarts_lose_nothing(people, type_, tmp_path):
     assert len(post.messages) == 2
 
 
+async def test_a_guest_who_is_removed_while_the_agent_is_stopped_declines(ada, post, type_, tmp_path):
+    async with relay_alone(tmp_path):
+        async with open_harness(Home(ada.path)):
+            opened = await type_("ada", f"agent meet {GINA} --no-wait --json")
+            await post.turn(ada)
+        await type_("ada", f"contacts remove {GINA}")
+        async with open_harness(Home(ada.path)):
+            assert (await finished(ada, opened)).end == "unbooked"
+            await until(lambda: not list(ada.path.glob("guests/*/guest.json")))
+    assert len(post.messages) == 1
+
+
 async def test_a_refused_address_ends_the_search(ada, post, type_, tmp_path):
     post.unknown = [GINA]
     async with agents(tmp_path, "ada", "ben"):
@@ -195,8 +219,9 @@ async def test_a_refused_address_ends_the_search(ada, post, type_, tmp_path):
 
 async def test_one_reminder_comes_before_the_deadline(ada, post, type_, tmp_path, monkeypatch):
     monkeypatch.setattr(_guest_mail, "REMINDER_GAP_S", 0)
+    monkeypatch.setattr(_guest_mail, "REMIND_AFTER", 0.1)
     async with agents(tmp_path, "ada"):
-        assert "did not answer in time" in (await type_("ada", f"agent meet {GINA} --within 4s")).out
+        assert "did not answer in time" in (await type_("ada", f"agent meet {GINA} --within 2s")).out
     assert [each.startswith("Reminder: ") for each in post.subjects] == [False, True]
 
 
@@ -223,6 +248,36 @@ async def test_a_meeting_outlasts_the_hosts_keys(ada, post, type_, tmp_path):
                 await anyio.sleep(0.1)
     assert [str(each["METHOD"]) for each in post.invitations] == ["REQUEST", "REQUEST", "CANCEL"]
     assert [contact.name for contact in ada.contacts()] == ["Ben", GINA]
+
+
+async def test_a_link_outlasts_the_renewal_of_the_hosts_card(ada, post, type_, tmp_path):
+    async with agents(tmp_path, "ada"):
+        opened = await type_("ada", f"agent meet {GINA} --no-wait --json")
+        turn, folder = await post.turn(ada)
+        before = ada.contacts()[GINA].card
+        await anyio.sleep(max(before.issued + 1 - now(), 0))
+        assert (await type_("ada", "id renew")).code == 0
+        await until(lambda: ada.contacts()[GINA].card.expires > before.expires)
+        assert open_link(ada, post.tokens[0])[0] == GINA
+        await offer(folder, turn, times(turn)[:1])
+        assert (await finished(ada, opened)).end == "booked"
+        await until(lambda: post.invitations)
+    assert len(post.tokens) == 1
+
+
+async def test_the_manuals_example(people, post, tmp_path):
+    page = dict(blocks(ROOT / "docs/guests.md"))
+    with (tmp_path / "ada/agent.toml").open("a") as file:
+        file.write(re.sub(r"(?m)^(username|password_env).*$", "", page["toml"].replace(SERVER, post.url)))
+    (tmp_path / "ben/policy.toml").write_text("version = 2")
+    typed = [shlex.split(line)[2:] for line in page["console"].splitlines() if not line.endswith("&")]
+    async with agents(tmp_path, "ada", "ben"):
+        for words in typed:
+            assert (await command(people, *words[1:])).code == 0
+        await until(lambda: len(post.tokens) == len(typed) == 2)
+    [mailed] = [text(each) for each in post.messages if "kickoff" in each["Subject"]]
+    varying = r"(?<=answer by ).*(?=, on)|(?<=/guest/)\w+"
+    assert re.sub(varying, "", mailed) == re.sub(varying, "", page["text"])
 
 
 async def test_only_the_hosts_requests_send_unbounded_mail(ada, post, type_, tmp_path, monkeypatch):
