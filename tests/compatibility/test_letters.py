@@ -50,4 +50,4 @@ async def test_a_released_relay_carries_a_letter_and_a_released_member_takes_no_
             finally:
                 process.kill()
             assert process.stderr.read().count(b"cannot take part in") == 1
-    assert dict(replies) == {"Ola": "Here."}
+    assert replies.values == {"Ola": "Here."}

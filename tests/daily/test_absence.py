@@ -9,7 +9,7 @@ import pytest
 from social_harness import Identity, Relay
 from social_harness._clock import now
 from social_harness.daily import Home, open_harness
-from social_harness.daily._team import spread
+from social_harness.daily._team import renew, spread
 from social_harness.daily._team._letters import Letter, post
 
 DAY = 86_400
@@ -30,23 +30,24 @@ async def visit(home):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("retention", [None, "7d"])
-async def test_a_rotation_reaches_a_contact_who_is_away_for_weeks(tmp_path, monkeypatch, retention):
+@pytest.mark.parametrize(("news", "retention"), [("rotation", None), ("rotation", "7d"), ("renewal", "7d")])
+async def test_news_reaches_a_contact_who_is_away_for_weeks(tmp_path, monkeypatch, news, retention):
     with closing(Relay(retention=retention)) as relay:
         monkeypatch.setattr(Home, "relay", lambda _: relay)
         ada, ben = acquainted(tmp_path)
         old = ben.identity().card
         await visit(ada)
-        new, _ = ben.rotate(ben.principal())
+        new = ben.rotate(ben.principal())[0] if news == "rotation" else renew(ben, ben.principal())
         await spread(ben, ben.principal(), new)
         await anyio.sleep(40 * DAY)
         async with relay.connect(passer_by := Identity.generate("Cy"), 0, {}) as connection:
             await post(connection, Letter(), passer_by, passer_by.card)  # a relay tidies up when it writes
         await visit(ada)
         assert (ada.contacts()["Ben"].card == new) == (retention is None)
-        await visit(ben)  # who is asked for what the relay has deleted
+        await visit(ben)  # who sends again what the relay has deleted
         await visit(ada)
-        assert ada.contacts()["Ben"].card == new and ada.contacts().revoked(old, now())
+        assert ada.contacts()["Ben"].card == new != old
+        assert ada.contacts().revoked(old, now()) == (news == "rotation")
 
 
 @pytest.mark.slow

@@ -51,6 +51,8 @@ class Letter(Wire, frozen=True, forbid_unknown_fields=False):  # so that a later
     revocations: Annotated[tuple[Signed, ...], Meta(max_length=REVOCATIONS_MAX)] = ()
     asks: int = 0
     """When the sender last found that it may have missed letters. A later time asks for them again."""
+    repeat: int = 0
+    """Only makes the letter differ, so that it is sent again."""
     team: Names = field(default_factory=dict)
     """From an organiser: its members, by principal."""
     yours: Names = field(default_factory=dict)

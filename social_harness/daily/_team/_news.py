@@ -30,6 +30,7 @@ from social_harness.identity import Card, Chain, Contacts, Signed
 from social_harness.identity._internal import Voucher, fingerprint
 
 RECOVERING_S = 90 * 86_400
+REPEAT_AFTER_DAYS = (14, 30, 60, 120, 240)
 REVOCATIONS_EACH_MAX = 100  # that letters can make us keep for one principal
 MET_MAX = 10 * TEAM_MAX
 # What we take from one letter goes into others, and must not make them too large to send.
@@ -74,6 +75,9 @@ def about(me: Card, contacts: Contacts, others: Iterable[str] = ()) -> Letter:
 def _to_contacts(me: Card, contacts: Contacts, state: State, at: float) -> Iterator[Due]:
     ours = {id: member.name for id, member in state.members.items() if _card(contacts, id)}
     has_news = _has_news(me, contacts, state) or state.asks
+    # Whoever has missed our new keys would ask the old ones, so that news is repeated unasked.
+    rotated = any(each.signer == me.principal for each in contacts.revocations)
+    repeat = sum(at > me.issued + days * 86_400 for days in REPEAT_AFTER_DAYS) if rotated else 0
     for contact in contacts:
         id, card = contact.principal, _card(contacts, contact.principal)
         member, team = state.members.get(id), state.teams.get(id)
@@ -82,7 +86,7 @@ def _to_contacts(me: Card, contacts: Contacts, state: State, at: float) -> Itera
         if member or team or has_news:
             theirs = team.members if team else {}
             letter = about(me, contacts, {*(ours if member else ()), *theirs} - {id, me.principal})
-            letter = replace(letter, asks=state.asks)
+            letter = replace(letter, asks=state.asks, repeat=repeat)
             if team:
                 letter = replace(letter, yours=theirs, joining=team.joining)
             if member:

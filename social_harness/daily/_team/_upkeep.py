@@ -132,8 +132,7 @@ class Upkeep:
         try:
             async with dialling as connection:
                 self._connection = connection
-                self._changes += 1
-                self._changed.notify()
+                self._wake()
                 yield connection
         except Refused as error:
             if "does not admit" in str(error) and self._state.waiting():
@@ -157,7 +156,15 @@ class Upkeep:
                 earlier = self._unfiled.get(party)
                 if not (party and earlier and earlier[0].sender.issued > delivered.sender.issued):
                     self._unfiled[party] = delivered, relay
-                self._file(party)
+                try:
+                    self._file(party)
+                finally:
+                    if party in self._unfiled:
+                        self._wake()
+
+    def _wake(self) -> None:
+        self._changes += 1
+        self._changed.notify()
 
     def _file(self, party: str) -> None:
         if self._incoming.take(party, 1, now()):
