@@ -190,7 +190,7 @@ email = {quoted(email)}  # invitations that this address declined take no time
 
 # To be told when something waits for you. `social-harness agent notify` sends a test.
 # [notify]
-# urls_file = "notify.urls"  # Apprise URLs, one on each line; or name a variable with `urls_env`
+# urls_env = "NOTIFY_URLS"  # a variable that holds Apprise URLs; or name a file with `urls_file`
 # digest = "08:00"
 # details = false  # with true, names and titles are sent too
 

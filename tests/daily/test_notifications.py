@@ -268,7 +268,8 @@ def test_a_missing_extra_stops_the_agent(ada, people, service, monkeypatch):
     assert result.code == 2 and '".[inbox]"' in result.err
 
 
-def test_the_examples_in_the_manual_and_the_first_settings_work(ada, people, service):
+def test_the_examples_in_the_manual_and_the_first_settings_work(ada, people, service, monkeypatch):
+    monkeypatch.setenv("NOTIFY_URLS", service.url)
     page = (Path(__file__).parents[2] / "docs/notifications.md").read_text()
     first = (ada / "agent.toml").read_text()
     commented = re.search(r"# \[notify\].*?(?=\n\n# With no model)", first, re.DOTALL)[0]
