@@ -20,7 +20,7 @@ from social_harness.cli._id import HomeOption, unlock
 from social_harness.cli._relay import _certify
 from social_harness.cli._stopping import run_until_stopped
 from social_harness.daily import Home
-from social_harness.daily._internal import in_folder, note_inbox_url, settings
+from social_harness.daily._internal import in_folder, inbox_running, note_inbox_url, settings
 from social_harness.identity import Principal
 
 if TYPE_CHECKING:  # it needs the extra
@@ -69,7 +69,7 @@ def inbox(
     tls = _certify(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), tls_cert, tls_key) if tls_cert else None
     host, port = _host_and_port(listen or config.listen)
     public = _checked_url(url or config.url, host, tls=bool(tls), proxy=proxy or config.proxy)
-    with _listening(host, port) as listener:
+    with _listening(host, port) as listener, inbox_running(folder):
         here = f"[{host}]" if ":" in host else host
         public = public or f"http{'s' * bool(tls)}://{here}:{listener.getsockname()[1]}"
         login = Login(folder, principal, afresh=new_password)

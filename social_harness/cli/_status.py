@@ -12,8 +12,7 @@ from social_harness._text import printable
 from social_harness._times import seconds
 from social_harness.cli._id import HomeOption
 from social_harness.daily import Home
-from social_harness.daily._notifying import Notifier
-from social_harness.daily._status import fresh_status
+from social_harness.daily._internal import Notifier, fresh_status
 
 
 def status(

@@ -4,6 +4,8 @@ A request stays in the folder while the agent is stopped, so that its owner can 
 start the conversation asks the same question, and finds that answer.
 """
 
+from copy import copy
+
 import anyio
 
 from social_harness._clock import now
@@ -20,11 +22,10 @@ class FolderApprover:
     """The approver of a home's harness."""
 
     def __init__(self, approvals: Approvals, history: HistoryFile) -> None:
-        self._approvals = approvals
+        self._approvals = copy(approvals)  # since `stop` changes it
         self._queue = approvals._queue
         self._history = history
         self._asking: set[str] = set()
-        approvals._outlive_us = False
 
     async def __call__(self, request: Request) -> Signed | None:
         id = Approvals.id(request)

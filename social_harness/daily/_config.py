@@ -19,6 +19,7 @@ version = 2
 
 [approvals]
 commitments = true  # ask me before promising anything in a conversation that someone else opens
+within = "1d"  # how long I have to answer when no turn's deadline says so
 
 # A limit bounds an effect or a guarded tool. Apart from the calendar's, one with no limit needs my approval.
 # [[limits]]

@@ -22,7 +22,7 @@ from social_harness.runtime import Outcome
 
 Kind = Literal["conversation", "asked", "granted", "denied", "refused", "conflict", "contacts"]
 
-_STOPPED = re.compile(r"(?!approval)\w+ (?:refused|withheld): (.+)", re.DOTALL)
+_VERDICT = re.compile(r"(\w+) (\w+): (.+)", re.DOTALL)
 
 log = logging.getLogger("social_harness.history")
 
@@ -68,8 +68,16 @@ class HistoryRecord(Wire, frozen=True, omit_defaults=False):
 
 def blocked(record: HistoryRecord) -> list[str]:
     """What the firewall refused or withheld in a conversation, apart from what its owner denied."""
-    found = (_STOPPED.fullmatch(line) for line in record.verdicts)
-    reasons = (each[1] for each in found if each and "the principal's approval" not in each[1])
+    verdicts = [found.groups() for line in record.verdicts if (found := _VERDICT.fullmatch(line))]
+    stopped = [
+        (gate, reason)
+        for gate, decision, reason in verdicts
+        if decision in ("refused", "withheld") and gate != "approval" and "principal's approval" not in reason
+    ]
+    # A move that a limit took off the menu is refused with no word of that limit, so its verdict goes first.
+    reasons = [why for gate, _, why in verdicts if stopped and gate == "limits" and " is not offered" in why]
+    # The gate "agent" mostly repeats another gate's reason, in the words that the agent was given.
+    reasons += [reason for gate, reason in stopped if gate != "agent"] or [reason for _, reason in stopped]
     return [f"{reason[0].upper()}{reason[1:].rstrip('.')}." for reason in dict.fromkeys(reasons)]
 
 

@@ -3,13 +3,15 @@
 from social_harness.daily._agenda import coming_meetings
 from social_harness.daily._config import in_folder
 from social_harness.daily._guests import open_link
+from social_harness.daily._health import inbox_running
 from social_harness.daily._history import HistoryRecord, blocked
 from social_harness.daily._home import policy_file, settings
 from social_harness.daily._lock import is_running
 from social_harness.daily._meetings import AHEAD, MeetingRequest, advice
+from social_harness.daily._notifying import Notifier
 from social_harness.daily._opening import OpenRequest, request_opening, wait_for_record
 from social_harness.daily._places import inbox_url, note_inbox_url, waiting_turns
-from social_harness.daily._status import Check, status
+from social_harness.daily._status import Check, fresh_status, status
 from social_harness.daily._turns import TurnFolder, WaitingTurn
 
 __all__ = [
@@ -17,13 +19,16 @@ __all__ = [
     "Check",
     "HistoryRecord",
     "MeetingRequest",
+    "Notifier",
     "OpenRequest",
     "TurnFolder",
     "WaitingTurn",
     "advice",
     "blocked",
     "coming_meetings",
+    "fresh_status",
     "in_folder",
+    "inbox_running",
     "inbox_url",
     "is_running",
     "note_inbox_url",

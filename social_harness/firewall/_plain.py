@@ -7,6 +7,8 @@ leaves out what only steers the conversation. It leaves out no effect, and nothi
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from msgspec.structs import replace
+
 from social_harness._exposure import Among, Exactly, Exposure, Prospect
 from social_harness._text import Prose, listing, say
 from social_harness.firewall._context import Context
@@ -22,13 +24,31 @@ _CHANGES = {
     "meeting-series": "repeat",
     "cancel": "cancel",
 }
+_OBJECTS = "amount", "item"  # the arguments that read as a verb's object
+
+
+class _PlainWords(Words):
+    """Writes an effect as in "pay 40 to Cleo", where its arguments have the usual names."""
+
+    def action(self, prospect: Prospect) -> Prose:
+        args, ours = prospect.args, not prospect.owners
+        object = next((name for name in _OBJECTS if name in args), None)
+        if not (object and "to" in args):
+            return super().action(prospect)
+        what, whom = (self.bound(args[name], ours) for name in (object, "to"))
+        rest = self.arguments(
+            replace(prospect, args={k: v for k, v in args.items() if k not in (object, "to")})
+        )
+        return say(
+            "{} {} to {} ({})" if rest else "{} {} to {}{}", self._context.word(prospect.do), what, whom, rest
+        )
 
 
 def in_plain_words(
     context: Context, proposal: Proposal, returns: Exposure, times: Sequence[str]
 ) -> Iterator[Prose]:
     """`times` are those among which the principal can choose. Whoever shows this lists them."""
-    words = Words(context)
+    words = _PlainWords(context)
     effects = [each for each in proposal.exposure or () if each.consented]
     returns = [each for each in returns if each.do not in context.state.timed_effects]
     yield _heading(context, words, proposal, effects)
@@ -43,8 +63,8 @@ def in_plain_words(
         yield say("At most, this commits you to {}.", words.alternatives(effects))
     if returns:
         yield say("In return, {}.", words.alternatives(returns))
-    if len(context.others) > 1 or (context.opened_by_us and effects):
-        yield say("This is with {}.", words.options(tuple(context.others), ", "))
+    if len(context.others) > 1 or (context.opened_by_us and of_calendar):
+        yield say("Who else takes part: {}.", words.options(tuple(context.others), ", "))
 
     if proposal.place.step != OPENING:
         said = telling(context, proposal.fields)
@@ -71,6 +91,8 @@ def _heading(context: Context, words: Words, proposal: Proposal, effects: Exposu
         meeting = what or Prose("a meeting")
         return say("Arrange {}", meeting) if ours else say("{} invites you to {}", opener, meeting)
     others = words.options(tuple(context.others), ", ") if len(context.others) == 1 or ours else opener
+    if len(effects) == 1:
+        return say("Agree to {}", _PlainWords(context, PARAMETER_CHARS_MAX).action(effects[0]))
     if effects:
         names = listing(map(context.word, dict.fromkeys(each.do for each in effects)), " and ")
         return say("Agree with {} to {}", others, names)

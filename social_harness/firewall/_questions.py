@@ -133,16 +133,22 @@ class Words:
         return listing(map(Prose, dict.fromkeys(map(str, ends))), ", or to ")
 
     def effect(self, prospect: Prospect) -> Prose:
+        action, owners = self.action(prospect), prospect.owners
+        return say("{} may be asked to {}", self.options(owners, " or "), action) if owners else action
+
+    def action(self, prospect: Prospect) -> Prose:
+        args = self.arguments(prospect)
+        return say("{} ({})" if args else "{}{}", self._context.word(prospect.do), args)
+
+    def arguments(self, prospect: Prospect) -> Prose:
         word = self._context.word
         ours, is_booking = not prospect.owners, prospect.do in self._context.state.timed_effects
-        args = [
+        return listing(
             (isinstance(each, Exactly) and self.meeting(name, each.value))
             or say("{}: {}", word(name), self.bound(each, ours))
             for name, each in prospect.args.items()
             if not (is_booking and name in _DETAILS and each in _BLANKS)
-        ]
-        effect = say("{} ({})" if args else "{}{}", word(prospect.do), listing(args))
-        return effect if ours else say("{} may be asked to {}", self.options(prospect.owners, " or "), effect)
+        )
 
     def bound(self, bound: Bound, ours: bool) -> Prose:
         """Of a number, the side that is worse for us."""

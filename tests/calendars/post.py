@@ -44,8 +44,8 @@ class PostOffice:
 
     @property
     def notices(self):
-        """The method and the sequence number of each message."""
-        calendars = map(calendar_in, self.messages)
+        """Each invitation's method and sequence number. aiosmtpd reads this too, so it must not fail."""
+        calendars = (calendar_in(each) for each in self.messages if each.is_multipart())
         return [(str(each["METHOD"]), each.events[0]["SEQUENCE"]) for each in calendars]
 
 

@@ -18,7 +18,6 @@ class Mailbox(PostOffice):
     """Refuses the addresses in `unknown`."""
 
     unknown = ()
-    notices = None  # aiosmtpd reads every property of its handler, and that one fails on a plain letter
 
     async def handle_RCPT(self, server, session, envelope, address, options):
         if address in self.unknown:

@@ -93,6 +93,8 @@ async def test_a_request_for_approval_appears_once_there_is_room(ada, bo):
     async with organising(ada, bo) as hers, open_harness(bo):
         await invite(hers)
         [request] = bo.approvals.waiting().values()
+    for kept in (bo.path / "approvals").iterdir():  # it has outlived the agent
+        kept.unlink()
     async with anyio.create_task_group() as tasks:
         with full_disk():
             tasks.start_soon(bo.approvals, request)

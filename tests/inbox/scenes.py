@@ -57,7 +57,7 @@ def leave_request(home, title="Kickoff", hours=36, **changes):
         "plain": (
             f"Ada invites you to {json.dumps(title)}",
             "It can be booked at one of the times that you offer, for 30 minutes.",
-            "This is with Ada, Cy.",
+            "Who else takes part: Ada, Cy.",
         ),
         "times": tuple(map(stamp, times)),
     }

@@ -115,7 +115,7 @@ async def test_a_request_says_in_plain_words_what_is_at_stake(tmp_path):
         "It can be booked at one of the times that you offer, for 45 minutes.",
         'The place is "Room 2".',
     )
-    assert requests[0].plain[3:] in (("This is with Ada, Cy.",), ("This is with Cy, Ada.",))
+    assert requests[0].plain[3:] in (("Who else takes part: Ada, Cy.",), ("Who else takes part: Cy, Ada.",))
 
 
 @pytest.mark.parametrize("cause", ["a pending turn of ours", "another member"])
