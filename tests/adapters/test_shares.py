@@ -10,7 +10,7 @@ import pytest
 
 from social_harness import Harness, Identity, Policy, Relay, adapters
 from social_harness._threads import Share, Threads
-from social_harness.adapters import _frameworks, _mcp
+from social_harness.adapters import _frameworks, _mcp_inbox
 from social_harness.models import ExampleScreen
 from tests.adapters.test_answers import MOVE, TEXT, turn
 
@@ -47,9 +47,10 @@ async def test_the_example_screen_runs_in_the_share_of_the_peer(share):
 
 @pytest.mark.parametrize("flood", ["declined", "strangers", "large"])
 async def test_a_flood_does_not_push_out_an_outcome_that_waits_for_the_host(flood, monkeypatch):
-    monkeypatch.setattr(_mcp, "OUTCOMES_MAX", 6)
-    monkeypatch.setattr(_mcp, "OUTCOME_UNIT_BYTES", 1000)
-    relay, ada, bo, inbox = Relay(), Identity.generate("Ada"), Identity.generate("Bo"), _mcp._HostInbox()
+    monkeypatch.setattr(_mcp_inbox, "OUTCOMES_MAX", 6)
+    monkeypatch.setattr(_mcp_inbox, "OUTCOME_UNIT_BYTES", 1000)
+    relay, ada, bo = Relay(), Identity.generate("Ada"), Identity.generate("Bo")
+    inbox = _mcp_inbox.HostInbox()
 
     async def ask(opener, question="?"):
         async with Harness(opener, relay=relay, contacts=[bo]) as harness:
