@@ -5,14 +5,21 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
+import anyio
 import typer
+from anyio.abc import TaskStatus
 
+from social_harness._async import ungrouped
 from social_harness._errors import InputError
 from social_harness._shell import new_app
 from social_harness.adapters import McpHost
+from social_harness.adapters._internal import mcp_server, openable
 from social_harness.cli._id import HomeOption
 from social_harness.cli._stopping import run_until_stopped
 from social_harness.daily import Home, open_harness
+from social_harness.daily._attaching import attached, making_way, wait_until_displaced
+from social_harness.daily._internal import settings
+from social_harness.daily._lock import is_running
 from social_harness.norms import Norm
 
 app = new_app()
@@ -30,7 +37,7 @@ def mcp(
         typer.Option("--norm", metavar="FILE", help="A norm of your own that the host may open. Repeatable."),
     ] = None,
 ) -> None:
-    """Let an MCP host act as your agent. The host starts this command, in place of `agent run`."""
+    """Let an MCP host act as your agent. It attaches to `agent run`, or else runs the agent itself."""
     if skill and norm_skill:
         raise InputError("each skill is a file of its own", hint="give --skill or --norm-skill")
     if skill or norm_skill:
@@ -41,9 +48,28 @@ def mcp(
 
 
 async def _serve(home: Home, norms: list[Norm]) -> None:
-    host = McpHost()
-    async with (
-        open_harness(home, host) as harness,
-        host.serve(harness, calendar=home.calendar(), norms=norms) as server,
-    ):
-        await server.run_stdio_async()
+    """The tools always work through the folder, whether the agent runs here or in another process."""
+    has_calendar = settings(home).calendar is not None
+    if norms:
+        openable(norms, home.policy())  # the agent checks them too, but could only tell the host
+    with attached(home, norms) as host, ungrouped():
+        server = mcp_server(host.call, has_calendar=has_calendar)
+        async with anyio.create_task_group() as tasks:
+            if not is_running(home):
+                await tasks.start(_run_agent, home)
+            await server.run_stdio_async()
+            tasks.cancel_scope.cancel()
+
+
+async def _run_agent(home: Home, *, task_status: TaskStatus[None]) -> None:
+    """Be the home's agent, until another is started."""
+    started = False
+    try:
+        async with making_way(home, open_harness(home)):
+            started = True
+            task_status.started()
+            await wait_until_displaced(home)
+    except InputError:
+        if started or not is_running(home):
+            raise
+        task_status.started()  # another got there first, as when two hosts start together

@@ -44,6 +44,13 @@ class CalendarAgent:
                 return Move(act, **_only_values(turn, act) | fields)
         return next((Move(act) for act in _WAYS_OUT if act in turn.acts), None)
 
+    async def _unless_at_a_loss(self, turn: Turn) -> Move | None:
+        """The move, or None where a person could do better: in place of a way out, or of a refused move."""
+        move = await self(turn)
+        if move is None or move.act in _WAYS_OUT:
+            return None
+        return None if turn.refused and move.fields != {"free": []} else move
+
     def _fields(self, turn: Turn, act: str) -> dict[str, Any] | None:
         """What to say in that act, or None if it is not one to make now."""
         match act, turn.acts[act]:

@@ -1,5 +1,7 @@
 """`social-harness mcp` as a process, with the official client and a relay server."""
 
+import sys
+
 import anyio
 import pytest
 
@@ -11,9 +13,10 @@ from tests.adapters.test_writing_norms import OUTING
 
 def connect(home, *flags, **env):
     need("mcp")
-    from mcp import Client, StdioServerParameters
+    from mcp import Client, StdioServerParameters, stdio_client
 
-    return Client(StdioServerParameters(**command(home, *flags, **env)))
+    # The SDK's default is what `sys.stderr` was at its import, perhaps an earlier test's capture.
+    return Client(stdio_client(StdioServerParameters(**command(home, *flags, **env)), sys.__stderr__))
 
 
 @pytest.mark.slow
@@ -44,6 +47,8 @@ async def test_a_turn_survives_a_restart_and_waits_for_the_person(tmp_path):
         home.approvals.grant(next(iter(waiting)), home.principal())
 
     async with ada_at_home(tmp_path) as (home, bo, _):
+        config = home.path / "agent.toml"
+        config.write_text(f'polls = "model"\n{config.read_text()}')
         await bo.start("group-meeting", roles={"invitees": ["Ada"]}, params={"slots": SLOTS[1:]})
         async with connect(home) as client:
             before = await call(client, "wait_for_turn")

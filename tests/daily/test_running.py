@@ -171,7 +171,9 @@ async def test_a_model_books_into_a_caldav_calendar(type_, tmp_path, monkeypatch
         config = tmp_path / "ben/agent.toml"
         server = f'url = "{url}"\nusername = "ben"\npassword_env = "DAV_PASSWORD"'
         settings = config.read_text().replace('file = "calendar.ics"', server)
-        config.write_text(f'{settings}[model]\nname = "scripted"\nbase_url = "{model.url}"\n')
+        config.write_text(
+            f'polls = "model"\n{settings}[model]\nname = "scripted"\nbase_url = "{model.url}"\n'
+        )
         async with agents(tmp_path, "ada", "ben"):
             assert "Ben reports book applied" in (await type_("ada", "agent meet Ben --title Sync")).out
         assert "SUMMARY:Sync" in dav("GET", f"{url}/ben/work/", "ben").text and len(model.requests) == 1
