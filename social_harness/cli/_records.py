@@ -10,6 +10,7 @@ from social_harness._shell import err, out, print_json
 from social_harness._times import moment
 from social_harness.cli._approvals import localised
 from social_harness.daily import Home
+from social_harness.daily._attaching import has_host
 from social_harness.daily._internal import (
     HistoryRecord,
     MeetingRequest,
@@ -27,25 +28,33 @@ def open_and_report(
     home: Home, request: OpenRequest | MeetingRequest, wanted: str | None, wait: bool, as_json: bool
 ) -> None:
     """Have the agent open a conversation, and print its outcome. Any end but a `wanted` one exits 1."""
-    zone, config = home.zone(), settings(home)
-    if request.brief and not (config.model or config.adapter):
-        err.out("warning: your agent has no model to read --brief; put your wishes under [calendar.prefer]")
-    conversation = anyio.run(request_opening, home, request)
-    waiting = " Waiting; if you stop this command, your agent goes on." if wait else ""
-    err.out(f"Opened {conversation[:8]}.{waiting}")
-    if not wait:
-        if as_json:
-            print_json({"conversation": conversation})
+    if not (record := open_and_wait(home, request, wait, as_json)):
         return
-    record = anyio.run(wait_for_record, home, conversation, lambda each: err.out(describe(each, zone)))
     if as_json:
         print_json(record)
     else:
-        out.out(describe(record, zone))
+        out.out(describe(record, home.zone()))
     applied = all(change.status == "applied" for change in record.effects)
     if wanted and not applied:
         err.out("Your calendar did not take that change. `agent meetings` shows how things stand now.")
     raise typer.Exit(0 if applied and record.end and wanted in (None, record.end) else 1)
+
+
+def open_and_wait(
+    home: Home, request: OpenRequest | MeetingRequest, wait: bool, as_json: bool
+) -> HistoryRecord | None:
+    """Have the agent open a conversation, and give its record if we are to `wait` for that."""
+    zone, config = home.zone(), settings(home)
+    if request.brief and not (config.model or config.adapter or has_host(home)):
+        err.out("warning: your agent has no model to read --brief; put your wishes under [calendar.prefer]")
+    conversation = anyio.run(request_opening, home, request)
+    waiting = " Waiting; if you stop this command, your agent goes on." if wait else ""
+    err.out(f"Opened {conversation[:8]}.{waiting}")
+    if wait:
+        return anyio.run(wait_for_record, home, conversation, lambda each: err.out(describe(each, zone)))
+    if as_json:
+        print_json({"conversation": conversation})
+    return None
 
 
 def describe(record: HistoryRecord, zone: tzinfo) -> str:
