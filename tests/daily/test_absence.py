@@ -8,6 +8,7 @@ import pytest
 
 from social_harness import Identity, Relay
 from social_harness._clock import now
+from social_harness.cli._agent import _serve
 from social_harness.daily import Home, open_harness
 from social_harness.daily._team import renew, spread
 from social_harness.daily._team._letters import Letter, post
@@ -86,3 +87,16 @@ def test_nobody_loses_anothers_change_of_the_contacts(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(add, range(12)))
     assert len(list(Home(tmp_path).contacts())) == 12
+
+
+@pytest.mark.realtime
+@pytest.mark.slow
+async def test_the_first_line_says_that_the_relay_is_dead(people, tmp_path, capsys):
+    said = ""
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(_serve, Home(tmp_path / "ada"))
+        with anyio.fail_after(30):
+            while "The agent of" not in (said := said + capsys.readouterr().err):
+                await anyio.sleep(0.02)
+        tasks.cancel_scope.cancel()
+    assert "Ada cannot reach the relay" in said and "is running" not in said
