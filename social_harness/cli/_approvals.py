@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from social_harness._local_times import localised as localised
+from social_harness._local_times import localised
 from social_harness._shell import AsJson, new_app, out, print_json
 from social_harness._times import stamp
 from social_harness.cli._id import HomeOption, unlock

@@ -16,8 +16,7 @@ from social_harness._times import seconds, stamp
 from social_harness.cli._id import HomeOption
 from social_harness.cli._records import Wait, describe, open_and_wait
 from social_harness.daily import Home
-from social_harness.daily._internal import OpenRequest, TurnFolder, WaitingTurn, waiting_turns
-from social_harness.daily._lock import is_running
+from social_harness.daily._internal import OpenRequest, TurnFolder, WaitingTurn, is_running, waiting_turns
 
 WITHIN_S_MAX = 7 * 86_400  # as the norm `gather` has it
 VERDICT_S = 5  # after which an answer most likely waits for an approval

@@ -17,9 +17,7 @@ from social_harness.adapters._internal import mcp_server, openable
 from social_harness.cli._id import HomeOption
 from social_harness.cli._stopping import run_until_stopped
 from social_harness.daily import Home, open_harness
-from social_harness.daily._attaching import attached, making_way, wait_until_displaced
-from social_harness.daily._internal import settings
-from social_harness.daily._lock import is_running
+from social_harness.daily._internal import attached, is_running, making_way, settings, wait_until_displaced
 from social_harness.norms import Norm
 
 app = new_app()

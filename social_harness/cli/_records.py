@@ -6,15 +6,15 @@ from typing import Annotated, Any
 import anyio
 import typer
 
+from social_harness._local_times import localised
 from social_harness._shell import err, out, print_json
 from social_harness._times import moment
-from social_harness.cli._approvals import localised
 from social_harness.daily import Home
-from social_harness.daily._attaching import has_host
 from social_harness.daily._internal import (
     HistoryRecord,
     MeetingRequest,
     OpenRequest,
+    has_host,
     request_opening,
     settings,
     wait_for_record,

@@ -207,7 +207,7 @@ email = {quoted(email)}  # invitations that this address declined take no time
 # username = "my-agent@example.org"
 # password_env = "MAIL_PASSWORD"
 
-# With no model, the agent schedules by rule. To let a model choose among the legal moves:
+# The agent schedules by rule, and other people's questions wait for you. To let a model answer those:
 # [model]
 # name = "my-model"
 # base_url = "http://127.0.0.1:11434/v1"

@@ -22,6 +22,8 @@ from social_harness.runtime import Outcome
 
 Kind = Literal["conversation", "asked", "granted", "denied", "refused", "conflict", "contacts"]
 
+TOPIC_CHARS_MAX = 200
+
 _VERDICT = re.compile(r"(\w+) (\w+): (.+)", re.DOTALL)
 
 log = logging.getLogger("social_harness.history")
@@ -138,7 +140,8 @@ class HistoryFile:
             with file_errors(path.parent, "write"):
                 path.parent.mkdir(mode=0o700, exist_ok=True)
             outcome.transcript.save(path)
-        title = f' "{outcome.params["title"]}"' if outcome.params.get("title") else ""
+        topic = str(outcome.params.get("title") or outcome.params.get("question") or "")
+        title = f' "{topic[:TOPIC_CHARS_MAX]}{"..." * (len(topic) > TOPIC_CHARS_MAX)}"' if topic else ""
         stays = outcome.end == "unbooked" and outcome.params.get("old")  # a move that found no time
         result = f"{'kept' if stays else outcome.end or outcome.status}. {outcome.why}"
         text = f"{outcome.norm}{title}, opened by {outcome.opener}: {result}"

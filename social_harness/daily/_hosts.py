@@ -23,7 +23,7 @@ from social_harness.daily._host_calls import HostCalls
 from social_harness.daily._turns import pending_turns
 from social_harness.firewall import Policy
 from social_harness.runtime import Harness, Outcome, Said, Turn
-from social_harness.runtime._factless import without_facts
+from social_harness.runtime._internal import without_facts
 
 FETCH_S = 120  # a host's model runs only when its person calls on it, so an attached host may be idle
 

@@ -1,6 +1,7 @@
 """What the other packages may use of `daily`, beside its public names. It is no promise to users."""
 
 from social_harness.daily._agenda import coming_meetings
+from social_harness.daily._attaching import attached, has_host, making_way, wait_until_displaced
 from social_harness.daily._config import in_folder
 from social_harness.daily._guests import open_link
 from social_harness.daily._health import inbox_running
@@ -24,13 +25,16 @@ __all__ = [
     "TurnFolder",
     "WaitingTurn",
     "advice",
+    "attached",
     "blocked",
     "coming_meetings",
     "fresh_status",
+    "has_host",
     "in_folder",
     "inbox_running",
     "inbox_url",
     "is_running",
+    "making_way",
     "note_inbox_url",
     "open_link",
     "policy_file",
@@ -38,5 +42,6 @@ __all__ = [
     "settings",
     "status",
     "wait_for_record",
+    "wait_until_displaced",
     "waiting_turns",
 ]

@@ -18,8 +18,7 @@ from social_harness.daily._hosts import OPENED_BY_HOST, Hosts, Unanswered
 from social_harness.runtime import LATER, Harness, Outcome, Turn
 from social_harness.runtime._internal import remembers
 from social_harness.scheduling import CalendarAgent
-from social_harness.scheduling._internal import PROPOSAL, ROLL_CALL
-from social_harness.scheduling._norms import is_scheduling
+from social_harness.scheduling._internal import PROPOSAL, ROLL_CALL, is_scheduling
 
 log = logging.getLogger("social_harness")
 
@@ -37,16 +36,18 @@ class Router:
         self.remembers = remembers(self._model)
         displace_temporary_agent(home)
         self._hosts = Hosts(home, policy)
-        if config.brief:
-            self._check_brief()
+        self._warn_of_the_unread()
 
-    def _check_brief(self) -> None:
-        if not (self._model or self._hosts) or isinstance(self._model, CalendarAgent):
+    def _warn_of_the_unread(self) -> None:
+        """A brief or an adapter may well have been written for polls."""
+        config = self._config
+        if config.brief and (not (self._model or self._hosts) or isinstance(self._model, CalendarAgent)):
             log.warning("there is no model to read `brief`; put your wishes under [calendar.prefer]")
-        elif self._by_rule and not self._is_given and self._config.polls is None:
+        elif (config.brief or config.adapter) and self._by_rule and not (self._is_given or config.polls):
             log.warning(
-                "`brief` no longer steers polls, which are answered by rule; in agent.toml, either put your "
-                'wishes under [calendar.prefer] and set polls = "rule", or set polls = "model"'
+                "`%s` no longer steers polls, which are answered by rule; in agent.toml, either put your "
+                'wishes under [calendar.prefer] and set polls = "rule", or set polls = "model"',
+                "brief" if config.brief else "adapter",
             )
 
     async def __call__(self, turn: Turn) -> Any:

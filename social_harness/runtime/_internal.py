@@ -3,6 +3,7 @@
 from social_harness.runtime._arguments import Roles, Who
 from social_harness.runtime._attachments import InSight
 from social_harness.runtime._collectives import Shape
+from social_harness.runtime._factless import without_facts
 from social_harness.runtime._harness import (
     carries_out,
     contested,
@@ -44,5 +45,6 @@ __all__ = [
     "to_wire",
     "unfinished",
     "vocabulary",
+    "without_facts",
     "without_tools",
 ]

@@ -17,7 +17,16 @@ from social_harness.scheduling._changes import (
 from social_harness.scheduling._dates import typed_moment, typed_window
 from social_harness.scheduling._hours import OFFICE_HOURS, Interval, typed_hours
 from social_harness.scheduling._mail import Outbox, Undeliverable
-from social_harness.scheduling._norms import CANCEL, MEETING, POLL, PROPOSAL, RESCHEDULE, ROLL_CALL, SERIES
+from social_harness.scheduling._norms import (
+    CANCEL,
+    MEETING,
+    POLL,
+    PROPOSAL,
+    RESCHEDULE,
+    ROLL_CALL,
+    SERIES,
+    is_scheduling,
+)
 from social_harness.scheduling._remote import Unreachable, tolerating_outages
 from social_harness.scheduling._slots import WEEKS_MAX
 from social_harness.scheduling._wish import Wish
@@ -46,6 +55,7 @@ __all__ = [
     "book",
     "check_paths",
     "displaced",
+    "is_scheduling",
     "local_zone",
     "members",
     "proposal",

@@ -54,7 +54,7 @@ async def blocked_agent(tmp_path, blocked):
         begun, config = tmp_path / "begun", tmp_path / "agent.toml"
         preamble = f"import anyio, hashlib, pathlib, time\nbegin = pathlib.Path({str(begun)!r}).touch\n"
         (tmp_path / "mine.py").write_text(preamble + BLOCKED_AGENTS[blocked])
-        config.write_text('adapter = "mine.py:agent"\n' + config.read_text())
+        config.write_text('polls = "model"\nadapter = "mine.py:agent"\n' + config.read_text())
         await invite(bo)
         async with started(home, "agent", "run") as process:
             await until(begun.exists)
