@@ -272,7 +272,7 @@ def test_the_examples_in_the_manual_and_the_first_settings_work(ada, people, ser
     monkeypatch.setenv("NOTIFY_URLS", service.url)
     page = (Path(__file__).parents[2] / "docs/notifications.md").read_text()
     first = (ada / "agent.toml").read_text()
-    commented = re.search(r"# \[notify\].*?(?=\n\n# With no model)", first, re.DOTALL)[0]
+    commented = re.search(r"# \[notify\].*?(?=\n\n# The agent schedules)", first, re.DOTALL)[0]
     (ada / "notify.urls").write_text(service.url)
     [command] = re.findall(r"^\$ social-harness (.*)", page, re.MULTILINE)
     for table in (

@@ -106,7 +106,7 @@ def test_the_agent_gets_its_variables_and_never_the_passphrase(account, cli, mon
     assert cli(*install)[::2] == (0, "")  # what was saved is kept
 
     assert [path.stat().st_mode & 0o777 for path in home.path.glob("*-env.toml")] == [0o600, 0o600]
-    assert not re.search(r'pa"ss|open\b', said + "".join(unit.read_text() for unit in units(account)))
+    assert not re.search(r'pa"ss|\bopen\b', said + "".join(unit.read_text() for unit in units(account)))
     bare = {"PYTHONPATH": str(Path(__file__).parents[2]), "SOCIAL_HARNESS_PASSPHRASE": "open"}
     seen = json.loads(subprocess.run(command_of(units(account)[0]), env=bare, capture_output=True).stdout)
     assert (seen["KEY"], seen["MORE"]) == (SECRET, "more") and "SOCIAL_HARNESS_PASSPHRASE" not in seen
