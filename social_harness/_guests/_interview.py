@@ -20,7 +20,7 @@ from social_harness._guests._words import Wording, spoken
 from social_harness._json import decode, encode
 from social_harness._moves import Move
 from social_harness._text import Prose, listing, quote, say
-from social_harness._times import moment, stamp
+from social_harness._times import STAMP, moment, stamp
 from social_harness.runtime import Turn
 from social_harness.runtime._internal import is_own_word
 
@@ -29,7 +29,6 @@ REPLY_CHARS_MAX = 100_000
 SHAPE_DEPTH_MAX = 4
 
 _YES_ACTS, _NO_ACTS = ("accept", "yes", "approve"), ("decline", "no", "refuse")
-_STAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", re.ASCII)
 _NUMBER = re.compile(
     r"(?:(?:the|my|our) (?:answer|price|offer|bid|number) is|it is|it's|(?:i|we) (?:offer|bid|say))?:?\s*"
     r"(?P<emphasis>\*\*|`|)[$€£]?(?P<number>-?\d{1,18}(?:\.\d{1,9})?)(?P=emphasis)",
@@ -209,7 +208,7 @@ def _listed(shape: object) -> list[Any]:
 
 def _as_time(value: Any) -> Any:
     """A menu spells a time as text. One at the edge of the calendar may not exist in the guest's zone."""
-    if isinstance(value, str) and _STAMP.fullmatch(value):
+    if isinstance(value, str) and STAMP.fullmatch(value):
         with suppress(InputError):
             if stamp(time := moment(value)) == value and 1900 < time.year < 9000:
                 return time

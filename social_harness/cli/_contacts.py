@@ -14,7 +14,7 @@ from social_harness._shell import AsJson, err, new_app, out, print_json
 from social_harness._times import stamp
 from social_harness.cli._id import HomeOption
 from social_harness.daily import Home
-from social_harness.daily._team import editing
+from social_harness.daily._internal import team
 from social_harness.identity import Card, Contacts, Signed
 from social_harness.identity._internal import fingerprint
 
@@ -77,7 +77,7 @@ def list_(home: HomeOption = None, as_json: AsJson = False) -> None:
 @app.command()
 def remove(name: str, home: HomeOption = None) -> None:
     """Forget a contact. Your agent then treats them as a stranger, and no team brings them back."""
-    with editing(Home(home)) as books:
+    with team.editing(Home(home)) as books:
         removed = books.contacts[name]
         books.contacts.remove(name)
         books.state.forget(removed.principal)

@@ -14,8 +14,8 @@ from social_harness._errors import Error, InputError
 from social_harness._shell import AsJson, err, new_app, print_json
 from social_harness._text import printable
 from social_harness._times import stamp
-from social_harness.daily import Home, _team
-from social_harness.daily._home import LOCAL_RELAY, has_lost_agent, write_settings
+from social_harness.daily import Home
+from social_harness.daily._internal import LOCAL_RELAY, has_lost_agent, team, write_settings
 from social_harness.identity import Card, Principal, Signed
 from social_harness.identity._internal import fingerprint
 from social_harness.scheduling import Calendar
@@ -92,8 +92,8 @@ def renew(
     folder = Home(home)
     principal = unlock(folder)
     if not if_due:
-        _team.renew(folder, principal)
-    _team.renew_if_due(folder, principal)
+        team.renew(folder, principal)
+    team.renew_if_due(folder, principal)
     card = folder.identity().card
     _print(card, None, as_json, "" if if_due else _tell(folder, principal, card))
 
@@ -106,7 +106,7 @@ def rotate(home: HomeOption = None, as_json: AsJson = False) -> None:
         recover(home=home, as_json=as_json)
         return
     principal = unlock(folder)
-    anyio.run(_team.collect, folder, principal)
+    anyio.run(team.collect, folder, principal)
     card, revocation = folder.rotate(principal)
     _print(card, revocation, as_json, _tell(folder, principal, card))
 
@@ -132,7 +132,7 @@ def recover(
     else:
         write_settings(folder, **chosen)
         err.out(f"Your new settings name the relay {printable(relay)}; agent.toml has them.")
-    card, revocation = _team.recover(folder, principal, when)
+    card, revocation = team.recover(folder, principal, when)
     err.out("All your older cards are revoked. Your fingerprint is the same.")
     lost = "One member of your team is enough: once your agent runs, the team comes back by itself."
     _print(card, revocation, as_json, _tell(folder, principal, card) if any(folder.contacts()) else lost)
@@ -187,10 +187,10 @@ def _past(since: str | None, zone: tzinfo) -> datetime | None:
 
 def _tell(home: Home, principal: Principal, card: Card | None = None) -> str:
     """Send the news to the contacts, and say how that went. The change is made, so no failure is an error."""
-    if not any(home.contacts()) and not _team.read_state(home).invited:
+    if not any(home.contacts()) and not team.read_state(home).invited:
         return ""
     try:
-        anyio.run(_team.spread, home, principal, card or home.identity().card)
+        anyio.run(team.spread, home, principal, card or home.identity().card)
     except Error as error:
         then = "Your agent tells them when it can." if card else "Run this again when that is mended."
         return f"Your contacts have NOT been told: {printable(str(error))}. {then}"

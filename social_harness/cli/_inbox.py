@@ -1,6 +1,7 @@
 """`social-harness inbox`: serves the pages through which a person approves and answers."""
 
 import json
+import logging
 import socket
 import ssl
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlsplit
 
+import anyio
 import typer
 
 from social_harness._errors import InputError
@@ -17,16 +19,19 @@ from social_harness._extras import require
 from social_harness._net import is_loopback
 from social_harness._shell import AsJson, new_app
 from social_harness.cli._id import HomeOption, unlock
-from social_harness.cli._relay import _certify
 from social_harness.cli._stopping import run_until_stopped
+from social_harness.cli._tls import certify
 from social_harness.daily import Home
-from social_harness.daily._internal import in_folder, inbox_running, note_inbox_url, settings
+from social_harness.daily._internal import in_folder, inbox_running, note_inbox_url, settings, team
 from social_harness.identity import Principal
 
 if TYPE_CHECKING:  # it needs the extra
     from social_harness._inbox import Login
 
 CONNECTIONS_MAX = 256
+RENEWAL_S = 10  # a newcomer may be waiting
+
+log = logging.getLogger("social_harness")
 
 app = new_app()
 
@@ -66,7 +71,7 @@ def inbox(
         tls_key = tls_key or (in_folder(folder.path, config.tls_key) if config.tls_key else None)
     if tls_key and not tls_cert:
         raise InputError("--tls-key needs --tls-cert")
-    tls = _certify(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), tls_cert, tls_key) if tls_cert else None
+    tls = certify(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), tls_cert, tls_key) if tls_cert else None
     host, port = _host_and_port(listen or config.listen)
     public = _checked_url(url or config.url, host, tls=bool(tls), proxy=proxy or config.proxy)
     with _listening(host, port) as listener, inbox_running(folder):
@@ -112,7 +117,23 @@ async def _serve(
     config.ssl = tls
     server = uvicorn.Server(config)
     server.capture_signals = nullcontext  # type: ignore[method-assign,assignment]
-    await server.serve([listener])
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(_keep_renewing, home, principal)
+        await server.serve([listener])
+        tasks.cancel_scope.cancel()
+
+
+async def _keep_renewing(home: Home, principal: Principal) -> None:
+    """If the key has a passphrase, only we can renew the agent's card and vouch for newcomers."""
+    complaint = ""
+    while True:
+        try:
+            await anyio.to_thread.run_sync(team.renew_if_due, home, principal)
+            complaint = ""
+        except InputError as error:
+            if str(error) != complaint:
+                log.warning("cannot renew your agent's card: %s", complaint := str(error))
+        await anyio.sleep(RENEWAL_S)
 
 
 def _host_and_port(listen: str) -> tuple[str, int]:

@@ -14,7 +14,8 @@ from social_harness._shell import AsJson, err, new_app, out, print_json
 from social_harness._text import printable
 from social_harness._times import seconds, stamp
 from social_harness.cli._id import HomeOption, unlock
-from social_harness.daily import Home, _team
+from social_harness.daily import Home
+from social_harness.daily._internal import team
 from social_harness.identity import Principal
 from social_harness.messaging import Disconnected
 
@@ -52,7 +53,7 @@ def invite(
 def _invite(home: Home, name: str, lifetime_s: float, addresses: list[str], as_json: bool) -> None:
     principal = unlock(home)
     try:
-        line, invitation = anyio.run(_team.invite, home, principal, name, lifetime_s, addresses)
+        line, invitation = anyio.run(team.invite, home, principal, name, lifetime_s, addresses)
     except Disconnected as error:
         raise Refused(
             f"cannot reach the relay: {error}\nhint: an invitation pins its key, so start it first"
@@ -60,7 +61,7 @@ def _invite(home: Home, name: str, lifetime_s: float, addresses: list[str], as_j
     _tell_tickets(home, principal)  # it may have replaced one
     if all(is_loopback(urlsplit(url).hostname or "") for url in invitation.relay):
         err.out("The relay's address works only on this computer. For another, give one with --relay.")
-    if _team.read_state(home).teams:
+    if team.read_state(home).teams:
         err.out("This is for a team of your own. Only its organiser can invite to a team that you joined.")
     if as_json:
         print_json({"name": invitation.name, "expires": stamp(invitation.expires), "invitation": line})
@@ -74,7 +75,7 @@ def _invite(home: Home, name: str, lifetime_s: float, addresses: list[str], as_j
 
 def _withdraw(home: Home, name: str, as_json: bool) -> None:
     principal = unlock(home)
-    revocation = _team.withdraw(home, principal, name)
+    revocation = team.withdraw(home, principal, name)
     _tell_tickets(home, principal)
     line = revocation.line("revocation") if revocation else None
     if as_json:
@@ -92,11 +93,11 @@ def _withdraw(home: Home, name: str, as_json: bool) -> None:
 def _tell_tickets(home: Home, principal: Principal) -> None:
     """Let `join` refuse a withdrawn invitation at once. If this fails, our agent refuses it later."""
     with suppress(Disconnected, Refused):
-        anyio.run(_team.spread, home, principal, home.identity().card)
+        anyio.run(team.spread, home, principal, home.identity().card)
 
 
 def _list(home: Home, as_json: bool) -> None:
-    contacts, state = home.contacts(), _team.read_state(home)
+    contacts, state = home.contacts(), team.read_state(home)
     rows = [(member.name, "member") for id, member in state.members.items() if id in contacts]
     for each in state.invited.values():
         if each.verdict != "used":

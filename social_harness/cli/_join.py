@@ -21,9 +21,8 @@ from social_harness.cli._id import (
     new_passphrase,
     unlock,
 )
-from social_harness.daily import Home, _team
-from social_harness.daily._home import has_lost_agent, write_settings
-from social_harness.daily._lock import is_running
+from social_harness.daily import Home
+from social_harness.daily._internal import has_lost_agent, is_running, team, write_settings
 from social_harness.identity import Principal
 from social_harness.identity._internal import fingerprint
 from social_harness.messaging import Disconnected
@@ -50,7 +49,7 @@ def join(
     as_json: AsJson = False,
 ) -> None:
     """Join a team. It makes your keys and settings, unless you have them."""
-    signed, invitation = _team.read_invitation(_line("\n".join(map(read_given, given))))
+    signed, invitation = team.read_invitation(_line("\n".join(map(read_given, given))))
     folder = Home(home)
     chosen = first_settings(invitation.relay[0], calendar, tz, hours, email)
     has_keys = any((folder.path / file).exists() for file in ("principal.key", "agent.key"))
@@ -70,12 +69,12 @@ def join(
         elif has_lost_agent(folder):
             if not has_settings:
                 write_settings(folder, **chosen)
-            _team.recover(folder, own)
+            team.recover(folder, own)
             err.out("Your agent has new keys, and all your older cards are revoked.")
         return own or folder.principal(phrase)
 
     try:
-        organiser = anyio.run(_team.join, folder, signed, own, settle)
+        organiser = anyio.run(team.join, folder, signed, own, settle)
     except Disconnected as error:
         raise Refused(
             f"cannot reach the relay: {error}\nhint: the invitation is unused, so try again"

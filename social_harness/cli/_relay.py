@@ -5,7 +5,6 @@ import logging
 import signal
 import ssl
 import sys
-import tempfile
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, closing, suppress
 from pathlib import Path
@@ -15,8 +14,8 @@ import anyio
 from typer import Option
 
 from social_harness._errors import InputError
-from social_harness._files import read_text
 from social_harness._shell import AsJson, new_app, print_json
+from social_harness.cli._tls import certify
 from social_harness.identity import Contacts
 from social_harness.messaging import Limits, Quota, Relay, serve
 
@@ -70,7 +69,7 @@ def serve_relay(
         raise InputError("--tls-cert and --no-tls contradict each other")
     logging.basicConfig(format="%(asctime)s %(message)s")
     _log.setLevel(logging.INFO)
-    tls = _certify(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), tls_cert, tls_key) if tls_cert else None
+    tls = certify(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), tls_cert, tls_key) if tls_cert else None
     limits = Limits(
         _room_for(connections), connections_per_address, bytes_per_second, attachment_bytes_per_second
     )
@@ -83,8 +82,8 @@ def serve_relay(
         if admit:
             served.admit = Contacts.load(admit)
         if tls and tls_cert:
-            _certify(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), tls_cert, tls_key)  # a failure would spoil ours
-            _certify(tls, tls_cert, tls_key)
+            certify(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), tls_cert, tls_key)  # a failure would spoil ours
+            certify(tls, tls_cert, tls_key)
 
     # The default is a buffer of 256 KB for each TLS connection, idle or not.
     asyncio.sslproto.SSLProtocol.max_size = 32 << 10
@@ -121,25 +120,6 @@ async def _run(
             print(f"listening on {url}\nthe relay's key is {key}")
         sys.stdout.flush()
         await stop.wait()
-
-
-def _certify(context: ssl.SSLContext, cert: Path, key: Path | None) -> ssl.SSLContext:
-    """Load the certificate and its key into `context`, or say what is wrong with them."""
-
-    def locked() -> str:
-        raise InputError("the key needs a passphrase", place=key or cert, hint="give a copy that has none")
-
-    pem = "\n".join(read_text(path) for path in (cert, key) if path)
-    try:
-        with tempfile.TemporaryDirectory() as private:  # OpenSSL reads only files, and only plain ones
-            both = Path(private, "both.pem")
-            both.write_text(pem, "utf-8")
-            context.load_cert_chain(both, password=locked)
-    except ssl.SSLError as error:
-        mismatch = error.reason in ("KEY_VALUES_MISMATCH", "NO_CERTIFICATE_ASSIGNED")
-        cause = "the key is not this certificate's" if mismatch else "no certificate and key were found"
-        raise InputError(cause, place=cert, hint="give both in PEM form: --tls-cert and --tls-key") from None
-    return context
 
 
 def _room_for(connections: int) -> int:

@@ -24,6 +24,7 @@ Kind = Literal["conversation", "asked", "granted", "denied", "refused", "conflic
 
 TOPIC_CHARS_MAX = 200
 
+_BARRED = re.compile(r"(\w+) is not offered: (.+)", re.DOTALL)
 _VERDICT = re.compile(r"(\w+) (\w+): (.+)", re.DOTALL)
 
 log = logging.getLogger("social_harness.history")
@@ -76,10 +77,12 @@ def blocked(record: HistoryRecord) -> list[str]:
         for gate, decision, reason in verdicts
         if decision in ("refused", "withheld") and gate != "approval" and "principal's approval" not in reason
     ]
-    # A move that a limit took off the menu is refused with no word of that limit, so its verdict goes first.
-    reasons = [why for gate, _, why in verdicts if stopped and gate == "limits" and " is not offered" in why]
+    # A move that a limit took off the menu is refused with no word of that limit, which its verdict has.
+    barred = (_BARRED.fullmatch(why) for gate, _, why in verdicts if stopped and gate == "limits")
+    reasons = [f'your agent was not allowed to "{each[1]}": {each[2]}' for each in barred if each]
     # The gate "agent" mostly repeats another gate's reason, in the words that the agent was given.
-    reasons += [reason for gate, reason in stopped if gate != "agent"] or [reason for _, reason in stopped]
+    given = [why for gate, why in stopped if gate != "agent"] or [why for _, why in stopped]
+    reasons += [why for why in given if not (reasons and why.endswith("is not open to us now"))]
     return [f"{reason[0].upper()}{reason[1:].rstrip('.')}." for reason in dict.fromkeys(reasons)]
 
 

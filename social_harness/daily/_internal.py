@@ -1,12 +1,13 @@
 """What the other packages may use of `daily`, beside its public names. It is no promise to users."""
 
+from social_harness.daily import _team as team
 from social_harness.daily._agenda import coming_meetings
 from social_harness.daily._attaching import attached, has_host, making_way, wait_until_displaced
 from social_harness.daily._config import in_folder
 from social_harness.daily._guests import open_link
 from social_harness.daily._health import inbox_running
 from social_harness.daily._history import HistoryRecord, blocked
-from social_harness.daily._home import policy_file, settings
+from social_harness.daily._home import LOCAL_RELAY, has_lost_agent, policy_file, settings, write_settings
 from social_harness.daily._lock import is_running
 from social_harness.daily._meetings import AHEAD, MeetingRequest, advice
 from social_harness.daily._notifying import Notifier
@@ -17,6 +18,7 @@ from social_harness.daily._turns import TurnFolder, WaitingTurn
 
 __all__ = [
     "AHEAD",
+    "LOCAL_RELAY",
     "Check",
     "HistoryRecord",
     "MeetingRequest",
@@ -30,6 +32,7 @@ __all__ = [
     "coming_meetings",
     "fresh_status",
     "has_host",
+    "has_lost_agent",
     "in_folder",
     "inbox_running",
     "inbox_url",
@@ -41,7 +44,9 @@ __all__ = [
     "request_opening",
     "settings",
     "status",
+    "team",
     "wait_for_record",
     "wait_until_displaced",
     "waiting_turns",
+    "write_settings",
 ]

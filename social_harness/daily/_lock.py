@@ -15,7 +15,7 @@ def running(home: Home) -> Iterator[None]:
     """Mark the agent as running. Raises `InputError` if another is."""
     lock = try_lock(home.path / _FILE, wait_s=1)  # `is_running` takes it too, for an instant
     if lock is None:
-        hint = "one agent runs for each folder; `agent run` and `mcp` both count"
+        hint = "one agent runs for each folder; `agent status` says how it is"
         raise InputError("your agent is running already", place=home.path, hint=hint)
     with closing(lock):
         yield

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
 import anyio
@@ -128,11 +128,9 @@ async def _watch(home: Home, harness: Harness, upkeep: Upkeep, errands: Errands,
 async def _keep_fresh(calendar: Calendar, conflicts: ConflictWatch) -> None:
     """Read changes in the background, so that no turn has to wait for a large file or a slow server."""
     while True:
-        try:
+        with suppress(InputError):  # `_health` reports the outage, and its end
             await calendar.refresh()
             await conflicts.look()
-        except InputError as error:
-            log.warning("offering no time until the calendar can be read: %s", str(error).replace("\n", "; "))
         await anyio.sleep(REFRESH_S)
 
 

@@ -6,6 +6,7 @@ import httpx
 import pytest
 
 from social_harness.daily._internal import inbox_url
+from tests.calendars.post import until
 from tests.inbox.scenes import running_inbox
 from tests.relay.services import certificate
 
@@ -23,3 +24,13 @@ def test_the_settings_can_give_it_tls_and_links_follow_its_address(home):
             assert client.get("/static/inbox.css").headers["content-type"].startswith("text/css")
             assert client.post("/login", content=iter([b"password=x"])).status_code == 413
             assert client.post("/login", files={"password": b"x"}).status_code == 400
+
+
+def test_it_renews_a_card_whose_principal_has_a_passphrase(home, monkeypatch):
+    principal = home.principal()
+    principal.save(home.path / "principal.key", passphrase="open sesame", overwrite=True)
+    (old := principal.agent(lifetime="3d")).save(home.path / "agent.key", overwrite=True)
+    monkeypatch.setenv("SOCIAL_HARNESS_PASSPHRASE", "open sesame")
+    with running_inbox(home, "--listen", "0"):
+        until(lambda: home.identity().card.expires > old.card.expires + 300 * 86_400)
+    assert home.identity().card.agent == old.card.agent

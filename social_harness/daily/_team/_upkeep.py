@@ -26,7 +26,7 @@ from social_harness.identity._internal import vouched
 from social_harness.messaging import Batch, Connection, Disconnected
 from social_harness.messaging._internal import TokenBucket
 from social_harness.runtime import Harness
-from social_harness.runtime._harness import reconnect
+from social_harness.runtime._internal import reconnect
 
 HOUR_S, DAY_S = 3600, 86_400
 RETRY_S = 5
