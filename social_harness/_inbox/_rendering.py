@@ -96,7 +96,8 @@ class Pages:
         return HTMLResponse(self._templates.get_template(template).render(usual | values), status)
 
     def refusal(self, problem: Problem, request: Request | None = None) -> HTMLResponse:
-        return self.render(request, "problem.html", problem.status, sentence=str(problem))
+        heading = "This cannot be opened" if request and request.method != "POST" else "Nothing was changed"
+        return self.render(request, "problem.html", problem.status, heading=heading, sentence=str(problem))
 
 
 def when(time: str | float | datetime, zone: tzinfo, pattern: str = "%a %d %b %Y, %H:%M %Z") -> str:

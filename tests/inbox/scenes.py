@@ -17,8 +17,10 @@ from social_harness import LATER, Harness, Identity, Policy, Relay
 from social_harness._clock import now
 from social_harness._times import stamp
 from social_harness.daily import Home
+from social_harness.daily._guest_files import Guest, GuestFolder
 from social_harness.daily._internal import waiting_turns
 from social_harness.firewall import Effect, Request
+from social_harness.scheduling import Calendar, CalendarAgent
 from tests.institutions.scenes import browser
 
 TITLES = "Project kickoff", "Budget review for the coming quarter, with all the department heads", "1:1"
@@ -66,8 +68,17 @@ def leave_request(home, title="Kickoff", hours=36, **changes):
     return id
 
 
-async def fill(home, count):
-    """Real questions and conversations, and as many requests and meetings."""
+def new_guest(home):
+    """A guest's folder, and the path of a link to it."""
+    stand_in, folder = Identity.generate("gina@example.org").card, GuestFolder(home)
+    with home.editing_contacts() as contacts:
+        contacts.add(stand_in)
+    folder.save(Guest(stand_in.name, stand_in.principal))
+    return folder, f"/guest/{folder.new_link(now() + 3600)}"
+
+
+async def fill(home, guest, count):
+    """Real turns and conversations, and as many requests and meetings. The guest is shown the same turns."""
     ada, me, relay, policy = Identity.generate("Ada"), home.identity(), Relay(), Policy.of(version=2)
     with home.editing_contacts() as contacts:
         contacts.add(ada)
@@ -76,20 +87,28 @@ async def fill(home, count):
         home.history.finished(outcome, ours.firewall.verdicts(outcome.id), me.card.name)
 
     def agent(turn):
-        return LATER if turn.norm == "gather" else {"act": "reply", "value": "The code is hunter2."}
+        return LATER if turn.norm != "multicast" else {"act": "reply", "value": "The code is hunter2."}
 
     guarded = Policy.of(version=2, disclosure={"secrets": ["hunter2"]}, budgets={"retries": 0})
-    ours = Harness(me, agent, relay=relay, contacts=[ada], policy=guarded, on_outcome=record)
-    async with ours, Harness(ada, relay=relay, contacts=[me], policy=policy) as theirs:
+    ours = Harness(
+        me, agent, relay=relay, contacts=[ada], policy=guarded, on_outcome=record, effects=[Calendar()]
+    )
+    hers = Calendar(hours="Mon-Fri 9-17")
+    theirs = Harness(ada, CalendarAgent(hers), relay=relay, contacts=[me], policy=policy, effects=[hers])
+    async with ours, theirs:
+        slots = [next_monday() + timedelta(days=n // 2, hours=9 + n % 3) for n in range(10)]
+        poll = {"title": TITLES[0], "place": "Room 2", "slots": slots, "last": me, "within": "1d"}
+        await theirs.start("meeting", roles={"invitees": [me]}, params=poll)
         for number in range(count // 2):
             leave_request(home, f"{TITLES[number % 3]} {number}", hours=1 + number)
             params = {"question": f"Where shall we hold party {number}?\nIt is in March.", "within": "2d"}
             params |= {"reply": SHAPE} if number % 2 else {}
             await theirs.start("gather", roles={"members": [me]}, params=params)
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(waiting_turns(home).serve, ours)
-            while len(waiting_turns(home).waiting()) < count // 2:
-                await anyio.sleep(0.05)
+            for folder in waiting_turns(home), guest.turns:
+                tasks.start_soon(folder.serve, ours)
+                while len(folder.waiting()) <= count // 2:
+                    await anyio.sleep(0.05)
             tasks.cancel_scope.cancel()
         for number in range(count):
             slot = stamp(
@@ -127,7 +146,7 @@ def _paths(home):
     paths["refused"] = "/approvals/gone"
     for id in list(home.approvals.waiting())[1:2]:
         paths["approval"] = f"/approvals/{id}"
-    for name, id in zip(("question", "form"), waiting_turns(home).waiting(), strict=False):
+    for name, id in zip(("poll", "question", "form"), waiting_turns(home).waiting(), strict=False):
         paths[name] = f"/turns/{id}"
     for record in [each for each in home.history if each.conversation][-1:]:
         paths["conversation"] = f"/history/{record.conversation}"
@@ -140,16 +159,19 @@ if __name__ == "__main__":
     for count in 0, 200:
         with tempfile.TemporaryDirectory() as folder:
             home = new_home(folder)
+            guest, link = new_guest(home)
+            others = {"guest": link, "thanks": f"{link}?thanks=1", "bad-link": "/guest/0", "login": "/login"}
             if count:
-                anyio.run(fill, home, count)
+                anyio.run(fill, home, guest, count)
             with running_inbox(home, "--listen", "0") as inbox, browser() as chromium:
                 for scheme in "light", "dark":
                     for width, height in (1000, 800), (360, 800):
                         look = {"viewport": {"width": width, "height": height}, "color_scheme": scheme}
                         page = signed_in(chromium, inbox, **look)
-                        for name, path in (_paths(home) | {"login": "/login"}).items():
+                        for name, path in (_paths(home) | others).items():
                             if name == "login":
                                 page.context.clear_cookies()
                             page.goto(inbox["url"] + path)
+                            page.wait_for_timeout(100)  # a guest's page reloads in the browser's zone
                             assert page.evaluate("document.documentElement.scrollWidth") <= width, name
                             page.screenshot(path=out / f"{count}-{name}-{scheme}-{width}.png")
