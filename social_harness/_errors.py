@@ -41,6 +41,11 @@ class Unavailable(Refused):
     """A handler changed nothing, because what it keeps cannot be used just now. A later try may work."""
 
 
+def one_line(error: object) -> str:
+    """An error and its hint, for a log or a table."""
+    return str(error).replace("\n", "; ")
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A hint for a word that is not among the `known` ones: the closest of them, or else a list."""
     choices = sorted(known)

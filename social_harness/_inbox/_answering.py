@@ -13,14 +13,14 @@ from social_harness._errors import Refused
 from social_harness._inbox._forms import Unreadable, Widget, forms_of, without_the_past
 from social_harness._inbox._rendering import Pages, Posted, Problem, posted, sentence
 from social_harness.daily import Home
-from social_harness.daily._internal import TurnFolder, WaitingTurn, is_running
+from social_harness.daily._internal import POLLS, TurnFolder, WaitingTurn, is_running
 
 JUDGING_S = 3  # after that the answer is still on its way, but the person need not wait for it
 MOVES_SHOWN = 20
 
-# Parameters that steer a bundled norm, or that the form shows in its own way.
+# Parameters that steer a norm about meetings, or that the form shows in its own way.
 _MACHINERY = {
-    *("within", "reply", "part", "quorum", "slots", "booking", "doubtful", "optional", "last", "round"),
+    *("within", "quorum", "slots", "booking", "doubtful", "optional", "last", "round"),
     *("search", "earliest", "latest", "keep_trying", "skip", "later", "zone"),
 }
 _POLL_ADVICE = {
@@ -48,7 +48,7 @@ class TurnView:
 
     @property
     def is_poll(self) -> bool:
-        return self.turn.own_norm and "slots" in self.turn.params
+        return self.turn.scheduling and self.turn.norm in POLLS
 
     @property
     def heading(self) -> str:
@@ -68,9 +68,11 @@ class TurnView:
 
     @property
     def terms(self) -> dict[str, Any]:
-        """The parameters that neither heading nor form shows. None of a peer's own norm is left out."""
+        """The parameters that neither heading nor form shows. Only those of bundled norms are left out."""
         params, shown = self.turn.params, {"question"} if self.question else set()
-        if self.turn.own_norm:
+        if params.keys() == {"question", "reply", "within"} and isinstance(params["reply"], dict | bool):
+            shown |= {"reply", "within"}  # the answer's shape, and its deadline
+        if self.turn.scheduling:
             shown |= _MACHINERY | ({"title"} if self.is_poll else set())
             shown |= {"weeks"} if params.get("weeks") == 1 else set()
         return {

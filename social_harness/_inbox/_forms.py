@@ -72,7 +72,9 @@ class Widget:
     def read(self, posted: Posted, zone: tzinfo) -> Any:
         """Raises `Unreadable`."""
         value = self._value(posted, zone)
-        if value is not _BLANK or not self.required:
+        if not self.required:
+            return _BLANK if value == [] and self.kind in ("some", "lines") else value
+        if value is not _BLANK:
             return value
         if self.nullable:
             return None

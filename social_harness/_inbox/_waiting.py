@@ -103,7 +103,7 @@ class WaitingPages:
                 raise Unreadable("Tick at least one time, or else press “None of these times”.")
         except Unreadable as error:
             return self._show(request, asked, offer, typed, str(error))
-        approvals.grant(id, self._principal, only=times if 0 < len(times) < len(asked.times) else None)
+        approvals.grant(id, self._principal, only=times if len(times) < len(asked.times) else None)
         return RedirectResponse("/?done=approved", 303)
 
     def _show(

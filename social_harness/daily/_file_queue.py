@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 import anyio
 import msgspec
 
+from social_harness._clock import now
 from social_harness._errors import InputError, Invalid
 from social_harness._files import file_errors, write_atomically
 from social_harness._json import decode, encode
@@ -22,6 +23,8 @@ Question = TypeVar("Question")
 Answer = TypeVar("Answer")
 
 POLL_S = 0.2
+_IDLE_POLL_S = 1.5
+_LIVELY_S = 10
 
 log = logging.getLogger("social_harness")
 
@@ -65,6 +68,20 @@ async def when_there_is_room(write: Callable[[], None]) -> None:
                 log.warning("will keep trying: %s: %s", error.place, error.cause)
                 warned = True
         await anyio.sleep(POLL_S)
+
+
+class Pace:
+    """The pauses of a loop that looks for changes: short for a while after one, and otherwise longer."""
+
+    def __init__(self) -> None:
+        self._seen: object = None
+        self._changed_at = now()
+
+    async def pause(self, seen: object) -> None:
+        """`seen` is whatever the loop has just found."""
+        if seen != self._seen:
+            self._seen, self._changed_at = seen, now()
+        await anyio.sleep(POLL_S if now() < self._changed_at + _LIVELY_S else _IDLE_POLL_S)
 
 
 class FileQueue(Generic[Question, Answer]):

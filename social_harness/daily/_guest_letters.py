@@ -29,7 +29,7 @@ def asking(turn: WaitingTurn, link: str, zone: tzinfo, *, again: bool) -> Letter
     host, params = printable(turn.opener), turn.params
     given = (params.get(name) for name in ("title", "question", "item", "task", "topic"))
     topic = next((each for each in given if each and isinstance(each, str)), turn.about or turn.norm)
-    if not (turn.own_norm and turn.norm in POLLS):
+    if not (turn.scheduling and turn.norm in POLLS):
         wish = "asks for your answer to"
     elif turn.norm == SERIES:
         wish = "asks in which later weeks you can attend"

@@ -141,9 +141,9 @@ class GuestMail:
     def _follows_an_answer(self, turn: WaitingTurn) -> bool:
         """Whether it goes on with what was just answered. A new request gets its mail at once."""
         params = turn.params
-        if turn.own_norm and turn.norm in letters.POLLS and params.get("round", 1) > 1:
+        if turn.scheduling and turn.norm in letters.POLLS and params.get("round", 1) > 1:
             return bool(self._answered)
-        first_week = params.get("booking") if turn.own_norm and turn.norm == SERIES else None
+        first_week = params.get("booking") if turn.scheduling and turn.norm == SERIES else None
         return turn.conversation in self._answered or first_week in self._answered
 
     def _owed(self) -> Iterator[Callable[[], Awaitable[None]]]:

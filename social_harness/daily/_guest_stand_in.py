@@ -11,7 +11,7 @@ from social_harness._async import Signal, ungrouped
 from social_harness._clock import now
 from social_harness._errors import Error, InputError
 from social_harness._guests import StandIns
-from social_harness.daily._file_queue import POLL_S
+from social_harness.daily._file_queue import POLL_S, Pace
 from social_harness.daily._guest_files import Guest, GuestFolder
 from social_harness.daily._guest_letters import POLLS
 from social_harness.daily._guest_mail import GuestDiary, GuestMail, report
@@ -131,10 +131,11 @@ class StandIn:
             self._harness, self._needed_at = harness, now()
             self._changed.notify()
             tasks.start_soon(self.folder.turns.serve, harness)
+            pace = Pace()
             while not self._is_idle(harness, diary, mail):
-                for turn in await mail.send(await self._waiting(harness)):
+                for turn in await mail.send(waiting := await self._waiting(harness)):
                     await harness.leave(turn.conversation)  # or the others would wait for days
-                await anyio.sleep(POLL_S)
+                await pace.pause((set(waiting), unfinished(harness), mail.is_done))
             self._harness, guest.busy = None, False
             self.save()
             tasks.cancel_scope.cancel()

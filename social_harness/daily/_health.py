@@ -21,7 +21,7 @@ import anyio
 from msgspec.structs import replace
 
 from social_harness._clock import in_thread
-from social_harness._errors import InputError
+from social_harness._errors import InputError, one_line
 from social_harness._files import file_errors, write_atomically
 from social_harness._json import Wire
 from social_harness._sqlite import try_lock
@@ -100,7 +100,7 @@ async def calendar_trouble(calendar: Calendar) -> str:
     try:
         await calendar.refresh()
     except InputError as error:
-        return str(error).replace("\n", "; ")
+        return one_line(error)
     return ""
 
 

@@ -10,7 +10,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from social_harness._async import Signal
-from social_harness._errors import Error, InputError
+from social_harness._errors import Error, InputError, one_line
 from social_harness.adapters._internal import Call
 from social_harness.daily._attaching import (
     CALL_POLL_S,
@@ -55,7 +55,7 @@ class HostCalls:
                         self.hosts = {}
                         self.changed.notify()
                         if trouble != (trouble := str(error)):
-                            log.warning("no MCP host can attach: %s", trouble.replace("\n", "; "))
+                            log.warning("no MCP host can attach: %s", one_line(trouble))
                     await anyio.sleep(CALL_POLL_S if self.hosts else POLL_S)
 
     def look(self) -> None:

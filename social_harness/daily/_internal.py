@@ -4,6 +4,7 @@ from social_harness.daily import _team as team
 from social_harness.daily._agenda import coming_meetings
 from social_harness.daily._attaching import attached, has_host, making_way, wait_until_displaced
 from social_harness.daily._config import in_folder
+from social_harness.daily._guest_letters import POLLS
 from social_harness.daily._guests import open_link
 from social_harness.daily._health import inbox_running
 from social_harness.daily._history import HistoryRecord, blocked
@@ -19,6 +20,7 @@ from social_harness.daily._turns import TurnFolder, WaitingTurn
 __all__ = [
     "AHEAD",
     "LOCAL_RELAY",
+    "POLLS",
     "Check",
     "HistoryRecord",
     "MeetingRequest",

@@ -15,7 +15,7 @@ import anyio
 from msgspec.structs import replace
 
 from social_harness._clock import now
-from social_harness._errors import InputError
+from social_harness._errors import InputError, one_line
 from social_harness._threads import Threads
 from social_harness._times import moment, seconds
 from social_harness.daily._config import NotifyConfig
@@ -81,7 +81,7 @@ class Notifier:
                 await self._send_what_is_due(service, reader)
                 pause_s = LOOK_S
             except Exception as error:  # whatever it is, it must not stop the agent
-                why = str(error).replace("\n", "; ") or repr(error)
+                why = one_line(error) or repr(error)
                 if not self._records[service.key].trouble:
                     log.warning("cannot notify %s, and will keep trying: %s", service.label, why)
                 self._note(service, trouble=why)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import anyio
 
 from social_harness._clock import now
-from social_harness._errors import Error, InputError
+from social_harness._errors import Error, InputError, one_line
 from social_harness.daily._health import (
     CALENDAR_PATIENCE_S,
     FROZEN_S,
@@ -24,13 +24,13 @@ from social_harness.daily._home import Home, settings
 from social_harness.daily._lock import is_running
 from social_harness.daily._notified import load_notified
 from social_harness.daily._places import waiting_turns
+from social_harness.daily._team._post import visiting
 from social_harness.runtime import Harness
 
 CARD_SOON_S = 14 * 86_400
 
 _ANSWER_S = 8  # for a fresh look, which may first wait for one that hangs
 _ASK_AGAIN_S = 2
-_NO_MAIL = 2**53 - 1  # the last place that a mailbox can have
 
 
 class Check(NamedTuple):
@@ -112,10 +112,10 @@ async def _look_ourselves(home: Home) -> list[Check]:
     relay = f"it has not answered for {RELAY_PATIENCE_S} s"
     try:
         with anyio.move_on_after(RELAY_PATIENCE_S):
-            async with home.relay().connect(home.identity(), _NO_MAIL, {}):
+            async with visiting(home.relay(), home.identity()):
                 relay = ""
     except Error as error:
-        relay = _one_line(error)
+        relay = one_line(error)
     if "calendar" not in _parts(home):
         return [_check("relay", relay)]
     trouble = f"it has not answered for {CALENDAR_PATIENCE_S} s"
@@ -124,7 +124,7 @@ async def _look_ourselves(home: Home) -> list[Check]:
             if calendar := home.calendar():
                 trouble = await calendar_trouble(calendar)
     except InputError as error:
-        trouble = _one_line(error)
+        trouble = one_line(error)
     return [_check("relay", relay), _check("calendar", trouble)]
 
 
@@ -138,7 +138,7 @@ def _notes(home: Home, *, running: bool) -> list[Check]:
         try:
             checks.append(Check(name, *look(home)))
         except InputError as error:
-            checks.append(Check(name, False, _one_line(error)))
+            checks.append(Check(name, False, one_line(error)))
     return checks
 
 
@@ -160,7 +160,3 @@ def _notifications(home: Home) -> tuple[bool, str]:
         return True, "They are off. A table [notify] in agent.toml turns them on."
     failing = [f"{each.label}: {each.trouble}" for each in load_notified(home).values() if each.trouble]
     return not failing, f"They fail for {'; and for '.join(failing)}." if failing else "They are on."
-
-
-def _one_line(error: Error) -> str:
-    return str(error).replace("\n", "; ")

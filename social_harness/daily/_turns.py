@@ -18,10 +18,11 @@ from msgspec.structs import replace
 from social_harness._clock import now
 from social_harness._errors import InputError, Refused
 from social_harness._json import Wire, encode
-from social_harness.daily._file_queue import POLL_S, FileQueue, when_there_is_room
+from social_harness.daily._file_queue import POLL_S, FileQueue, Pace, when_there_is_room
 from social_harness.messaging import Disconnected
 from social_harness.runtime import Harness, Turn
 from social_harness.runtime._internal import is_own_word
+from social_harness.scheduling._internal import is_scheduling
 
 SWEEP_S = 3600
 
@@ -42,7 +43,9 @@ class WaitingTurn(Wire, frozen=True):
     content: str
     """The `params`, `history` and `schema`. As text, since they may be nested as deep as a file may be."""
     own_norm: bool = False
-    """Whether the norm is the library's or our own, so that its name says what it is."""
+    """Whether the norm is the library's or our own, so that its names are no peer's text."""
+    scheduling: bool = False
+    """Whether it is in a bundled norm about meetings, so that the norm's name says what it is."""
     asked_by: tuple[str, ...] = ()
     stand_ins: dict[str, str] = msgspec.field(default_factory=dict)
     refused: str = ""
@@ -56,6 +59,7 @@ class WaitingTurn(Wire, frozen=True):
             deadline=turn.deadline.timestamp(),
             content=encode(content).decode(),
             own_norm=is_own_word(turn, turn.norm),
+            scheduling=is_scheduling(turn),
             asked_by=tuple(turn.asked_by),
             stand_ins=dict(turn.stand_ins),
             refused=turn.refused or "",
@@ -90,6 +94,9 @@ class TurnFolder:
     def __init__(self, folder: Path) -> None:
         self._queue = FileQueue(folder, WaitingTurn, _Answer)
         self._submitting: set[str] = set()
+        self._listed: set[str] = set()  # in the folder, by this run or an earlier one
+        self._written: set[str] = set()  # by this run
+        self._swept = 0.0
 
     # For a front end.
 
@@ -128,29 +135,35 @@ class TurnFolder:
 
     async def serve(self, harness: Harness) -> None:
         """Keep the folder in step with a harness's pending turns, and submit the answers."""
-        listed: set[str] = set(self._queue.unanswered())  # by an earlier run
-        written: set[str] = set()
-        swept = 0.0
+        self._listed, self._written = set(self._queue.unanswered()), set()
+        pace, complaint = Pace(), ""
         async with anyio.create_task_group() as tasks:
             while True:
-                if now() > swept + SWEEP_S:
-                    self._queue.sweep(lambda turn: turn.deadline <= now())
-                    swept = now()
                 pending = await pending_turns(harness)
-                for id in listed - pending.keys():
-                    if not self._queue.reply(id):
-                        self._queue.clear(id)
-                for id in pending.keys() - written:
-                    await self._write(pending[id])
-                listed = written = set(pending)
-                for id in pending.keys() - self._submitting:
-                    if answer := self._queue.reply(id):
-                        self._submitting.add(id)
-                        tasks.start_soon(self._submit, harness, id, answer)
-                await anyio.sleep(POLL_S)
+                try:
+                    self._write(pending)
+                    for id in pending.keys() - self._submitting:
+                        if answer := self._queue.reply(id):
+                            self._submitting.add(id)
+                            tasks.start_soon(self._submit, harness, id, answer)
+                except InputError as error:  # a full disk, say, which must not stop the agent
+                    if str(error) != complaint:
+                        log.warning("will keep trying: %s", complaint := str(error))
+                await pace.pause((set(pending), len(self._submitting)))
 
-    async def _write(self, turn: Turn) -> None:
-        await when_there_is_room(partial(self._queue.ask, turn.id, WaitingTurn.of(turn)))
+    def _write(self, pending: dict[str, Turn]) -> None:
+        """An answer stays until its deadline, since after a restart its turn may be slow to come back."""
+        if now() > self._swept + SWEEP_S:
+            self._queue.sweep(lambda turn: turn.deadline <= now())
+            self._swept, self._written = now(), self._written & set(self._queue.unanswered())
+        for id in self._listed - pending.keys():
+            if id not in self._queue.answered():
+                self._queue.clear(id)
+        self._listed = set(pending)
+        self._written &= self._listed
+        for id in self._listed - self._written:
+            self._queue.ask(id, WaitingTurn.of(pending[id]))
+            self._written.add(id)
 
     async def _submit(self, harness: Harness, id: str, answer: _Answer) -> None:
         refusal = ""

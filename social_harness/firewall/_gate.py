@@ -229,6 +229,12 @@ class Gate:
         fields = await _approved.still_free(self.times, asked, partial(narrow, legal), until)
         return _approved.without_stale_costs(self._context, fields)
 
+    def check_granted(self, proposal: Proposal, approval: Signed) -> None:
+        """Raises `Refused` if a move could still take a time that the principal left out."""
+        only = granted_times(approval)
+        if only is not None and not _approved.takes_only(self.times, proposal, only):
+            raise self._context.refuse("approval", "that could book a time which the principal has left out")
+
     def commit(self, proposal: Proposal, *, approved: bool) -> None:
         """Set aside all that a move promises, or raise `Refused` having set aside nothing."""
         context, store = self._context, self._state.store

@@ -51,14 +51,14 @@ def in_plain_words(
     words = _PlainWords(context)
     effects = [each for each in proposal.exposure or () if each.consented]
     returns = [each for each in returns if each.do not in context.state.timed_effects]
-    yield _heading(context, words, proposal, effects)
+    yield (heading := _heading(context, words, proposal, effects))
     if words.who_asked:
         yield say("This was opened{}.", words.who_asked)
 
     of_calendar = [each for each in effects if _is_calendars(context, each)]
     if effects and of_calendar == effects and len(list(groupby(effects, lambda each: each.end))) == 1:
         for effect in effects:
-            yield from _in_calendar(context, words, effect, times)
+            yield from _in_calendar(context, words, effect, times, str(heading))
     elif effects:
         yield say("At most, this commits you to {}.", words.alternatives(effects))
     if returns:
@@ -108,7 +108,9 @@ def _is_calendars(context: Context, effect: Prospect) -> bool:
     return is_ours and effect.do in known and {known[effect.do], "minutes"} <= effect.args.keys()
 
 
-def _in_calendar(context: Context, words: Words, effect: Prospect, times: Sequence[str]) -> Iterator[Prose]:
+def _in_calendar(
+    context: Context, words: Words, effect: Prospect, times: Sequence[str], heading: str
+) -> Iterator[Prose]:
     args = {name: words.bound(bound, ours=True) for name, bound in effect.args.items()}
     if effect.do == "release":
         yield say("The meeting at {} is taken out of your calendar.", args["slot"])
@@ -123,6 +125,7 @@ def _in_calendar(context: Context, words: Words, effect: Prospect, times: Sequen
                 "It is the first of {} weekly meetings. You are asked again about the rest.",
                 context.params["weeks"],
             )
-        for name in "place", "agenda":
-            if effect.args.get(name) not in (None, Exactly(""), Among(())):
+        for name in "title", "place", "agenda":  # a move can change these too
+            is_given = effect.args.get(name) not in (None, Exactly(""), Among(()))
+            if is_given and not (name == "title" and heading.endswith(f" {args[name]}")):
                 yield say("The {} is {}.", Prose(name), args[name])

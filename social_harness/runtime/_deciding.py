@@ -317,6 +317,7 @@ class _Attempts:
                 fields = await self._check(move.act, left)
                 proposal = await gate.propose(proposal.option, fields, self._place, self._foresee)
                 act = writer.draft(move.act, fields, keys)
+            gate.check_granted(proposal, approval)
 
         # 5. Its size.
         body, note = writer.commit(act) if fold.phase == "commit" else (act, b"")

@@ -16,7 +16,7 @@ from social_harness._clock import now
 from social_harness.daily import Home, open_harness
 from social_harness.daily._team import Upkeep, renew_if_due
 from social_harness.daily._team._letters import Letter, post
-from social_harness.identity._internal import stand_in
+from social_harness.identity._internal import fingerprint, stand_in
 from social_harness.messaging import Relay, serve
 
 pytestmark = [pytest.mark.realtime, pytest.mark.slow]
@@ -388,3 +388,44 @@ async def test_an_invitation_outlives_its_organisers_keys(office):
         await it.type("Ben", "join", line)
         await it.visit("Ada")
         assert it.known("Ada") == {"Ben"} and it.card("Ben", "Ada") == it.own("Ada")
+
+
+async def test_a_narrower_card_of_a_contacts_cannot_be_passed_off_as_its_new_one(office):
+    async with office as it:
+        await it.team("Ben", "Cy")
+        before, ben = it.card("Cy", "Ben"), it.home("Ben").principal()
+        narrow = [ben.agent(scopes=[scope]).card.chain for scope in ("team", "gather")]
+        for chain in narrow:
+            await it.write(it.home("Ada").identity(), "Cy", cards=(chain,))
+            await it.visit("Cy")
+        assert it.card("Cy", "Ben") == before
+
+
+async def test_a_member_who_was_taken_out_does_not_stay_by_writing_first_after_a_recovery(office):
+    async with office as it:
+        await it.team("Ben", "Cy")
+        await it.type("Ada", "invite", "Cy", "--withdraw")
+        await it.visit("Ada")
+        await it.visit("Ben")
+        it.lose_all_but_the_key("Ada")
+        await it.type("Ada", "id", "recover", "--relay", it.url, "--tz", "UTC")
+        cy = it.own("Cy")
+        await it.write(it.home("Cy").identity(), "Ada", cards=(cy.chain,), yours={cy.principal: "Cy"})
+        await it.visit("Ada")
+        with it.home("Ben").editing_contacts() as contacts:
+            contacts.add(it.own("Ada"))
+        async with it.running("Ada", "Ben"):
+            await it.all_know("Ada", "Ben")
+        listed = (await it.type("Ada", "invite", "--list")).out
+        assert "Ben" in listed and "Cy" not in listed
+
+
+async def test_an_introduction_for_which_no_name_is_left_spoils_nothing_else(office):
+    async with office as it:
+        await it.team("Ben")
+        cards = [Identity.generate(name).card for name in "abcd"]
+        digits = fingerprint(cards[2].principal).replace(" ", "")
+        team = dict(zip((each.principal for each in cards), [digits, digits[:4], "", "Dee"], strict=True))
+        await it.write(it.home("Ada").identity(), "Ben", cards=tuple(each.chain for each in cards), team=team)
+        await it.visit("Ben")
+        assert it.known("Ben") == {"Ada", digits, digits[:4], "Dee"}

@@ -90,7 +90,6 @@ async def asked(home, norm="gather", name="Ada", **params):
                 "guests": 4,
                 "vegetarian": False,
                 "arrival": "2027-07-01T16:30:00Z",
-                "wishes": [],
             },
         ),
     ],
@@ -122,6 +121,24 @@ async def test_a_refused_answer_is_shown_again_and_only_one_answer_counts(home):
     when = datetime(2040, 10, 28, 1, 30, tzinfo=UTC)
     rest = {"size": "large", "spare": None, "gift": True, "note": "Thanks"}
     assert said.fields == {"price": Decimal("12.5"), "when": when, **rest}
+
+
+async def test_a_norm_of_ones_own_that_has_slots_is_shown_whole(home):
+    own = ORDER.replace('opener = "shop"', 'opener = "buyer"').replace("acts.leave", "acts.rank")
+    own = own.replace(
+        'params = { slots = "some_of(Slot)"', 'params = { quorum = "int(0, 999)", slots = "some_of(Slot)"'
+    )
+    ada, me, policy = Identity.generate("Ada"), home.identity(), Policy.of(version=2)
+    with closing(Relay()) as relay:
+        ours = Harness(me, lambda turn: LATER, relay=relay, contacts=[ada], policy=policy)
+        async with ours, visiting(home) as visitor, anyio.create_task_group() as tasks:
+            tasks.start_soon(waiting_turns(home).serve, ours)
+            params = {"slots": ["2040-10-28T00:30:00Z"], "quorum": 950}
+            await ours.start(Norm.parse(own), roles={"shop": [ada]}, params=params)
+            [id] = await until(waiting_turns(home).waiting)
+            page = words(await visitor.get(f"/turns/{id}"))
+            tasks.cancel_scope.cancel()
+    assert "Quorum950" in page and "Rank" in page and "invites you" not in page
 
 
 async def test_a_turn_can_be_dismissed(home):

@@ -4,11 +4,11 @@ import anyio
 import msgspec
 import pytest
 
-from social_harness import LATER, InputError, Principal
+from social_harness import LATER, InputError, Norm, Principal
 from social_harness._clock import now
 from social_harness._times import moment
 from social_harness.firewall import Request
-from social_harness.scheduling import CalendarAgent
+from social_harness.scheduling import CalendarAgent, move
 from tests.meetings.team import DAY, at, office, settled, team
 
 BY_HAND = {"approvals": {"commitments": True}}
@@ -134,3 +134,95 @@ async def test_a_poll_that_waits_for_a_person_does_not_hide_the_next_one(cause):
             outcome = await cy.arrange(bo, within="2d")
             assert outcome.end == "booked" and now() - began < 300
             tasks.cancel_scope.cancel()
+
+
+PICK = """
+version = 2
+norm = "pick"
+start = "poll"
+opener = "organiser"
+types = {{ Slot = "date-time" }}
+roles = {{ organiser = "one", guest = "one" }}
+params = {{ slots = "some_of(Slot)", extra = "one_of(Slot)" }}
+
+[steps.poll]
+by = "guest"
+within = "10m"
+acts.available = {{ fields = {{ {fields} }}, holds = "free" }}
+next = [{{ if = "poll[guest].act == 'available'", go = "booked" }}, {{ go = "none" }}]
+
+[ends]
+none = []
+
+[[ends.booked]]
+do = "book"
+who = "guest"
+consent = "poll.available"
+args = {{ slot = "{slot}", minutes = "30", title = "'Pick'" }}
+"""
+FREE = 'free = "some_of(slots)"'
+
+
+async def picking(tmp_path, fields, slot, extra, choose):
+    """Bo's agent offers 9 and 10 o'clock in a norm of Ada's. Gives Bo's requests, move and times."""
+    norm = Norm.parse(PICK.format(fields=fields, slot=slot))
+    policy = BY_HAND | {"admission": {"norms": [norm.hash]}}
+    async with team(office(), office(), folder=tmp_path, policy=policy) as (ada, bo):
+
+        async def agent(turn):
+            return {"act": "available", "free": [at(9), at(10)]} | (
+                {"best": at(9)} if "best" in fields else {}
+            )
+
+        bo.agent, requests = agent, approving(bo, lambda times: choose(times) if times else None)
+        await restarted(bo)
+        params = {"slots": [at(9), at(10)], "extra": extra}
+        outcome = await ada.harness.run(norm, roles={"guest": ["Bo"]}, params=params)
+        await settled()
+        return requests, outcome.history[0], bo.times()
+
+
+@pytest.mark.parametrize(
+    ("fields", "slot", "hour"),
+    [(FREE + ', best = "one_of(slots)"', "poll[guest].best", 9), (FREE, "extra", 15)],
+    ids=["another field", "a parameter"],
+)
+async def test_no_choice_is_offered_that_would_not_decide_the_time(tmp_path, fields, slot, hour):
+    requests, _, _ = await picking(tmp_path, fields, slot, at(15), list)
+    assert requests[0].times == () and f'booked at "2038-03-15T{hour:02}:00:00Z"' in requests[0].plain[1]
+
+
+@pytest.mark.parametrize("keep", [0, 1])
+async def test_a_time_that_was_left_out_is_not_booked_by_another_way(tmp_path, keep):
+    _, said, booked = await picking(tmp_path, FREE, "extra", at(9), lambda times: times[1 : 1 + keep])
+    assert (said.act, booked) == ("silent", [])
+
+
+async def test_an_approved_offer_of_times_that_the_menu_does_not_list_is_sent_whole(tmp_path):
+    _, said, booked = await picking(tmp_path, 'free = "some_of(Slot)"', "extra", at(10), list)
+    assert (said.fields, booked) == ({"free": [at(9), at(10)]}, [at(10)])
+
+
+async def test_each_week_of_a_series_and_each_new_time_can_be_left_out(tmp_path):
+    async with team(office(), office(), office(), folder=tmp_path, policy=BY_HAND) as (ada, bo, cy):
+        requests = approving(bo, lambda times: times[-1:])
+        await restarted(bo)
+        await ada.arrange(bo, cy, weeks=3)
+        await settled()
+        assert [len(request.times) > 1 for request in requests] == [True, True]
+        assert bo.times() == [moment(request.times[-1]) for request in requests]
+        await move(ada.harness, ada.calendar, ada.meetings()[0])
+        await settled()
+        assert bo.times()[0] == moment(requests[2].times[-1]) and len(requests[2].times) > 1
+
+
+async def test_a_move_that_renames_a_meeting_says_so(tmp_path):
+    async with team(office(), office(), folder=tmp_path, policy=BY_HAND) as (ada, bo):
+        requests = approving(bo, list)
+        await restarted(bo)
+        booked = await ada.arrange(bo, title="Coffee")
+        await settled()
+        params = {"slots": [at(14, 1)], "last": "Bo", "booking": booked.id, "old": bo.times()[0]}
+        await ada.harness.run("meeting", roles={"invitees": ["Bo"]}, params=params | {"title": "Hearing"})
+    assert requests[1].plain[0] == 'Ada wants to move your meeting "Coffee"'
+    assert 'The title is "Hearing".' in requests[1].plain

@@ -35,7 +35,7 @@ REVOCATIONS_EACH_MAX = 100  # that letters can make us keep for one principal
 MET_MAX = 10 * TEAM_MAX
 # What we take from one letter goes into others, and must not make them too large to send.
 CARD_BYTES_MAX = 2500
-REVOCATION_BYTES_MAX = 400
+REVOCATION_BYTES_MAX = VOUCHER_BYTES_MAX = 400
 
 
 class Due(NamedTuple):
@@ -85,7 +85,9 @@ def _to_contacts(me: Card, contacts: Contacts, state: State, at: float) -> Itera
             continue
         if member or team or has_news:
             theirs = team.members if team else {}
-            letter = about(me, contacts, {*(ours if member else ()), *theirs} - {id, me.principal})
+            # An organiser gets its own revocations back, in case it has lost them.
+            others = {*(ours if member else ()), *theirs} - {id, me.principal} | ({id} if team else set())
+            letter = about(me, contacts, others)
             letter = replace(letter, asks=state.asks, repeat=repeat)
             if team:
                 letter = replace(letter, yours=theirs, joining=team.joining)
@@ -247,12 +249,17 @@ def _recognise(delivered: Delivered, me: Card, books: Books) -> None:
         if sender.principal in contacts:
             state.teams.setdefault(sender.principal, Membership(joining))
 
+    def is_withdrawn(card: Card) -> bool:
+        return contacts.revoked(with_fields(card, lineage=(me.principal, card.principal)), at)
+
     def is_ours(card: Card) -> bool:
-        taken_back = contacts.revoked(with_fields(card, lineage=(me.principal, card.principal)), at)
-        return me.principal in card.vouched_by(at) and not taken_back
+        return me.principal in card.vouched_by(at) and not is_withdrawn(card)
 
     if sender.principal in letter.yours and is_ours(sender):
         _note_revocations(letter, me, books)
+        # One who was taken out may have written first, before we knew of that again.
+        for id in [id for id in state.members if (held := _card(contacts, id)) and is_withdrawn(held)]:
+            del state.members[id]
         for card in filter(is_ours, map(Card.verify, letter.cards)):
             if name := letter.yours.get(card.principal):
                 _introduce(card, name, "Your earlier voucher brought back", me, books)
@@ -275,7 +282,8 @@ def _cards(letter: Letter, contacts: Contacts, principals: Iterable[str]) -> lis
 
 
 def _may_travel(card: Card) -> bool:
-    return not card.host and len(encode(card.chain)) <= CARD_BYTES_MAX
+    """A card for `SCOPE` alone is a command's messenger. Every reader sees it, and its key is thrown away."""
+    return not card.host and card.scopes != {SCOPE} and len(encode(card.chain)) <= CARD_BYTES_MAX
 
 
 def _introduce(card: Card, name: str, how: str, me: Card, books: Books) -> None:
@@ -284,8 +292,9 @@ def _introduce(card: Card, name: str, how: str, me: Card, books: Books) -> None:
         return
     met[card.principal] = True
     if card.principal not in books.contacts:
-        name = add_contact(card, name, me, books.contacts)
-        books.notes.append(f"{how} {name}, with the fingerprint {fingerprint(card.principal)}.")
+        with suppress(InputError):  # every name for it is taken, which only its introducer can have arranged
+            name = add_contact(card, name, me, books.contacts)
+            books.notes.append(f"{how} {name}, with the fingerprint {fingerprint(card.principal)}.")
 
 
 def add_contact(card: Card, name: str, me: Card, contacts: Contacts) -> str:
@@ -311,6 +320,8 @@ def _update(card: Card, books: Books, at: float, *, first_hand: bool) -> None:
     old = contact.card
     if card == old or len(card.chain.grants) > 1 or contacts.revoked(card, at) or (old and old.host):
         return
+    if old and "*" not in card.scopes and not old.scopes <= card.scopes:
+        return  # it is for some helper of the principal's, and would shut the contact out of other norms
     longer = old and old.agent == card.agent and old.expires < card.expires
     if old and not (first_hand or longer or contacts.revoked(old, at)):
         return
@@ -339,7 +350,7 @@ def _note_revocations(letter: Letter, me: Card, books: Books) -> None:
 
 
 def _voucher(letter: Letter, sender: Card, me: Card) -> Signed | None:
-    voucher = letter.voucher
+    voucher = letter.voucher if len(encode(letter.voucher)) <= VOUCHER_BYTES_MAX else None
     fits = (
         voucher and voucher.signer == sender.principal and voucher.verify(Voucher).principal == me.principal
     )

@@ -12,7 +12,7 @@ import anyio
 
 from social_harness._async import Signal
 from social_harness._clock import VirtualClock, now
-from social_harness._errors import Error, InputError, Invalid, Refused
+from social_harness._errors import Error, InputError, Invalid, Refused, one_line
 from social_harness._times import stamp
 from social_harness.daily._home import Home, agent_key, locked
 from social_harness.daily._team._invitations import Invitation, ask, request_to_join
@@ -122,7 +122,7 @@ class Upkeep:
         self._warned = {said: at for said, at in self._warned.items() if now() < at + DAY_S}
         if text not in self._warned:
             self._warned[text] = now()
-            log.warning("%s", text.replace("\n", "; "))
+            log.warning("%s", one_line(text))
 
     # Letters.
 
@@ -192,7 +192,8 @@ class Upkeep:
     async def _correspond(self) -> bool:
         """File the letters that had to wait, and send those that are due. Returns whether that was all."""
         for party in list(self._unfiled):
-            self._file(party)
+            with self._trying("cannot read a contact's letter"):
+                self._file(party)
         if not (connection := self._connection) or now() >= self.identity.card.expires:
             return not self._unfiled
         self._note_presence()

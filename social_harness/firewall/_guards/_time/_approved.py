@@ -10,7 +10,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from social_harness._exposure import Among, Exactly, Exposure, Prospect
+from social_harness._exposure import Among, Exactly, Exposure, Prospect, Unbounded
+from social_harness._json import leaves
 from social_harness._moves import Menu, Option
 from social_harness._times import STAMP
 from social_harness.firewall._context import Context
@@ -39,7 +40,8 @@ def with_reserves(guard: TimeGuard, choice: Proposal, legal: Option, of_any_choi
 def choices(guards: Sequence[TimeGuard], asked: Proposal) -> list[str]:
     """The times of an offer that the principal may grant in part.
 
-    There are none if the norm itself asks for the approval, since that signature is of the exact move.
+    There are none if the norm itself asks for the approval, since that signature is of the exact move. Nor
+    are there any if the move could take a time by some other way than the list.
     """
     option = asked.option
     can_shrink = option.held and option.held.can_be_empty_list() and not option.needs_approval
@@ -47,7 +49,24 @@ def choices(guards: Sequence[TimeGuard], asked: Proposal) -> list[str]:
         return []
     chooser = binding(guards, asked)
     times = {*asked.held, *(_reserves(chooser, asked) if chooser else ())}
-    return sorted(times) if all(isinstance(each, str) and STAMP.fullmatch(each) for each in times) else []
+    are_stamps = all(isinstance(each, str) and STAMP.fullmatch(each) for each in times)
+    return sorted(times) if are_stamps and takes_only(guards, asked, times) else []
+
+
+def takes_only(guards: Sequence[TimeGuard], proposal: Proposal, times: Collection[Any]) -> bool:
+    """Whether these are all the times that a move offers or can have booked, and it names none elsewhere."""
+    others = [value for name, value in proposal.fields.items() if name != proposal.option.holds]
+    if any(guard.slots(leaves(others)) for guard in guards):
+        return False
+    taken = set(proposal.held)
+    for prospect in proposal.exposure or ():
+        for guard in guards if prospect.consented and prospect.do != RELEASE else ():
+            if guard.handles(prospect.do) and any(
+                isinstance(arg, Unbounded) for arg in prospect.args.values()
+            ):
+                return False
+            taken.update(guard.times_in(prospect))
+    return taken <= set(times)
 
 
 def limited(legal: Menu, option: Option, only: Collection[str]) -> Menu:
@@ -67,7 +86,9 @@ def without_stale_costs(context: Context, fields: Mapping[str, Any]) -> Mapping[
 def _is_list_of_times(guards: Sequence[TimeGuard], offer: Proposal) -> bool:
     held = offer.held
     is_timed = held and any(len(guard.slots(held)) == len(held) for guard in guards)
-    return bool(is_timed) and isinstance(offer.fields[offer.option.holds or ""], list)
+    # A menu that leaves the times to the speaker does not say which of them are still free.
+    is_listed = is_timed and any(promised_by(offer.option))
+    return bool(is_listed) and isinstance(offer.fields[offer.option.holds or ""], list)
 
 
 def _reserves(guard: TimeGuard, asked: Proposal) -> set[Any]:

@@ -54,6 +54,9 @@ class TimeGuard(Guard):
     def slots(self, values: Iterable[Any]) -> dict[Any, Slot]:
         return self._timeline.slots(values, self._context.params)
 
+    def handles(self, do: str) -> bool:
+        return self._timeline.handles([do])
+
     # The conversation's place in the queue.
 
     def join(self) -> None:
@@ -159,7 +162,7 @@ class TimeGuard(Guard):
 
     def permits(self, prospect: Prospect) -> bool:
         handled = self._timeline.handles([prospect.do])
-        return handled and (prospect.do == RELEASE or bool(self._times_in(prospect)) or _is_blank(prospect))
+        return handled and (prospect.do == RELEASE or bool(self.times_in(prospect)) or _is_blank(prospect))
 
     def reserve(self, proposal: Proposal) -> None:
         context = self._context
@@ -175,9 +178,10 @@ class TimeGuard(Guard):
         if proposal.option.holds or proposal.place.step == OPENING or self._context.policy.version == 1:
             return {}
         prospects = (each for each in proposal.exposure or () if each.consented)
-        return {value: slot for prospect in prospects for value, slot in self._times_in(prospect).items()}
+        return {value: slot for prospect in prospects for value, slot in self.times_in(prospect).items()}
 
-    def _times_in(self, prospect: Prospect) -> Slots:
+    def times_in(self, prospect: Prospect) -> Slots:
+        """The times that an effect is known to be able to take."""
         if prospect.do == RELEASE or not self._timeline.handles([prospect.do]):
             return {}
         return self.slots(
