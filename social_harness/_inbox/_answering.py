@@ -14,6 +14,7 @@ from social_harness._inbox._forms import Unreadable, Widget, forms_of, without_t
 from social_harness._inbox._rendering import Pages, Posted, Problem, posted, sentence
 from social_harness.daily import Home
 from social_harness.daily._internal import POLLS, TurnFolder, WaitingTurn, is_running
+from social_harness.scheduling._internal import SERIES
 
 JUDGING_S = 3  # after that the answer is still on its way, but the person need not wait for it
 MOVES_SHOWN = 20
@@ -23,6 +24,7 @@ _MACHINERY = {
     *("within", "quorum", "slots", "booking", "doubtful", "optional", "last", "round"),
     *("search", "earliest", "latest", "keep_trying", "skip", "later", "zone"),
 }
+_POLL_LABELS = {"minutes": "Length in minutes", "old": "It is now at", "weeks": "Weekly meetings in all"}
 _POLL_ADVICE = {
     ("sift", "available"): "Tick every time that might suit you. This commits you to nothing yet.",
     (
@@ -35,7 +37,7 @@ _POLL_ADVICE = {
     ): "These times suit everybody else. Tick those that suit you, and one is booked at once.",
     **dict.fromkeys(
         [("sift", "decline"), ("poll", "decline"), ("choose", "decline")],
-        "For other times, send the form with none ticked. Decline only if you will not attend at all.",
+        "If you will not attend at any time, you can decline.",
     ),
 }
 
@@ -51,10 +53,16 @@ class TurnView:
         return self.turn.scheduling and self.turn.norm in POLLS
 
     @property
+    def is_series(self) -> bool:
+        return self.is_poll and self.turn.norm == SERIES
+
+    @property
     def heading(self) -> str:
         turn, title = self.turn, self.turn.params.get("title")
         if self.question:
             return f"{turn.opener} asks you a question"
+        if self.is_series:
+            return f"{turn.opener} wants to repeat “{title}” in later weeks"
         if self.is_poll and turn.params.get("old"):
             return f"{turn.opener} wants to move “{title or 'a meeting'}”"
         if self.is_poll:
@@ -75,9 +83,9 @@ class TurnView:
         if self.turn.scheduling:
             shown |= _MACHINERY | ({"title"} if self.is_poll else set())
             shown |= {"weeks"} if params.get("weeks") == 1 else set()
-        return {
-            name: value for name, value in params.items() if name not in shown and value not in ("", None, [])
-        }
+        labels = _POLL_LABELS if self.is_poll else {}
+        given = {name: value for name, value in params.items() if value not in ("", None, [])}
+        return {labels.get(name, name): value for name, value in given.items() if name not in shown}
 
     @property
     def moves(self) -> list[dict[str, Any]]:
@@ -90,6 +98,8 @@ class TurnView:
 
     def advice(self, form: Widget) -> str:
         """What an act does. In a poll, the norm's own words are meant for a model."""
+        if self.is_series:
+            return "Tick every date that you can attend. All of those that suit the others too are booked."
         return _POLL_ADVICE.get((self.turn.step, form.name), form.help) if self.is_poll else form.help
 
     @property
@@ -129,6 +139,8 @@ class Answering:
     async def take(self, request: Request, enough: Callable[[], object] = bool) -> Response | None:
         """Pass on the answer, and return the form again if it was refused. `enough` can end the wait."""
         typed = await posted(request)
+        if "none" in typed:  # the button for no time, whatever is ticked
+            typed = Posted([each for each in typed.multi_items() if each[0] != typed["none"]])
         # Nothing waits between the look and the answer, so of two submissions exactly one gets through.
         forms, act = self.view().forms, typed.get("act", "")
         try:

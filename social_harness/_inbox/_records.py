@@ -85,8 +85,10 @@ class RecordPages:
         return self._pages.render(request, "meetings.html", page=page, me=me, error=error)
 
     async def _list(self, request: Request) -> Response:
-        page = page_of(await self._history.records(), request)
-        return self._pages.render(request, "history.html", page=page, blocked=blocked)
+        records = await self._history.records()
+        continued = {record.continues for record in records}
+        values = {"page": page_of(records, request), "continued": continued, "blocked": blocked}
+        return self._pages.render(request, "history.html", 200, **values)
 
     async def _conversation(self, request: Request) -> Response:
         record = await self._record(request)

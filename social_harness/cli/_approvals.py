@@ -31,7 +31,8 @@ def list_(home: HomeOption = None, as_json: AsJson = False) -> None:
         return
     for id, request in waiting.items():
         out.out(f"{id}  answer by {datetime.fromtimestamp(request.expires, zone):%a %d %b %H:%M %Z}")
-        out.out(f"  {localised(request.summary, zone)}")
+        for line in (*request.plain, f"Exactly: {request.summary}" if request.plain else request.summary):
+            out.out(f"  {localised(line, zone)}")
     if not waiting:
         out.out("Nothing is waiting.")
 

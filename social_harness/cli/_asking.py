@@ -198,11 +198,12 @@ def _lines(turn: WaitingTurn, zone: tzinfo) -> Iterator[str]:
 
     id, params, only = _short_id(turn), turn.params, _only_field(turn)
     deadline = f"{datetime.fromtimestamp(turn.deadline, zone):%a %d %b %H:%M %Z}"
-    yield f"{id}  {word(turn.norm)} from {turn.opener}, answer by {deadline}"
+    kind = "question" if turn.own_norm and turn.norm == "gather" else word(turn.norm)
+    yield f"{id}  {kind} from {turn.opener}, answer by {deadline}"
     if turn.own_norm and "question" in params:
         yield f"  {quote(params.pop('question'))}"
         params = {name: value for name, value in params.items() if name not in ("reply", "within", "part")}
-    if not (turn.own_norm and turn.norm == "gather"):  # this says, among other things, who sees the answer
+    if kind != "question":  # this says, among other things, who sees the answer
         yield f"  {word(turn.about)}"
     if turn.asked_by:
         yield f"  at the request of {', '.join(turn.asked_by)}"

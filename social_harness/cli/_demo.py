@@ -30,7 +30,7 @@ The relay, the firewalls and the inbox are real, and run only on this machine.
 
 Inbox: {url}
 Password: {password}
-Or sign in with one click: {link}
+This link fills in the password: {link}
 
 Ctrl-C stops the demo and deletes all of it."""
 

@@ -74,6 +74,8 @@ def meet(
         )
         raise InputError(cause, hint="leave out --quorum, and name with --optional those who need not come")
     low = typed_moment(start or datetime.fromtimestamp(now(), zone).date() + timedelta(days=1), zone)
+    if low < datetime.fromtimestamp(now(), zone) - timedelta(days=1) and not end:
+        err.out(f"warning: --from is {low:%Y-%m-%d}, which is past, so the search begins now")
     request = MeetingRequest(
         "meet",
         _window(low, typed_moment(end, zone, after=low) if end else None),

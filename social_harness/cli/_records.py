@@ -8,6 +8,7 @@ import typer
 
 from social_harness._local_times import localised
 from social_harness._shell import err, out, print_json
+from social_harness._text import quote
 from social_harness._times import moment
 from social_harness.daily import Home
 from social_harness.daily._internal import (
@@ -64,6 +65,9 @@ def describe(record: HistoryRecord, zone: tzinfo) -> str:
         lines.append("provisional: the relay was out of reach; if more turns up, the history will show it")
     if not record.effects:  # then what was said is the result, or explains why there is none
         lines += [f"{said.member} {said.act}{_details(said.fields, 'costs')}" for said in record.acts]
+    else:
+        noted = (said for said in record.acts if said.fields.get("note"))
+        lines += [f"{said.member} notes {quote(said.fields['note'])}" for said in noted]
     for change in record.effects:
         why = f" ({change.why})" if change.why else ""
         args = {name: value for name, value in change.args.items() if (name, value) != ("optional", [])}

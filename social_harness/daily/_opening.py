@@ -23,7 +23,7 @@ from social_harness.daily._home import Home
 from social_harness.daily._lock import is_running
 from social_harness.daily._meetings import MeetingRequest, renewed_invitees, see_to
 from social_harness.runtime import Harness, Outcome
-from social_harness.scheduling._internal import displaced
+from social_harness.scheduling._internal import CANCEL, displaced
 
 START_S = 10  # an agent that was started a moment ago has this long to come up
 
@@ -77,12 +77,16 @@ async def request_opening(home: Home, request: Errand) -> str:
                 hint = "start it with `social-harness agent run`"
                 raise InputError("your agent is not running", place=home.path, hint=hint)
             if next(waits):  # a notice takes as long as the first wait, if one of its readers is away
-                log.warning("your agent has not opened it yet; is the relay running? `agent run` prints why")
+                log.warning(
+                    "your agent has not opened it yet; is the relay running? `agent status` says. "
+                    "If you stop this command, your agent still goes on with it"
+                )
     finally:
         queue.clear(id)
     if reply.error:
         raise (InputError if reply.bad_input else Error)(reply.error)
-    warn_of_local_links(home, _named(request))
+    if not (isinstance(request, OpenRequest) and request.norm == CANCEL):  # which needs no guest's answer
+        warn_of_local_links(home, _named(request))
     return reply.conversation
 
 
@@ -97,13 +101,16 @@ async def wait_for_record(
     while True:
         alive = is_running(home)
         waiting = home.approvals.waiting()
-        latest = None
+        latest, asked = None, []
         for record, following in home.history.after(offset):
             offset = following
             if record.conversation in rounds or (record.ours and record.continues in rounds):
                 rounds.add(record.conversation)
                 latest = None if record.interim else record
-            elif not latest and record.kind == "asked" and any(id in record.text for id in waiting):
+            elif not latest and record.kind == "asked":
+                asked.append(record)
+        for record in asked:
+            if any(id in record.text and each.conversation in rounds for id, each in waiting.items()):
                 meanwhile(record)
         if latest:
             return latest

@@ -6,6 +6,7 @@ leaves out what only steers the conversation. It leaves out no effect, and nothi
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -30,6 +31,15 @@ _OBJECTS = "amount", "item"  # the arguments that read as a verb's object
 class _PlainWords(Words):
     """Writes an effect as in "pay 40 to Cleo", where its arguments have the usual names."""
 
+    def value(self, value: Any, chars_max: int | None = None) -> Prose:
+        """A contact's guest goes by the name that the contact gave it."""
+        context = self._context
+        card = context.cards.get(value) if isinstance(value, str) else None
+        host = card and card.host and context.state.contacts.get(card.host.principal)
+        if card and host and value not in context.state.contacts:
+            return say("{} (a guest of {})", card.name, Prose(host.name))
+        return super().value(value, chars_max)
+
     def action(self, prospect: Prospect) -> Prose:
         args, ours = prospect.args, not prospect.owners
         object = next((name for name in _OBJECTS if name in args), None)
@@ -52,6 +62,9 @@ def in_plain_words(
     effects = [each for each in proposal.exposure or () if each.consented]
     returns = [each for each in returns if each.do not in context.state.timed_effects]
     yield (heading := _heading(context, words, proposal, effects))
+    norm = context.invitation.known_as
+    if norm == "meeting" and context.params["round"] > 1:
+        yield Prose("No time has been found so far, so you are asked again.")
     if words.who_asked:
         yield say("This was opened{}.", words.who_asked)
 
@@ -61,6 +74,8 @@ def in_plain_words(
             yield from _in_calendar(context, words, effect, times, str(heading))
     elif effects:
         yield say("At most, this commits you to {}.", words.alternatives(effects))
+    if norm == "cancel" and not context.opened_by_us:
+        yield Prose("It is taken out even if you do not answer. Denying keeps it in your own calendar alone.")
     if returns:
         yield say("In return, {}.", words.alternatives(returns))
     if len(context.others) > 1 or (context.opened_by_us and of_calendar):
@@ -72,7 +87,7 @@ def in_plain_words(
             name: value for name, value in said.items() if not (times and name == proposal.option.holds)
         }:
             yield say("Your answer says {}.", words.fields(said, None))
-    is_meeting = context.invitation.bundled and (of_calendar or context.invitation.known_as in _CHANGES)
+    is_meeting = context.invitation.bundled and (of_calendar or norm in _CHANGES)
     if not is_meeting and (terms := terms_beside(context, proposal, [*effects, *returns] if effects else [])):
         yield say("The terms are {}.", words.fields(terms, PARAMETER_CHARS_MAX))
 

@@ -142,7 +142,8 @@ class Contacts:
         """What to call a card's principal: our own name for it, or its claim, marked as such."""
         if contact := self._by_principal.get(card.principal):
             return contact.name
-        claim = "".join(char if char.isalnum() or char in ".-" else " " for char in card.name[:32])
+        name, marks = (card.name, ".-@+_") if card.host else (card.name[:32], ".-")  # a guest's is an address
+        claim = "".join(char if char.isalnum() or char in marks else " " for char in name)
         return f"{' '.join(claim.split())} (unverified {card.principal[-8:]})"
 
     def revoke(self, revocation: Signed) -> None:

@@ -121,7 +121,7 @@ async def test_an_answer_to_a_stopped_agent_goes_out_at_its_start(
 
 
 async def test_a_turn_with_several_acts_takes_a_move(tmp_path, monkeypatch, cli):
-    async with team(tmp_path, monkeypatch) as t:
+    async with team(tmp_path, monkeypatch, others=lambda turn: {"act": "pass"}) as t:  # Bo may speak first
         async with open_harness(t.home):
             await t.bo.start("bounded-chat", roles={"members": ["Ada"]}, params={"topic": "Tea"})
             await until(waiting_turns(t.home).waiting)

@@ -76,6 +76,7 @@ async def test_a_member_approves_part_of_a_poll_and_a_guest_answers_by_link(visi
             await page.get_by_role("button", name="Sign in").tap()
             await page.get_by_role("heading", name=f'Ada invites you to "{TITLE}"').wait_for()
             assert await fits_a_phone(page) and "Europe/Berlin" in await page.inner_text("legend")
+            assert f'"{GINA}" (a guest of Ada)' in await page.inner_text(".points")
             times = await offered(page)
             await page.get_by_role("button", name="Tick none").tap()
             for time in (kept := times[-2:]):

@@ -1,13 +1,15 @@
 """A guest's link opens that guest's turns, once each, and nothing else."""
 
+import re
+
 import anyio
 import pytest
 
 from social_harness._clock import now
 from social_harness.daily import _guest_files
-from tests.daily.guests import GINA, Mailbox, host
+from tests.daily.guests import GINA, Mailbox, booked, host
 from tests.daily.test_running import agents, finished, until
-from tests.inbox.conftest import stored, visiting, words
+from tests.inbox.conftest import options, stored, visiting, words
 
 pytestmark = [pytest.mark.realtime, pytest.mark.slow]
 
@@ -56,3 +58,26 @@ async def test_only_the_right_link_answers_and_only_once(people, type_, tmp_path
             await browser.post(f"{hals}/{turn}", data=form | {"reply/value": "Coffee"})
             answers = {said.member: said.fields["value"] for said in (await finished(ada, asked)).acts}
     assert answers == {GINA: "Yes, please", "hal@example.org": "Coffee"}
+
+
+async def test_a_guest_asks_for_other_times_and_then_for_later_weeks(people, type_, tmp_path):
+    with Mailbox() as post:
+        ada = host(tmp_path, post)
+        async with agents(tmp_path, "ada"), visiting(ada, signed_in=False) as browser:
+            opened = await type_("ada", f"agent meet {GINA} --weeks 3 --no-wait --json")
+            link = f"/guest/{(await until(lambda: post.tokens))[0]}"
+
+            async def answer(**more):
+                """Tick every time on the page, once there is one. Returns what it said."""
+                while not (times := options(page := await browser.get(link), "available/free")):
+                    await anyio.sleep(0.05)
+                action = re.search(r'method="post" action="([^"]+)', page.text)[1]
+                await browser.post(action, data={"act": "available", "available/free": times, **more})
+                return words(page)
+
+            assert "Ada invites you" in await answer(none="available/free")
+            assert "you are asked again" in await answer(**{"available/note": "I need a ramp"})
+            assert "wants to repeat “Meeting”" in await answer()
+            await until(lambda: len(booked(ada)) == 3)
+            assert (await finished(ada, opened)).end == "unbooked"
+    assert f'{GINA} notes "I need a ramp"' in (await type_("ada", "agent history")).out
