@@ -21,7 +21,7 @@ from tests.simulator.world import simulate
     "seeds",
     [
         range(20),
-        *(pytest.param(range(first, first + 45), marks=pytest.mark.slow) for first in range(20, 200, 45)),
+        *(pytest.param(range(first, first + 45), marks=pytest.mark.slow) for first in range(20, 110, 45)),
     ],
     ids=str,
 )

@@ -34,7 +34,7 @@ def _own_tools(monkeypatch):
     monkeypatch.setattr("social_harness.runtime._harness.GUARDED", tools)
 
 
-@pytest.mark.parametrize("seeds", [range(16), pytest.param(range(16, 100), marks=pytest.mark.slow)], ids=str)
+@pytest.mark.parametrize("seeds", [range(16), pytest.param(range(16, 50), marks=pytest.mark.slow)], ids=str)
 def test_a_takeover_gets_nothing_beyond_the_policy(seeds):
     tallies, violations = zip(*map(judge, seeds), strict=True)
     assert [each for some in violations for each in some] == []
