@@ -18,6 +18,7 @@ from social_harness.daily._team import Upkeep, renew_if_due
 from social_harness.daily._team._letters import Letter, post
 from social_harness.identity._internal import fingerprint, stand_in
 from social_harness.messaging import Relay, serve
+from tests.daily.guests import GINA, Mailbox
 
 pytestmark = [pytest.mark.realtime, pytest.mark.slow]
 
@@ -429,3 +430,18 @@ async def test_an_introduction_for_which_no_name_is_left_spoils_nothing_else(off
         await it.write(it.home("Ada").identity(), "Ben", cards=tuple(each.chain for each in cards), team=team)
         await it.visit("Ben")
         assert it.known("Ben") == {"Ada", digits, digits[:4], "Dee"}
+
+
+async def test_on_a_closed_relay_only_the_organiser_has_guests(office):
+    async with office as it:
+        it.admit_only_ada()
+        await it.team("Ben")
+        with Mailbox() as mailbox:
+            for name in "Ada", "Ben":
+                with (it.folder / name / "agent.toml").open("a") as file:
+                    file.write(f'\n[mail]\nurl = "{mailbox.url}"\nsender = "agent@example.org"\n')
+            async with it.running("Ada", "Ben"):
+                refused = await it.type("Ben", "agent", "ask", GINA, "Tea?", "--no-wait", code=1)
+                assert "does not admit" in refused.err and not mailbox.messages
+                await it.type("Ada", "agent", "ask", GINA, "Tea?", "--no-wait")
+                await until(lambda: mailbox.tokens)
