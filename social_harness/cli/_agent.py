@@ -3,7 +3,6 @@
 import json
 import logging
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import tzinfo
 from functools import partial
@@ -16,10 +15,11 @@ import typer
 from social_harness._errors import InputError
 from social_harness._shell import AsJson, err, new_app, out, print_json
 from social_harness._text import printable
-from social_harness.cli import _asking, _status
+from social_harness.cli._asking import answer, ask, questions
 from social_harness.cli._id import HomeOption
 from social_harness.cli._meetings import cancel, drop, meet, meetings, move, propose
 from social_harness.cli._records import Brief, Wait, describe, open_and_report
+from social_harness.cli._status import notify, status
 from social_harness.cli._stopping import run_until_stopped
 from social_harness.daily import Home, open_harness
 from social_harness.daily._internal import OpenRequest
@@ -58,8 +58,7 @@ async def _serve(home: Home) -> None:
         await anyio.sleep_forever()
 
 
-_MEETINGS: list[Callable[..., None]] = [meet, meetings, move, cancel, propose, drop]
-for command in (*_MEETINGS, *_asking.COMMANDS, *_status.COMMANDS):
+for command in (meet, meetings, move, cancel, propose, drop, ask, questions, answer, status, notify):
     app.command()(command)
 
 

@@ -1,7 +1,7 @@
 """The commands of `social-harness agent` that put questions to others, and answer theirs."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import datetime, tzinfo
 from typing import Annotated, Any
 
@@ -101,9 +101,6 @@ def answer(
         print_json({"id": _short_id(turn), "status": status})
     else:
         out.out(_SENT[status])
-
-
-COMMANDS: list[Callable[..., None]] = [ask, questions, answer]
 
 
 def _each_once(names: list[str]) -> list[str]:

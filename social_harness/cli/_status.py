@@ -1,6 +1,5 @@
 """`social-harness agent status` and `agent notify`: whether the agent works, and can reach its owner."""
 
-from collections.abc import Callable
 from typing import Annotated
 
 import anyio
@@ -50,6 +49,3 @@ def notify(home: HomeOption = None, as_json: AsJson = False) -> None:
             out.out(f"Not sent to {name}: {why}." if why else f"Sent to {name}.")
     if any(troubles.values()):
         raise typer.Exit(1)
-
-
-COMMANDS: list[Callable[..., None]] = [status, notify]

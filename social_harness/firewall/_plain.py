@@ -42,16 +42,13 @@ class _PlainWords(Words):
 
     def action(self, prospect: Prospect) -> Prose:
         args, ours = prospect.args, not prospect.owners
-        object = next((name for name in _OBJECTS if name in args), None)
-        if not (object and "to" in args):
+        thing = next((name for name in _OBJECTS if name in args), None)
+        if not (thing and "to" in args):
             return super().action(prospect)
-        what, whom = (self.bound(args[name], ours) for name in (object, "to"))
-        rest = self.arguments(
-            replace(prospect, args={k: v for k, v in args.items() if k not in (object, "to")})
-        )
-        return say(
-            "{} {} to {} ({})" if rest else "{} {} to {}{}", self._context.word(prospect.do), what, whom, rest
-        )
+        what, whom = (self.bound(args[name], ours) for name in (thing, "to"))
+        action = say("{} {} to {}", self._context.word(prospect.do), what, whom)
+        others = {name: bound for name, bound in args.items() if name not in (thing, "to")}
+        return say("{} ({})", action, self.arguments(replace(prospect, args=others))) if others else action
 
 
 def in_plain_words(
@@ -64,7 +61,7 @@ def in_plain_words(
     yield (heading := _heading(context, words, proposal, effects))
     norm = context.invitation.known_as
     if norm == "meeting" and context.params["round"] > 1:
-        yield Prose("No time has been found so far, so you are asked again.")
+        yield Prose("No time has been found so far, so this is a further round.")
     if words.who_asked:
         yield say("This was opened{}.", words.who_asked)
 
@@ -82,9 +79,9 @@ def in_plain_words(
         yield say("Who else takes part: {}.", words.options(tuple(context.others), ", "))
 
     if proposal.place.step != OPENING:
-        said = telling(context, proposal.fields)
+        listed = proposal.option.holds if times else None
         if said := {
-            name: value for name, value in said.items() if not (times and name == proposal.option.holds)
+            name: value for name, value in telling(context, proposal.fields).items() if name != listed
         }:
             yield say("Your answer says {}.", words.fields(said, None))
     is_meeting = context.invitation.bundled and (of_calendar or norm in _CHANGES)

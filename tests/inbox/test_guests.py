@@ -76,7 +76,7 @@ async def test_a_guest_asks_for_other_times_and_then_for_later_weeks(people, typ
                 return words(page)
 
             assert "Ada invites you" in await answer(none="available/free")
-            assert "you are asked again" in await answer(**{"available/note": "I need a ramp"})
+            assert "a further round" in await answer(**{"available/note": "I need a ramp"})
             assert "wants to repeat “Meeting”" in await answer()
             await until(lambda: len(booked(ada)) == 3)
             assert (await finished(ada, opened)).end == "unbooked"
