@@ -28,7 +28,7 @@ from social_harness._sqlite import try_lock
 from social_harness.adapters._internal import Call
 from social_harness.daily._file_queue import POLL_S, FileQueue, pack, unpack
 from social_harness.daily._home import Home
-from social_harness.daily._lock import is_running
+from social_harness.daily._lock import is_held, is_running
 from social_harness.norms import Norm
 
 CALL_POLL_S = POLL_S / 4  # a model waits for every call
@@ -200,8 +200,5 @@ def _holding(path: Path) -> Iterator[None]:
 
 
 def _is_held(path: Path) -> bool:
-    if not path.exists():
-        return False
-    if lock := try_lock(path):
-        lock.close()
-    return lock is None
+    """It neither makes the file nor waits, since it is asked on the event loop many times a second."""
+    return path.exists() and is_held(path, wait_s=0)

@@ -15,7 +15,6 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
 from functools import partial
-from pathlib import Path
 
 import anyio
 from msgspec.structs import replace
@@ -27,6 +26,7 @@ from social_harness._json import Wire
 from social_harness._sqlite import try_lock
 from social_harness.daily._file_queue import POLL_S, pack, unpack
 from social_harness.daily._home import Home
+from social_harness.daily._lock import is_held
 from social_harness.runtime import Harness
 from social_harness.runtime._internal import relay_trouble
 from social_harness.scheduling import Calendar
@@ -72,7 +72,7 @@ def read_report(home: Home) -> tuple[dict[str, Finding], float]:
 
 def is_reporting(home: Home) -> bool:
     """Whether a report is to be expected. An agent that is starting makes none, nor do old releases."""
-    return _is_held(home.path / _LOCK)
+    return is_held(home.path / _LOCK)
 
 
 @contextmanager
@@ -85,14 +85,7 @@ def inbox_running(home: Home) -> Iterator[None]:
 
 def is_inbox_running(home: Home) -> bool | None:
     """None if no inbox has ever run in this folder."""
-    return _is_held(path) if (path := home.path / _INBOX_LOCK).exists() else None
-
-
-def _is_held(path: Path) -> bool:
-    lock = try_lock(path, wait_s=0.05)
-    if lock:
-        lock.close()
-    return lock is None
+    return is_held(path) if (path := home.path / _INBOX_LOCK).exists() else None
 
 
 async def calendar_trouble(calendar: Calendar) -> str:

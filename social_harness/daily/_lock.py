@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 from social_harness._errors import InputError
 from social_harness._sqlite import try_lock
@@ -23,7 +24,11 @@ def running(home: Home) -> Iterator[None]:
 
 def is_running(home: Home) -> bool:
     """Whether some process has an agent running in this folder."""
-    lock = try_lock(home.path / _FILE, wait_s=0.05)
-    if lock:
+    return is_held(home.path / _FILE)
+
+
+def is_held(path: Path, wait_s: float = 0.05) -> bool:
+    """Whether some process holds a lock. The wait is for another that is only looking, as we are."""
+    if lock := try_lock(path, wait_s):
         lock.close()
     return lock is None
