@@ -29,7 +29,7 @@ from social_harness.scheduling._internal import (
 
 app = new_app("Make, show, renew, rotate and revoke your keys.")
 
-_PASSPHRASE = "SOCIAL_HARNESS_PASSPHRASE"
+PASSPHRASE = "SOCIAL_HARNESS_PASSPHRASE"
 HomeOption = Annotated[
     Path | None,
     typer.Option("--home", help="Your folder; by default $SOCIAL_HARNESS_HOME, or else ~/.social-harness."),
@@ -175,7 +175,7 @@ def first_settings(
 
 def new_passphrase(wanted: bool) -> str | None:
     """The passphrase for a new key, from the environment or else, if one is `wanted`, from a prompt."""
-    return os.environ.get(_PASSPHRASE) or (_ask_passphrase(twice=True) if wanted else None)
+    return os.environ.get(PASSPHRASE) or (ask_passphrase(twice=True) if wanted else None)
 
 
 def _past(since: str | None, zone: tzinfo) -> datetime | None:
@@ -202,16 +202,17 @@ def _tell(home: Home, principal: Principal, card: Card | None = None) -> str:
 def unlock(home: Home) -> Principal:
     """The principal's key, with its passphrase from the environment or else from a prompt."""
     try:
-        return home.principal(os.environ.get(_PASSPHRASE))
+        return home.principal(os.environ.get(PASSPHRASE))
     except InputError as error:
         if "needs its passphrase" not in error.cause:
             raise
-    return home.principal(_ask_passphrase())
+    return home.principal(ask_passphrase())
 
 
-def _ask_passphrase(*, twice: bool = False) -> str:
+def ask_passphrase(*, twice: bool = False) -> str:
+    """Prompt for it. Raises `InputError` if there is no terminal to type it in."""
     if not sys.stdin.isatty():
-        raise InputError("a passphrase is needed", hint=f"run this in a terminal, or set {_PASSPHRASE}")
+        raise InputError("a passphrase is needed", hint=f"run this in a terminal, or set {PASSPHRASE}")
     return str(typer.prompt("Passphrase", hide_input=True, confirmation_prompt=twice, err=True))
 
 

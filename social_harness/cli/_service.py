@@ -12,11 +12,10 @@ from social_harness._extras import require
 from social_harness._files import write_atomically
 from social_harness._shell import err, new_app, out
 from social_harness._text import printable
-from social_harness.cli._id import HomeOption
+from social_harness.cli._id import PASSPHRASE, HomeOption, ask_passphrase
 from social_harness.cli._service_files import COMMANDS, Job, Launchd, Manager, Systemd, python
 from social_harness.cli._service_variables import (
     INBOX_FILE,
-    PASSPHRASE,
     SHARED_FILE,
     check_name,
     load_variables,
@@ -127,10 +126,7 @@ def _gather(home: Home, more: list[str]) -> dict[str, str]:
 
 def _passphrase(home: Home) -> str:
     """From the environment or a prompt, and only if it opens the key."""
-    if not (phrase := os.environ.get(PASSPHRASE)):
-        if not sys.stdin.isatty():
-            raise InputError("a passphrase is needed", hint=f"run this in a terminal, or set {PASSPHRASE}")
-        phrase = str(typer.prompt("Passphrase", hide_input=True, err=True))
+    phrase = os.environ.get(PASSPHRASE) or ask_passphrase()
     home.principal(phrase)
     return phrase
 

@@ -103,8 +103,8 @@ class Launchd:
             "ProgramArguments": job.arguments,
             "RunAtLoad": True,
             "KeepAlive": {"SuccessfulExit": False},
-            "ThrottleInterval": 2
-            * RESTART_S,  # longer, since launchd cannot tell a wrong setting from a crash
+            # Longer than systemd's, since launchd cannot tell a wrong setting from a crash.
+            "ThrottleInterval": 2 * RESTART_S,
             "StandardOutPath": log,
             "StandardErrorPath": log,
             "Umask": 0o077,

@@ -12,9 +12,9 @@ import msgspec
 from social_harness._errors import InputError
 from social_harness._files import file_errors, parse_toml, read_text, write_atomically
 from social_harness._json import encode
+from social_harness.cli._id import PASSPHRASE
 
 SHARED_FILE, INBOX_FILE = "service-env.toml", "inbox-env.toml"
-PASSPHRASE = "SOCIAL_HARNESS_PASSPHRASE"
 
 
 def named_in(settings: object) -> Iterator[str]:
