@@ -2,7 +2,7 @@
 
 from contextlib import AsyncExitStack
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from nacl.bindings import crypto_sign, crypto_sign_keypair, crypto_sign_open
 from websockets.asyncio.server import ServerConnection, serve
 
 from benchmarks.peers._group import MEMBERS, Relayed
@@ -14,8 +14,7 @@ class Hub(Relayed):
     """A frame is a bit for each reader, the sender's number, the text and a signature over all three."""
 
     async def start(self, stack: AsyncExitStack) -> None:
-        self._keys = [Ed25519PrivateKey.generate() for _ in MEMBERS]
-        self._public = [key.public_key() for key in self._keys]
+        self._public, self._secret = zip(*(crypto_sign_keypair() for _ in MEMBERS), strict=True)
         connected: list[ServerConnection] = []
 
         async def forward(connection: ServerConnection) -> None:
@@ -31,9 +30,9 @@ class Hub(Relayed):
 
     async def send(self, sender: int, readers: list[int], text: str) -> None:
         signed = bytes([sum(1 << reader for reader in readers), sender]) + text.encode()
-        await self.sockets[sender].send(signed + self._keys[sender].sign(signed))
+        await self.sockets[sender].send(signed + crypto_sign(signed, self._secret[sender])[:_SIGNATURE_BYTES])
 
     def read(self, reader: int, frame: bytes) -> str:
         signed, signature = frame[:-_SIGNATURE_BYTES], frame[-_SIGNATURE_BYTES:]
-        self._public[signed[1]].verify(signature, signed)
+        crypto_sign_open(signature + signed, self._public[signed[1]])
         return signed[2:].decode()

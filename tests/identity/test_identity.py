@@ -6,6 +6,7 @@ import anyio
 import base58
 import pytest
 from msgspec.structs import replace
+from nacl.signing import SigningKey
 
 from social_harness import Card, Contacts, Identity, InputError, Invalid, Principal
 from social_harness._clock import now
@@ -243,7 +244,7 @@ def test_a_card_or_key_pasted_under_the_wrong_contact_is_refused(tmp_path, liste
 def test_a_padded_card_is_verified_but_not_kept():
     verify, key, chain = card_verifier(8), Key(), Identity.generate("Eve").card.chain
     body = key.sign(replace(chain.grants[0].verify(Grant), principal=key.id)).body + " " * 5000
-    padded = Chain((Signed(key.id, body, key._key.sign(_tag(Grant) + body.encode())),))
+    padded = Chain((Signed(key.id, body, SigningKey(key.seed).sign(_tag(Grant) + body.encode()).signature),))
     assert verify(chain) is verify(chain)
     assert verify(padded).principal == key.id
     assert verify(padded) is not verify(padded)

@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import mean, median
 from typing import Any
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from nacl.bindings import crypto_sign, crypto_sign_keypair, crypto_sign_open
 
 from social_harness import Error, audit
 from social_harness._bench.overhead._work import gather, long_chat, long_transcript, meeting, talk
@@ -32,16 +32,16 @@ class Yardstick:
 
     def __init__(self, signatures: int, verifications: int) -> None:
         self._signatures, self._verifications = signatures, verifications
-        self._key, self._data = Ed25519PrivateKey.generate(), os.urandom(ENTRY_BYTES)
-        self._public, self._signature = self._key.public_key(), self._key.sign(self._data)
+        (self._public, self._secret), self._data = crypto_sign_keypair(), os.urandom(ENTRY_BYTES)
+        self._signed = crypto_sign(self._data, self._secret)
         self.samples: list[float] = []
 
     def __call__(self) -> None:
         began = time.process_time()
         for _ in range(self._signatures):
-            self._key.sign(self._data)
+            crypto_sign(self._data, self._secret)
         for _ in range(self._verifications):
-            self._public.verify(self._signature, self._data)
+            crypto_sign_open(self._signed, self._public)
         self.samples.append(time.process_time() - began)
 
 
