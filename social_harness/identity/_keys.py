@@ -15,6 +15,7 @@ from typing import ClassVar, Self, TypeVar
 
 import base58
 from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from nacl.bindings import crypto_sign, crypto_sign_open, crypto_sign_seed_keypair
 from nacl.exceptions import BadSignatureError
 
@@ -34,6 +35,13 @@ _Y_MASK = 2**255 - 1
 _ORDER = 2**252 + 27742317777372353535851937790883648493
 _Y_OF_ORDER_8 = 0x7A03AC9277FDC74EC6CC392CFA53202A0F67100D760B3CBA4FD84D3D706A17C7
 _SMALL_ORDER = {0, 1, _FIELD - 1, _Y_OF_ORDER_8, _FIELD - _Y_OF_ORDER_8}
+
+# A key, and a signature on the empty message whose R is off by a point of order 2.
+_ONLY_COFACTORED = bytes.fromhex(
+    "aeae40a263ec0295d8c55577fc9930479e2c47f364e4341f134565b5beeba183"
+    "bdaaea0efbca7a5befdc8b211fdbccf24cd388ffce75c04f389a72ffb2de0b3c"
+    "660b1e0641f215e5177d0e2e0c2463d2d8f7a9fc9a5bf7a7ac07c0ab4dfece07"
+)
 
 
 class Statement(Wire, frozen=True):
@@ -96,7 +104,7 @@ class PublicKey:
         if len(signature) != 64 or _weak(signature[:32]) or _number(signature[32:]) >= _ORDER:
             raise InvalidSignature
         try:
-            crypto_sign_open(b"".join((signature, message)), self._raw)
+            _open(b"".join((signature, message)), self._raw)
         except BadSignatureError:
             raise InvalidSignature from None
 
@@ -190,3 +198,23 @@ def _weak(point: bytes) -> bool:
     """
     y = _number(point) & _Y_MASK
     return y >= _FIELD or y in _SMALL_ORDER
+
+
+def _open_with_openssl(signed: bytes, key: bytes) -> None:
+    Ed25519PublicKey.from_public_bytes(key).verify(signed[:64], signed[64:])
+
+
+def _cofactorless() -> Callable[[bytes, bytes], object]:
+    """What checks a signature followed by its message, by the equation that the wire format names.
+
+    libsodium uses that one up to 1.0.22 at least, but there is also source of it that takes more. PyNaCl
+    can be linked to any version, and a member with such a one would read a log differently from the others.
+    """
+    try:
+        crypto_sign_open(_ONLY_COFACTORED[32:], _ONLY_COFACTORED[:32])
+    except BadSignatureError:
+        return crypto_sign_open
+    return _open_with_openssl
+
+
+_open = _cofactorless()
