@@ -1,11 +1,13 @@
 """The work that is timed. Agents are scripted and answer at once, so all of the cost is the harness's."""
 
 import os
+import tempfile
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
+from pathlib import Path
 
 import anyio
 
@@ -33,6 +35,13 @@ MESSAGE_BYTES = 256
 # Every gate stays on; only the limits are raised, so that none cuts a measurement short.
 _PLENTY = {"calls": 10**9, "tokens": 10**15, "money": 10**9}
 _QUOTA = Quota(bytes_per_day=10**12, openings_per_day=10**9)
+_GUARDED = {
+    "version": 2,
+    "limits": [{"do": "pay", "arg": "amount", "each": 1300, "total": 5000, "per": "30d"}],
+    "facts": {
+        "address": {"value": "14 Mill Lane, Leeds", "to": ["Member 0"], "otherwise": "I live in Leeds"}
+    },
+}
 _ROUND_ROBIN = """
 norm = "round-robin"
 start = "floor"
@@ -56,28 +65,40 @@ def message(number: int) -> str:
 
 @asynccontextmanager
 async def group(
-    size: int, agent: Agent | None, *, socket: bool = False, norm: Norm | str = ""
+    size: int,
+    agent: Agent | None,
+    norm: Norm | str = "",
+    *,
+    socket: bool = False,
+    disk: bool = False,
+    guarded: bool = False,
 ) -> AsyncIterator[list[Harness]]:
-    """Members who share nothing but this process. With no agent, each has a calendar and its assistant."""
+    """Members who share nothing but this process. With no agent, each has a calendar and its assistant.
+
+    With `disk`, the journals and the relay's store are files. `guarded` policies have a limit and a fact.
+    """
     team = [Identity.generate(f"Member {number}") for number in range(size)]
     known = [norm.hash] if isinstance(norm, Norm) else []  # it is too long for the verifier
     policy = Policy.of(
         admission={"longest": "1000w", "per_peer_hourly": 10**9, "norms": known},
         budgets=dict.fromkeys(("conversation", "peer", "day"), _PLENTY),
+        **(_GUARDED if guarded else {}),
     )
     async with AsyncExitStack() as stack:
-        stack.callback((relay := Relay(quota=_QUOTA)).close)
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory())) if disk else None
+        stack.callback((relay := Relay(folder and folder / "relay.db", quota=_QUOTA)).close)
         where = await stack.enter_async_context(serve(relay, "127.0.0.1:0")) if socket else relay
         harnesses = []
         for identity in team:
-            effects = [] if agent else [Calendar()]
+            calendars = [] if agent else [Calendar()]
             harness = Harness(
                 identity,
-                agent or CalendarAgent(*effects),
+                agent or CalendarAgent(*calendars),
                 relay=where,
                 contacts=team,
                 policy=policy,
-                effects=effects,
+                effects={"pay": print} if guarded else calendars,
+                journal=folder and folder / f"{identity.card.name}.db",
             )
             harnesses.append(await stack.enter_async_context(harness))
         yield harnesses
@@ -88,8 +109,8 @@ async def talk(
     norm: Norm | str,
     repeats: int,
     *,
-    socket: bool = False,
     think: Callable[[], Awaitable[None]] | None = None,
+    **setting: bool,
 ) -> tuple[list[float], Outcome]:
     """A round robin. Returns the CPU seconds from each call of an agent to the next, and the last outcome.
 
@@ -106,7 +127,7 @@ async def talk(
         marks.append((called, time.process_time()))
         return Move("say", text=message(len(marks)))
 
-    async with group(size, speaker, socket=socket, norm=norm) as (opener, *others):
+    async with group(size, speaker, norm, **setting) as (opener, *others):
         for _ in range(repeats):
             roles = {"members": [other.identity for other in others]}
             outcome = await opener.run(norm, roles=roles, params={"topic": "Anything"})
@@ -140,13 +161,13 @@ def long_transcript(size: int, turns: int) -> Transcript:
     return Transcript(team[0], replica.key.secret, records, log.heads, receipt, lambda: replica.fold.end)
 
 
-async def gather(size: int, repeats: int, *, socket: bool = False) -> float:
+async def gather(size: int, repeats: int, **setting: bool) -> float:
     """CPU seconds for one member to gather from all the others, until every one of them has finished."""
 
     async def replier(turn: Turn) -> Move:
         return Move("reply", value=message(len(turn.me)))
 
-    async with group(size, replier, socket=socket) as (asker, *others):
+    async with group(size, replier, **setting) as (asker, *others):
         for repeat in range(1 + repeats):  # the first checks everybody's card, which later ones need not
             if repeat == 1:
                 began = time.process_time()
