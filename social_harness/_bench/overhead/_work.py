@@ -13,6 +13,7 @@ import anyio
 
 from social_harness import (
     Agent,
+    Effect,
     Error,
     Harness,
     Identity,
@@ -58,6 +59,15 @@ next = [{again}{{ go = "closed" }}]
 """
 
 
+class _Wallet:
+    """A limit needs an effect to bound, though none of the timed work pays."""
+
+    handles, reversible = ("pay",), False
+
+    async def apply(self, effect: Effect) -> None:
+        raise Error("the timed work was not meant to pay")
+
+
 def message(number: int) -> str:
     """Each is different, so that no cache can answer for it."""
     return f"message {number} ".ljust(MESSAGE_BYTES, "x")
@@ -97,7 +107,7 @@ async def group(
                 relay=where,
                 contacts=team,
                 policy=policy,
-                effects={"pay": print} if guarded else calendars,
+                effects=[_Wallet()] if guarded else calendars,
                 journal=folder and folder / f"{identity.card.name}.db",
             )
             harnesses.append(await stack.enter_async_context(harness))
