@@ -13,7 +13,6 @@ import anyio
 
 from social_harness import (
     Agent,
-    Effect,
     Error,
     Harness,
     Identity,
@@ -26,6 +25,7 @@ from social_harness import (
     Turn,
 )
 from social_harness._conversation import Act, Replica, Terms, Writer, draft_opening
+from social_harness.firewall import Effect
 from social_harness.identity._internal import Key
 from social_harness.messaging import Quota, Record, serve
 from social_harness.messaging._internal import Log, Receipt
