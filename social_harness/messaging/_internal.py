@@ -22,12 +22,13 @@ from social_harness.messaging._wire._entries import (
 from social_harness.messaging._wire._frames import Frame
 from social_harness.messaging._wire._log import Log
 from social_harness.messaging._wire._sealing import ConversationKey, commitment, seal, unseal
-from social_harness.messaging._wire._transport import NO_SEAT, Metered
+from social_harness.messaging._wire._transport import HOLD_S_MAX, NO_SEAT, Holding, Metered
 
 __all__ = [
     "BLOB_KEY_BYTES",
     "ENTRY_BYTES_MAX",
     "GRACE_S",
+    "HOLD_S_MAX",
     "MEMBERS_MAX",
     "NO_SEAT",
     "BlobKey",
@@ -36,6 +37,7 @@ __all__ = [
     "Entry",
     "Frame",
     "Hash",
+    "Holding",
     "Log",
     "Metered",
     "Milliseconds",

@@ -4,7 +4,7 @@ import asyncio
 import os
 import ssl
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from itertools import count
 from typing import Any
@@ -25,7 +25,7 @@ from social_harness.identity import Identity, Signed
 from social_harness.messaging._wire import _frames as frames
 from social_harness.messaging._wire._entries import ENTRY_BYTES_MAX
 from social_harness.messaging._wire._keepalive import KeptAlive
-from social_harness.messaging._wire._transport import Batch, Disconnected
+from social_harness.messaging._wire._transport import HOLD_S_MAX, Batch, Disconnected
 
 ANSWER_S = 60
 _TLS_BUFFER_BYTES = 16 << 10
@@ -79,9 +79,10 @@ async def dial(
 ) -> AsyncIterator["WebSocketConnection"]:
     """Connect to one address, log in and follow. `key` is the only relay to accept, if it is given."""
     headers = {frames.RESUMING: str(len(follow.following))}
+    offered = [frames.HOLDS, frames.PROGRESS]
     reading = None
     try:
-        async with logged_in(url, tls, key, identity, frames.PROGRESS, headers) as (socket, welcome):
+        async with logged_in(url, tls, key, identity, offered, headers) as (socket, welcome):
             connection = WebSocketConnection(socket, welcome.admission.signer, welcome.bytes_per_second)
             connection.send(follow)
             # A task group would wrap the block's errors in a group.
@@ -99,7 +100,7 @@ async def logged_in(
     tls: ssl.SSLContext | None,
     key: str | None,
     identity: Identity,
-    subprotocol: Subprotocol,
+    subprotocols: Sequence[Subprotocol],
     headers: Mapping[str, str],
 ) -> AsyncIterator[tuple[ClientSocket, frames.Welcome]]:
     """A socket on which both ends have proved their keys, for as long as the block runs."""
@@ -117,7 +118,7 @@ async def logged_in(
                     ssl=tls if url.startswith("wss:") else None,
                     proxy=proxy.url if proxy else None,
                     create_connection=ClientSocket,
-                    subprotocols=[subprotocol],
+                    subprotocols=subprotocols,
                     additional_headers=headers,
                     compression=None,  # bodies are ciphertext
                     open_timeout=None,
@@ -295,6 +296,12 @@ class WebSocketConnection:
 
     def unfollow(self, conversation: str) -> None:
         self.send(frames.Unfollow(conversation))
+
+    def hold(self, conversation: str, length: int, seconds: float) -> None:
+        """See `Holding`. A relay that knows no holds is not told."""
+        if self._socket.subprotocol == frames.HOLDS:
+            milliseconds = int(min(seconds, HOLD_S_MAX) * 1000) if seconds > 0 else 0
+            self.send(frames.Hold(conversation, max(0, min(length, 2**53 - 1)), milliseconds))
 
     def send(self, frame: frames.Frame) -> None:
         """Send a frame that needs no answer, at once."""

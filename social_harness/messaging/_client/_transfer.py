@@ -27,7 +27,7 @@ async def dial_transfer(
     url: str, tls: ssl.SSLContext | None, key: str | None, identity: Identity
 ) -> AsyncIterator["WebSocketTransfer"]:
     """Connect to one address and log in. `key` is the only relay to accept, if it is given."""
-    async with logged_in(url, tls, key, identity, frames.BLOBS, {}) as (socket, welcome):
+    async with logged_in(url, tls, key, identity, [frames.BLOBS], {}) as (socket, welcome):
         if socket.subprotocol != frames.BLOBS:
             raise Refused("this relay is too old to carry attachments; ask its operator to upgrade it")
         yield WebSocketTransfer(socket, welcome.admission.signer)

@@ -118,14 +118,16 @@ class Committer:
             raise
         if pages:  # entries that were only sent again prove nothing about the disk
             self._wrote()
+        seated = {write.conversation: write.agents for write in writes if write.agents}
+        urgent = {write.conversation for write in writes if write.urgent}
         for page in pages:
-            self._feed.committed(page, topics[page.conversation])
+            if page.seq == 0:
+                self._feed.opened(page, seated[page.conversation])
+            self._feed.committed(page, topics[page.conversation], urgent=page.conversation in urgent)
         for pending in group:
             pending.done = True
             if pending.write.conversation in gone:
                 pending.error = Refused("the conversation is older than this relay's retention")
-            for agent in pending.write.agents:
-                self._feed.arrived(agent)
 
     def _wrote(self) -> None:
         if self.served and self._failure:

@@ -22,8 +22,9 @@ from social_harness.identity._internal import Key, card_verifier
 from social_harness.messaging._relay._access import expiry_of, objection_to
 from social_harness.messaging._relay._committer import Committer
 from social_harness.messaging._relay._depot import Depot, DepotSession
-from social_harness.messaging._relay._feed import Feed, Reader
+from social_harness.messaging._relay._feed import Feed
 from social_harness.messaging._relay._quota import DAY_S, Quota, TokenBucket
+from social_harness.messaging._relay._reader import Reader
 from social_harness.messaging._relay._stores._store import Store, Write, for_operator
 from social_harness.messaging._wire._blobs import Transfer
 from social_harness.messaging._wire._entries import (
@@ -32,7 +33,7 @@ from social_harness.messaging._wire._entries import (
     read_entry,
     read_opening,
 )
-from social_harness.messaging._wire._transport import NO_SEAT, Batch, Connection, Disconnected
+from social_harness.messaging._wire._transport import NO_SEAT, Batch, Disconnected
 
 _MAINTENANCE_S = 1
 _RETRY_S = 0.25
@@ -90,9 +91,7 @@ class Sequencer:
             self._let_in(card, following=False)
 
     @asynccontextmanager
-    async def session(
-        self, card: Card, since: int, following: Mapping[str, int]
-    ) -> AsyncIterator[Connection]:
+    async def session(self, card: Card, since: int, following: Mapping[str, int]) -> AsyncIterator["Session"]:
         """A connection for an agent that is known to hold this card's key. See `Transport.connect`."""
         self._let_in(card, following=bool(following))
         reader = Reader(self._feed, card.agent, takes_mail=lambda: self._clock() < card.expires)
@@ -158,7 +157,8 @@ class Sequencer:
     def _verify(self, sender: Card, signed: Signed) -> tuple[Write, str | None]:
         """What to write, and any objection that holds now but may not have held before."""
         if '"seats"' not in signed.body:  # the body of any other entry is base64
-            return Write(read_entry(signed).conversation, signed), None
+            entry = read_entry(signed)
+            return Write(entry.conversation, signed, urgent=entry.kind != "say"), None
         opening, cards = read_opening(signed, self.verify_card)
         if opening.relay != self.key.id:
             raise Invalid("the opening names another relay")
@@ -251,3 +251,7 @@ class Session:
 
     def unfollow(self, conversation: str) -> None:
         self._reader.unfollow(conversation)
+
+    def hold(self, conversation: str, length: int, seconds: float) -> None:
+        """See `Holding`."""
+        self._reader.hold(conversation, length, seconds)

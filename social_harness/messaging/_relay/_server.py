@@ -29,11 +29,11 @@ from social_harness._text import printable
 from social_harness.identity import Card
 from social_harness.messaging._relay._listener import LimitedListener, origin
 from social_harness.messaging._relay._quota import Limits, TokenBucket
-from social_harness.messaging._relay._sequencer import Sequencer
+from social_harness.messaging._relay._sequencer import Sequencer, Session
 from social_harness.messaging._relay._socket import UNSENT_BYTES_MAX, ServerSocket
 from social_harness.messaging._relay._transfers import TransferServer
 from social_harness.messaging._wire import _frames as frames
-from social_harness.messaging._wire._transport import Connection, Disconnected
+from social_harness.messaging._wire._transport import Disconnected
 
 _REFUSALS_MAX = 200  # for a principal in a burst
 _SHUTDOWN_S = 5
@@ -189,7 +189,7 @@ class Server:
 
 
 def _select_subprotocol(_: ServerConnection, offered: Sequence[Subprotocol]) -> Subprotocol | None:
-    return next((each for each in offered if each in (frames.PROGRESS, frames.BLOBS)), None)
+    return next((each for each in offered if each in (frames.HOLDS, frames.PROGRESS, frames.BLOBS)), None)
 
 
 class _MemberHandler:
@@ -198,7 +198,7 @@ class _MemberHandler:
     Its tasks are asyncio's own, which cost less for each append.
     """
 
-    def __init__(self, server: Server, socket: ServerSocket, principal: str, session: Connection) -> None:
+    def __init__(self, server: Server, socket: ServerSocket, principal: str, session: Session) -> None:
         self._server = server
         self._socket = socket
         self._principal = principal
@@ -236,11 +236,12 @@ class _MemberHandler:
 
     async def _listen(self) -> None:
         """Act on the member's requests."""
+        requests = frames.REQUESTS_WITH_HOLDS if self._socket.subprotocol == frames.HOLDS else frames.REQUESTS
         while True:
             data = await self._socket.recv(decode=False)
             size = len(data)
             self._server.charge(self._principal, size)
-            match decode(data, frames.REQUESTS):
+            match decode(data, requests):
                 case frames.Append() as append:
                     if self._unanswered >= frames.APPENDS_AT_ONCE:
                         raise Invalid(f"at most {frames.APPENDS_AT_ONCE} appends may wait for an answer")
@@ -257,6 +258,8 @@ class _MemberHandler:
                     self._credited.set()
                 case frames.Unfollow(conversation):
                     self._session.unfollow(conversation)
+                case frames.Hold(conversation, length, milliseconds):
+                    self._session.hold(conversation, length, milliseconds / 1000)
             del data  # an idle connection should not hold its last frame
             await asyncio.sleep(0)  # one frame at a time from each member, so that none starves the rest
             while self._unanswered_bytes > frames.WINDOW_BYTES:

@@ -40,7 +40,7 @@ class ServerSocket(KeptAlive, ServerConnection):
     @property
     def shows_progress(self) -> bool:
         """Whether the member has asked for `Batch.more` and for reports of what we have received."""
-        return self.subprotocol in (frames.PROGRESS, frames.BLOBS)
+        return self.subprotocol in (frames.HOLDS, frames.PROGRESS, frames.BLOBS)
 
     def mark_logged_in(self) -> None:
         """Lift the limits that apply to strangers."""

@@ -18,6 +18,8 @@ VERSION = 1
 # A later addition cannot be a key of a frame, since unknown keys are errors. These are in the HTTP handshake.
 PROGRESS: Any = "social-harness.progress"
 """A subprotocol. Where it is agreed, the relay sends `Batch.more` and progress reports."""
+HOLDS: Any = "social-harness.holds"
+"""A subprotocol. It is all that `PROGRESS` is, and the member may also send `Hold`."""
 BLOBS: Any = "social-harness.blobs"
 """A subprotocol. Where it is agreed, the connection carries blobs and no entries, with progress reports."""
 PROGRESS_REPORT = struct.Struct("!Q")
@@ -125,6 +127,14 @@ class Unfollow(Frame, frozen=True, tag="unfollow"):
     conversation: Hash
 
 
+class Hold(Frame, frozen=True, tag="hold"):
+    """The member need not be woken for this conversation just yet. See `Holding`."""
+
+    conversation: Hash
+    length: Count
+    milliseconds: Count
+
+
 class Bye(Frame, frozen=True, tag="bye"):
     """The relay is about to close. With `retry`, a later connection may work."""
 
@@ -167,6 +177,7 @@ def split_piece(message: bytes, kind: Any) -> tuple[Any, bytes]:
 GREETINGS: Any = Challenge | Bye
 VERDICTS: Any = Welcome | Bye
 REQUESTS: Any = Append | Credit | Unfollow
+REQUESTS_WITH_HOLDS: Any = REQUESTS | Hold
 REPLIES: Any = Answer | Records | Bye
 BLOB_REQUESTS: Any = Put | Get
 BLOB_REPLIES: Any = Done | Bye

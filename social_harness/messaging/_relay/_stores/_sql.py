@@ -208,14 +208,14 @@ def _commit(
             seats += [(agent, arrivals) for agent in write.agents]
         held.add(entry.signature)
         arrival, seq, head, latest, size = tips[key]
-        page = pages.setdefault(key, Page(key, arrival, seq, head, [], head))
+        page = pages.setdefault(key, Page(key, arrival, seq, [], [head]))
         record = Record(max(int(at * 1000), latest), entry)
         head = next_head(head, seq, record)
         size += len(entry.body)
         tips[key] = _Tip(arrival, seq + 1, head, record.time, size)
         records.append((arrival, seq, size, record.time, head, entry.signer, entry.signature, entry.body))
         page.records.append(record)
-        page.head = head
+        page.heads.append(head)
 
     if conversations:
         sql.run("UPDATE relay SET arrivals = ?", arrivals)
@@ -245,7 +245,7 @@ def _read(sql: Sql, conversation: str, seq: int) -> tuple[Page | None, int]:
     if head is None:
         return None, length
     records = [Record(row[2], Signed(*row[3:6])) for row in rows]
-    return Page(conversation, arrival, seq, previous or "", records, head), length
+    return Page(conversation, arrival, seq, records, [previous or "", *(row[7] for row in rows)]), length
 
 
 def _expire(sql: Sql, before: int, time: int) -> bool:

@@ -14,12 +14,16 @@ PAGE_BYTES_MAX = 1 << 20  # of entries' bodies; one entry always fits
 
 @dataclass(frozen=True, slots=True)
 class Write:
-    """A checked entry. An opening has `agents`, and the time when it or one of its cards runs out."""
+    """A checked entry. An opening has `agents`, and the time when it or one of its cards runs out.
+
+    A decline or a timeout is `urgent`: it may change whose turn it is, so no reader is kept waiting for it.
+    """
 
     conversation: str
     entry: Signed
     agents: tuple[str, ...] = ()
     expires: int = 0
+    urgent: bool = False
 
 
 class Place(NamedTuple):
@@ -32,14 +36,13 @@ class Place(NamedTuple):
 
 @dataclass(slots=True)
 class Page:
-    """Consecutive records from `seq`, and the heads before and after them."""
+    """Consecutive records from `seq`, with the head before the first and the head after each."""
 
     conversation: str
     arrival: int
     seq: int
-    previous: str
     records: list[Record]
-    head: str
+    heads: list[str]
 
     @property
     def end(self) -> int:
