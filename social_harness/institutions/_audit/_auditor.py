@@ -40,7 +40,7 @@ from social_harness._conversation import (
     TranscriptLines,
     read_lines,
 )
-from social_harness._errors import InputError, Invalid
+from social_harness._errors import Error, InputError, Invalid
 from social_harness._json import decode
 from social_harness.identity import Card, Contacts
 from social_harness.identity._internal import host_of, public_key
@@ -50,6 +50,10 @@ from social_harness.institutions._audit._findings import Finding
 from social_harness.institutions._audit._threads import unchecked_link
 from social_harness.messaging import Record
 from social_harness.messaging._internal import Log
+
+_BATCH_CHARACTERS = 64_000  # some 60 entries; more would be no faster
+
+_Parsed = Line | Footer | Invalid | None
 
 
 @dataclass
@@ -140,15 +144,17 @@ class Auditor:
         lines = read_lines(self._source)
         header = self._read_header(lines)
         try:
-            for number, text in lines:
+            for number, line in self._read_ahead(lines):
                 if self.footer:
                     raise Invalid(f"line {number} comes after the footer")
-                if (line := _parse(number, text)) is None:
-                    break
                 if isinstance(line, Line):
                     self._check_entry(header, line)
-                else:
+                elif isinstance(line, Footer):
                     self._check_footer(line)
+                elif line is None:
+                    break
+                else:
+                    raise line
         except Invalid as error:
             report.sound = False
             report.findings.insert(0, Finding("unsound", self._checking, str(error)))
@@ -175,6 +181,17 @@ class Auditor:
         hint = "a transcript is the JSON Lines file that `outcome.transcript.save` writes"
         raise InputError("this is not a transcript's first line", place=f"{self._source}:1", hint=hint)
 
+    def _read_ahead(self, lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, _Parsed]]:
+        """The lines after the header, parsed and with their signatures checked, a batch at a time.
+
+        Nothing is judged here, so the first fault in the file is still the one that gets reported.
+        """
+        for batch in _batches(lines):
+            parsed = [(number, _parse(number, text)) for number, text in batch]
+            if replica := self.replica:
+                replica.log.verify_ahead(line.entry for _, line in parsed if isinstance(line, Line))
+            yield from parsed
+
     def _check_entry(self, header: Header, line: Line) -> None:
         """Steps 2 to 4, for one line. The first entry is the opening."""
         report = self._report
@@ -196,8 +213,8 @@ class Auditor:
         if proof:
             self.proofs.append(proof)
             report.findings.append(proof.finding)
-        if not event or (event.kind not in ("timeout", "decline") and not event.ignored):
-            self._check_revocation(replica.log.cards[line.entry.signer], line)
+        if self._contacts and (not event or (event.kind not in ("timeout", "decline") and not event.ignored)):
+            self._check_revocation(self._contacts, replica.log.cards[line.entry.signer], line)
         if self._watch:
             self._watch(replica, line, event)
         self._openings.add(line)
@@ -256,13 +273,9 @@ class Auditor:
         elif relay not in self._relays:
             self._distrust(0, f"its relay, {relay:.60}, is not one that you trust for times and order")
 
-    def _check_revocation(self, card: Card, line: Line) -> None:
+    def _check_revocation(self, contacts: Contacts, card: Card, line: Line) -> None:
         """Distrust the first entry that each agent signed after its key had been revoked."""
-        if (
-            self._contacts
-            and card.agent not in self._revoked
-            and self._contacts.revoked(card, line.time / 1000)
-        ):
+        if card.agent not in self._revoked and contacts.revoked(card, line.time / 1000):
             self._revoked.add(card.agent)
             self._distrust(line.seq, "the key that signed it had been revoked by then", card.principal)
 
@@ -300,8 +313,24 @@ class Auditor:
         }
 
 
-def _parse(number: int, text: str) -> Line | Footer | None:
-    """Read a line as an entry or the footer. None if it is a last line that was cut short."""
+def _batches(lines: Iterator[tuple[int, str]]) -> Iterator[list[tuple[int, str]]]:
+    """The lines in runs. The opening comes alone, since there is no log to check the others against yet."""
+    batch, room = [], 0
+    try:
+        for line in lines:
+            batch.append(line)
+            room -= len(line[1])
+            if room < 0:
+                yield batch
+                batch, room = [], _BATCH_CHARACTERS
+    except Error:
+        yield batch  # the audit may end in these, and never come to the line that cannot be read
+        raise
+    yield batch
+
+
+def _parse(number: int, text: str) -> _Parsed:
+    """A line as an entry or the footer, or why it is neither. None for a last line that was cut short."""
     try:
         return decode(text.rstrip(), Line)
     except Invalid as error:
@@ -312,7 +341,7 @@ def _parse(number: int, text: str) -> Line | Footer | None:
                 decode(text, object)
             except Invalid:
                 return None
-        raise Invalid(f"line {number} is neither an entry nor the footer: {error}") from None
+        return Invalid(f"line {number} is neither an entry nor the footer: {error}")
 
 
 def key_id(text: str, place: object) -> str:

@@ -43,20 +43,14 @@ class Examiner:
         replica = self.replica
         # An act is judged as things stood when it was made, and taking it in may end the visit.
         before = replica.fold.snapshot() if self._duties else None
-        author = replica.log.cards.get(record.entry.signer)
-        context = replica.context(author.principal) if author else ""  # with none, `apply` raises
+        author = replica.log.cards.get(record.entry.signer) if before else None
+        context = replica.context(author.principal) if author else ""  # only duties need it
         reported = len(replica.reports)
         event = replica.apply(record, opened)
         replica.fold.forget_history()
-
-        def proof(charge: Charge, why: str, opened: Opened | None = None) -> Proof:
-            kind = "unhonoured" if charge == "unhonoured" else "fault"
-            finding = Finding(kind, event.seq, why, event.member, charge)  # type: ignore[arg-type]
-            return Proof(finding, opened or set(), event.repeats)
-
         if event.ignored:
             charge: Charge = "breach" if event.repeats is None else "two answers"
-            return event, proof(charge, event.ignored) if event.fault else None
+            return event, _proof(event, charge, event.ignored) if event.fault else None
         if self._duties and before and before.step and event.act:
             accepted = AcceptedAct(
                 seq=event.seq,
@@ -68,9 +62,10 @@ class Examiner:
                 copies=_open_copies(before.step, event.member, event.act, event.opened, context),
             )
             if broken := self._duties.judge(before, accepted):
-                return event, proof("duty", *broken)
+                return event, _proof(event, "duty", *broken)
         if len(replica.reports) > reported and (do := self._unhonoured(event.member)):
-            return event, proof("unhonoured", f"it consented to the effect {do}, and then declined it")
+            why = f"it consented to the effect {do}, and then declined it"
+            return event, _proof(event, "unhonoured", why)
         return event, None
 
     def _unhonoured(self, member: str) -> str | None:
@@ -81,6 +76,12 @@ class Examiner:
                 promised = due.visit is not None and PRIOR not in due.args and result.do == due.do
                 return due.do if promised and result.status == "declined" else None
         return None
+
+
+def _proof(event: Judged, charge: Charge, why: str, opened: Opened | None = None) -> Proof:
+    kind = "unhonoured" if charge == "unhonoured" else "fault"
+    finding = Finding(kind, event.seq, why, event.member, charge)  # type: ignore[arg-type]
+    return Proof(finding, opened or set(), event.repeats)
 
 
 def _open_copies(

@@ -1,6 +1,7 @@
 """Verifies a relay's records and chains them into a log. Nothing past it sees unverified bytes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from social_harness._errors import Invalid
 from social_harness._json import decode
@@ -27,9 +28,21 @@ class Log:
         self.heads = [next_head("", 0, first)]
         self.time = first.time
         self._signatures: set[bytes] = set()
+        self._verified: dict[Signed, Entry] = {}  # by `verify_ahead`, and not yet in the log
 
     def __len__(self) -> int:
         return len(self.heads)
+
+    def verify_ahead(self, entries: Iterable[Signed]) -> None:
+        """Check the signatures of entries that `extend` is about to get, in place of any given earlier.
+
+        This only saves time: the curve's arithmetic and the interpreter evict each other from the processor's
+        caches, so both are faster in long runs. It stops at a bad entry, which `extend` will then refuse.
+        """
+        self._verified = {}
+        with suppress(Invalid):
+            for signed in entries:
+                self._verified[signed] = read_entry(signed)
 
     def extend(self, record: Record, *, ours: bool = False) -> tuple[Card, Entry]:
         """Add the next record and return its author and entry, or raise `Invalid` and change nothing.
@@ -39,7 +52,9 @@ class Log:
         signed = record.entry
         if (author := self.cards.get(signed.signer)) is None:
             raise Invalid("its author is not a member")
-        entry = decode(signed.body, Entry) if ours else read_entry(signed)
+        entry = self._verified.pop(signed, None) if self._verified else None
+        if entry is None:
+            entry = decode(signed.body, Entry) if ours else read_entry(signed)
         if entry.conversation != self.id:
             raise Invalid("it belongs to another conversation")
         if signed.signature in self._signatures:
