@@ -7,6 +7,12 @@ decision uses only what every member can see.
 
 Such an entry is a *fault* only if its author signed it having seen the current turn begin. A late
 answer, a race with a timeout, or an entry that a forking relay moved here from another history is not.
+
+Every signature is checked, with one exception, without which a gather would cost each member as much as it
+costs the asker. A *bystander* (`Fold.is_bystander`) puts off checking the signature of an act that counts
+until its transcript is read. The relay cannot make such an act up, since it lacks the conversation's key, and
+a member cannot get one past an honest relay. If any entry then fails to count, a forged one may be the cause,
+so all are checked at once.
 """
 
 import hashlib
@@ -33,14 +39,15 @@ from social_harness._conversation._bodies import (
 from social_harness._conversation._links import read_link
 from social_harness._errors import Invalid
 from social_harness._json import decode
-from social_harness.identity import Card, Identity
+from social_harness.identity import Card, Identity, Signed
 from social_harness.identity._internal import Chain, check_approval
 from social_harness.messaging import Record
-from social_harness.messaging._internal import ConversationKey, Entry, Log, commitment, unseal
+from social_harness.messaging._internal import ConversationKey, Entry, Log, commitment, read_entry, unseal
 from social_harness.norms import Norm, NormError
 from social_harness.norms._internal import FOLD_VERSION, Fold
 
 BODIES = cast(type[Act], Act | Commit | Endorse | EffectsReport)
+_SECRETS = tuple[Secret, ...]
 
 
 class _Late(Invalid):
@@ -158,9 +165,13 @@ class Replica:
         """Why members declined, as far as their entries show."""
         self.endorsed: set[str] = set()
         self.reports: dict[str, tuple[ReportedEffect, ...]] = {}
+        self.unchecked: dict[int, Signed] = {}
+        """By their places, the entries whose signatures we have put off checking."""
         self._unopened: set[tuple[str, int, str]] = set()  # private replies, by step, visit and author
         # By member and turn, the first answer's place and hash, packed since a log can be long.
         self._answers: dict[str, dict[int, bytes]] = {member: {} for member in self.cards}
+        self._bystander: Card | None = None  # our own card, in a step in which we are one
+        self._sealed_by_us: dict[bytes, Sequence[Secret]] = {}  # by box; snapshots share it
         self._visit = -1
         self._begin_turn()
 
@@ -178,6 +189,11 @@ class Replica:
         """Binds a commitment or an approval to one member's place in this visit to this step."""
         return f"{self.id}/{self.fold.visit}/{author}"
 
+    def note_sealed(self, box: bytes, secrets: Sequence[Secret]) -> None:
+        """Our latest draft has these secrets in a box for ourselves, so we need not open that."""
+        self._sealed_by_us.clear()
+        self._sealed_by_us[box] = secrets
+
     def has_answered(self, member: str) -> bool:
         """Whether the log has an answer of this member's to the current turn, even one that did not count."""
         return self.fold.turn in self._answers[member]
@@ -191,11 +207,16 @@ class Replica:
 
     def apply(self, record: Record, opened: Sequence[Secret] = (), *, ours: bool = False) -> Judged:
         """Take in the next record. An auditor also passes the private fields that were opened for it."""
-        author, entry = self.log.extend(record, ours=ours)
-        fold, member = self.fold, author.principal
+        aside = self._is_aside(record.entry.signer)
+        author, entry = self.log.extend(record, ours=ours or aside)
+        if aside and entry.kind == "say":
+            self.unchecked[len(self.log) - 1] = record.entry
+        elif aside:
+            read_entry(record.entry)
+        fold, member, heads = self.fold, author.principal, self.log.heads
         step = fold.step.name if fold.step else None
-        event = Judged(len(self.log) - 1, record.time, member, entry.kind, entry.turn, step)
-        before = fold.turn, fold.end
+        event = Judged(len(heads) - 1, record.time, member, entry.kind, entry.turn, step)
+        turn = fold.turn
         try:
             if entry.kind == "say":
                 self._say(event, entry, self.key.decrypt(entry.body, author.agent), opened)
@@ -206,6 +227,9 @@ class Replica:
             else:
                 self._timeout(entry.turn, record.time)
         except Invalid as error:
+            for signed in self.unchecked.values():
+                read_entry(signed)
+            self.unchecked = {}
             event.ignored = str(error)
             informed = (
                 entry.seen in self._heads and member not in self.declined and not isinstance(error, _Late)
@@ -213,20 +237,26 @@ class Replica:
             event.fault = not event.resent and (
                 event.repeats is not None or (entry.kind == "say" and informed)
             )
-        if (fold.turn, fold.end) != before:
+        if fold.turn != turn:
             self._begin_turn()
         else:
-            self._heads.add(self.log.heads[-1])
+            self._heads.add(heads[-1])
         return event
+
+    def _is_aside(self, signer: str) -> bool:
+        """Whether we are a bystander to what this agent says now."""
+        return self._bystander is not None and signer != self._bystander.agent
 
     def _begin_turn(self) -> None:
         self.deadline = self.log.time + round(self.fold.within * 1000)
         """The relay's time, in milliseconds, from which a timeout of the current turn counts."""
         self._heads = {self.log.heads[-1]}
         if self.fold.end is not None:
-            self.final_head = self.log.heads[-1]
+            self.final_head, self._bystander = self.log.heads[-1], None
         if self._visit != self.fold.visit:
             self._visit, self._entered = self.fold.visit, self.log.time
+            us = self._reader and self._reader.card
+            self._bystander = us if us and self.fold.is_bystander(us.principal) else None
 
     def _decline(self, author: Card, entry: Entry) -> None:
         member = author.principal
@@ -250,7 +280,7 @@ class Replica:
 
     def _say(self, event: Judged, entry: Entry, plaintext: bytes, opened: Sequence[Secret]) -> None:
         body: Act | Commit | Endorse | EffectsReport = decode(plaintext, BODIES)
-        if isinstance(body, Act):
+        if isinstance(body, Act) and body.keys:
             self._check_keys(body)
         fold, member = self.fold, event.member
         if isinstance(body, (Endorse, EffectsReport)):
@@ -284,11 +314,11 @@ class Replica:
     def _act(self, event: Judged, act: Act, plaintext: bytes, opened: Sequence[Secret]) -> None:
         fold, member, step = self.fold, event.member, self.fold.step
         assert step
-        context, revealing = self.context(member), fold.phase == "reveal"
+        context, revealing, private = self.context(member), fold.phase == "reveal", step.private
         if revealing and fold.commitments.get(member) != commitment(f"act/{context}", plaintext):
             raise Invalid("it is not what its author had committed to")
-        if act.fields if step.private else act.parts:
-            raise Invalid(f"the fields of this step are {'private' if step.private else 'public'}")
+        if act.fields if private else act.parts:
+            raise Invalid(f"the fields of this step are {'private' if private else 'public'}")
         if (rule := step.acts.get(act.name)) and rule.approval:
             if act.approval is None:
                 raise Invalid(f"the act {act.name} needs its principal's approval")
@@ -300,7 +330,10 @@ class Replica:
             except Invalid as error:
                 raise _Late(str(error)) from None
         fields, secrets, unread = act.fields, opened, False
-        if step.private:
+        if self._bystander and member != self._bystander.principal:
+            fold.act(member, act.name, {})  # no honest author has a part for us
+            return
+        if private:
             try:
                 fields, secrets = self._open(act, context, opened)
             except Invalid:  # only its reader can tell, so this must not decide whether the act counts
@@ -308,8 +341,9 @@ class Replica:
         visit = fold.visit  # the act may close it
         fold.act(member, act.name, fields)
         event.fields, event.opened = fields, secrets
-        keys = act.keys | {hash: key for secret in secrets for hash, key in secret.keys.items()}
-        self.attached.note(member, step.acts[act.name].fields, fields, keys)
+        if self.terms.fold > 1:
+            keys = act.keys | {hash: key for secret in secrets for hash, key in secret.keys.items()}
+            self.attached.note(member, step.acts[act.name].fields, fields, keys)
         if unread:
             self._unopened.add((step.name, visit, member))
 
@@ -323,7 +357,9 @@ class Replica:
     ) -> tuple[dict[str, Any], Sequence[Secret]]:
         parts = {part.reader: part for part in act.parts}
         if self._reader and (part := parts.get(self._reader.card.principal)):
-            secrets = decode(unseal(part.box, self._reader, context), tuple[Secret, ...])
+            secrets = self._sealed_by_us.get(part.box) or decode(
+                unseal(part.box, self._reader, context), _SECRETS
+            )
             if any(secret.reader != part.reader for secret in secrets):
                 raise Invalid("a private field is for another reader")
             # Otherwise the author could later open a value that we never saw, and frame us with it.

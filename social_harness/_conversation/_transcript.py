@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from social_harness._conversation._bodies import Secret
-from social_harness._errors import InputError, Unavailable
+from social_harness._errors import InputError, Invalid, Unavailable
 from social_harness._files import FilePath, encoding_of, file_errors, write_atomically
 from social_harness._json import Wire, encode
 from social_harness.identity import Identity, Signed
 from social_harness.identity._internal import Statement, signs_at_once
 from social_harness.messaging import Record
-from social_harness.messaging._internal import ENTRY_BYTES_MAX, Milliseconds
+from social_harness.messaging._internal import ENTRY_BYTES_MAX, Milliseconds, read_entry
 
 FORMAT = "social-harness/transcript"
 VERSION = 1
@@ -79,17 +79,29 @@ class Transcript:
     _receipt: Signed
     _end: Callable[[], str | None]  # put off, since finding it may mean evaluating a stranger's norm
     _secrets: Mapping[int, Sequence[Secret]] = field(default_factory=dict)
+    _unchecked: Sequence[int] = ()  # the places of entries whose signatures a bystander put off checking
     _presigned: dict[Export, Signed] = field(default_factory=dict, compare=False)
 
     def lines(self, *, reveal: bool | Callable[[int, str], bool] = False) -> Iterator[bytes]:
         """Private fields stay closed, unless `reveal` is true, or is so for an entry's number and a field."""
         yield encode(Header(FORMAT, VERSION, self._key)) + b"\n"
-        lines = self._lines(reveal)
-        yield from (encode(line) + b"\n" for line in lines)
+        lines, forged = self._lines(reveal), self._first_forged()
+        yield from (encode(line) + b"\n" for line in lines[:forged])
+        if forged:  # no receipt covers just the entries before it, and our word must not cover more
+            return
         export = self._export(lines)
         yield (
             encode(Footer(self._receipt, self._presigned.get(export) or self._exporter.sign(export))) + b"\n"
         )
+
+    def _first_forged(self) -> int | None:
+        for seq in self._unchecked:
+            try:
+                read_entry(self._records[seq].entry)
+            except Invalid as error:
+                log.error("the relay sent a bad entry %d, so the transcript stops there: %s", seq, error)
+                return seq
+        return None
 
     def _lines(self, reveal: bool | Callable[[int, str], bool]) -> list[Line]:
         lines = []

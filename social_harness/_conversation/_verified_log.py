@@ -154,12 +154,12 @@ class VerifiedLog:
 
     def _append(self, records: Sequence[Record], receipt: Signed, now: float) -> None:
         whole, noise_before = not self.truncated, self._noise_bytes
-        try:
-            for record in records:
+        for seq, record in enumerate(records, len(self)):
+            try:
                 self._apply(record)
-        except Invalid as error:
-            self.distrust = f"the relay sent a bad entry {len(self)}: {quote(str(error))}"
-            return
+            except Invalid as error:
+                self.distrust = f"the relay sent a bad entry {seq}: {quote(str(error))}"
+                return
         self._latest = self._prefix(receipt)
         if whole and self._has_room(self._noise_bytes - noise_before, now):
             self._records += records
@@ -253,8 +253,8 @@ class VerifiedLog:
         """Our copy, as far as it is confirmed."""
         length, receipt, end = self._confirmed
         records, heads = self._records[:length], self._chain.heads[:length]
-        key = self.replica.key.secret
-        return Transcript(self._identity, key, records, heads, receipt, lambda: end, self._secrets)
+        key, unchecked = self.replica.key.secret, [seq for seq in self.replica.unchecked if seq < length]
+        return Transcript(self._identity, key, records, heads, receipt, lambda: end, self._secrets, unchecked)
 
     def _prefix(self, receipt: Signed) -> _Prefix:
         return _Prefix(len(self), receipt, self.replica.fold.end)

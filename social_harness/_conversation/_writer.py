@@ -102,9 +102,11 @@ class Writer:
 
     def _part(self, reader: str, share: Mapping[str, Any], own: Mapping[str, Secret]) -> Part:
         context = self._replica.context(self._me)
-        secrets = [
+        secrets = tuple(
             own[field] if reader == self._me else own[field].share(reader, value)
             for field, value in share.items()
-        ]
+        )
         box = seal(encode(secrets), self._replica.cards[reader], context)
+        if reader == self._me:
+            self._replica.note_sealed(box, secrets)
         return Part(reader, tuple(secret.commitment(context) for secret in secrets), box)

@@ -33,6 +33,7 @@ from collections import deque
 from collections.abc import Collection, Iterable, Mapping
 from copy import copy
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any, Literal, NamedTuple, Self
 
 from social_harness._errors import suggest
@@ -181,6 +182,23 @@ class Fold:
     def role_of(self, member: str) -> str:
         return self._universe.role_of[member]
 
+    def acts_ahead_of(self, member: str) -> int:
+        """The fewest acts after which this member can have the floor anew, or this visit can be over."""
+        ahead = takewhile(member.__ne__, self._queue)
+        return len(self._floor) + sum(each not in self._withdrawn for each in ahead)
+
+    def is_bystander(self, member: str) -> bool:
+        """Whether others' acts in this step tell this member only that they were made, and that to no effect.
+
+        So it is for those who answer a gather: they can read no other answer, and there is only one way on,
+        to an end at which nobody does anything.
+        """
+        step = self.step
+        if not (step and step.reader and step.mode == "together" and len(step.acts) == len(step.next) == 1):
+            return False
+        idle = step.next[0].go in self.norm.ends and not self.norm.ends[step.next[0].go]
+        return idle and member not in (self.opener, step.reader.run(self._scope, {}))
+
     def snapshot(self) -> Self:
         """The fold as it stands, for asking about this turn later. Feed entries to the original only."""
         frozen = copy(self)  # cheap, since a scope is replaced and never changed
@@ -199,7 +217,7 @@ class Fold:
         if self.phase == "commit":
             raise Illegal("this step is sealed: everyone commits before anyone reveals")
         if step.private:
-            row = read_private_fields(self._universe, self._scope, member, act, fields)
+            row = read_private_fields(self._universe, self._scope, member, act, fields) if fields else {}
         else:
             row = read_fields(self._universe, act, fields)
             enforce(self._scope, member, act, row, public_only=True)
@@ -363,7 +381,8 @@ class Fold:
         return step.acts[name]
 
     def _allowed(self, member: str, name: str) -> tuple[Step, ActSpec]:
-        return self._speaking(member), self._act(name)
+        step = self._speaking(member)
+        return step, (isinstance(name, str) and step.acts.get(name)) or self._act(name)
 
     # Moving on.
 
@@ -410,7 +429,7 @@ class Fold:
         """Add these members' turns to the history, as silence for any who made no act."""
         for member in members:
             row = self._rows.get(member, SILENT)
-            fields = write_all(step.acts[row["act"]].fields, row) if row is not SILENT else {}
+            fields = write_all(step.acts[row["act"]].fields, row) if len(row) > 1 else {}
             self.history.append(TurnRecord(self.visit, step.name, member, row["act"], fields))
 
     def _close(self, step: Step) -> None:
