@@ -2,16 +2,17 @@
 
 A loop runs every task that is ready before it looks at its sockets and timers again. If twenty signatures or
 openings come at once, a web request would wait for all twenty. So each piece of our work first calls
-`give_way`. Once a slice of time is used up, the pieces queue, and the loop looks round between them.
+`give_way`. Once a slice of time is used up, the pieces queue, and the loop looks round before the next slice.
 
 Work takes no time on the virtual clock, so nothing ever queues there.
 """
 
 import asyncio
-from collections import deque
+from itertools import islice
 from weakref import WeakKeyDictionary
 
 SLICE_S = 0.001
+PIECES_MAX = 4  # that are woken for a slice; about so many fit, and the rest would be woken in vain
 
 
 class _Slice:
@@ -19,7 +20,7 @@ class _Slice:
 
     def __init__(self, ends: float) -> None:
         self.ends = ends
-        self.waiting: deque[asyncio.Future[None]] = deque()
+        self.waiting: dict[object, asyncio.Future[bool]] = {}  # in order; true for the first in a new slice
 
 
 _slices: WeakKeyDictionary[asyncio.AbstractEventLoop, _Slice] = WeakKeyDictionary()
@@ -32,8 +33,19 @@ async def give_way() -> None:
         _slices[loop] = _Slice(loop.time() + SLICE_S)
         _end_slice(loop)
     elif loop.time() >= current.ends:
-        current.waiting.append(turn := loop.create_future())
-        await turn
+        await _queue(current, loop)
+
+
+async def _queue(current: _Slice, loop: asyncio.AbstractEventLoop) -> None:
+    """A piece that is woken too late for a slice keeps its place. The first always runs, so none starves."""
+    place = object()
+    try:
+        while True:
+            woken = current.waiting[place] = loop.create_future()
+            if await woken or loop.time() < current.ends:
+                return
+    finally:
+        del current.waiting[place]
 
 
 def _end_slice(loop: asyncio.AbstractEventLoop) -> None:
@@ -43,10 +55,11 @@ def _end_slice(loop: asyncio.AbstractEventLoop) -> None:
 
 def _next_slice(loop: asyncio.AbstractEventLoop) -> None:
     current = _slices[loop]
-    while current.waiting:
-        if not (turn := current.waiting.popleft()).cancelled():
-            current.ends = loop.time() + SLICE_S
-            turn.set_result(None)
-            _end_slice(loop)
-            return
-    del _slices[loop]
+    if not current.waiting:
+        del _slices[loop]
+        return
+    current.ends = loop.time() + SLICE_S
+    waiting = (woken for woken in current.waiting.values() if not woken.done())
+    for rank, woken in enumerate(islice(waiting, PIECES_MAX)):
+        woken.set_result(rank == 0)
+    _end_slice(loop)
