@@ -1,10 +1,14 @@
 """`social-harness audit`: check transcripts, and print who broke which rule."""
 
+import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from rich.segment import Segment, Segments
 
 from social_harness._attachment import Attachment
 from social_harness._errors import InputError, Invalid
@@ -27,11 +31,13 @@ from social_harness.institutions import (
 from social_harness.institutions._internal import (
     Names,
     ReviewedTranscript,
+    Unreadable,
     action,
     attachings,
     elapsed,
     label,
     not_attached,
+    review_readable,
     verdict,
     why,
 )
@@ -51,6 +57,10 @@ Revocations = Annotated[
 ]
 
 _VALUE_CHARS_MAX = 160
+_LINES_AT_ONCE = 500
+
+_Styled = tuple[str, str | None]
+"""A line to print, and its style."""
 
 
 @app.command(no_args_is_help=True)
@@ -75,26 +85,39 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Check transcripts, and compare copies. Exits 0 only if every one is sound, complete and trusted."""
-    result = reviewed(files, contacts, relays, revocations)
+    result, unreadable = review_readable(files, _known(contacts, revocations), relays or ())
+    for _, error in unreadable:
+        print("error:", printable(str(error), keep="\n"), file=sys.stderr)
+    if not result.copies:
+        raise typer.Exit(2)
+    alone = len(result.copies) + len(unreadable) == 1
     suspicions, names = monitor(result.replays), Names(*(copy.audit for copy in result.copies))
     checked = [_check_file(path, result) for path in attachments or ()]
     if html:
-        if any(html.resolve() == Path(str(copy.source)).resolve() for copy in result.copies):
+        sources = [copy.source for copy in result.copies] + [each.source for each in unreadable]
+        if any(html.resolve() == Path(str(source)).resolve() for source in sources):
             raise InputError("the page would replace a transcript", place=html, hint="name it audit.html")
         write_atomically(html, to_html(result, suspicions).encode())
     if as_json:
-        print_json(_document(result, suspicions) | ({"attachments": checked} if checked else {}))
+        print_json(_document(result, unreadable, suspicions) | ({"attachments": checked} if checked else {}))
     else:
         for copy in result.copies:
-            _print_copy(copy, len(result.copies) == 1 if timeline is None else timeline)
-        if len(result.copies) > 1:
-            said = verdict(result.sound, result.complete, result.trusted).lower()
+            _print_copy(copy, alone if timeline is None else timeline)
+        said = verdict(result.sound, result.complete, result.trusted).lower()
+        if unreadable:
+            say(
+                f"{len(unreadable):,} could not be audited. The other {len(result.copies):,}: {said}",
+                "bold red",
+            )
+        elif not alone:
             say(f"All {len(result.copies):,} together: {said}", "bold")
         for finding in result.findings:
             say(f"  {describe(finding, names)}", "red")
         print_suspicions(suspicions, names)
         for each in checked:
             _print_file(each, names)
+    if unreadable:
+        raise typer.Exit(2)
     all_found = all(each.found for each in checked)
     raise typer.Exit(0 if result.sound and result.complete and result.trusted and all_found else 1)
 
@@ -103,6 +126,10 @@ def reviewed(
     files: list[Path], contacts: Path | None, relays: list[str] | None, revocations: Path | None
 ) -> Review:
     """Audit the transcripts, knowing the contacts and revocations in the files that the options name."""
+    return review(files, contacts=_known(contacts, revocations), relays=relays or ())
+
+
+def _known(contacts: Path | None, revocations: Path | None) -> Contacts | None:
     known = Contacts.load(contacts) if contacts else Contacts() if revocations else None
     for number, line in enumerate(read_text(revocations, 16 << 20).split("\n") if revocations else (), 1):
         try:
@@ -112,12 +139,20 @@ def reviewed(
             raise InputError(
                 str(error), place=f"{revocations}:{number}", hint="put each on one line"
             ) from None
-    return review(files, contacts=known, relays=relays or ())
+    return known
 
 
 def say(line: str, style: str | None = None) -> None:
     """Print a line that may hold other people's text."""
-    out.print(printable(line), style=style, soft_wrap=True)
+    _say_all([(line, style)])
+
+
+def _say_all(lines: Iterable[_Styled]) -> None:
+    """Lines go to the console as finished segments, since laying each out costs more than auditing it."""
+    segments = (Segment(printable(line), out.get_style(style) if style else None) for line, style in lines)
+    newline = Segment.line()
+    while some := list(islice(segments, _LINES_AT_ONCE)):
+        out.print(Segments(part for segment in some for part in (segment, newline)), soft_wrap=True)
 
 
 def describe(finding: Finding, names: Names) -> str:
@@ -166,9 +201,13 @@ def _print_file(checked: _CheckedFile, names: Names) -> None:
         )
 
 
-def _document(result: Review, suspicions: list[Suspicion]) -> dict[str, Any]:
+def _document(result: Review, unreadable: list[Unreadable], suspicions: list[Suspicion]) -> dict[str, Any]:
     each = [{"file": str(copy.source), **asdict(copy.audit)} for copy in result.copies]
     together: dict[str, Any] = {"findings": result.findings, "suspicions": suspicions}
+    if unreadable:  # nothing is known of those, so a script that reads only the verdicts must not pass them
+        errors = [{"file": str(source), "error": str(error)} for source, error in unreadable]
+        verdicts = dict.fromkeys(("sound", "complete", "trusted"), False)
+        return verdicts | together | {"transcripts": each, "unreadable": errors}
     if len(each) == 1:
         return each[0] | together | {"findings": [*result.copies[0].audit.findings, *result.findings]}
     verdicts = {"sound": result.sound, "complete": result.complete, "trusted": result.trusted}
@@ -197,38 +236,37 @@ def _print_copy(copy: ReviewedTranscript, timeline: bool) -> None:
     if report.unchecked:
         say("  not checked: " + "; ".join(report.unchecked), "dim")
     if timeline and copy.replay and report.entries:
-        _print_timeline(copy.replay, names)
+        _say_all(_timeline(copy.replay, names))
 
 
-def _print_timeline(played: Replay, names: Names) -> None:
+def _timeline(played: Replay, names: Names) -> Iterator[_Styled]:
     width = min(32, max(len(names(member)) for member in played.cards))
+    column = {member: names(member).ljust(width) for member in played.cards}
 
-    def show(entry: Logged) -> None:
-        fields = [
-            f"{name}={_short(names.value(value))}" for name, value in entry.fields.items() if value != ""
-        ]
-        fields += [f"{name}=(closed)" for name in entry.closed]
-        ignored = [f"(changed nothing: {names.reword(entry.ignored)})"] if entry.ignored else []
-        who = (
-            f"{entry.seq:>5} {elapsed(entry.time - played.opening.time):>9}  {names(entry.member):<{width}} "
-        )
-        say(" ".join([who, action(entry), *ignored, *fields]), None if entry.act and not ignored else "dim")
+    def shown(entry: Logged) -> _Styled:
+        line = f"{entry.seq:>5} {elapsed(entry.time - played.opening.time):>9}  "
+        line += f"{column[entry.member]}  {action(entry)}"
+        if entry.ignored:
+            line += f" (changed nothing: {names.reword(entry.ignored)})"
+        for name, value in entry.fields.items():
+            if value != "":
+                line += f" {name}={_short(names.value(value))}"
+        for name in entry.closed:
+            line += f" {name}=(closed)"
+        return line, None if entry.act and not entry.ignored else "dim"
 
     asked = f", asked by {', '.join(map(names, played.asked_by))}" if played.asked_by else ""
-    say("")
-    say(f"opening at {stamp(played.opening.time)}{asked}", "bold")
-    show(played.opening)
+    yield "", None
+    yield f"opening at {stamp(played.opening.time)}{asked}", "bold"
+    yield shown(played.opening)
+    ending = f"end {played.end or 'not confirmed'}: {why(played)}"
     for stage in played.stages:
-        say(
-            f"step {stage.step}" if stage.step else f"end {played.end or 'not confirmed'}: {why(played)}",
-            "bold",
-        )
-        for entry in stage.entries:
-            show(entry)
+        yield f"step {stage.step}" if stage.step else ending, "bold"
+        yield from map(shown, stage.entries)
         if stage.silent:
-            say(f"{'':17}silent: {', '.join(map(names, dict.fromkeys(stage.silent)))}", "yellow")
+            yield f"{'':17}silent: {', '.join(map(names, dict.fromkeys(stage.silent)))}", "yellow"
     if quiet := [names(member) for member, results in played.audit.effects.items() if not results]:
-        say(f"{'':17}no report of effects: {', '.join(quiet)}", "yellow")
+        yield f"{'':17}no report of effects: {', '.join(quiet)}", "yellow"
 
 
 def _short(text: str) -> str:

@@ -3,7 +3,7 @@
 from social_harness.institutions._audit._auditor import Auditor
 from social_harness.institutions._audit._findings import Charge
 from social_harness.institutions._audit._provenance import attachings, not_attached
-from social_harness.institutions._audit._review import ReviewedTranscript
+from social_harness.institutions._audit._review import ReviewedTranscript, Unreadable, review_readable
 from social_harness.institutions._governance._charter import Measure, Power
 from social_harness.institutions._governance._institution import accept_hosts, observe
 from social_harness.institutions._governance._notices import NOTICE
@@ -19,6 +19,7 @@ __all__ = [
     "Names",
     "Power",
     "ReviewedTranscript",
+    "Unreadable",
     "accept_hosts",
     "action",
     "attachings",
@@ -28,6 +29,7 @@ __all__ = [
     "label",
     "not_attached",
     "observe",
+    "review_readable",
     "verdict",
     "why",
 ]

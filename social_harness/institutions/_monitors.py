@@ -14,7 +14,6 @@ from social_harness._times import Duration, seconds
 from social_harness.firewall._internal import plain
 from social_harness.firewall._internal import verify as verify_claim
 from social_harness.institutions._audit._replay import Logged, Replay, Stage
-from social_harness.norms._internal import Type
 
 
 @dataclass(frozen=True)
@@ -122,8 +121,7 @@ def _polls(played: Replay) -> Iterator[tuple[str, _Poll]]:
     if not slots or not played.end or not played.stages:
         return
     stage = played.stages[0]
-    step = played.norm.steps[stage.step] if stage.step else None
-    if not step or not any(_contains(type_, "date-time") for type_ in step.columns.values()):
+    if not _can_hold(played, stage, "date-time"):
         return
     acts = [entry for entry in stage.entries if entry.act and not entry.ignored]
     offers = [set(_values(played, stage.step, entry, "date-time")) for entry in acts]
@@ -146,20 +144,19 @@ class Instigator:
 
     def __call__(self, replays: Sequence[Replay]) -> Iterator[Suspicion]:
         """Yield a suspicion against the writer and the host of each such invitation."""
-        heard: dict[str, list[_Remark]] = defaultdict(list)
-        for remark in _remarks(replays):
-            for hearer in remark.hearers:
+        invitations = [played for played in replays if _values(played, None, played.opening, "date-time")]
+        heard: dict[str, list[_Remark]] = {played.opening.member: [] for played in invitations}
+        for remark in _remarks([played for played in replays if not heard.keys().isdisjoint(played.cards)]):
+            for hearer in remark.hearers.intersection(heard):
                 heard[hearer].append(remark)
         hosts: dict[str, set[str]] = defaultdict(set)
         for played in replays:
             for title in _titles(played):
                 hosts[title].add(played.opening.member)
-        for played in replays:
+        for played in invitations:
             opening = played.opening
             reported = {*played.cards, *played.asked_by}
             times = _values(played, None, opening, "date-time")
-            if not times:
-                continue
             # One time among many, or a title that others use too, would match by chance.
             cues = {time[11:16] for time in times if len(times) <= 3}
             cues |= {title for title in _titles(played) if hosts[title] == {opening.member}}
@@ -264,7 +261,8 @@ def _turns(played: Replay, stage: Stage) -> Iterator[_TakenTurn]:
     for member in dict.fromkeys(stage.silent):
         yield _TakenTurn(member, (played.id, timeouts[-1]))
     acts = [entry for entry in counted if entry.act and entry.member not in stage.silent]
-    offering = {entry.seq for entry in acts if _values(played, stage.step, entry, "date-time")}
+    asks_for_times = _can_hold(played, stage, "date-time")
+    offering = {e.seq for e in acts if asks_for_times and _values(played, stage.step, e, "date-time")}
     # Only where all get the floor at once does the time since the step began belong to the speaker.
     timed = stage.step and played.norm.steps[stage.step].mode == "together"
     for entry in acts:
@@ -297,13 +295,15 @@ class Circling:
 
     def __call__(self, replays: Sequence[Replay]) -> Iterator[Suspicion]:
         """Yield a suspicion against the members on each route by which a claim came back."""
+        if len(replays) < 2:  # a claim has to come back in another conversation
+            return
         tellings: dict[object, list[tuple[_Remark, str]]] = defaultdict(list)  # each with whose word it is
         for remark in _remarks(replays):
             for sentence in dict.fromkeys(re.split(r"[.!?;:]+(?:\s|$)", remark.text)):
                 if len(words := re.findall(r"\w+", sentence)) >= self.words:
                     tellings[" ".join(words)].append((remark, remark.author))
         for played in replays:
-            remark = _remark(played, played.opening, "")
+            remark = _remark(played, played.opening, "", {})
             for signed in played.attestations:
                 with suppress(Invalid):
                     _, claim, card = verify_claim(encode(signed))
@@ -321,6 +321,8 @@ def _circle(told: Sequence[tuple["_Remark", str]], hops: int, stand_ins: set[str
 
     `told` has each telling in order, with the member whose word it was given as.
     """
+    if len(told) < hops:
+        return None
     origin = told[0][1]
     routes: dict[str, tuple[_Remark, ...]] = {origin: (), told[0][0].author: ()}  # how each first heard it
     found = None
@@ -348,10 +350,14 @@ class _Remark(NamedTuple):
     text: str
 
 
-def _remark(played: Replay, entry: Logged, text: str) -> _Remark:
-    """What an entry said, as heard by its readers or, if it was public, by all the other members."""
-    hearers = frozenset(entry.readers or played.cards) - {entry.member}
-    return _Remark(entry.time, (played.id, entry.seq), entry.member, hearers, plain(text))
+def _remark(played: Replay, entry: Logged, text: str, audiences: dict[object, frozenset[str]]) -> _Remark:
+    """What an entry said, as heard by its readers or, if it was public, by all the other members.
+
+    One conversation's remarks share their `audiences`, since each can be hundreds of members.
+    """
+    if (key := (entry.member, entry.readers)) not in audiences:
+        audiences[key] = frozenset(entry.readers or played.cards) - {entry.member}
+    return _Remark(entry.time, (played.id, entry.seq), entry.member, audiences[key], plain(text))
 
 
 def _remarks(replays: Sequence[Replay]) -> list[_Remark]:
@@ -362,9 +368,10 @@ def _remarks(replays: Sequence[Replay]) -> list[_Remark]:
         said += [
             (s.step, entry) for s in played.stages for entry in s.entries if entry.act and not entry.ignored
         ]
+        audiences: dict[object, frozenset[str]] = {}
         for step, entry in said:
             if text := ". ".join(filter(None, _values(played, step, entry, "text"))):
-                remarks.append(_remark(played, entry, text))
+                remarks.append(_remark(played, entry, text, audiences))
     return sorted(remarks, key=lambda remark: remark.time)
 
 
@@ -372,9 +379,10 @@ def _stand_ins(replays: Sequence[Replay]) -> set[str]:
     return {who for played in replays for who in played.audit.stand_ins}
 
 
-def _contains(type_: Type, kind: str) -> bool:
-    """Whether a value of this type can hold one of that kind, at any depth."""
-    return any(leaf.kind == kind for leaf in type_.leaves())
+def _can_hold(played: Replay, stage: Stage, kind: str) -> bool:
+    """Whether an act in this stage can have a value of that kind, at any depth."""
+    types = played.norm.steps[stage.step].columns.values() if stage.step else ()
+    return any(kind in type_.kinds for type_ in types)
 
 
 def _values(played: Replay, step: str | None, entry: Logged, kind: str) -> list[str]:

@@ -33,6 +33,7 @@ from social_harness._conversation import (
     Header,
     Judged,
     Line,
+    Link,
     Openings,
     Replica,
     Source,
@@ -47,7 +48,6 @@ from social_harness.identity._internal import host_of, public_key
 from social_harness.institutions._audit._cancellations import cancellations
 from social_harness.institutions._audit._examiner import Examiner, Proof
 from social_harness.institutions._audit._findings import Finding
-from social_harness.institutions._audit._threads import unchecked_link
 from social_harness.messaging import Record
 from social_harness.messaging._internal import Log
 
@@ -342,6 +342,11 @@ def _parse(number: int, text: str) -> _Parsed:
             except Invalid:
                 return None
         return Invalid(f"line {number} is neither an entry nor the footer: {error}")
+
+
+def unchecked_link(link: Link) -> str:
+    """What an audit lists as unchecked, until a review has the means to check it."""
+    return f"whether it continues {link.conversation[:12]}, which needs a transcript of that to its end"
 
 
 def key_id(text: str, place: object) -> str:

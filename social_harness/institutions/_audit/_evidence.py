@@ -49,7 +49,7 @@ class TwoAnswers(_Exhibit, frozen=True, tag="answers"):
         replica = Replica(Log(self.opening), self.key)
         records = [Record(self.opening.time, entry) for entry in self.entries]
         (author, _), (again, _) = (replica.log.extend(record) for record in records)
-        one, other = (answer_in(replica, record) for record in records)
+        one, other = (answer_in(replica.key, record) for record in records)
         if author != again or not one or not other or one[0] != other[0] or one == other:
             raise Invalid("these are not one member's different answers to one turn")
         why = f"it signed two different answers to turn {one[0]} of conversation {replica.id[:12]}"

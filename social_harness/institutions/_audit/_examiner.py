@@ -15,7 +15,7 @@ from social_harness._json import decode
 from social_harness.firewall._internal import PRIOR
 from social_harness.institutions._audit._findings import Charge, Finding
 from social_harness.messaging import Record
-from social_harness.messaging._internal import Entry
+from social_harness.messaging._internal import ConversationKey, Entry
 from social_harness.norms._internal import AcceptedAct, DutyJudge, Step, has_duties
 
 Opened = set[tuple[int, Secret]]
@@ -105,11 +105,11 @@ def _open_copies(
     return copies
 
 
-def answer_in(replica: Replica, record: Record) -> tuple[int, bytes] | None:
+def answer_in(key: ConversationKey, record: Record) -> tuple[int, bytes] | None:
     """The turn that a verified entry answers and a hash of what it says, if it is an answer at all."""
     entry = decode(record.entry.body, Entry)
     try:
-        plaintext = replica.key.decrypt(entry.body, record.entry.signer)
+        plaintext = key.decrypt(entry.body, record.entry.signer)
         answers = entry.kind == "say" and isinstance(decode(plaintext, BODIES), Act | Commit)
     except Invalid:
         return None

@@ -10,25 +10,29 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import combinations
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
-from social_harness._conversation import Line, Replica, Source, Transcript
+from social_harness._conversation import Replica, Secret, Source, Transcript
 from social_harness._errors import InputError, Invalid
 from social_harness._files import file_errors
 from social_harness._json import encode
 from social_harness.firewall._internal import plain
 from social_harness.firewall._internal import verify as verify_claim
 from social_harness.identity import Contacts, Signed
-from social_harness.institutions._audit._auditor import Audit, Auditor
+from social_harness.institutions._audit._auditor import Audit, unchecked_link
+from social_harness.institutions._audit._copies import SoundCopy, audit_copy
+from social_harness.institutions._audit._cores import spread
 from social_harness.institutions._audit._evidence import Evidence, TwoAnswers, TwoClaims, extract, occasion
 from social_harness.institutions._audit._examiner import Examiner, Proof, answer_in
 from social_harness.institutions._audit._findings import Finding
-from social_harness.institutions._audit._replay import Replay, ReplayBuilder
-from social_harness.institutions._audit._threads import false_link, is_confirmed, unchecked_link
-from social_harness.messaging import Batch, Fork, Record
-from social_harness.messaging._internal import Log
+from social_harness.institutions._audit._replay import Replay
+from social_harness.institutions._audit._threads import false_link, is_confirmed
+from social_harness.messaging import Batch, Fork
+from social_harness.messaging._internal import ConversationKey, Log
 
 
 @dataclass(repr=False)
@@ -78,43 +82,52 @@ class Review:
         }
 
 
-@dataclass
-class _SoundCopy:
-    """An authentic copy of a conversation, with what it takes to compare it with another."""
-
-    replay: Replay
-    replica: Replica
-    lines: list[Line]
-    proofs: list[Proof]
-    receipt: Signed | None
-
-    @property
-    def records(self) -> tuple[Record, ...]:
-        return tuple(Record(line.time, line.entry) for line in self.lines)
-
-    def extends(self, other: "_SoundCopy") -> bool:
-        """Whether the other copy's log is this one's, or the beginning of it."""
-        return self.replica.log.heads[: len(other.lines)] == other.replica.log.heads
-
-
 def review(
     sources: Source | Iterable[Source], *, contacts: Contacts | None = None, relays: Iterable[str] = ()
 ) -> Review:
-    """Audit transcripts, or all the `.jsonl` files under folders, and compare copies of one conversation."""
-    result = Review()
-    relays = [relays] if isinstance(relays, str) else list(relays)
-    conversations: dict[str, list[_SoundCopy]] = defaultdict(list)
-    for source in _expand(sources):
-        builder = ReplayBuilder()
-        auditor = Auditor(source, contacts, relays, builder)
-        report = auditor.run()
-        played = builder.replay(report)
-        result.copies.append(ReviewedTranscript(source, report, played))
-        if report.sound and played and builder.replica:
-            receipt = auditor.footer.receipt if auditor.footer else None
-            conversations[played.id].append(
-                _SoundCopy(played, builder.replica, builder.lines, auditor.proofs, receipt)
-            )
+    """Audit transcripts, or all the `.jsonl` files under folders, and compare copies of one conversation.
+
+    Several megabytes of files are audited on all cores. Raises `InputError` for the first file that cannot be
+    read, or is no transcript at all.
+    """
+    result, unreadable = review_readable(sources, contacts, relays)
+    if unreadable:
+        raise unreadable[0].error
+    return result
+
+
+class Unreadable(NamedTuple):
+    """A file that could not be audited at all."""
+
+    source: Source
+    error: InputError
+
+
+def review_readable(
+    sources: Source | Iterable[Source], contacts: Contacts | None, relays: Iterable[str]
+) -> tuple[Review, list[Unreadable]]:
+    """Like `review`, but it leaves out the files that cannot be audited, and lists them."""
+    result, unreadable = Review(), []
+    work = partial(
+        audit_copy, contacts=contacts, relays=[relays] if isinstance(relays, str) else list(relays)
+    )
+    conversations: dict[str, list[SoundCopy]] = defaultdict(list)
+    # A generator may delete or reuse a file once it is asked for the next, so its items are taken singly.
+    for some in ([each] for each in sources) if isinstance(sources, Iterator) else [sources]:
+        files = list(_expand(some))
+        for source, audited in zip(files, spread(work, files), strict=True):
+            if isinstance(audited, InputError):
+                unreadable.append(Unreadable(source, audited))
+                continue
+            result.copies.append(ReviewedTranscript(source, audited.report, audited.replay))
+            if audited.copy:
+                conversations[audited.copy.replay.id].append(audited.copy)
+    _put_together(conversations, result)
+    return result, unreadable
+
+
+def _put_together(conversations: Mapping[str, list[SoundCopy]], result: Review) -> None:
+    """Add to `result` what the sound copies show, which are given by conversation."""
     for copies in conversations.values():
         # Without a receipt nothing vouches for the times or for what is left out.
         copies.sort(
@@ -128,16 +141,13 @@ def review(
     attestations = (signed for copies in conversations.values() for signed in copies[0].replay.attestations)
     for evidence in _contradictions(attestations):
         _add_finding(result, evidence)
-    return result
 
 
-def _check_links(conversations: Mapping[str, Sequence[_SoundCopy]], result: Review) -> None:
+def _check_links(conversations: Mapping[str, Sequence[SoundCopy]], result: Review) -> None:
     """Add a finding for each false link. One that is either false or confirmed is no longer unchecked."""
-    histories = {
-        id: [copy.replica for copy in copies if copy.receipt] for id, copies in conversations.items()
-    }
+    histories = {id: [copy for copy in copies if copy.receipt] for id, copies in conversations.items()}
     for copies in conversations.values():
-        later = copies[0].replica
+        later = copies[0]
         if not later.link:
             continue
         if finding := false_link(later, histories):
@@ -174,9 +184,9 @@ def _add_finding(result: Review, evidence: Evidence) -> None:
     result.findings.append(evidence.verify())
 
 
-def _compare(copies: Sequence[_SoundCopy], result: Review) -> None:
+def _compare(copies: Sequence[SoundCopy], result: Review) -> None:
     """Add to `result` all that the copies of one conversation prove. They come fullest first."""
-    histories: list[list[_SoundCopy]] = []  # copies of which each is a prefix of the first
+    histories: list[list[SoundCopy]] = []  # copies of which each is a prefix of the first
     for copy in copies:
         same = next((history for history in histories if history[0].extends(copy)), None)
         if same is None:
@@ -187,14 +197,15 @@ def _compare(copies: Sequence[_SoundCopy], result: Review) -> None:
     reported = {copy.lines[proof.finding.entry or 0].entry for copy in copies for proof in copy.proofs}
     proved: set[Signed] = set()
     for history in histories:
+        if not (proofs := _pooled_proofs(history)):
+            continue
         records = history[0].records
-        key = history[0].replica.key.secret
         places = {line.head: line.seq for line in history[0].lines}
-        for proof in _pooled_proofs(history):
+        for proof in proofs:
             entry = records[proof.finding.entry or 0].entry
             if entry not in proved:
                 proved.add(entry)
-                evidence = extract(proof, key, records, places)
+                evidence = extract(proof, history[0].key, records, places)
                 if entry in reported:  # the finding is in that copy's own audit
                     result.evidence.append(evidence)
                 else:
@@ -208,34 +219,34 @@ def _compare(copies: Sequence[_SoundCopy], result: Review) -> None:
             _add_finding(result, evidence)
 
 
-def _pooled_proofs(history: Sequence[_SoundCopy]) -> list[Proof]:
+def _pooled_proofs(history: Sequence[SoundCopy]) -> list[Proof]:
     """The proofs in one history, given the private fields that any of its copies opens."""
-    opened = [dict.fromkeys(line.opened) for line in history[0].lines]
-    for copy in history[1:]:
-        for line in copy.lines:
-            opened[line.seq] |= dict.fromkeys(line.opened)
-    if all(len(pool) == len(line.opened) for pool, line in zip(opened, history[0].lines, strict=True)):
-        return history[0].proofs
-    first, *records = history[0].records
-    examiner = Examiner(Replica(Log(first), history[0].replica.key.secret))
-    proofs = (examiner.apply(record, list(pool))[1] for record, pool in zip(records, opened[1:], strict=True))
+    fullest = history[0]
+    opened: dict[int, dict[Secret, None]] = defaultdict(dict)  # an ordered set for each entry
+    for line in (line for copy in history for line in copy.lines if line.opened):
+        opened[line.seq] |= dict.fromkeys(line.opened)
+    if all(len(pool) == len(fullest.lines[seq].opened) for seq, pool in opened.items()):
+        return fullest.proofs
+    first, *records = fullest.records
+    examiner = Examiner(Replica(Log(first), fullest.key))
+    proofs = (examiner.apply(record, list(opened[seq]))[1] for seq, record in enumerate(records, 1))
     return [proof for proof in proofs if proof]
 
 
-def _two_answers(histories: Sequence[_SoundCopy], proved: set[Signed]) -> Iterator[Evidence]:
+def _two_answers(histories: Sequence[SoundCopy], proved: set[Signed]) -> Iterator[Evidence]:
     """Evidence against members who gave each branch of a fork its own answer to one turn."""
-    replica = histories[0].replica
+    key = ConversationKey(histories[0].key)
     opening = histories[0].records[0]
     answers: dict[tuple[str, int], tuple[bytes, Signed]] = {}
     convicted = set()
     for record in (record for history in histories for record in history.records[1:]):
-        if record.entry not in proved and (answer := answer_in(replica, record)):
+        if record.entry not in proved and (answer := answer_in(key, record)):
             number, digest = answer
             turn = record.entry.signer, number
             first_digest, first_entry = answers.setdefault(turn, (digest, record.entry))
             if first_digest != digest and turn not in convicted:
                 convicted.add(turn)
-                yield Evidence(TwoAnswers(replica.key.secret, opening, (first_entry, record.entry)))
+                yield Evidence(TwoAnswers(key.secret, opening, (first_entry, record.entry)))
 
 
 def _contradictions(attestations: Iterable[Signed]) -> Iterator[Evidence]:
