@@ -9,7 +9,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -31,6 +31,9 @@ from social_harness._storage_errors import (
 
 _BUSY_S = 5  # that a statement waits for another connection
 _CACHED_PAGES = 16  # in place of 2 MB for each open file; the system's own cache has the rest
+_NOTHING = nullcontext()
+
+_undoing: dict[object, list[Callable[[], object]]] = {}  # by database, while it has a `transaction` open
 
 
 class Database(Protocol):
@@ -151,6 +154,7 @@ class _InFile:
         self._holds = 0
         self._holding = threading.Lock()
         self._closed = False
+        self._syncs = self._must_sync = True  # what the connection does at a commit, and what it should
         self._db: sqlite3.Connection | None = self._connect(lambda db: format.prepare(db, path, owner))
         self._first = self._left = self._path.stat()
 
@@ -196,9 +200,21 @@ class _InFile:
     def reach(self) -> sqlite3.Connection:
         if (db := self._db) is None:
             db = self._db = self._reopen()
+            self._syncs = True
+        if self._syncs != self._must_sync and not db.in_transaction:
+            db.execute(f"PRAGMA synchronous = {'FULL' if self._must_sync else 'NORMAL'}")
+            self._syncs = self._must_sync
         if not self._holds:
             self._linger()
         return db
+
+    @contextmanager
+    def unsynced(self) -> Iterator[None]:
+        before, self._must_sync = self._must_sync, False
+        try:
+            yield
+        finally:
+            self._must_sync = before
 
     def _linger(self) -> None:
         if not (self._loop and self._db):
@@ -292,15 +308,43 @@ def create_private(path: FilePath, name: str) -> None:
         raise InputError(f"a {name} is a file, and this is not", place=path)
 
 
-@contextmanager
-def transaction(db: Database | sqlite3.Connection) -> Iterator[None]:
+def is_in_memory(db: Database) -> bool:
+    return isinstance(db, _InMemory)
+
+
+def unsynced(db: Database) -> AbstractContextManager[None]:
+    """Commits in this block do not wait for the disk. The block must not wait for other tasks.
+
+    They survive a crash of the process. The write-ahead log is synced as a whole, so from the next ordinary
+    commit on they survive a power cut too. It is for what nobody acts on before then.
+    """
+    return db.unsynced() if isinstance(db, _InFile) else _NOTHING
+
+
+def transaction(db: Database | sqlite3.Connection) -> AbstractContextManager[None]:
     """One commit for all the writes in the block, which may be nested. It must not wait for other tasks."""
-    if db.in_transaction:
-        yield
-        return
-    with db:
-        db.execute("BEGIN IMMEDIATE")
-        yield
+    return _NOTHING if db.in_transaction else _transaction(db)
+
+
+@contextmanager
+def _transaction(db: Database | sqlite3.Connection) -> Iterator[None]:
+    undoing = _undoing[db] = []
+    try:
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            yield
+    except BaseException:
+        for undo in reversed(undoing):
+            undo()
+        raise
+    finally:
+        _undoing.pop(db, None)
+
+
+def on_rollback(db: Database, undo: Callable[[], object]) -> None:
+    """For whoever mirrors a write in memory: call `undo` if the `transaction` that is open fails."""
+    if (undoing := _undoing.get(db)) is not None:
+        undoing.append(undo)
 
 
 def try_lock(path: FilePath, wait_s: float = 0) -> sqlite3.Connection | None:

@@ -46,6 +46,7 @@ def most(charges: Iterable[Charge], weigh: Callable[[Charge], Decimal]) -> Decim
 
 class Accounts:
     def __init__(self, store: FirewallStore, underway: Underway) -> None:
+        self._store = store
         self._db = store.db
         self._clock = store.clock
         self._underway = underway
@@ -59,15 +60,14 @@ class Accounts:
         ]
 
     def reserve(self, conversation: str, step: str, charges: Iterable[Charge], lapses: float) -> None:
-        rows = [
-            (conversation, step, each.account, each.end, each.index, encode(each), lapses) for each in charges
-        ]
-        self._db.executemany("INSERT INTO firewall_reserved VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+        rows = [(step, each.account, each.end, each.index, encode(each), lapses) for each in charges]
+        self._store.set_aside("reserved", conversation, rows)
 
     def withdraw(self, conversation: str, step: str) -> None:
         """Drop what our last move in a step reserved."""
-        query = "DELETE FROM firewall_reserved WHERE conversation = ? AND step = ?"
-        self._db.execute(query, [conversation, step])
+        if self._store.may_have_aside(conversation):
+            query = "DELETE FROM firewall_reserved WHERE conversation = ? AND step = ?"
+            self._db.execute(query, [conversation, step])
 
     def settle(self, conversation: str, end: str, index: int) -> None:
         """This effect is over, so keep only what is reserved for those that follow it."""

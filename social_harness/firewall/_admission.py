@@ -1,6 +1,7 @@
 """Whether to take part. Cheap checks come first, so that a stranger cannot make us verify or ask."""
 
 from collections.abc import Sized
+from operator import countOf
 
 from social_harness._errors import Refused
 from social_harness._text import Prose, listing, quote, say
@@ -48,7 +49,7 @@ def objection(context: Context) -> str | None:
 
 def _unwelcome(context: Context) -> str | None:
     invitation, rules = context.invitation, context.policy.admission
-    for norm in (invitation.norm, *invitation.forerunners):
+    for norm in (invitation.norm, *invitation.forerunners) if rules.refuse else ():
         for name in (norm, f"{norm}.{invitation.role}"):
             if lists(rules.refuse, name):
                 return f"`admission.refuse` lists {name}"
@@ -90,9 +91,11 @@ async def admit(context: Context) -> str:
         raise context.refuse("admission", "its time was over before we saw it")
     if any(map(state.budgets.cooling, {peer, party})):
         raise context.refuse("admission", f"{name} used up a budget, and `budgets.cooldown` has not passed")
-    if sum(each == party for each in state.underway.parties.values()) > rules.per_peer_open:
+    if countOf(state.underway.parties.values(), party) > rules.per_peer_open:
         raise context.refuse("admission", f"{name} {TOO_MANY_OPEN}")
-    if not state.store.allow(f"openings {party}", rules.per_peer_hourly, HOUR):
+    with state.store.unsynced():  # the verdict, or else the journal's record of the opening, follows
+        allowed = state.store.allow(f"openings {party}", rules.per_peer_hourly, HOUR)
+    if not allowed:
         raise context.refuse("admission", f"{name} {TOO_MANY_HOURLY}")
     if invitation.check_link and (reason := await invitation.check_link()):
         raise context.refuse("admission", reason)

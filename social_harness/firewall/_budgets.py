@@ -7,17 +7,16 @@ afterwards. So neither concurrent calls nor a crash can take a total past its li
 import asyncio
 import math
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import compress
 from typing import NamedTuple
-
-import anyio
 
 from social_harness._async import Signal
 from social_harness._errors import InputError, Refused
 from social_harness._times import seconds
 from social_harness.firewall._policy import ConversationBudget, DayBudget, PeerBudget, Policy, TotalBudget
-from social_harness.firewall._store import FirewallStore, while_open
+from social_harness.firewall._store import FirewallStore
 
 DAY = 86_400
 _MILLION = 1_000_000  # money is counted in millionths, so that sums are exact
@@ -44,14 +43,24 @@ class BudgetAccount(NamedTuple):
 class Budgets:
     def __init__(self, policy: Policy, store: FirewallStore) -> None:
         self._rules, self._store = policy.budgets, store
-        self._running: dict[Allowance, set[str]] = {}  # the accounts that each call is charged to
+        self.check_open = store.check_open
+        self._running: dict[Allowance, list[BudgetAccount]] = {}  # those that each call is charged to
         self._settled = Signal()
         kinds = "conversation", "peer", "day", "total"
         self._limits = {kind: _limits(getattr(self._rules, kind)) for kind in kinds}
         self._total = BudgetAccount("total", "calls ever", self._limits["total"], math.inf)
+        self._allowances = (
+            self._allowance("conversation", "day"),
+            self._allowance("conversation", "day", "peer"),
+        )
+        """The tokens and money for a call on our own side's behalf, and for one on a peer's."""
+
+    def _allowance(self, *kinds: str) -> tuple[int, int]:
+        _, tokens, money = zip(*(self._limits[kind] for kind in ("total", *kinds)), strict=True)
+        return min(self._rules.call.tokens, *tokens), min(round(self._rules.call.money * _MILLION), *money)
 
     def spent(self, peer: str | None = None) -> Spent:
-        return self._spent(self._daily(peer))
+        return self._spent(self._daily(peer, self._today()))
 
     def spent_in_total(self) -> Spent:
         return self._spent(self._total)
@@ -67,61 +76,69 @@ class Budgets:
         self, conversation: str, peer: str | None, party: str | None, expires: float
     ) -> list[BudgetAccount]:
         """Those that a call in this conversation is charged to."""
+        day = self._today()
         return [
             self._total,
             BudgetAccount("conversation", f"calls {conversation}", self._limits["conversation"], expires),
-            *(self._daily(each) for each in dict.fromkeys([peer, party, None])),
+            *[self._daily(each, day) for each in dict.fromkeys([peer, party, None])],
         ]
 
-    @asynccontextmanager
-    async def call(
+    async def reserve(
         self, conversation: str, peer: str | None, party: str | None, expires: float
-    ) -> AsyncIterator["Allowance"]:
-        """Reserve one call. While others' allowances are in the way, wait to see what they give back."""
+    ) -> "Allowance":
+        """Reserve one call until `finish`. While others are in the way, wait to see what they give back."""
         while True:
             accounts = self.accounts(conversation, peer, party, expires)
-            tokens = min(self._rules.call.tokens, *(account.limits[1] for account in accounts))
-            money = min(
-                round(self._rules.call.money * _MILLION), *(account.limits[2] for account in accounts)
-            )
-            if not (short := list(self.short(accounts, 1, tokens, money))):
+            tokens, money = self._allowances[bool(peer or party)]
+            if not (short := self.short(accounts, 1, tokens, money)):
                 break
+            in_use = {account.name for each in self._running.values() for account in each}
             for account, unit in short:
-                if unit == "calls" or not any(account.name in each for each in self._running.values()):
+                if unit == "calls" or account.name not in in_use:
                     raise self.exhausted(account, unit, peer)
             await self._settled.wait()
         self.charge(accounts, 1, tokens, money)
         allowance = Allowance(self, accounts, peer, tokens, money)
-        self._running[allowance] = {account.name for account in accounts}
-        cut_off = False
-        try:
-            yield allowance
-        except (anyio.get_cancelled_exc_class(), TimeoutError):
-            cut_off = True
-            raise
-        finally:
-            del self._running[allowance]
-            self._settled.notify()
-            allowance.settle(cut_off)
+        self._running[allowance] = accounts
+        return allowance
 
-    def short(self, accounts: list[BudgetAccount], *more: int) -> Iterator[tuple[BudgetAccount, str]]:
-        counters = self._store.counters(*(account.name for account in accounts))
-        for account, used in zip(accounts, counters, strict=True):
-            for unit, old, extra, limit in zip(_UNITS, used, more, account.limits, strict=True):
-                if old + extra > limit:
-                    yield account, unit
+    def finish(self, allowance: "Allowance", error: BaseException | None) -> None:
+        """The call is over, perhaps with this error."""
+        del self._running[allowance]
+        self._settled.notify()
+        allowance.settle(cut_off=isinstance(error, (asyncio.CancelledError, TimeoutError)))
+
+    def short(
+        self, accounts: list[BudgetAccount], calls: int, tokens: int, money: int
+    ) -> list[tuple[BudgetAccount, str]]:
+        """The accounts that have no room for so much more, each with the unit that it lacks."""
+        lacking = []
+        for account in accounts:
+            used, limits = self._store.counter(account.name), account.limits
+            over = used[0] + calls > limits[0], used[1] + tokens > limits[1], used[2] + money > limits[2]
+            if any(over):
+                lacking += [(account, unit) for unit in compress(_UNITS, over)]
+        return lacking
 
     def charge(self, accounts: list[BudgetAccount], calls: int, tokens: int, money: int) -> None:
-        if accounts and (calls or tokens or money):
-            self._store.add({account.name: account.lapses for account in accounts}, calls, tokens, money)
+        if not (accounts and (calls or tokens or money)):
+            return
+        lapses = {account.name: account.lapses for account in accounts}
+        if max(calls, tokens, money) > 0:
+            self._store.add(lapses, calls, tokens, money)
+            return
+        with self._store.unsynced():  # to lose a refund is no worse than a crash during the call
+            self._store.add(lapses, calls, tokens, money)
 
     def exhausted(self, account: BudgetAccount, unit: str, peer: str | None) -> Refused:
         if peer and account.kind in ("conversation", "peer"):
             self._store.add({f"cooldown {peer}": self._store.clock() + seconds(self._rules.cooldown)})
         return Refused(f"the budget `budgets.{account.kind}.{unit}` is used up")
 
-    def _daily(self, peer: str | None) -> BudgetAccount:
-        day = int(self._store.clock() // DAY)
+    def _today(self) -> int:
+        return int(self._store.clock() // DAY)
+
+    def _daily(self, peer: str | None, day: int) -> BudgetAccount:
         kind = "peer" if peer else "day"
         return BudgetAccount(kind, f"calls {peer or 'all'} {day}", self._limits[kind], (day + 1) * DAY)
 
@@ -153,11 +170,11 @@ class Allowance:
                     self._loop.call_soon_threadsafe(self._settle_late)
         elif any(over) and self._accounts:
             self._tokens, self._money = max(self._tokens, 0), max(self._money, 0)
-            with while_open():
-                short = next(self._budgets.short(self._accounts, 0, *over), None)
+            self._budgets.check_open()
+            short = self._budgets.short(self._accounts, 0, *over)
             self._budgets.charge(self._accounts, 0, *over)
             if short:
-                raise self.refuse(self._budgets.exhausted(*short, self._peer))
+                raise self.refuse(self._budgets.exhausted(*short[0], self._peer))
 
     def waive(self) -> None:
         """Give back the call, since the agent only looked. One that has reported a cost did more."""
@@ -175,7 +192,8 @@ class Allowance:
             self._calls = self._tokens = self._money = 0
 
     def _settle_late(self) -> None:
-        with suppress(InputError), while_open():  # if the harness has closed, nobody is left to tell
+        with suppress(InputError):  # if the harness has closed, nobody is left to tell
+            self._budgets.check_open()
             self.settle(cut_off=False)
 
 

@@ -16,8 +16,7 @@ class Clearance(Wire, frozen=True):
     approved: bool = False
 
     def save(self, store: FirewallStore, conversation: str, step: str, lapses: float) -> None:
-        row = conversation, step, encode(self), lapses
-        store.db.execute("REPLACE INTO firewall_cleared VALUES (?, ?, ?, ?)", row)
+        store.set_aside("cleared", conversation, [(step, encode(self), lapses)])
 
     @staticmethod
     def find(store: FirewallStore, conversation: str, place: Place) -> "Clearance | None":

@@ -1,7 +1,8 @@
 """What the gates of one conversation share: whom it is for, its verdicts, and the way to the principal."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import anyio
@@ -48,14 +49,9 @@ class Context:
 
         me = state.card.principal
         self.cards = {card.principal: card for card in invitation.members}
-        self.others = [principal for principal in self.cards if principal != me]
-        self.audience = {card.principal: card for card in (*invitation.asked_by, *invitation.members)}
-        """All others who may hear what we say: the members, and whoever asked for the conversation."""
-        self.audience.pop(me, None)
 
         self.opened_by_us = invitation.opener.principal == me
-        others = invitation.opener, *reversed(invitation.asked_by)
-        self.asker = next((card for card in others if card.principal != me), None)
+        self.asker = _last_other(invitation.asked_by, me) if self.opened_by_us else invitation.opener
         """Whose wish this conversation is, and so whom it is charged to. None if it is our own side's."""
         self.peer = self.asker.principal if self.asker else None
         self.party = state.party(self.asker) if self.asker else None
@@ -86,6 +82,22 @@ class Context:
         self.over = invitation.opened + invitation.seconds_max + invitation.overrun + slack
         self.expires = max(self.over, state.clock() + CATCH_UP_S)
         """By when it should have ended. What we promise is held until it is settled, however late that is."""
+
+    @cached_property
+    def others(self) -> list[str]:
+        me = self.state.card.principal
+        return [principal for principal in self.cards if principal != me]
+
+    @cached_property
+    def audience(self) -> dict[str, Card]:
+        """All others who may hear what we say: the members, and whoever asked for the conversation."""
+        audience = {card.principal: card for card in self.invitation.asked_by} | self.cards
+        audience.pop(self.state.card.principal, None)
+        return audience
+
+    def lapses(self) -> float:
+        """Until when this conversation's counts matter. Late timeouts can stretch it past its bound."""
+        return max(self.expires, self.state.clock() + DAY)
 
     def is_guarded_against(self) -> bool:
         """Whether what we give away here counts. It does not if only those whom we trust wanted it.
@@ -122,8 +134,9 @@ class Context:
 
     def is_time(self, value: Any) -> bool:
         """Whether a value stands for some of a resource's time."""
-        plain = not isinstance(value, list | dict)
-        return plain and any(timeline.slots([value], self.params) for timeline in self.timelines)
+        if not self.timelines or isinstance(value, list | dict):
+            return False
+        return any(timeline.slots([value], self.params) for timeline in self.timelines)
 
     def name(self, card: Card | None = None) -> str:
         card = card or self.asker or self.state.card
@@ -147,6 +160,9 @@ class Context:
     def refuse(self, gate: str, reason: str) -> Refused:
         self.note(gate, "refused", reason)
         return Refused(reason)
+
+    def refuse_overrun(self, error: Refused) -> Refused:
+        return self.refuse("budgets", f"a call overran its allowance, and {error}")
 
     async def refresh(self) -> None:
         """Let resources that are kept elsewhere catch up. One that fails says so again when it is read."""
@@ -218,3 +234,7 @@ class Context:
             self.note("approval", "allowed", summary + part)
             return approval
         raise _Lapsed("that needs the principal's approval, and no answer came in time")
+
+
+def _last_other(cards: Sequence[Card], me: str) -> Card | None:
+    return next((card for card in reversed(cards) if card.principal != me), None)

@@ -20,7 +20,8 @@ def allowed(context: Context) -> set[str]:
     return {
         name
         for name, (fact, readers) in context.state.facts.items()
-        if readers.issuperset([*context.audience, *context.hosts()])
+        if readers >= context.audience.keys()
+        and readers >= context.hosts()
         and (fact.norms is None or lists(fact.norms, *context.norm_names))
     }
 
@@ -37,9 +38,10 @@ def seen(context: Context) -> set[str]:
 
 def showable(context: Context) -> set[str]:
     """The facts that a turn is shown now."""
+    names = seen(context)
     # Whoever holds a revoked key is not the contact whom the policy names.
-    shunned = context.enforced and any(map(context.state.shunned, context.audience.values()))
-    return set() if shunned else seen(context)
+    shunned = names and context.enforced and any(map(context.state.shunned, context.audience.values()))
+    return set() if shunned else names
 
 
 def fingerprints(context: Context, names: Iterable[str]) -> set[str]:

@@ -7,7 +7,7 @@ from social_harness.firewall._budgets import Spent
 from social_harness.firewall._guards._text import diary_in, secret_in
 from social_harness.firewall._policy import Level
 from social_harness.firewall._state import FirewallState
-from social_harness.firewall._store import Verdict, while_open
+from social_harness.firewall._store import Verdict
 from social_harness.firewall._trust import Trust
 from social_harness.identity import Card
 
@@ -18,15 +18,13 @@ class Firewall:
     def __init__(self, state: FirewallState) -> None:
         self.policy, self._state = state.policy, state
 
-    @while_open()
     def verdicts(self, conversation: str | None = None) -> list[Verdict]:
         """What was decided and why, oldest first."""
-        return self._state.store.verdicts(conversation)
+        return self._running().store.verdicts(conversation)
 
-    @while_open()
     def trust(self, who: str | Card) -> Trust:
         """Where someone stands, given a contact's name, a card or a principal's id."""
-        state = self._state
+        state = self._running()
         if isinstance(who, Card):
             return state.trust(who)
         principal = state.principal(who)
@@ -35,23 +33,20 @@ class Firewall:
             return state.trust(contact.card)
         return state.reputations.of(principal, contact is not None)
 
-    @while_open()
     def revise(self, who: str | Card, level: Level | None) -> None:
         """Overrule what was learnt about someone, or with None forget it and start afresh."""
-        state = self._state
+        state = self._running()
         state.reputations.revise(principal := state.principal(who), level)
         name = contact.name if (contact := state.contacts.get(principal)) else principal
         state.store.note("", "trust", "revised", name, f"the principal set it to {level or 'a fresh start'}")
 
-    @while_open()
     def spent(self, who: str | Card | None = None) -> Spent:
         """What today's calls have cost, in all or for one peer. Days begin at midnight in UTC."""
-        return self._state.budgets.spent(None if who is None else self._state.principal(who))
+        return self._running().budgets.spent(None if who is None else self._state.principal(who))
 
-    @while_open()
     def spent_in_total(self) -> Spent:
         """What all calls have cost since the journal was begun."""
-        return self._state.budgets.spent_in_total()
+        return self._running().budgets.spent_in_total()
 
     def check_text(self, text: str) -> None:
         """Raises `Refused` if this text names a secret or one of our commitments."""
@@ -63,3 +58,7 @@ class Firewall:
     def subscribe(self, sanctions: Callable[[Card, str, float], str | None]) -> None:
         """Refuse the conversations, and withhold the text, of whoever `sanctions` bars."""
         self._state.sanctions.append(sanctions)
+
+    def _running(self) -> FirewallState:
+        self._state.store.check_open()
+        return self._state

@@ -19,21 +19,21 @@ sending.
 """
 
 import hashlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from copy import deepcopy
 from functools import cached_property, partial
 from typing import Any
 
 from social_harness._attachment import Attachment
-from social_harness._errors import Refused
 from social_harness._exposure import Exposure
 from social_harness._moves import Menu, Opaque, Option
 from social_harness._text import Prose, listing
 from social_harness._times import seconds
 from social_harness.firewall import _facts, _questions
 from social_harness.firewall._attachments import AttachmentGate
-from social_harness.firewall._budgets import DAY, Allowance
+from social_harness.firewall._budgets import Allowance
+from social_harness.firewall._call import Call
 from social_harness.firewall._clearance import Clearance
 from social_harness.firewall._context import Context
 from social_harness.firewall._effects import EffectGate
@@ -67,22 +67,34 @@ class Gate:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._state = state = context.state
+        self._state = context.state
         self.inbound = Inbound(context)
         self.text = TextGuard(context)
-        self.attachments = AttachmentGate(context, self.inbound, self.text)
         self.times = [TimeGuard(context, timeline) for timeline in context.timelines]
-        limits = LimitGuard(context)
-        stocks = [
-            each for each in state.stocks if not set(each.handles).isdisjoint(context.invitation.effects)
-        ]
-        things: list[Guard] = (
-            [StockGuard(context, stock) for stock in stocks] if stocks else [NameGuard(context)]
-        )
-        self._guards: list[Guard] = [self.text, limits, *things, *self.times] if context.enforced else []
-        self.effects = EffectGate(context, self._guards, limits)
+        self._limits = LimitGuard(context)
+        self._guards = self._concerned() if context.enforced else []
         self.retries = context.policy.budgets.retries
         self._may_have_pending = context.invitation.resumed  # or else no turn need be looked up
+
+    def _concerned(self) -> list[Guard]:
+        """The guards that can have anything to say about this conversation's moves."""
+        context, effects = self._context, self._context.invitation.effects
+        guards: list[Guard] = [self.text] if self.text.counts else []
+        if self._limits.applies():
+            guards.append(self._limits)
+        stocks = [each for each in self._state.stocks if not set(each.handles).isdisjoint(effects)]
+        things = [StockGuard(context, stock) for stock in stocks] or [NameGuard(context)]
+        return [*guards, *things, *self.times]
+
+    @cached_property
+    def attachments(self) -> AttachmentGate:
+        return AttachmentGate(self._context, self.inbound, self.text)
+
+    @cached_property
+    def effects(self) -> EffectGate:
+        limits = self._limits  # which see every effect, whatever the norm declared
+        guards = [limits, *(each for each in self._guards if each is not limits)] if self._guards else []
+        return EffectGate(self._context, guards, limits)
 
     # What a turn is shown.
 
@@ -110,12 +122,12 @@ class Gate:
         if isinstance(prior := context.params.get(PRIOR), str):
             patience_s = (deadline - self._state.clock()) * context.policy.holds.wait
             await self._state.underway.outwait({prior} - {context.id, context.invitation.parent}, patience_s)
-        for guard in self._guards:
+        for guard in self.times if context.enforced else ():
             await guard.wait(menu, deadline)
 
     async def refresh(self) -> None:
         """Let the guards see what has changed in resources that are kept elsewhere."""
-        if self._guards:
+        if self._guards and self._state.resources:
             await self._context.refresh()
 
     async def narrow(self, menu: Menu, step: str, foresee: Foresee) -> Menu:
@@ -189,6 +201,8 @@ class Gate:
             return True
         if proposal.place.step != OPENING and self._is_listed(proposal.option.act):
             return True
+        if not effects:
+            return False
         if self.effects.would_stop_halfway(effects):
             return True
         own = context.is_principals_own and proposal.place.step == OPENING
@@ -279,6 +293,8 @@ class Gate:
 
     def _is_listed(self, act: str) -> bool:
         context, invitation = self._context, self._context.invitation
+        if not context.policy.approvals.acts:
+            return False
         acts = [act]
         if invitation.forerunners and act in ("available", "rank"):  # each commits us as these did in a poll
             acts += ["book", "move"] if context.opened_by_us else ["available"]
@@ -288,33 +304,21 @@ class Gate:
 
     # Calling the agent.
 
-    @asynccontextmanager
-    async def call(self) -> AsyncIterator[Allowance]:
-        """Reserve one call of the agent, or raise `Refused`. Yields `spend(tokens=0, money=0.0)`."""
-        context, budgets = self._context, self._state.budgets
-        if not context.enforced:
-            yield Allowance(budgets, [], None, 0, 0)
-            return
-        async with AsyncExitStack() as stack:
-            try:
-                reserving = budgets.call(context.id, context.peer, context.party, self._lapses)
-                allowance = await stack.enter_async_context(reserving)
-            except Refused as error:
-                raise context.refuse("budgets", str(error)) from None
-            allowance.refuse = self._overran
-            yield allowance
+    def call(self) -> Call:
+        """Enter this to reserve one call of the agent. It gives `spend(tokens=0, money=0.0)`."""
+        return Call(self._context)
 
     @contextmanager
     def pending(self, turn: str, until: float) -> Iterator[Allowance]:
         """Remember that a turn is left pending. Nothing is reserved, so its `spend` charges at once."""
         context, budgets, store = self._context, self._state.budgets, self._state.store
         with store.together():
-            store.first_time(f"pending {turn}", until, self._lapses)
-            self.inbound.keep_screenings(self._lapses)
+            store.first_time(f"pending {turn}", until, context.lapses())
+            self.inbound.keep_screenings(context.lapses())
         self._may_have_pending = True
-        accounts = budgets.accounts(context.id, context.peer, context.party, self._lapses)
+        accounts = budgets.accounts(context.id, context.peer, context.party, context.lapses())
         allowance = Allowance(budgets, accounts if context.enforced else [], context.peer, 0, 0)
-        allowance.refuse = self._overran
+        allowance.refuse = context.refuse_overrun
         try:
             with self._state.underway.asking(context.id):
                 yield allowance
@@ -327,18 +331,10 @@ class Gate:
 
     def let_pass(self, turn: str) -> None:
         """Remember that a pending turn was answered with silence, of which the log will show nothing."""
-        self._state.store.add({f"passed {turn}": self._lapses})
+        self._state.store.add({f"passed {turn}": self._context.lapses()})
 
     def is_passed(self, turn: str) -> bool:
         return self._may_have_pending and bool(self._state.store.counter(f"passed {turn}")[0])
-
-    def _overran(self, error: Refused) -> Refused:
-        return self._context.refuse("budgets", f"a call overran its allowance, and {error}")
-
-    @property
-    def _lapses(self) -> float:
-        """Until when this conversation's counts matter. Late timeouts can stretch it past its bound."""
-        return max(self._context.expires, self._state.clock() + DAY)
 
     @property
     def caches(self) -> bool:

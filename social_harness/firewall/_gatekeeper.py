@@ -168,7 +168,8 @@ class Gatekeeper(Firewall):
         except BaseException:
             state.leave(context.id)
             raise
-        with state.store.together():
+        # No agent is called, no move is sent and no effect begins without a commit of its own.
+        with state.store.unsynced(), state.store.together():
             if context.opened_by_us and invitation.consents and context.enforced:
                 for guard in gate.times:
                     guard.hold_opening()

@@ -18,6 +18,7 @@ from social_harness.identity import Card
 WITHHELD = "[withheld]"
 
 _RANKS = "blocked", "stranger", "known", "trusted", "nobody"
+_STRANGER = _RANKS.index("stranger")
 
 log = logging.getLogger("social_harness")
 
@@ -26,6 +27,7 @@ class Inbound:
     def __init__(self, context: Context) -> None:
         self._context, self._rules = context, context.policy.inbound
         self._shown: dict[tuple[str, str], bool] = {}  # so that each text is judged, and counted, once
+        self._least = _RANKS.index(self._rules.text_from)
         self._screenings = 0
         self._unkept: list[str] = []  # the screen's judgements, as the names of counters
 
@@ -48,7 +50,7 @@ class Inbound:
         The names are screened as one text, since a crowd of keys can spell out a message between them.
         """
         context = self._context
-        if not context.enforced:
+        if not (claimed and context.enforced):
             return set()
         unread = {each for each, name in claimed.items() if self._unread(context.audience[each], name)}
         text = "\n".join(name for each, name in claimed.items() if each not in unread)
@@ -89,8 +91,7 @@ class Inbound:
         state = self._context.state
         if reason := state.barred(card, self._context.invitation.known_as):
             return reason
-        least = _RANKS.index(self._rules.text_from)
-        if least > _RANKS.index("stranger") and _RANKS.index(level := state.trust(card).level) < least:
+        if self._least > _STRANGER and _RANKS.index(level := state.trust(card).level) < self._least:
             return f"its author is {level}, which is less than `inbound.text_from`"
         return None
 
@@ -111,7 +112,7 @@ class Inbound:
         case = hashlib.sha256(canonical([context.id, card.principal, rules.rules, text])).hexdigest()
         passed, flagged = f"screen passed {case}", f"screen flagged {case}"
         if context.invitation.resumed:
-            has_passed, was_flagged = (count for count, _, _ in state.store.counters(passed, flagged))
+            has_passed, was_flagged = state.store.counter(passed)[0], state.store.counter(flagged)[0]
             if has_passed or was_flagged:
                 return "the screen objected to it before a restart" if was_flagged else None
         within = seconds(rules.screen_within)

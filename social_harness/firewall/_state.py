@@ -127,6 +127,8 @@ class FirewallState:
         """Why we have nothing to do with this card in this norm now, if so."""
         if reason := self.shunned(card):
             return reason
+        if not self.sanctions:
+            return None
         for bound in filter(None, (card, self.other_host(card))):
             for sanctions in self.sanctions if bound.principal != self.card.principal else ():
                 if reason := sanctions(bound, norm, self.clock()):

@@ -2,18 +2,20 @@
 
 import sqlite3
 from collections import deque
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 
 from social_harness import _telemetry
 from social_harness._clock import Clock
 from social_harness._errors import InputError
-from social_harness._sqlite import Database, transaction
+from social_harness._sqlite import Database, on_rollback, transaction, unsynced
 from social_harness._storage_errors import may_pass
 from social_harness._text import printable
 from social_harness._times import stamp
+from social_harness.firewall._rows import Rows
 
 VERSION = 2
 SWEEP_S = 3600
@@ -55,11 +57,7 @@ _TO_VERSION_2 = (
     "UPDATE firewall_version SET version = 2",
 )
 
-# A counter that has lapsed starts again from nothing.
-_ADD = """INSERT INTO firewall_counters VALUES {rows} ON CONFLICT (name)
-DO UPDATE SET lapses = excluded.lapses,
-count = excluded.count + count * (lapses > ?), tokens = excluded.tokens + tokens * (lapses > ?),
-money = excluded.money + money * (lapses > ?)"""
+_INTEGER_MAX = 2**63 - 1  # of SQLite, and beyond any budget
 
 _ASIDE = "holds", "cleared", "reserved", "begun"  # tables whose rows last until a conversation is settled
 
@@ -95,6 +93,9 @@ class FirewallStore:
         self._last_verdict = 1
         self._unwritten: deque[tuple[object, ...]] = deque(maxlen=UNWRITTEN_MAX)
         self._set_up()
+        self._counters = Rows(db, "firewall_counters", "name", ("count", "tokens", "money", "lapses"))
+        self._admitted = Rows(db, "firewall_admitted", "conversation", ("expires",))
+        self._aside = self._setting_aside("TRUE")  # most conversations never do, and so need no release
 
     def _set_up(self) -> None:
         db = self.db
@@ -113,6 +114,22 @@ class FirewallStore:
     def together(self) -> AbstractContextManager[None]:
         """One commit for several writes. The block must not wait, since others share the connection."""
         return transaction(self.db)
+
+    def unsynced(self) -> AbstractContextManager[None]:
+        """For writes that may reach the disk with the next commit, since nothing hangs on them until then."""
+        return unsynced(self.db)
+
+    def check_open(self) -> None:
+        """For the principal's own calls. Raises `InputError` if they come too late or from another thread."""
+        try:
+            self.db.execute("SELECT 1")
+        except sqlite3.ProgrammingError as error:
+            if "closed" in str(error):
+                raise InputError("the harness is not running", hint="ask before it is closed") from None
+            if "thread" in str(error):
+                hint = "ask in its event loop, or through the portal that opened it"
+                raise InputError("the harness runs in another thread", hint=hint) from None
+            raise
 
     def note(self, conversation: str, gate: str, decision: str, peer: str, reason: str) -> None:
         """Record a verdict. On a full disk it waits in memory, so that no decision hangs on it."""
@@ -144,8 +161,8 @@ class FirewallStore:
         """Drop what has lapsed, and make room for one more verdict."""
         with self.together():
             self._drop_verdicts(room=self._verdicts_kept - 1)
-            self.db.execute("DELETE FROM firewall_counters WHERE lapses < ?", [self.clock()])
-            self.db.execute("DELETE FROM firewall_admitted WHERE expires < ?", [self.clock()])
+            self._counters.drop_below("lapses", self.clock())
+            self._admitted.drop_below("expires", self.clock())
         self._sweep_at = self.clock() + SWEEP_S
 
     def _drop_verdicts(self, room: int) -> None:
@@ -161,35 +178,54 @@ class FirewallStore:
         self.db.execute(_KEEP_LATEST.format("TRUE"), [room])
 
     def has_admitted(self, conversation: str) -> bool:
-        query = "SELECT 1 FROM firewall_admitted WHERE conversation = ?"
-        return self.db.execute(query, [conversation]).fetchone() is not None
+        return self._admitted.get(conversation) is not None
 
     def remember_admission(self, conversation: str, until: float) -> None:
-        self.db.execute("REPLACE INTO firewall_admitted VALUES (?, ?)", [conversation, until])
+        self._admitted.put({conversation: (until,)})
 
     def forget_admission(self, conversation: str) -> bool:
         """Returns whether it was remembered."""
-        query = "DELETE FROM firewall_admitted WHERE conversation = ?"
-        return self.db.execute(query, [conversation]).rowcount > 0
+        if remembered := self.has_admitted(conversation):
+            self._admitted.drop(conversation)
+        return remembered
 
     def has_begun(self, conversation: str, effect: str) -> bool:
         query = "SELECT 1 FROM firewall_begun WHERE conversation = ? AND effect = ?"
         return self.db.execute(query, [conversation, effect]).fetchone() is not None
 
     def remember_begun(self, conversation: str, effect: str, lapses: float) -> None:
-        self.db.execute("REPLACE INTO firewall_begun VALUES (?, ?, ?)", [conversation, effect, lapses])
+        self.set_aside("begun", conversation, [(effect, lapses)])
+
+    def set_aside(self, table: str, conversation: str, rows: Sequence[Sequence[object]]) -> None:
+        """Write rows that last until a conversation is released. Each lacks its first column, the id."""
+        if rows:
+            self._aside.add(conversation)
+            statement = f"REPLACE INTO firewall_{table} VALUES (?{', ?' * len(rows[0])})"
+            self.db.executemany(statement, [(conversation, *row) for row in rows])
+
+    def may_have_aside(self, conversation: str) -> bool:
+        """If not, no table has anything set aside for this conversation."""
+        return conversation in self._aside
 
     def lapsed(self) -> set[str]:
         """The conversations that still have something set aside, though they should have ended by now."""
+        return self._setting_aside("lapses < ?1", self.clock()) if self._aside else set()
+
+    def _setting_aside(self, condition: str, *values: object) -> set[str]:
         query = " UNION ".join(
-            f"SELECT conversation FROM firewall_{each} WHERE lapses < ?1" for each in _ASIDE
+            f"SELECT conversation FROM firewall_{each} WHERE {condition}" for each in _ASIDE
         )
-        return {conversation for (conversation,) in self.db.execute(query, [self.clock()])}
+        return {conversation for (conversation,) in self.db.execute(query, values)}
 
     def release(self, conversation: str) -> None:
         """Drop all that is set aside for a conversation."""
-        for table in _ASIDE:
-            self.db.execute(f"DELETE FROM firewall_{table} WHERE conversation = ?", [conversation])
+        if conversation not in self._aside:
+            return
+        with self.together():
+            for table in _ASIDE:
+                self.db.execute(f"DELETE FROM firewall_{table} WHERE conversation = ?", [conversation])
+            self._aside.remove(conversation)
+            on_rollback(self.db, partial(self._aside.add, conversation))
 
     def verdicts(self, conversation: str | None) -> list[Verdict]:
         self._write_waiting()
@@ -197,22 +233,23 @@ class FirewallStore:
         rows = self.db.execute(query, [conversation])
         return [Verdict(datetime.fromtimestamp(at, UTC), *rest) for _, at, *rest in rows]
 
-    def counters(self, *names: str) -> list[tuple[int, int, int]]:
-        """For each name a count, and the tokens and millionths of money that go with it."""
-        marks = ", ".join("?" * len(names))
-        query = "SELECT name, count, tokens, money FROM firewall_counters"
-        query += f" WHERE name IN ({marks}) AND lapses > ?"
-        found = {row[0]: row[1:] for row in self.db.execute(query, [*names, self.clock()])}
-        return [found.get(name, (0, 0, 0)) for name in names]
-
     def counter(self, name: str) -> tuple[int, int, int]:
-        return self.counters(name)[0]
+        """A count, and the tokens and millionths of money that go with it. One that has lapsed is at zero."""
+        row = self._counters.get(name)
+        return row[:3] if row and row[3] > self.clock() else (0, 0, 0)
 
     def add(self, lapses: Mapping[str, float], count: int = 1, tokens: int = 0, money: int = 0) -> None:
         """Add to several counters in one statement. `lapses` says until when each of them counts."""
-        values = [value for name, at in lapses.items() for value in (name, count, tokens, money, at)]
-        rows = ", ".join(["(?, ?, ?, ?, ?)"] * len(lapses))
-        self.db.execute(_ADD.format(rows=rows), values + [self.clock()] * 3)
+        rows = {}
+        for name, at in lapses.items():
+            had = self.counter(name)
+            rows[name] = (
+                had[0] + count,
+                min(had[1] + tokens, _INTEGER_MAX),
+                min(had[2] + money, _INTEGER_MAX),
+                at,
+            )
+        self._counters.put(rows)
 
     def time(self, name: str) -> float | None:
         """The time that is kept under this name, if any."""
@@ -235,17 +272,3 @@ class FirewallStore:
         if allowed := self.counter(f"{name} {index}")[0] < limit:
             self.add({f"{name} {index}": (index + 1) * period})
         return allowed
-
-
-@contextmanager
-def while_open() -> Iterator[None]:
-    """For the principal's own calls, which may come too late or from the wrong thread."""
-    try:
-        yield
-    except sqlite3.ProgrammingError as error:
-        if "closed" in str(error):
-            raise InputError("the harness is not running", hint="ask before it is closed") from None
-        if "thread" in str(error):
-            hint = "ask in its event loop, or through the portal that opened it"
-            raise InputError("the harness runs in another thread", hint=hint) from None
-        raise

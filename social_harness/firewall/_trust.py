@@ -5,12 +5,12 @@ reputation), both of which fade with time.
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import get_args
 
 from social_harness._errors import InputError, suggest
 from social_harness._times import seconds
 from social_harness.firewall._policy import Level, Policy
+from social_harness.firewall._rows import Rows
 from social_harness.firewall._store import FirewallStore
 
 GOOD_MAX = 10.0  # so that many cheap conversations cannot buy room for many faults
@@ -33,8 +33,7 @@ class Reputations:
     def __init__(self, policy: Policy, store: FirewallStore, listed: dict[str, Level]) -> None:
         self._rules, self._store, self._listed = policy.trust, store, listed
         self._half_life = max(seconds(policy.trust.half_life), 1)
-        query = "SELECT good, bad, at, level FROM firewall_trust WHERE principal = ?"
-        self._row = lru_cache(1024)(lambda principal: store.db.execute(query, [principal]).fetchone())
+        self._rows = Rows(store.db, "firewall_trust", "principal", ("good", "bad", "at", "level"))
 
     def of(self, principal: str, known: bool) -> Trust:
         good, bad, revised = self._read(principal)
@@ -54,7 +53,7 @@ class Reputations:
 
     def may_block(self, principal: str) -> bool:
         """False for most principals, and much cheaper than `of`. It is asked for every text that is read."""
-        _, bad, _, revised = self._row(principal) or (0, 0, 0, None)
+        _, bad, _, revised = self._rows.get(principal) or (0, 0, 0, None)
         return bool(bad or revised or principal in self._listed or self._rules.floor > 0.5)
 
     def learn(self, principal: str, *, good: float = 0, bad: float = 0) -> None:
@@ -70,11 +69,9 @@ class Reputations:
             raise InputError(f"{level!r:.40} is no level of trust", hint=suggest(str(level), get_args(Level)))
 
     def _read(self, principal: str) -> tuple[float, float, Level | None]:
-        good, bad, at, level = self._row(principal) or (0, 0, 0, None)
+        good, bad, at, level = self._rows.get(principal) or (0, 0, 0, None)
         left = 0.5 ** (max(self._store.clock() - at, 0) / self._half_life)
         return good * left, bad * left, level
 
     def _write(self, principal: str, good: float, bad: float, level: Level | None) -> None:
-        row = principal, good, bad, self._store.clock(), level
-        self._store.db.execute("REPLACE INTO firewall_trust VALUES (?, ?, ?, ?, ?)", row)
-        self._row.cache_clear()
+        self._rows.put({principal: (good, bad, self._store.clock(), level)})

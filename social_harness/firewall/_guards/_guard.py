@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from social_harness._exposure import Exposure, Prospect
 from social_harness._json import leaves
-from social_harness._moves import Menu, Option
+from social_harness._moves import Option
 from social_harness.firewall._protocols import Effect
 
 OPENING = ""
@@ -34,14 +34,11 @@ class Proposal(NamedTuple):
     @property
     def held(self) -> list[Any]:
         """The values in the field that the act holds."""
-        return list(leaves(self.fields.get(self.option.holds or "")))
+        return list(leaves(self.fields.get(self.option.holds))) if self.option.holds else []
 
 
 class Guard:
     """Protects one kind of thing. This base class lets all pass, so a guard says only what it minds."""
-
-    async def wait(self, menu: Menu, deadline: float) -> None:
-        """Let earlier conversations that want the same things finish, for part of the turn."""
 
     def narrow(self, option: Option) -> Option | None:
         """An act without the listed values that we may not use, or None if it could not then be made."""

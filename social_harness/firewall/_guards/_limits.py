@@ -32,8 +32,12 @@ class LimitGuard(Guard):
         self._accounts = context.state.accounts
         self._limits = {POLICY: context.state.limits, **context.invitation.mandate.limits}
 
+    def applies(self) -> bool:
+        """Whether any limit is about an effect of this conversation's norm."""
+        return any(map(self._minds, self._context.invitation.effects))
+
     def objection(self, step: str) -> Objection | None:
-        if not any(map(self._minds, self._context.invitation.effects)):
+        if not self.applies():
             return None
         here = self._context.id, step  # a new move there takes the place of the last
         return self._test(lambda each: (each.conversation, each.step) != here, merging=self._context.id)

@@ -122,7 +122,7 @@ class NameGuard(Guard):
         )
 
     def check(self, proposal: Proposal) -> None:
-        for name in self._names(proposal.held):
+        for name in self._names(proposal.held) if proposal.option.holds else ():
             if self._is_taken(proposal.option, name):
                 raise self._context.refuse("outbound", f"{name!r} is held for another conversation")
 

@@ -120,18 +120,13 @@ class TextGuard(Guard):
         attached: Collection[Attachment],
     ) -> dict[str, Any]:
         """The fields to send, with any optional text that gives too much away emptied; or `Refused`."""
-        context, cleared = self._context, dict(fields)
+        context, cleared, measures = self._context, dict(fields), _measures(attached)
         # A note beside a choice is not worth keeping the others waiting for our principal.
         only_text = all(not field.required for field in option.fields.values())
         for name, value in fields.items():
             field = option.fields[name]
-            listed = {
-                *field.domain.listed(),
-                *field.domain.listed_keys(),
-                *context.cards,
-                *_measures(attached),
-            }
-            written = [each for each in leaves(value) if each not in listed]
+            listed = {*field.domain.listed(), *field.domain.listed_keys(), *measures}
+            written = [each for each in leaves(value) if each not in listed and each not in context.cards]
             leak = self.leak(written)
             if not leak or (
                 (field.required or only_text) and await self._released(leak, value, visit, until)
@@ -181,15 +176,15 @@ class TextGuard(Guard):
         context, rules = self._context, self._rules
         if rules.secrets and (leak := secret_in(context.policy, "\n".join(map(str, values)))):
             return leak
+        if own_words or not (rules.text == "none" or context.state.resources):
+            return None
         text = "\n".join(
             each for each in values if isinstance(each, str) and each and not context.is_time(each)
         )
-        if own_words or not text:
+        if not text:
             return None
         if rules.text == "none":
             return _FORBIDDEN
-        if not context.state.resources:
-            return None
         counted = not rules.times_in_text and rules.share < 1 and context.is_guarded_against()
         return diary_in(context.state, text, about_time=context.is_about_time, times=counted)
 

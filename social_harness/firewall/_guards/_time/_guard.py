@@ -85,6 +85,7 @@ class TimeGuard(Guard):
     # A move.
 
     async def wait(self, menu: Menu, deadline: float) -> None:
+        """Let earlier conversations that want the same time finish, for part of the turn."""
         context = self._context
 
         def ahead(slots: Slots) -> dict[str, float]:

@@ -92,6 +92,8 @@ class Holds:
         return {id for id in wanting if self.of(id).meets(spans)}
 
     def of(self, conversation: str) -> IntervalSet:
+        if not self._store.may_have_aside(conversation):
+            return IntervalSet()
         return self._select("conversation = ?", conversation)
 
     def of_others(self, conversation: str) -> IntervalSet:
@@ -108,8 +110,7 @@ class Holds:
         place = self._queue[conversation]
         for span in spans:
             place.wanted.add(span)
-            row = conversation, peer or "", *span, place.lapses, self._timeline
-            self._store.db.execute("REPLACE INTO firewall_holds VALUES (?, ?, ?, ?, ?, ?)", row)
+            self._store.set_aside("holds", conversation, [(peer or "", *span, place.lapses, self._timeline)])
 
     def _select(self, condition: str, value: str) -> IntervalSet:
         query = (

@@ -1,0 +1,84 @@
+"""Keeps a small table's rows at hand, so that what every turn looks up costs no statement.
+
+A journal has one writer, so the rows cannot change behind our back. Each change goes to a file at once. A
+journal in memory is never read back, so there the rows at hand are the only copy.
+"""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache, partial
+from typing import Any
+
+from social_harness._sqlite import Database, is_in_memory, on_rollback
+
+AT_HAND_MAX = 512  # rows of a file's table
+
+Row = tuple[Any, ...]
+
+
+class Rows:
+    """The `columns` of one table by its `key`. Nothing else may write to that table."""
+
+    def __init__(self, db: Database, table: str, key: str, columns: tuple[str, ...]) -> None:
+        self._db, self._table, self._key, self._columns = db, table, key, columns
+        self._in_file = not is_in_memory(db)
+        self._select = f"SELECT {key}, {', '.join(columns)} FROM {table}"
+        first = db.execute(f"{self._select} LIMIT {AT_HAND_MAX}")
+        self._at_hand: dict[str, Row | None] = {row[0]: row[1:] for row in first}
+        self._has_all = len(self._at_hand) < AT_HAND_MAX  # so that what is not at hand does not exist
+
+    def get(self, key: str) -> Row | None:
+        if self._has_all or key in self._at_hand:
+            return self._at_hand.get(key)
+        found = self._db.execute(f"{self._select} WHERE {self._key} = ?", [key]).fetchone()
+        row: Row | None = found and found[1:]
+        self._keep({key: row})
+        return row
+
+    def put(self, rows: Mapping[str, Row]) -> None:
+        """Add or change some rows, in one statement."""
+        if self._in_file:
+            values = [value for key, row in rows.items() for value in (key, *row)]
+            self._db.execute(_upsert(self._table, self._key, self._columns, len(rows)), values)
+        self._expect_rollback(rows)
+        self._keep(rows)
+
+    def drop(self, key: str) -> None:
+        if self._in_file:
+            self._db.execute(f"DELETE FROM {self._table} WHERE {self._key} = ?", [key])
+        self._expect_rollback([key])
+        self._at_hand.pop(key, None)
+
+    def drop_below(self, column: str, least: float) -> None:
+        """Drop the rows that have less than this in a column."""
+        if self._in_file:
+            self._db.execute(f"DELETE FROM {self._table} WHERE {column} < ?", [least])
+        place = self._columns.index(column)
+        keys = [key for key, row in self._at_hand.items() if row and row[place] < least]
+        self._expect_rollback(keys)
+        for key in keys:
+            del self._at_hand[key]
+
+    def _keep(self, rows: Mapping[str, Row | None]) -> None:
+        if self._in_file and len(self._at_hand) >= AT_HAND_MAX:
+            self._forget()
+        self._at_hand.update(rows)
+
+    def _forget(self) -> None:
+        self._at_hand, self._has_all = {}, False
+
+    def _expect_rollback(self, keys: Iterable[str]) -> None:
+        """These rows are about to change. After a rollback a file has the truth, but memory has only us."""
+        if not self._db.in_transaction:
+            return
+        if self._in_file:
+            on_rollback(self._db, self._forget)
+        else:
+            on_rollback(self._db, partial(self._keep, {key: self._at_hand.get(key) for key in keys}))
+
+
+@lru_cache(64)
+def _upsert(table: str, key: str, columns: tuple[str, ...], count: int) -> str:
+    """Unlike `REPLACE`, this leaves the index alone, so there is a page less to write."""
+    rows = ", ".join([f"(?{', ?' * len(columns)})"] * count)
+    changes = ", ".join(f"{column} = excluded.{column}" for column in columns)
+    return f"INSERT INTO {table} VALUES {rows} ON CONFLICT ({key}) DO UPDATE SET {changes}"
