@@ -19,22 +19,24 @@ from benchmarks.peers._group import GATHERS, SIZE
 from social_harness._bench._internal import gather, talk
 
 Costs = tuple[float, float]  # CPU seconds for a turn and for a gather
-CHATS, CHAT_ROUNDS = 3, 5
+CHATS, TIMED_ROUNDS = 5, 3  # of the five in a chat
 YARDSTICK = "Harness, WebSocket"
-PACKAGES = ("a2a-sdk", "autogen-ext", "agent-governance-toolkit-core", "cryptography", "websockets")
+PACKAGES = ("a2a-sdk", "autogen-ext", "agent-governance-toolkit-core", "cryptography", "pynacl", "websockets")
 
 
-async def harness(*, socket: bool) -> Costs:
-    turns, outcome = await talk(SIZE, "bounded-chat", CHATS, socket=socket)
-    timed = CHAT_ROUNDS * SIZE - 2  # the first turn is left out, and no call follows the last
-    if len(turns) != CHATS * timed:  # a chat goes on without a member who drops out
+async def harness(**setting: bool) -> Costs:
+    turns, outcome = await talk(SIZE, "bounded-chat", CHATS, **setting)
+    if len(turns) != CHATS * TIMED_ROUNDS * SIZE:  # a chat goes on without a member who drops out
         sys.exit(f"not every member of the harness took every turn: {outcome.why}")
-    return mean(turns), await gather(SIZE, GATHERS, socket=socket)
+    return mean(turns), await gather(SIZE, GATHERS, **setting)
 
 
 SYSTEMS: dict[str, Callable[[], Awaitable[Costs]]] = {
     "Harness, in process": partial(harness, socket=False),
     YARDSTICK: partial(harness, socket=True),
+    f"{YARDSTICK}, with a limit and a fact": partial(harness, socket=True, guarded=True),
+    f"{YARDSTICK}, on disk": partial(harness, socket=True, disk=True),
+    f"{YARDSTICK}, with both": partial(harness, socket=True, disk=True, guarded=True),
     "a2a-sdk, JSON-RPC": lambda: _a2a.JsonRpc().measure(),
     "a2a-sdk, gRPC": lambda: _a2a.Grpc().measure(),
     "AutoGen, gRPC": lambda: _autogen.AutoGen().measure(),

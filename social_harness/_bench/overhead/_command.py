@@ -19,6 +19,8 @@ _ROWS = {
     "websocket_cpu_ms_per_turn": "  over WebSockets, ms",
     "cpu_ms_per_gather": "One gather from 7, ms",
     "websocket_cpu_ms_per_gather": "  over WebSockets, ms",
+    "in_use_cpu_ms_per_turn": "A message over WebSockets {}, ms",
+    "in_use_cpu_ms_per_gather": "A gather over WebSockets {}, ms",
     "gather_cpu_ms_per_member": "A gather among {} members, ms for each",
     "booked_of_200": "Members who book a meeting of 200",
     "entry_10000_over_entry_100": "The cost of entry 10,000 over that of entry 100",
@@ -33,7 +35,7 @@ _ROWS = {
 def overhead(
     rounds: Annotated[int, Option(min=1, max=1000, help="Each figure is the median of this many.")] = 5,
     full: Annotated[
-        bool, Option("--full", help="Add large groups, long logs and an audit: minutes.")
+        bool, Option("--full", help="Add disks, limits, large groups, long logs and an audit: minutes.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:

@@ -4,11 +4,13 @@ import os
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Awaitable, Callable
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
 from itertools import count
 from pathlib import Path
 from statistics import mean, median
-from typing import Any
+from typing import Any, TypeVar
 
 from nacl.bindings import crypto_sign, crypto_sign_keypair, crypto_sign_open
 
@@ -17,6 +19,14 @@ from social_harness._bench.overhead._work import gather, long_chat, long_transcr
 from social_harness.institutions._internal import Auditor
 
 MEMBERS = 8
+CHATS = 5
+SIZES = 8, 25, 50, 100, 200
+SCALING_ROUNDS_MAX = 3  # each takes some 20 s
+SETTINGS = {
+    "on disk": {"disk": True},
+    "with a limit and a fact": {"guarded": True},
+    "with both": {"disk": True, "guarded": True},
+}
 BATCH = 100  # an audit alternates this many entries with as many raw verifications
 ENTRY_BYTES = 650  # what is signed for a message of 256
 
@@ -25,6 +35,7 @@ ENTRY_BYTES = 650  # what is signed for a message of 256
 SIGNATURES, VERIFICATIONS = 2, 1 + (MEMBERS - 1) + 1
 
 Figures = dict[str, Any]
+Name = TypeVar("Name")
 
 
 class Yardstick:
@@ -51,7 +62,8 @@ async def measure(rounds: int, *, full: bool, doing: Callable[[str], None]) -> F
     samples = [await _round() for _ in range(rounds)]
     figures: Figures = {"members": MEMBERS} | {name: median(s[name] for s in samples) for name in samples[0]}
     parts: dict[str, Callable[[], Awaitable[Figures]]] = {
-        "Gathering from up to 200 members": _scaling,
+        "Timing them on disk, and with a limit and a fact": partial(_in_use, rounds),
+        "Gathering from up to 200 members": partial(_scaling, rounds),
         "Talking for 10,000 entries": _ageing,
         "Writing and auditing 100,000 entries": _auditing,
     }
@@ -67,34 +79,55 @@ async def _round() -> dict[str, float]:
     async def think() -> None:
         yardstick()
 
-    turn = mean((await talk(MEMBERS, "bounded-chat", 3, think=think))[0]) * 1000
+    turn = mean((await talk(MEMBERS, "bounded-chat", CHATS, think=think))[0]) * 1000
     floor = mean(yardstick.samples) * 1000
+    over_sockets, _ = await talk(MEMBERS, "bounded-chat", CHATS, socket=True)
     return {
         "cpu_ms_per_turn": turn,
         "signature_floor_ms": floor,
         "times_the_floor": turn / floor,
-        "websocket_cpu_ms_per_turn": mean((await talk(MEMBERS, "bounded-chat", 3, socket=True))[0]) * 1000,
+        "websocket_cpu_ms_per_turn": mean(over_sockets) * 1000,
         "cpu_ms_per_gather": await gather(MEMBERS, 3) * 1000,
         "websocket_cpu_ms_per_gather": await gather(MEMBERS, 3, socket=True) * 1000,
     }
 
 
-async def _scaling() -> Figures:
-    each = {size: await gather(size, 200 // size) * 1000 / size for size in (8, 25, 50, 100, 200)}
-    return {"gather_cpu_ms_per_member": each, "booked_of_200": await meeting(200)}
+async def _in_use(rounds: int) -> Figures:
+    """Over WebSockets, in each of the `SETTINGS`."""
+    turns, gathers = defaultdict(list), defaultdict(list)
+    for _ in range(rounds):
+        for name, setting in SETTINGS.items():
+            costs, _ = await talk(MEMBERS, "bounded-chat", CHATS, think=None, socket=True, **setting)
+            turns[name].append(mean(costs))
+            gathers[name].append(await gather(MEMBERS, 3, socket=True, **setting))
+    return {"in_use_cpu_ms_per_turn": _medians_ms(turns), "in_use_cpu_ms_per_gather": _medians_ms(gathers)}
+
+
+async def _scaling(rounds: int) -> Figures:
+    """The sizes take turns, so that a drift in the machine's speed does not pass for growth."""
+    each = defaultdict(list)
+    for _ in range(min(rounds, SCALING_ROUNDS_MAX)):
+        for size in SIZES:
+            each[size].append(await gather(size, SIZES[-1] // size) / size)
+    return {"gather_cpu_ms_per_member": _medians_ms(each), "booked_of_200": await meeting(200)}
+
+
+def _medians_ms(seconds: Mapping[Name, Sequence[float]]) -> dict[Name, float]:
+    return {key: median(samples) * 1000 for key, samples in seconds.items()}
 
 
 async def _ageing() -> Figures:
     """The yardstick is a young conversation: a busy machine slows Python more than it slows signatures."""
-    turns, young = count(), {}
+    turns, young = count(-MEMBERS), {}  # the first round is not timed
+    window = 3 * MEMBERS
 
     async def think() -> None:
-        if (turn := next(turns)) in range(9_900, 10_100, 20):
-            costs, _ = await talk(MEMBERS, long_chat(MEMBERS, 110), 1)
-            young[turn] = median(costs[90:110])
+        if (turn := next(turns)) in range(9_880, 10_120, window):
+            costs, _ = await talk(MEMBERS, long_chat(MEMBERS, 120), 1)
+            young[turn] = mean(costs[-window:])
 
-    old, _ = await talk(MEMBERS, long_chat(MEMBERS, 10_100), 1, think=think)
-    ratios = [median(old[turn : turn + 20]) / cost for turn, cost in young.items()]
+    old, _ = await talk(MEMBERS, long_chat(MEMBERS, 10_150), 1, think=think)
+    ratios = [mean(old[turn : turn + window]) / cost for turn, cost in young.items()]
     return {"entry_10000_over_entry_100": median(ratios)}
 
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
+from itertools import count, pairwise
 from pathlib import Path
 
 import anyio
@@ -124,8 +124,8 @@ async def talk(
 ) -> tuple[list[float], Outcome]:
     """A round robin. Returns the CPU seconds from each call of an agent to the next, and the last outcome.
 
-    Each speaker calls `think`, whose time is left out. So is the first turn, during which the other members
-    are still reading the opening.
+    Each speaker calls `think`, whose time is left out. So are the first round, which includes reading the
+    opening, and the last. Members read in batches, so only whole rounds have a fair share of that work.
     """
     marks: list[tuple[float, float]] = []
     costs: list[float] = []
@@ -144,7 +144,8 @@ async def talk(
             _expect([said.act for said in outcome.history] == ["say"] * len(marks), outcome)
             for other in others:
                 await anext(other.outcomes())
-            costs += [called - answered for (_, answered), (called, _) in pairwise(marks[1:])]
+            timed = marks[size : len(marks) - size + 1]
+            costs += [called - answered for (_, answered), (called, _) in pairwise(timed)]
             marks.clear()
     return costs, outcome
 
@@ -174,8 +175,10 @@ def long_transcript(size: int, turns: int) -> Transcript:
 async def gather(size: int, repeats: int, **setting: bool) -> float:
     """CPU seconds for one member to gather from all the others, until every one of them has finished."""
 
+    numbers = count()
+
     async def replier(turn: Turn) -> Move:
-        return Move("reply", value=message(len(turn.me)))
+        return Move("reply", value=message(next(numbers)))
 
     async with group(size, replier, **setting) as (asker, *others):
         for repeat in range(1 + repeats):  # the first checks everybody's card, which later ones need not
