@@ -81,7 +81,7 @@ class Remote:
     async def _first_that_works(
         self, dial: Callable[..., AbstractAsyncContextManager[Dialled]], identity: Identity
     ) -> AsyncIterator[Dialled]:
-        from social_harness.messaging._client._connection import NoRelay
+        from social_harness.messaging._client._socket import NoRelay
 
         order = [(self._first + step) % len(self.urls) for step in range(len(self.urls))]
         reasons = []

@@ -9,7 +9,7 @@ from websockets.exceptions import ConnectionClosed
 
 from social_harness._errors import Invalid, Refused
 from social_harness.identity import Identity
-from social_harness.messaging._client._connection import (
+from social_harness.messaging._client._socket import (
     ANSWER_S,
     AnswerDeadline,
     ClientSocket,
@@ -63,10 +63,9 @@ class WebSocketTransfer:
         raise Disconnected(self.broken)
 
     async def _answer(self) -> bytes:
-        with anyio.CancelScope() as waiting:
-            deadline = AnswerDeadline(self._socket, waiting.cancel)
-            try:
-                return await self._socket.recv(decode=False)
-            finally:
-                deadline.cancel()
-        raise Disconnected(f"the relay did not answer in {ANSWER_S} s")
+        deadline = AnswerDeadline(self._socket)
+        while True:
+            with anyio.CancelScope(deadline=deadline.due):
+                return await self._socket.next_message()
+            if deadline.missed():
+                raise Disconnected(f"the relay did not answer in {ANSWER_S} s")

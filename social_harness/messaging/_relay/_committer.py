@@ -2,13 +2,11 @@
 
 import asyncio
 import logging
-from dataclasses import dataclass
-from itertools import islice
 
 import anyio
 
 from social_harness._clock import Clock
-from social_harness._errors import Error, Refused
+from social_harness._errors import Refused
 from social_harness.messaging._relay._feed import Feed
 from social_harness.messaging._relay._stores._store import Store, Write, for_operator
 from social_harness.messaging._wire._transport import Disconnected
@@ -18,17 +16,11 @@ _GATHER_S = 0.004  # a commit costs as much CPU as several appends, so a busy se
 _IDLE_S = 10  # without a commit, after which a trial write takes its place
 _HUNG_S = 30
 _SWEEP_S = 3600.0
+_INTERRUPTED = "a commit was interrupted"
+
+_Pending = tuple[Write, asyncio.Future[None]]
 
 _log = logging.getLogger("social_harness.relay")
-
-
-@dataclass(eq=False, slots=True)
-class _Pending:
-    """A write that waits for its commit."""
-
-    write: Write
-    done: bool = False
-    error: Error | None = None
 
 
 class Committer:
@@ -41,34 +33,21 @@ class Committer:
         self._feed = feed
         self._retention_s = retention_s
         self._clock = clock
-        self._queue: dict[_Pending, None] = {}
-        self._committing: asyncio.Event | None = None
+        self._queue: list[_Pending] = []
+        self._writer: asyncio.Task[None] | None = None  # which lasts while there is a queue
         self._busy = False
         self._sweep_at = 0.0
         self._failure: str | None = None  # of the latest write
         self._wrote_at = float("-inf")  # by the event loop's clock
 
-    async def commit(self, write: Write) -> None:
-        """Return once it is durable. Whoever finds the store idle writes for all who wait."""
-        pending = _Pending(write)
-        self._queue[pending] = None
-        try:
-            while not pending.done:
-                if self._committing:
-                    await self._committing.wait()
-                    continue
-                self._committing = finished = asyncio.Event()
-                try:
-                    await asyncio.sleep(_GATHER_S if self._busy else 0)  # lets others join
-                    with anyio.CancelScope(shield=True):
-                        await self._commit_group()
-                finally:
-                    self._committing = None
-                    finished.set()
-        finally:
-            self._queue.pop(pending, None)
-        if pending.error:
-            raise pending.error
+    def commit(self, write: Write) -> asyncio.Future[None]:
+        """A future that is done once the write is durable. If it is cancelled in time, nothing is written."""
+        loop = asyncio.get_running_loop()
+        self._queue.append((write, durable := loop.create_future()))
+        if not self._writer or self._writer.done():
+            # It starts in the loop's next round, so all that this round has read shares one commit.
+            self._writer = loop.create_task(self._write_all())
+        return durable
 
     async def sweep(self) -> bool:
         """Delete some of what has been idle too long, if that is due. Returns whether there may be more."""
@@ -98,42 +77,64 @@ class Committer:
             else:
                 self._wrote()
 
-    async def _commit_group(self) -> None:
-        group = list(islice(self._queue, _GROUP_MAX))
-        for pending in group:
-            del self._queue[pending]
-        self._busy = self.served and 1 < len(group) < _GROUP_MAX
-        writes = [pending.write for pending in group]
+    async def _write_all(self) -> None:
+        try:
+            while self._queue:
+                if self._busy:
+                    await asyncio.sleep(_GATHER_S)
+                group = [each for each in self._queue[:_GROUP_MAX] if not each[1].cancelled()]
+                del self._queue[:_GROUP_MAX]
+                self._busy = self.served and 1 < len(group) < _GROUP_MAX
+                if group:
+                    await self._commit_group(group)
+                if self._queue and not self._busy:
+                    await asyncio.sleep(0)  # a store in memory never waits, and readers need their turns
+        finally:
+            self._abandon(self._queue, Disconnected(_INTERRUPTED))
+            self._queue = []
+            self._writer = None
+
+    async def _commit_group(self, group: list[_Pending]) -> None:
+        writes = [write for write, _ in group]
         topics = {write.conversation: self._feed.topics.get(write.conversation) for write in writes}
         try:
             await self.sweep()
             pages, gone = await self._store.commit(writes, self._clock())
         except BaseException as error:  # it may have been written all the same, and nobody told
-            failure = error if isinstance(error, Disconnected) else Disconnected("a commit was interrupted")
+            failure = error if isinstance(error, Disconnected) else Disconnected(_INTERRUPTED)
             self._failed(failure)
             self._feed.drop_all(str(failure))
-            for pending in group:
-                pending.done = True
-                pending.error = Disconnected(str(failure))
+            self._abandon(group, error if isinstance(error, Exception) else failure)
+            if isinstance(error, Exception):
+                return
             raise
         if pages:  # entries that were only sent again prove nothing about the disk
             self._wrote()
+        # Authors hear first, so that an answer can leave together with the entry.
+        for write, durable in group:
+            if durable.cancelled():
+                continue
+            if write.conversation in gone:
+                durable.set_exception(Refused("the conversation is older than this relay's retention"))
+            else:
+                durable.set_result(None)
         seated = {write.conversation: write.agents for write in writes if write.agents}
         urgent = {write.conversation for write in writes if write.urgent}
         for page in pages:
             if page.seq == 0:
                 self._feed.opened(page, seated[page.conversation])
             self._feed.committed(page, topics[page.conversation], urgent=page.conversation in urgent)
-        for pending in group:
-            pending.done = True
-            if pending.write.conversation in gone:
-                pending.error = Refused("the conversation is older than this relay's retention")
+
+    def _abandon(self, group: list[_Pending], error: Exception) -> None:
+        for _, durable in group:
+            if not durable.cancelled():
+                durable.set_exception(Disconnected(str(error)) if isinstance(error, Disconnected) else error)
 
     def _wrote(self) -> None:
         if self.served and self._failure:
             _log.warning("commits work again")
         self._failure = None
-        self._wrote_at = anyio.current_time()
+        self._wrote_at = asyncio.get_running_loop().time()
 
     def _failed(self, error: Disconnected) -> None:
         if self.served and self._failure != str(error):

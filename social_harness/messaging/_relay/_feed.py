@@ -112,11 +112,12 @@ class Feed:
             reader.close(why)
 
     def recent(self, conversation: str, seq: int) -> tuple[Page, Signed] | None:
-        """Records from `seq` and their receipt, if they are in memory."""
+        """Records from `seq` and their receipt, if they are in memory up to the end of the log."""
         if not (tail := self._tails.get(conversation)):
             return None
         page = tail.page
-        if not 0 <= (skip := seq - page.seq) < len(page.records):
+        skip, count = seq - page.seq, len(page.records)
+        if not 0 <= skip < count or page.seq + count < self.topics[conversation].length:
             return None
         tail.receipt = tail.receipt or self._sign(page)
         return Page(conversation, page.arrival, seq, page.records[skip:], page.heads[skip:]), tail.receipt

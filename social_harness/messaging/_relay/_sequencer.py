@@ -1,10 +1,11 @@
 """The working part of a relay, which members in this process and a server's members share.
 
-An entry goes from a `Session` to `Sequencer.append`, which checks its signature, its author's seat and the
+An entry goes from a `Session` to `Sequencer.submit`, which checks its signature, its author's seat and the
 quotas. The `Committer` then has the store give it a place and a time. Only once that is durable does the
 `Feed` hand it to the `Reader` of each session that follows its conversation.
 """
 
+import asyncio
 import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -18,7 +19,7 @@ from social_harness._clock import Clock, in_thread
 from social_harness._errors import Invalid, Refused
 from social_harness._times import stamp
 from social_harness.identity import Card, Contacts, Signed
-from social_harness.identity._internal import Key, card_verifier
+from social_harness.identity._internal import CardVerifier, Key
 from social_harness.messaging._relay._access import expiry_of, objection_to
 from social_harness.messaging._relay._committer import Committer
 from social_harness.messaging._relay._depot import Depot, DepotSession
@@ -55,7 +56,7 @@ class Sequencer:
         clock: Clock,
     ) -> None:
         self.key = Key(store.seed)
-        self.verify_card = card_verifier(2048)
+        self.verify_card = CardVerifier(2048)
         self.outage: str | None = None
         """Why nobody can connect just now: the store cannot be used at all, or the relay is closed."""
         self._store = store
@@ -133,35 +134,59 @@ class Sequencer:
     def _objection(self, card: Card, *, following: bool) -> str | None:
         return objection_to(card, self._admitted(), self._clock(), following=following)
 
-    async def append(self, card: Card, reader: Reader, signed: Signed) -> None:
-        """Check and commit what the agent of one session has sent. See `Connection.append`."""
+    def submit(self, card: Card, reader: Reader, signed: Signed) -> asyncio.Future[None]:
+        """Check and commit what the agent of one session has sent. The future ends as `Connection.append`.
+
+        Nearly every entry can be checked on the spot, and then needs no task of its own.
+        """
         reader.check_open()
-        if signed.signer != card.agent:
-            raise Refused("an agent may append only what it signed itself")
+        if self.served and len(signed.body) > _SLOW_TO_CHECK_BYTES:  # it may hold many cards
+            return asyncio.create_task(self._check_in_thread(card, reader, signed))
         try:
-            if self.served and len(signed.body) > _SLOW_TO_CHECK_BYTES:  # it may hold many cards
-                write, objection = await in_thread(self._verify, card, signed)
-            else:
-                write, objection = self._verify(card, signed)
-        except Invalid as error:
-            raise Refused(str(error)) from None
-        seated = write.agents or write.conversation in reader.cursors
-        if not seated and not await self._store.places(card.agent, [write.conversation]):
+            return self._accept(card, reader, *self._verify(card, signed))
+        except Refused as refusal:
+            refused = asyncio.get_running_loop().create_future()
+            refused.set_exception(refusal)
+            return refused
+
+    async def _check_in_thread(self, card: Card, reader: Reader, signed: Signed) -> None:
+        await self._accept(card, reader, *await in_thread(self._verify, card, signed))
+
+    def _accept(
+        self, card: Card, reader: Reader, write: Write, objection: str | None
+    ) -> asyncio.Future[None]:
+        """Commit a verified entry, once its author is known to have a seat."""
+        if write.agents or write.conversation in reader.cursors:
+            return self._commit(card, write, objection)
+        return asyncio.create_task(self._commit_if_seated(card, write, objection))
+
+    async def _commit_if_seated(self, card: Card, write: Write, objection: str | None) -> None:
+        if not await self._store.places(card.agent, [write.conversation]):
             raise Refused(NO_SEAT)
-        objection = objection or self._charge(card.principal, write)
-        if not objection:
-            await self._committer.commit(write)
-        elif not await self._store.holds(signed):  # what was accepted once is never refused later
+        await self._commit(card, write, objection)
+
+    def _commit(self, card: Card, write: Write, objection: str | None) -> asyncio.Future[None]:
+        if objection := objection or self._charge(card.principal, write):
+            return asyncio.create_task(self._refuse_unless_held(write.entry, objection))
+        return self._committer.commit(write)
+
+    async def _refuse_unless_held(self, signed: Signed, objection: str) -> None:
+        if not await self._store.holds(signed):  # what was accepted once is never refused later
             raise Refused(objection)
 
     def _verify(self, sender: Card, signed: Signed) -> tuple[Write, str | None]:
         """What to write, and any objection that holds now but may not have held before."""
-        if '"seats"' not in signed.body:  # the body of any other entry is base64
-            entry = read_entry(signed)
-            return Write(entry.conversation, signed, urgent=entry.kind != "say"), None
-        opening, cards = read_opening(signed, self.verify_card)
+        if signed.signer != sender.agent:
+            raise Refused("an agent may append only what it signed itself")
+        try:
+            if '"seats"' not in signed.body:  # the body of any other entry is base64
+                entry = read_entry(signed)
+                return Write(entry.conversation, signed, urgent=entry.kind != "say"), None
+            opening, cards = read_opening(signed, self.verify_card)
+        except Invalid as error:
+            raise Refused(str(error)) from None
         if opening.relay != self.key.id:
-            raise Invalid("the opening names another relay")
+            raise Refused("the opening names another relay")
         soonest = min(cards.values(), key=lambda card: card.expires)
         expires = soonest.expires if opening.expires is None else min(soonest.expires, opening.expires)
         write = Write(conversation_of(signed), signed, tuple(cards), expires * 1000)
@@ -244,7 +269,11 @@ class Session:
         self._reader = reader
 
     async def append(self, entry: Signed) -> None:
-        await self._sequencer.append(self._card, self._reader, entry)
+        await self.submit(entry)
+
+    def submit(self, entry: Signed) -> asyncio.Future[None]:
+        """Like `append`, for a caller that is no task."""
+        return self._sequencer.submit(self._card, self._reader, entry)
 
     async def receive(self) -> Batch:
         return await self._reader.receive()

@@ -4,7 +4,6 @@ Nothing here waits for a member. Batches go out only within the window that the 
 only to the appends that it may have under way, and whoever oversteps is told why and dropped.
 """
 
-import asyncio
 import logging
 import os
 import ssl
@@ -13,10 +12,8 @@ from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from http import HTTPStatus
-from typing import Any
 
 import anyio
-from msgspec.structs import replace
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
@@ -28,8 +25,9 @@ from social_harness._json import decode
 from social_harness._text import printable
 from social_harness.identity import Card
 from social_harness.messaging._relay._listener import LimitedListener, origin
+from social_harness.messaging._relay._member_handler import MemberHandler
 from social_harness.messaging._relay._quota import Limits, TokenBucket
-from social_harness.messaging._relay._sequencer import Sequencer, Session
+from social_harness.messaging._relay._sequencer import Sequencer
 from social_harness.messaging._relay._socket import UNSENT_BYTES_MAX, ServerSocket
 from social_harness.messaging._relay._transfers import TransferServer
 from social_harness.messaging._wire import _frames as frames
@@ -58,7 +56,7 @@ class Server:
         self._bytes = TokenBucket(burst, burst / limits.bytes_per_second)
         self._refusals = TokenBucket(_REFUSALS_MAX, frames.BURST_S)
         self._log_lines = TokenBucket(50, frames.BURST_S)
-        self._members: set[_MemberHandler] = set()
+        self._members: set[MemberHandler] = set()
         self._transfers = TransferServer(limits.attachment_bytes_per_second)
         self._stopping = False
 
@@ -135,7 +133,7 @@ class Server:
         async with self._sequencer.session(card, follow.since, follow.following) as session:
             del follow  # it can be large
             self._check_running()
-            member = _MemberHandler(self, socket, card.principal, session)
+            member = MemberHandler(self, socket, card.principal, session)
             self._members.add(member)
             try:
                 await member.run()
@@ -156,7 +154,7 @@ class Server:
         key = self._sequencer.key
         challenge = os.urandom(16)
         socket.post_frame(frames.Challenge(frames.VERSION, key.id, challenge))
-        hello = decode(await socket.recv(decode=False), frames.Hello)
+        hello = decode(await socket.next_message(), frames.Hello)
         login = hello.login.verify(frames.Login)
         if (login.relay, login.challenge) != (key.id, challenge):
             raise Invalid("the login answers another challenge")
@@ -190,104 +188,3 @@ class Server:
 
 def _select_subprotocol(_: ServerConnection, offered: Sequence[Subprotocol]) -> Subprotocol | None:
     return next((each for each in offered if each in (frames.HOLDS, frames.PROGRESS, frames.BLOBS)), None)
-
-
-class _MemberHandler:
-    """Carries frames between a member's socket and its session.
-
-    Its tasks are asyncio's own, which cost less for each append.
-    """
-
-    def __init__(self, server: Server, socket: ServerSocket, principal: str, session: Session) -> None:
-        self._server = server
-        self._socket = socket
-        self._principal = principal
-        self._session = session
-        self._appends: set[asyncio.Task[None]] = set()
-        self._unanswered = 0
-        self._unanswered_bytes = 0
-        self._room = frames.WINDOW_BYTES  # what is left of the window
-        self._credited = asyncio.Event()
-        self._answered = asyncio.Event()
-        self._ended: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
-
-    async def run(self) -> None:
-        """Go on until the connection must end, and raise the reason."""
-        loops = [asyncio.create_task(self._listen()), asyncio.create_task(self._deliver())]
-        for task in loops:
-            task.add_done_callback(self._finished)
-        try:
-            error = await self._ended
-        finally:
-            for task in loops:
-                task.cancel()
-            await asyncio.wait([*loops, *self._appends])  # an append may be committing for others too
-        raise error
-
-    def end(self, error: BaseException) -> None:
-        """Have `run` raise this, unless it has a reason already."""
-        if not self._ended.done():
-            self._ended.set_result(error)
-
-    def _finished(self, task: asyncio.Task[Any]) -> None:
-        self._appends.discard(task)
-        if not task.cancelled() and (error := task.exception()):
-            self.end(error)
-
-    async def _listen(self) -> None:
-        """Act on the member's requests."""
-        requests = frames.REQUESTS_WITH_HOLDS if self._socket.subprotocol == frames.HOLDS else frames.REQUESTS
-        while True:
-            data = await self._socket.recv(decode=False)
-            size = len(data)
-            self._server.charge(self._principal, size)
-            match decode(data, requests):
-                case frames.Append() as append:
-                    if self._unanswered >= frames.APPENDS_AT_ONCE:
-                        raise Invalid(f"at most {frames.APPENDS_AT_ONCE} appends may wait for an answer")
-                    self._unanswered += 1
-                    self._unanswered_bytes += size
-                    task = asyncio.create_task(self._append(append, size))
-                    self._appends.add(task)
-                    task.add_done_callback(self._finished)
-                    del append
-                case frames.Credit(credit):
-                    self._room += credit
-                    if self._room > frames.WINDOW_BYTES:
-                        raise Invalid("the credit is for more than was sent")
-                    self._credited.set()
-                case frames.Unfollow(conversation):
-                    self._session.unfollow(conversation)
-                case frames.Hold(conversation, length, milliseconds):
-                    self._session.hold(conversation, length, milliseconds / 1000)
-            del data  # an idle connection should not hold its last frame
-            await asyncio.sleep(0)  # one frame at a time from each member, so that none starves the rest
-            while self._unanswered_bytes > frames.WINDOW_BYTES:
-                self._answered.clear()
-                await self._answered.wait()
-
-    async def _append(self, append: frames.Append, size: int) -> None:
-        refused = None
-        try:
-            await self._session.append(append.entry)
-        except Refused as error:
-            refused = str(error)[:900]
-        self._unanswered -= 1
-        self._unanswered_bytes -= size
-        self._answered.set()
-        self._socket.post_frame(frames.Answer(append.id, refused))
-        if refused is not None and not self._server.tolerates_refusal(self._principal):
-            raise Disconnected(f"too many appends were refused, the last because: {refused}")
-
-    async def _deliver(self) -> None:
-        """Send the member its batches, as far as its window allows."""
-        while True:
-            while self._room <= 0:
-                self._credited.clear()
-                await self._credited.wait()
-            batch = await self._session.receive()
-            if batch.more and not self._socket.shows_progress:
-                batch = replace(batch, more=False)
-            size = self._socket.post_frame(frames.Records(batch))
-            del batch  # an idle connection should not hold its last frame
-            self._room -= size

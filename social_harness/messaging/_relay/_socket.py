@@ -20,6 +20,7 @@ UNSENT_BYTES_MAX = frames.WINDOW_BYTES + frames.FRAME_BYTES_MAX + (256 << 10)
 
 _EXTRAS_MAX = 1000  # pings, fragments and the like, on a connection in a burst
 _SLICE_BYTES = 4096
+_SHORTCUTS_MAX = 4  # enough for an append with the holds and unfollows that it takes along
 _REPORT_S = 2  # the least time between two reports of progress
 _REPORT_BYTES = 4096  # the least progress that is worth a report
 
@@ -34,6 +35,8 @@ class ServerSocket(KeptAlive, ServerConnection):
         self._logged_in = False
         self._extras = 0.0
         self._extras_at = 0.0
+        self.shortcuts_left = 0
+        """How many more messages of this read may pass the queue, so that no member starves the rest."""
         self._reported_bytes = 0
         self._reported_at = float("-inf")
 
@@ -50,17 +53,24 @@ class ServerSocket(KeptAlive, ServerConnection):
     def post_frame(self, frame: frames.Frame, piece: bytes | None = None) -> int:
         """Send without waiting, and return the size."""
         data = encode(frame) if piece is None else frames.with_piece(frame, piece)
-        if self.transport.get_write_buffer_size() + len(data) > UNSENT_BYTES_MAX:
-            self.transport.abort()  # it grants credit or appends, but does not read
+        self._check_reading(len(data))
         self.post(data, binary=piece is not None)
         return len(data)
+
+    def post_soon(self, frame: frames.Frame) -> None:
+        """Send a small frame in the event loop's next round, unless another takes it along before."""
+        data = encode(frame)
+        self._check_reading(len(data))
+        if not self.protocol.writes:
+            self.loop.call_soon(self.send_data)
+        self.stage(data)
 
     async def receive_within(self, patience_s: float) -> bytes:
         """The next frame. Raises `TimeoutError` after that long, unless it is coming at the least rate."""
         while True:
             before = self.received_bytes
             with anyio.move_on_after(patience_s):
-                return await self.recv(decode=False)
+                return await self.next_message()
             if self.received_bytes - before < patience_s * frames.BYTES_PER_SECOND_MIN:
                 raise TimeoutError
 
@@ -69,7 +79,7 @@ class ServerSocket(KeptAlive, ServerConnection):
         closing = asyncio.create_task(self.close(code))
         with suppress(ConnectionClosed), anyio.move_on_after(frames.CLOSE_S):
             for _ in range(4 * frames.APPENDS_AT_ONCE):
-                await self.recv(decode=False)
+                await self.next_message()
         await closing
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -82,6 +92,7 @@ class ServerSocket(KeptAlive, ServerConnection):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        self.shortcuts_left = _SHORTCUTS_MAX
         for start in range(0, len(data), _SLICE_BYTES):  # one read can hold tens of thousands of frames
             if not self.transport.is_closing():
                 super().data_received(data[start : start + _SLICE_BYTES])
@@ -91,6 +102,11 @@ class ServerSocket(KeptAlive, ServerConnection):
         if isinstance(event, Frame) and not (self._logged_in and _may_be_request(event)):
             self._count_extra()
         super().process_event(event)
+
+    def _check_reading(self, size: int) -> None:
+        """Drop a peer that grants credit or appends, but does not read."""
+        if self.transport.get_write_buffer_size() + size > UNSENT_BYTES_MAX:
+            self.transport.abort()
 
     def _count_extra(self) -> None:
         """Count a frame that the principal's rate does not cover, and drop a peer that sends too many."""

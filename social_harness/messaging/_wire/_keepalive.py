@@ -11,6 +11,7 @@ proxy may take all of it at once. So each end pings regularly, and gives up only
 
 import asyncio
 import os
+from collections.abc import Callable
 
 from websockets.asyncio.connection import Connection
 from websockets.frames import DATA_OPCODES, Frame, Opcode
@@ -31,6 +32,14 @@ class KeptAlive(Connection):
     gave_up: str | None = None
     """Why we took the connection for dead, if we did."""
 
+    shortcut: Callable[[bytes], bool] | None = None
+    """Is offered each whole message as it is parsed, unless an earlier one is still in the library's queue.
+
+    That saves the queue and a switch of tasks. What it does not take is left for `next_message`. It must
+    not raise.
+    """
+
+    _queued = 0  # messages that the library has, whole or in part
     _whole_bytes = 0  # received in frames that are complete
     _partial_bytes = 0  # received since the last of those
     _awaited: bytes | None = None  # the payload of the pong that we wait for
@@ -40,10 +49,31 @@ class KeptAlive(Connection):
 
     def post(self, data: bytes, *, binary: bool = False) -> None:
         """Send a frame without waiting for the peer to read it. On a closed connection it is dropped."""
+        self.stage(data, binary=binary)
+        self.send_data()
+
+    def stage(self, data: bytes, *, binary: bool = False) -> None:
+        """Like `post`, but the frame leaves only with the next one, or at `send_data`."""
         if self._writable():
             self.sent_bytes += len(data)
             (self.protocol.send_binary if binary else self.protocol.send_text)(data)
-            self.send_data()
+
+    def send_data(self) -> None:
+        """Send all that is staged in one system call, where the library would make one for each frame."""
+        writes = self.protocol.writes
+        if not writes:
+            return
+        if self.transport.is_closing():
+            writes.clear()
+        elif len(writes) > 1 and all(writes):  # an empty one stands for the end of the stream
+            writes[:] = [b"".join(writes)]
+        super().send_data()
+
+    async def next_message(self) -> bytes:
+        """Use this in place of `recv`, which would not keep the messages in order with `shortcut`."""
+        data = await self.recv(decode=False)
+        self._queued -= 1
+        return data
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
@@ -66,6 +96,10 @@ class KeptAlive(Connection):
         if isinstance(event, Frame):
             if event.opcode in DATA_OPCODES:
                 self._whole_bytes += len(event.data)
+                if event.opcode is not Opcode.CONT:
+                    if event.fin and not self._queued and self.shortcut and self.shortcut(bytes(event.data)):
+                        return
+                    self._queued += 1
             elif event.opcode is Opcode.PONG and event.data == self._awaited:
                 self._awaited = None
         super().process_event(event)
