@@ -10,7 +10,8 @@ import json
 import os
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from typing import ClassVar, Self, TypeVar
 
 import base58
@@ -36,11 +37,18 @@ _ORDER = 2**252 + 27742317777372353535851937790883648493
 _Y_OF_ORDER_8 = 0x7A03AC9277FDC74EC6CC392CFA53202A0F67100D760B3CBA4FD84D3D706A17C7
 _SMALL_ORDER = {0, 1, _FIELD - 1, _Y_OF_ORDER_8, _FIELD - _Y_OF_ORDER_8}
 
-# A key, and a signature on the empty message whose R is off by a point of order 2.
-_ONLY_COFACTORED = bytes.fromhex(
-    "aeae40a263ec0295d8c55577fc9930479e2c47f364e4341f134565b5beeba183"
+# Signatures by one key on the empty message, each as R and S, which some libraries accept and we must not.
+_PROBE_KEY = "aeae40a263ec0295d8c55577fc9930479e2c47f364e4341f134565b5beeba183"
+_PROBES = (
+    # It passes only the cofactored equation.
     "bdaaea0efbca7a5befdc8b211fdbccf24cd388ffce75c04f389a72ffb2de0b3c"
-    "660b1e0641f215e5177d0e2e0c2463d2d8f7a9fc9a5bf7a7ac07c0ab4dfece07"
+    "660b1e0641f215e5177d0e2e0c2463d2d8f7a9fc9a5bf7a7ac07c0ab4dfece07",
+    # S is not below the order of the group.
+    "305515f1043585a4102374dee024330db32c7700318a3fb0c7658d004d21f4c3"
+    "ad3f62fd01e4f31474299a6d0b7cdefdfc48e3ce91526dc822f45a0720c3141f",
+    # R is of small order.
+    "0100000000000000000000000000000000000000000000000000000000000000"
+    "a61bd743f8eab90595e58aac53e7c9b3ce076885d23eb41b8ea30a538053710e",
 )
 
 
@@ -100,8 +108,7 @@ class PublicKey:
 
     def verify(self, signature: bytes, message: bytes) -> None:
         """Raise `InvalidSignature` unless this key signed the message."""
-        # libsodium refuses these too, unless it was built to be lenient. Members must agree on any build.
-        if len(signature) != 64 or _weak(signature[:32]) or _number(signature[32:]) >= _ORDER:
+        if len(signature) != 64:
             raise InvalidSignature
         try:
             _open(b"".join((signature, message)), self._raw)
@@ -182,6 +189,7 @@ def from_line(label: str, line: str, kind: type[W]) -> W:
         raise Invalid(f"the {label} is cut off or damaged") from None
 
 
+@cache
 def _tag(kind: type[Statement]) -> bytes:
     """What is signed in front of a statement, to bind the signature to this library and this purpose."""
     return f"social-harness/1/{kind.purpose}\n".encode()
@@ -201,20 +209,22 @@ def _weak(point: bytes) -> bool:
 
 
 def _open_with_openssl(signed: bytes, key: bytes) -> None:
+    if _weak(signed[:32]) or _number(signed[32:64]) >= _ORDER:
+        raise InvalidSignature
     Ed25519PublicKey.from_public_bytes(key).verify(signed[:64], signed[64:])
 
 
-def _cofactorless() -> Callable[[bytes, bytes], object]:
-    """What checks a signature followed by its message, by the equation that the wire format names.
+def _strict_opener() -> Callable[[bytes, bytes], object]:
+    """What checks a signature followed by its message, by exactly the rules of the wire format.
 
-    libsodium uses that one up to 1.0.22 at least, but there is also source of it that takes more. PyNaCl
-    can be linked to any version, and a member with such a one would read a log differently from the others.
+    Those are libsodium's own, in its releases up to 1.0.22 at least. But PyNaCl can be linked to any version
+    or build, and a member with a more lenient one would read a log differently from the others.
     """
-    try:
-        crypto_sign_open(_ONLY_COFACTORED[32:], _ONLY_COFACTORED[:32])
-    except BadSignatureError:
-        return crypto_sign_open
-    return _open_with_openssl
+    for probe in _PROBES:
+        with suppress(BadSignatureError):
+            crypto_sign_open(bytes.fromhex(probe), bytes.fromhex(_PROBE_KEY))
+            return _open_with_openssl
+    return crypto_sign_open
 
 
-_open = _cofactorless()
+_open = _strict_opener()

@@ -16,7 +16,7 @@ import base58
 import pytest
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
-from nacl.exceptions import BadSignatureError
+from nacl.bindings import crypto_sign_open
 
 from social_harness import Invalid
 from social_harness.identity import Signed, _keys
@@ -202,14 +202,24 @@ def test_a_signature_that_passes_only_the_cofactored_equation_is_refused():
     assert verdicts(signed_as([spelt(KEY)], mixed(R)[1:], 8)) == {"bad signature": 56}
 
 
-def test_a_libsodium_that_takes_such_a_signature_is_not_used(monkeypatch):
-    def cofactored(signed, key):  # it knows that any R is ours, but for a point of small order
-        if signed[:32] not in mixed(R) or signed[:64] != signature(key, signed[:32], signed[64:]):
-            raise BadSignatureError
+@pytest.mark.parametrize("leniency", ["cofactored", "large S", "small R"])
+def test_a_libsodium_that_takes_more_signatures_is_not_used(leniency, monkeypatch):
+    def lenient(signed, key):
+        r, s, message = signed[:32], int.from_bytes(signed[32:64], "little"), signed[64:]
+        taken = {
+            "cofactored": r in mixed(R) and signed[:64] == signature(key, r, message),
+            "large S": s >= L and openssl(key, r + raw(s % L), message),
+            "small R": r in map(spelt, SMALL) and openssl(key, signed[:64], message),
+        }
+        if not taken[leniency]:
+            crypto_sign_open(signed, key)
 
-    monkeypatch.setattr(_keys, "crypto_sign_open", cofactored)
-    monkeypatch.setattr(_keys, "_open", _keys._cofactorless())
-    assert verdicts(signed_as([spelt(KEY)], mixed(R), 2)) == {"good": 2, "bad signature": 14}
+    monkeypatch.setattr(_keys, "crypto_sign_open", lenient)
+    monkeypatch.setattr(_keys, "_open", _keys._strict_opener())
+    cases = signed_as([spelt(KEY)], mixed(R), 1) + signed_as([spelt(KEY)], map(spelt, SMALL), 1, nonce=0)
+    key, good, message = cases[0]
+    cases.append((key, good[:32] + raw(int.from_bytes(good[32:], "little") + L), message))
+    assert verdicts(cases) == {"good": 1, "bad signature": 16}
 
 
 def test_a_key_of_mixed_order_is_good_just_where_the_cofactorless_equation_holds():
