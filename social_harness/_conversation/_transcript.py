@@ -7,6 +7,7 @@ import hashlib
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from social_harness._conversation._bodies import Secret
@@ -162,9 +163,9 @@ def read_lines(source: Source | TranscriptLines) -> Iterator[tuple[int, str]]:
         with Path(source).open("rb") as start:
             encoding = encoding_of(start.read(2))
         with Path(source).open(encoding=encoding, errors="replace") as file:
-            for number, text in enumerate(iter(lambda: file.readline(_LINE_CHARACTERS_MAX), ""), 1):
+            for number, text in enumerate(iter(partial(file.readline, _LINE_CHARACTERS_MAX), ""), 1):
                 if len(text) == _LINE_CHARACTERS_MAX:
                     cause = f"the line is longer than the limit of {_LINE_CHARACTERS_MAX:,} characters"
                     raise InputError(cause, place=f"{source}:{number}")
-                if text.strip():
+                if not text.isspace():
                     yield number, text

@@ -189,7 +189,7 @@ class Auditor:
         for batch in _batches(lines):
             parsed = [(number, _parse(number, text)) for number, text in batch]
             if replica := self.replica:
-                replica.log.verify_ahead(line.entry for _, line in parsed if isinstance(line, Line))
+                replica.log.verify_ahead([Record(x.time, x.entry) for _, x in parsed if isinstance(x, Line)])
             yield from parsed
 
     def _check_entry(self, header: Header, line: Line) -> None:

@@ -37,12 +37,15 @@ class Examiner:
     def __init__(self, replica: Replica) -> None:
         self.replica = replica
         self._duties = DutyJudge[Secret]() if has_duties(replica.norm) else None
+        self._visit = replica.fold.snapshot()
 
     def apply(self, record: Record, opened: Sequence[Secret] = ()) -> tuple[Judged, Proof | None]:
         """Like `Replica.apply`, and also gives what the entry proves, if anything."""
         replica = self.replica
         # An act is judged as things stood when it was made, and taking it in may end the visit.
-        before = replica.fold.snapshot() if self._duties else None
+        if self._duties and self._visit.visit != replica.fold.visit:  # rules read the same throughout one
+            self._visit = replica.fold.snapshot()
+        before = self._visit if self._duties else None
         author = replica.log.cards.get(record.entry.signer) if before else None
         context = replica.context(author.principal) if author else ""  # only duties need it
         reported = len(replica.reports)

@@ -1,6 +1,6 @@
 """Verifies a relay's records and chains them into a log. Nothing past it sees unverified bytes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from social_harness._errors import Invalid
@@ -28,21 +28,26 @@ class Log:
         self.heads = [next_head("", 0, first)]
         self.time = first.time
         self._signatures: set[bytes] = set()
-        self._verified: dict[Signed, Entry] = {}  # by `verify_ahead`, and not yet in the log
+        self._ahead: dict[str, tuple[Record, Entry, str]] = {}  # by head: what may follow, and the next head
 
     def __len__(self) -> int:
         return len(self.heads)
 
-    def verify_ahead(self, entries: Iterable[Signed]) -> None:
-        """Check the signatures of entries that `extend` is about to get, in place of any given earlier.
+    def verify_ahead(self, records: Sequence[Record]) -> None:
+        """Check the signatures and find the heads of the records that `extend` is about to get.
 
         This only saves time: the curve's arithmetic and the interpreter evict each other from the processor's
-        caches, so both are faster in long runs. It stops at a bad entry, which `extend` will then refuse.
+        caches, so both are faster in long runs. It stops at a bad record, which `extend` will then refuse.
         """
-        self._verified = {}
+        entries = []
         with suppress(Invalid):
-            for signed in entries:
-                self._verified[signed] = read_entry(signed)
+            for record in records:
+                entries.append(read_entry(record.entry))
+        head = self.heads[-1]
+        self._ahead = {}
+        for seq, (record, entry) in enumerate(zip(records, entries, strict=False), len(self.heads)):
+            self._ahead[head] = record, entry, (following := next_head(head, seq, record))
+            head = following
 
     def extend(self, record: Record, *, ours: bool = False) -> tuple[Card, Entry]:
         """Add the next record and return its author and entry, or raise `Invalid` and change nothing.
@@ -52,9 +57,11 @@ class Log:
         signed = record.entry
         if (author := self.cards.get(signed.signer)) is None:
             raise Invalid("its author is not a member")
-        entry = self._verified.pop(signed, None) if self._verified else None
-        if entry is None:
+        if (ahead := self._ahead.pop(self.heads[-1], None)) and ahead[0] == record:
+            _, entry, head = ahead
+        else:
             entry = decode(signed.body, Entry) if ours else read_entry(signed)
+            head = next_head(self.heads[-1], len(self.heads), record)
         if entry.conversation != self.id:
             raise Invalid("it belongs to another conversation")
         if signed.signature in self._signatures:
@@ -62,7 +69,7 @@ class Log:
         if record.time < self.time:
             raise Invalid("its time is before that of the entry before it")
         self._signatures.add(signed.signature)
-        self.heads.append(next_head(self.heads[-1], len(self.heads), record))
+        self.heads.append(head)
         self.time = record.time
         return author, entry
 
