@@ -15,7 +15,6 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from copy import deepcopy
-from dataclasses import replace
 from functools import cached_property, partial
 from itertools import count
 from math import inf
@@ -284,9 +283,6 @@ class Driver:
             relay=replica.log.opening.relay,
             opened=replica.opened_at / 1000,
             instructions=self._instructions,
-        )
-        invitation = replace(
-            invitation,
             arrival=self._log.arrival,
             overrun=self._log.overrun_s,
             resumed=self._resumed,
