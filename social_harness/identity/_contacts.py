@@ -3,6 +3,7 @@
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from math import inf
 from typing import Self
 
@@ -55,6 +56,7 @@ class Contacts:
     def __init__(self, known: Iterable[Known] | Mapping[str, Known] = (), *, vouchers: Iterable[Known] = ()):
         self._by_principal: dict[str, Contact] = {}
         self._by_name: dict[str, Contact] = {}
+        self._hosts: dict[str, Card] = {}  # of the stand-ins, by principal
         self._revocations: dict[tuple[str, str], tuple[int, Signed]] = {}  # by signer and revoked key
         self._sweeps: dict[str, set[tuple[int, int]]] = {}  # by signer: issued before when, and as from when
         for place, some in {"contacts": known, "vouchers": vouchers}.items():
@@ -94,6 +96,8 @@ class Contacts:
         contact = Contact(name, principal, card, vouches)
         self._by_principal[principal] = contact
         self._by_name[name.casefold()] = contact
+        if card and card.host:
+            self._hosts[principal] = card.host
         return contact
 
     def _is_older(self, card: Card, other: Card) -> bool:
@@ -109,6 +113,7 @@ class Contacts:
         contact = self[who]
         del self._by_principal[contact.principal]
         del self._by_name[contact.name.casefold()]
+        self._hosts.pop(contact.principal, None)
 
     def get(self, who: str) -> Contact | None:
         """The contact with this principal's id, or this name in any letter case. None if there is none."""
@@ -132,8 +137,10 @@ class Contacts:
 
         Whoever has vouched for a principal takes that back by revoking the principal's key.
         """
+        if card.principal in self._by_principal:
+            return True
         vouchers = (self._by_principal.get(signer) for signer in card.vouched_by(at))
-        return card.principal in self._by_principal or any(
+        return any(
             voucher and voucher.vouches and not self._any_revoked((voucher.principal, card.principal), at)
             for voucher in vouchers
         )
@@ -142,9 +149,7 @@ class Contacts:
         """What to call a card's principal: our own name for it, or its claim, marked as such."""
         if contact := self._by_principal.get(card.principal):
             return contact.name
-        name, marks = (card.name, ".-@+_") if card.host else (card.name[:32], ".-")  # a guest's is an address
-        claim = "".join(char if char.isalnum() or char in marks else " " for char in name)
-        return f"{' '.join(claim.split())} (unverified {card.principal[-8:]})"
+        return f"{_claim(card.name, bool(card.host))} (unverified {card.principal[-8:]})"
 
     def revoke(self, revocation: Signed) -> None:
         """Stop trusting the key that a signed revocation names. Of two for one key, the earlier counts."""
@@ -219,8 +224,13 @@ class Contacts:
 
 def host_of(card: Card, contacts: Contacts | None) -> Card | None:
     """Who holds a stand-in's key. A host could sign an unmarked card for it, so ours is believed first."""
-    contact = contacts.get(card.principal) if contacts else None
-    return (contact and contact.card and contact.card.host) or card.host
+    return contacts._hosts.get(card.principal, card.host) if contacts else card.host
+
+
+def contact_names(principals: Iterable[str], contacts: Contacts) -> dict[str, str]:
+    """Our names for those of the `principals` who are contacts. No two are the same."""
+    known = contacts._by_principal
+    return {principal: known[principal].name for principal in principals if principal in known}
 
 
 def counts_as(card: Card, contacts: Contacts, accepted: Container[str]) -> Card:
@@ -230,6 +240,13 @@ def counts_as(card: Card, contacts: Contacts, accepted: Container[str]) -> Card:
     """
     host = host_of(card, contacts)
     return host if host and host.principal not in accepted else card
+
+
+@lru_cache(maxsize=1024)
+def _claim(name: str, is_stand_in: bool) -> str:
+    """A name that a card claims, with nothing in it that could pass for our own marks."""
+    name, marks = (name, ".-@+_") if is_stand_in else (name[:32], ".-")  # a guest's is an address
+    return " ".join("".join(char if char.isalnum() or char in marks else " " for char in name).split())
 
 
 def _identify(who: Known) -> tuple[str, Card | None, str]:

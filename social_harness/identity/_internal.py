@@ -1,8 +1,8 @@
 """What the other packages may use of `identity`, beside its public names. It is no promise to users."""
 
 from social_harness.identity._approval import Approval, PartialApproval, check_approval
-from social_harness.identity._cards import VOUCHERS_MAX, Chain, Grant, Voucher, card_verifier
-from social_harness.identity._contacts import Known, counts_as, host_of
+from social_harness.identity._cards import VOUCHERS_MAX, CardVerifier, Chain, Grant, Voucher
+from social_harness.identity._contacts import Known, contact_names, counts_as, host_of
 from social_harness.identity._holders import check_signer, derived_secret, signs_at_once
 from social_harness.identity._keys import DID_KEY, Key, Random, Statement, fingerprint, public_key
 from social_harness.identity._renewal import renewed, revoke_key, revoke_older, successor, vouched
@@ -12,6 +12,7 @@ __all__ = [
     "DID_KEY",
     "VOUCHERS_MAX",
     "Approval",
+    "CardVerifier",
     "Chain",
     "Grant",
     "Key",
@@ -20,9 +21,9 @@ __all__ = [
     "Random",
     "Statement",
     "Voucher",
-    "card_verifier",
     "check_approval",
     "check_signer",
+    "contact_names",
     "counts_as",
     "derived_secret",
     "fingerprint",
