@@ -4,9 +4,13 @@ import asyncio
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from itertools import count
 from math import inf
+from types import FunctionType, TracebackType
 from typing import Any
+
+import anyio
 
 from social_harness._threads import current_share
 
@@ -67,6 +71,16 @@ class Alarm:
             self._ring()
 
 
+def move_on_after(delay_s: float) -> anyio.CancelScope:
+    """Like anyio's, which spends as long again on finding out, twice, that the event loop is asyncio's."""
+    return _scope_class()(deadline=asyncio.get_running_loop().time() + delay_s)
+
+
+@cache
+def _scope_class() -> type[anyio.CancelScope]:
+    return type(anyio.CancelScope())
+
+
 def backoff(random: Callable[[int], bytes], longest_s: float = 15) -> Iterator[float]:
     """Pauses that double from about 0.1 s. They are uneven, so that members do not all retry at once."""
     for tries in count():
@@ -77,15 +91,17 @@ class CancelledError(Exception):
     """Code awaited something that was cancelled, though nobody had cancelled the code itself."""
 
 
-@contextmanager
-def contained() -> Iterator[None]:
+class contained:
     """Make a stray cancellation a failure like any other. It would otherwise end the harness, unannounced."""
-    try:
-        yield
-    except asyncio.CancelledError as error:
-        if (task := asyncio.current_task()) and task.cancelling():
-            raise
-        raise CancelledError("it awaited something that was cancelled") from error
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        if isinstance(error, asyncio.CancelledError) and not (
+            (task := asyncio.current_task()) and task.cancelling()
+        ):
+            raise CancelledError("it awaited something that was cancelled") from error
 
 
 @contextmanager
@@ -106,10 +122,16 @@ async def call_back(function: Callable[..., Any], *args: Any, abandon: bool = Tr
     cancellation leaves it behind instead of waiting for it.
     """
     with contained():
-        if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
+        if _is_async(function):
             result = function(*args)
         else:
             result = await current_share().callbacks.run(function, *args, abandon=abandon)
         while inspect.isawaitable(result):
             result = await result
         return result
+
+
+def _is_async(function: Callable[..., Any]) -> bool:
+    if type(function) is FunctionType and function.__code__.co_flags & inspect.CO_COROUTINE:
+        return True  # the usual case, which `inspect` is slow to recognise
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)

@@ -169,8 +169,9 @@ def _enabled() -> bool:
     """Whether anyone listens. Nobody can have set a provider without importing the API first."""
     trace = sys.modules.get("opentelemetry.trace")
     metrics = sys.modules.get("opentelemetry.metrics")
-    providers = trace and trace.get_tracer_provider(), metrics and metrics.get_meter_provider()
-    return any(provider and not type(provider).__name__.endswith(_PLACEHOLDERS) for provider in providers)
+    if trace and not type(trace.get_tracer_provider()).__name__.endswith(_PLACEHOLDERS):
+        return True
+    return bool(metrics and not type(metrics.get_meter_provider()).__name__.endswith(_PLACEHOLDERS))
 
 
 @cache

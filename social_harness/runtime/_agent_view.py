@@ -8,11 +8,11 @@ Wherever a method takes `until`, that is the time by which the screening must be
 """
 
 import asyncio
-import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any
+from uuid import uuid4
 
 from social_harness._attachment import Attachment, held_by, named_by
 from social_harness._conversation import Replica
@@ -22,46 +22,22 @@ from social_harness._text import quote
 from social_harness.firewall import WITHHELD, Effect
 from social_harness.firewall._internal import Gate
 from social_harness.identity import Card, Contacts
-from social_harness.identity._internal import DID_KEY, host_of
+from social_harness.identity._internal import contact_names, host_of
 from social_harness.messaging._internal import Courier
 from social_harness.norms import Norm
 from social_harness.norms._internal import Due, Illegal, Type
 from social_harness.runtime._attachments import Uploaded
+from social_harness.runtime._strings import copied, long_labels, prose_in, texts_in, without
 from social_harness.runtime._turn import History, Said
 from social_harness.runtime._values import to_wire
 
 SCREENING_S = 30  # for text that is needed outside a turn, as for an outcome
-LABEL_CHARS_MAX = 32  # a longer key or option is room enough for a message, and is treated as text
 
-_IDENTIFIER = re.compile(f"[0-9a-f]+|{DID_KEY.pattern}")
 _SCHEMA = Type("schema")
 _WORDY = frozenset({"text", "name", "json", "schema", "attachment"})
+_LABELLED = frozenset({"name", "word", "json", "schema", "record", "attachment"})
 _ILLEGAL = "the norm does not allow that move"
 _datetime = lru_cache(maxsize=4096)(datetime.fromisoformat)
-
-
-def _long_strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        if len(value) > LABEL_CHARS_MAX and not _IDENTIFIER.fullmatch(value):
-            yield value
-    elif isinstance(value, dict | list | tuple):
-        for item in value.items() if isinstance(value, dict) else value:
-            yield from _long_strings(item)
-
-
-def _texts_in(type: Type, value: Any) -> list[str]:
-    texts: list[str] = []
-    if type.kinds & {"text", "json", "schema"}:
-        type.map(value, text=texts.append)
-    return texts
-
-
-def _without(value: Any, withheld: Collection[str]) -> Any:
-    if isinstance(value, dict):
-        return {_without(key, withheld): _without(item, withheld) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_without(item, withheld) for item in value]
-    return WITHHELD if isinstance(value, str) and value in withheld else value
 
 
 @lru_cache(maxsize=128)
@@ -77,6 +53,12 @@ def _words_of(norm: Norm) -> frozenset[str]:
     )
 
 
+@lru_cache(maxsize=128)
+def _has_own_prose(norm: Norm) -> bool:
+    """Whether the library wrote every title and description in a norm's menus, and the opener none."""
+    return norm.bundled and not any(type.kind == "schema" for type in norm.params.values())
+
+
 class Presenter:
     """Our own names for some members, and their values as we may see them.
 
@@ -84,7 +66,8 @@ class Presenter:
     """
 
     def __init__(self, cards: Iterable[Card], me: Card, contacts: Contacts, gate: Gate | None) -> None:
-        self.names: dict[str, str] = {}
+        by_principal = {card.principal: card for card in cards}
+        self.names = contact_names(by_principal, contacts)
         """By principal."""
         self.objection: str | None = None
         """Why the policy would have us withdraw, over something that was written."""
@@ -94,25 +77,25 @@ class Presenter:
         self._me = me.principal
         self._texts: dict[tuple[str, str], str] = {}
         self._labels: dict[str, str] = {}
-        self._principals: dict[str, str] = {}
+        self._principals = dict(zip(self.names.values(), self.names, strict=True))
         self._claimed: dict[str, str] = {}  # by principal, the names of those who are no contacts
-        by_principal = {card.principal: card for card in cards}
-        # Contacts first, so that a name which two would share goes to the one whom we gave it.
-        for card in sorted(by_principal.values(), key=lambda card: not contacts.get(card.principal)):
-            own = card.principal == me.principal and not contacts.get(me.principal)
-            name = me.name if own else contacts.label(card)
+        # Contacts came first, so that a name which two would share goes to the one whom we gave it.
+        for principal in [each for each in by_principal if each not in self.names]:
+            name = me.name if principal == self._me else contacts.label(by_principal[principal])
             if name in self._principals:
-                name = f"{name} ({card.principal})"
-            self.names[card.principal] = name
-            self._principals[name] = card.principal
-            if not own and not contacts.get(card.principal):
-                self._claimed[card.principal] = name
+                name = f"{name} ({principal})"
+            self.names[principal] = name
+            self._principals[name] = principal
+            if principal != self._me:
+                self._claimed[principal] = name
         self._contacts = contacts
         self._hosts = {who: host for who, card in by_principal.items() if (host := host_of(card, contacts))}
 
     @property
     def stand_ins(self) -> dict[str, str]:
         """For each member that is a stand-in, who holds its key. Both go by our names for them."""
+        if not self._hosts:
+            return {}
         return {self.names[who]: self._host_name(host.principal) for who, host in self._hosts.items()}
 
     def _host_name(self, host: str) -> str:
@@ -121,7 +104,7 @@ class Presenter:
         return self.names.get(host) or (contact.name if contact else f"(unverified {host})")
 
     def label(self, principals: Iterable[str]) -> list[str]:
-        return [self.names[principal] for principal in principals]
+        return list(map(self.names.__getitem__, principals))
 
     def from_agent(
         self, types: Mapping[str, Type], fields: Mapping[str, Any], attachment: Callable[[Any], Any]
@@ -142,7 +125,7 @@ class Presenter:
         """The text, or `WITHHELD`. Without `blame`, it only repeats some of its author's words."""
         if not text or author == self._me:
             return text
-        if (author, text) not in self._texts:
+        if (shown := self._texts.get((author, text))) is None:
             try:
                 shown = (
                     await self.gate.inbound.read(author, text, until, blame=blame) if self.gate else WITHHELD
@@ -152,7 +135,7 @@ class Presenter:
             self._texts[author, text] = shown
             if shown != WITHHELD:
                 self.authors[author] = None
-        return self._texts[author, text]
+        return shown
 
     async def values(
         self, author: str, types: Mapping[str, Type], values: Mapping[str, Any], until: float | None
@@ -160,16 +143,26 @@ class Presenter:
         """The fields or parameters that one member gave."""
         shown = {}
         for name, value in values.items():
-            if types[name].kind == "text":
+            type = types[name]
+            if type.kind == "text" or (type.kind == "json" and isinstance(value, str)):
                 shown[name] = await self.text(author, value, until)
-                continue
-            cleared = {text: await self.text(author, text, until) for text in _texts_in(types[name], value)}
-            shown[name] = types[name].map(value, self.names.get, cleared.get, _datetime)
-            if types[name].kinds & {"name", "word", "json", "schema", "record", "attachment"}:
-                shown[name] = await self._screen_labels(author, shown[name], cleared.values(), until)
-            if "attachment" in types[name].kinds:
-                shown[name] = types[name].map(shown[name], attachment=self.attachment)
+            elif type.kind in ("int", "bool"):
+                shown[name] = value
+            else:
+                shown[name] = await self._value(author, type, value, until)
         return shown
+
+    async def _value(self, author: str, type: Type, value: Any, until: float | None) -> Any:
+        cleared = {}
+        for text in texts_in(type, value):
+            cleared[text] = await self.text(author, text, until)
+        if type.kind in ("json", "schema") and WITHHELD not in cleared.values():
+            shown = copied(value)  # it has no members or times to rewrite
+        else:
+            shown = type.map(value, self.names.get, cleared.get, _datetime)
+        if not _LABELLED.isdisjoint(type.kinds):
+            shown = await self._screen_labels(author, shown, cleared.values(), until)
+        return type.map(shown, attachment=self.attachment) if "attachment" in type.kinds else shown
 
     def attachment(self, value: Any) -> Attachment | None:
         """An attachment of the log's, for our own side. It cannot be fetched."""
@@ -182,15 +175,25 @@ class Presenter:
 
         A label is its first author's, so that whoever merely picks an option is not blamed for it.
         """
-        labels = set(_long_strings(value)).difference(cleared, self._principals)
+        if not (labels := long_labels(value)):
+            return value
+        labels = labels.difference(cleared).difference(self._principals)
         for label in sorted(labels - self._labels.keys()):
             self._labels[label] = await self.text(author, label, until)
         withheld = {label for label in labels if self._labels[label] == WITHHELD}
-        return _without(value, withheld) if withheld else value
+        return without(value, withheld) if withheld else value
 
 
 class AgentView(Presenter):
-    """One conversation as our agent and our principal may see it."""
+    """One conversation as our agent and our principal may see it.
+
+    Call `screen_names` before asking for `roles`, `asked_by`, `own_words` or a `word`.
+    """
+
+    roles: dict[str, list[str]]
+    asked_by: list[str]
+    own_words: frozenset[str]
+    """The names that no peer chose: those in our contacts, and those in a norm that is not a peer's."""
 
     def __init__(
         self, replica: Replica, me: Card, contacts: Contacts, gate: Gate | None, courier: Courier
@@ -198,29 +201,18 @@ class AgentView(Presenter):
         super().__init__((*replica.asked_by, *replica.cards.values()), me, contacts, gate)
         self._replica = replica
         self._courier = courier
+        self._params: dict[str, Any] | None = None
         self._history: list[Said] = []
         self._extending = asyncio.Lock()  # a continuation may ask for the history while our own task does
         self._norm_is_ours = gate.norm_is_ours if gate else replica.norm.bundled
         self._names_screened = False
 
-    @cached_property
-    def roles(self) -> dict[str, list[str]]:
-        """Ask after `screen_names`, as for `asked_by`, `own_words` and `word`."""
-        return {self.word(role): self.label(members) for role, members in self._replica.fold.roles.items()}
-
-    @cached_property
-    def asked_by(self) -> list[str]:
-        return self.label(dict.fromkeys(card.principal for card in self._replica.asked_by))
-
-    @cached_property
-    def own_words(self) -> frozenset[str]:
-        """The names that no peer chose: those in our contacts, and those in a norm that is not a peer's."""
-        ours = (name for principal, name in self.names.items() if principal not in self._claimed)
-        return frozenset([*ours, "silent", *(_words_of(self._replica.norm) if self._norm_is_ours else ())])
-
     def word(self, name: str) -> str:
         """A name from the norm, or `WITHHELD`."""
         return self._labels.get(name, name)
+
+    def _worded(self, values: dict[str, Any]) -> dict[str, Any]:
+        return {self.word(name): value for name, value in values.items()} if self._labels else values
 
     def attachment(self, value: Any) -> Attachment | None:
         """One that can be fetched, if we take part. Its authors count as heard from, since it may be."""
@@ -251,6 +243,13 @@ class AgentView(Presenter):
             for principal in await self.gate.inbound.withheld_names(self._claimed, until):
                 self.names[principal] = f"(unverified {principal})"
                 self._principals[self.names[principal]] = principal
+        replica = self._replica
+        self.roles = {self.word(role): self.label(members) for role, members in replica.fold.roles.items()}
+        self.asked_by = self.label({card.principal: None for card in replica.asked_by})
+        ours = self.label(self.names.keys() - self._claimed) if self._claimed else self.names.values()
+        self.own_words = frozenset(
+            ["silent", *ours, *(_words_of(replica.norm) if self._norm_is_ours else ())]
+        )
         self._names_screened = True
 
     async def remark(self, text: str, until: float) -> str:
@@ -284,6 +283,11 @@ class AgentView(Presenter):
             do, args, key, replica.id, replica.opener, parties, dict(self.names), norm.name, norm.hash
         )
 
+    def tool_call(self, do: str, args: Mapping[str, Any]) -> Effect:
+        """A call of a guarded tool as an effect, in which every other member has a part."""
+        others = sorted(self._replica.cards.keys() - {self._me})
+        return self.effect(do, args, f"{self._replica.id}/tool/{uuid4()}", others)
+
     async def effect_args(self, due: Due, until: float) -> dict[str, Any]:
         """An effect's arguments. Their text is judged as that of whoever first said it."""
         replica = self._replica
@@ -299,46 +303,52 @@ class AgentView(Presenter):
         for name, value in due.args.items():
             # Text that a member said has been judged by now. Any other stands in the norm or its parameters.
             said = specs[name].names & replica.norm.steps.keys() and judged.issuperset(
-                _texts_in(types[name], value)
+                texts_in(types[name], value)
             )
             shown |= await self.values(self._me if said else replica.opener, types, {name: value}, until)
-        return {self.word(name): value for name, value in _without(shown, withheld).items()}
+        return self._worded(without(shown, withheld))
 
     async def params(self, until: float) -> dict[str, Any]:
-        replica = self._replica
-        await self.screen_names(until)
-        shown = await self.values(replica.opener, replica.norm.params, replica.fold.params, until)
-        return {self.word(name): value for name, value in shown.items()}
+        """They are screened once, and each caller gets a copy of its own."""
+        replica, shown = self._replica, self._params
+        if shown is None:
+            await self.screen_names(until)
+            shown = await self.values(replica.opener, replica.norm.params, replica.fold.params, until)
+            if not any("attachment" in type.kinds for type in replica.norm.params.values()):
+                self._params = shown  # an attachment gains a holder whenever a member passes it on
+        own: dict[str, Any] = copied(shown)
+        return self._worded(own)
 
     async def history(self, until: float) -> History:
         await self.screen_names(until)
-        async with self._extending:
-            for said in self._replica.fold.history[len(self._history) :]:
-                act = self._replica.norm.steps[said.step].acts.get(said.act)
-                fields = await self.values(said.member, act.fields, said.fields, until) if act else {}
-                fields = {self.word(name): value for name, value in fields.items()}
-                self._history.append(
-                    Said(self.word(said.step), self.names[said.member], self.word(said.act), fields)
-                )
-        return History(self._history)
+        records, shown = self._replica.fold.history, self._history
+        if len(shown) < len(records):
+            steps, names, word = self._replica.norm.steps, self.names, self._labels.get
+            async with self._extending:
+                for said in records[len(shown) :]:
+                    step, act, fields = said.step, said.act, {}
+                    if said.fields:  # silence has none, and neither has a move that is private to others
+                        types = steps[step].acts[act].fields
+                        fields = self._worded(await self.values(said.member, types, said.fields, until))
+                    shown.append(Said(word(step, step), names[said.member], word(act, act), fields))
+        return History(shown)
 
     async def schema(self, menu: Menu, until: float) -> dict[str, Any]:
         """A menu as JSON Schema. Titles and descriptions that the opener wrote are text like any other."""
         norm, opener = self._replica.norm, self._replica.opener
         await self.screen_names(until)
         schema = menu.to_json_schema(self.names)
-        if norm.bundled and not any(kind.kind == "schema" for kind in norm.params.values()):
+        if _has_own_prose(norm):
             return schema
         keep = {option.description for option in menu.options.values() if norm.bundled}
-        texts: list[str] = []
-        _SCHEMA.map(schema, text=texts.append)
-        cleared = {text: text if text in keep else await self.text(opener, text, until) for text in texts}
-        return dict(_SCHEMA.map(schema, text=cleared.get))
+        withheld = {}
+        for text in prose_in(schema):
+            if text not in keep and await self.text(opener, text, until) == WITHHELD:
+                withheld[text] = WITHHELD
+        return dict(_SCHEMA.map(schema, text=lambda text: withheld.get(text, text))) if withheld else schema
 
     async def choices(self, schema: dict[str, Any], until: float) -> dict[str, Any]:
         """A turn's schema with no option that we withhold. Call it after `params` and `history`."""
         if self._replica.norm.bundled and WITHHELD not in self._labels.values():
             return schema
-        prose: list[str] = []
-        _SCHEMA.map(schema, text=prose.append)
-        return dict(await self._screen_labels(self._replica.opener, schema, prose, until))
+        return dict(await self._screen_labels(self._replica.opener, schema, prose_in(schema), until))

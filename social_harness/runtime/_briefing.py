@@ -3,20 +3,20 @@
 from collections import Counter
 from datetime import UTC, datetime
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from social_harness._clock import Clock
 from social_harness._conversation import ASKERS_MAX, Asker, Replica, VerifiedLog
 from social_harness._moves import Menu
 from social_harness.firewall import WITHHELD
-from social_harness.firewall._internal import Mandate, sealed
+from social_harness.firewall._internal import sealed
 from social_harness.runtime._agent_view import SCREENING_S, AgentView
 from social_harness.runtime._attachments import InSight
 from social_harness.runtime._config import MemberConfig
 from social_harness.runtime._earlier import Recalled
 from social_harness.runtime._opening import Origin
 from social_harness.runtime._outcome import Change, Conversation, Outcome, Particulars
-from social_harness.runtime._pending import turn_id
 from social_harness.runtime._ready import Deliver
 from social_harness.runtime._turn import Turn
 
@@ -35,6 +35,7 @@ class Withdraw(Exception):
 
 
 async def describe_turn(
+    id: str,
     replica: Replica,
     view: AgentView,
     recalled: Recalled,
@@ -56,9 +57,9 @@ async def describe_turn(
     schema = await view.choices(schema, screened_by)
     if view.objection:
         raise Withdraw(view.objection)
-    origin = _origin(replica, view, recalled, me, view.gate.mandate)._replace(
-        shown=InSight(params, history, recalled.earlier)
-    )
+    earlier = tuple([each.conversation for each in recalled.earlier])
+    shown = InSight(params, history, recalled.earlier)
+    origin = Origin(replica.id, _askers(replica, view, recalled, me), view.gate.mandate, earlier, shown)
 
     async def start(*args: Any, **options: Any) -> Conversation:
         with origin.current():
@@ -70,7 +71,7 @@ async def describe_turn(
 
     turn = partial(
         Turn,
-        id=turn_id(replica.id, fold.members.index(me), fold.turn),
+        id=id,
         conversation=replica.id,
         norm=view.word(norm.name),
         about=about,
@@ -85,7 +86,7 @@ async def describe_turn(
         earlier=recalled.earlier,
         schema=schema,
         deadline=datetime.fromtimestamp(until, UTC),
-        brief="\n".join(filter(None, [config.brief, brief])),
+        brief=f"{config.brief}\n{brief}" if config.brief and brief else config.brief or brief,
         asked_by=view.asked_by,
         stand_ins=view.stand_ins,
         facts=view.gate.facts(),
@@ -98,26 +99,24 @@ async def describe_turn(
     return turn, origin
 
 
-def _origin(replica: Replica, view: AgentView, recalled: Recalled, me: str, mandate: Mandate) -> Origin:
+def _askers(replica: Replica, view: AgentView, recalled: Recalled, me: str) -> tuple[Asker, ...]:
     """Whoever the agent has heard from may be why it opens another conversation.
 
     The opener's own list gets half of the room, so that it cannot crowd the opener out.
     """
-    heard = dict.fromkeys(member for member in (replica.opener, *view.authors) if member != me)
-    askers = (
-        *replica.terms.asked_by[: ASKERS_MAX // 2],
-        *(Asker(replica.cards[member].chain, replica.id) for member in heard),
-        *(asker for member, asker in recalled.heard.items() if member not in heard),
-    )
-    earlier = tuple(each.conversation for each in recalled.earlier)
-    return Origin(replica.id, askers[:ASKERS_MAX], mandate, earlier)
+    heard = {replica.opener: None, **view.authors}
+    heard.pop(me, None)
+    askers = [*replica.terms.asked_by[: ASKERS_MAX // 2]]
+    askers += [Asker(replica.cards[member].chain, replica.id) for member in islice(heard, ASKERS_MAX)]
+    askers += [asker for member, asker in recalled.heard.items() if member not in heard]
+    return tuple(askers[:ASKERS_MAX])
 
 
 def _declines(replica: Replica) -> str:
     """Who declined and, as far as the log shows, why. It names them by principal."""
-    sentences = (
-        [f" Declined to take part: {', '.join(sorted(replica.declined))}."] if replica.declined else []
-    )
+    if not replica.declined:
+        return ""
+    sentences = [f" Declined to take part: {', '.join(sorted(replica.declined))}."]
     for reason, words in _REASONS.items():
         if members := _declined_as(reason, replica):
             guess = _TOO_OLD if reason == "unread" and replica.terms.fold > 1 else ""
@@ -126,7 +125,8 @@ def _declines(replica: Replica) -> str:
 
 
 def _declined_as(reason: str, replica: Replica) -> list[str]:
-    return sorted(member for member, given in replica.reasons.items() if given == reason)
+    reasons = replica.reasons
+    return sorted(member for member in reasons if reasons[member] == reason) if reasons else []
 
 
 async def describe_outcome(

@@ -6,11 +6,10 @@ from collections.abc import Awaitable, Callable, Container, Mapping
 from functools import partial
 from typing import Any, Literal
 
-import anyio
 import msgspec
 
 from social_harness import _telemetry
-from social_harness._async import call_back
+from social_harness._async import Signal, call_back, move_on_after
 from social_harness._conversation import Replica, Writer
 from social_harness._errors import Error, Invalid, Refused
 from social_harness._json import canonical, encode
@@ -36,6 +35,8 @@ USUAL_MOVE_BYTES = 2000  # our own agent writes it, so only a peer's norm or sch
 
 Source = Literal["own", "forced", "fallback", "silent"]
 Submit = Callable[[int, ClearedMove | None], None]
+
+_NOTHING = InSight()
 
 log = logging.getLogger("social_harness")
 
@@ -114,7 +115,7 @@ class _Attempts:
         self._foresee = foreseeing(exposure, replica.fold, self._me)
         self._submit = submit
         self._span = span
-        self._shown = InSight()
+        self._shown = _NOTHING
 
     async def make(self, given: Move | None) -> Source:
         config, gate, until = self._config, self._gate, self._request.until
@@ -138,7 +139,7 @@ class _Attempts:
             allowed_s = (until - now) * (AGENT_SHARE if config.fallback else 1)
             source = await self._in_time(partial(self._ask_agent, config.agent), menu, now + allowed_s)
         if config.fallback and not source:
-            with anyio.move_on_after(until - config.clock()):
+            with move_on_after(until - config.clock()):
                 source = await self._ask_fallback(config.fallback, menu, until)
         if source:
             return source
@@ -155,7 +156,7 @@ class _Attempts:
     async def _in_time(
         self, ask: Callable[[Menu, float], Awaitable[Source | None]], menu: Menu, until: float
     ) -> Source | None:
-        with anyio.move_on_after(until - self._config.clock()):
+        with move_on_after(until - self._config.clock()):
             return await ask(menu, until)
         self._gate.note("agent", "failed", "it did not answer before the deadline")
         return None
@@ -187,7 +188,7 @@ class _Attempts:
                 turn = partial(turn, refused=reason, schema=schema)
                 continue
             finally:
-                judgement.given.set()
+                judgement.give()
             if isinstance(move, Later):
                 return await self._await_answer(menu, until)
             if question and move:
@@ -250,7 +251,7 @@ class _Attempts:
             judgement.refusal = await self._view.refusal(error, until)
             return None
         finally:
-            judgement.given.set()
+            judgement.give()
         if isinstance(move, Later):
             return await self._await_answer(menu, until)
         return "fallback" if move else None
@@ -258,16 +259,17 @@ class _Attempts:
     async def _describe(self, menu: Menu, until: float) -> tuple[partial[Turn], Origin]:
         recalled, brief = self._chooser.recall(), self._chooser.brief
         turn, origin = await describe_turn(
-            self._replica, self._view, recalled, menu, self._config, brief, until
+            self._id, self._replica, self._view, recalled, menu, self._config, brief, until
         )
         self._shown = origin.shown
         return turn, origin
 
     async def _call(self, agent: AnyAgent, turn: Turn, origin: Origin, until: float) -> Move | None:
         """One call of an agent, during which it may open conversations and use guarded tools."""
-        template = self._view.effect("", {}, "", sorted(self._replica.cards.keys() - {self._me}))
-        tools = ToolAccess(self._gate, template, origin.shown, approval_deadline(self._config.clock(), until))
-        with origin.current(), tools.current():
+        tools = ToolAccess(
+            self._gate, self._view, origin.shown, approval_deadline(self._config.clock(), until)
+        )
+        with origin.current(), tools:
             return await _answer_of(agent, turn)
 
     async def _try(self, move: Move, menu: Menu, until: float) -> bool:
@@ -295,8 +297,9 @@ class _Attempts:
             fields = await self._check(move.act, cleared)
 
         # 2. Its attachments. Nobody can read them without the keys in the move, so it may still be refused.
-        keys = enclosures.assign_keys(self._me, replica.id, self._config.random)
-        await enclosures.upload(self._config.courier, replica.id, fold.visit, gate.attachments, released_by)
+        if keys := enclosures.assign_keys(self._me, replica.id, self._config.random):
+            courier = self._config.courier
+            await enclosures.upload(courier, replica.id, fold.visit, gate.attachments, released_by)
 
         # 3. Its exposure, against the limits, the holds and the ledger.
         proposal = await gate.propose(menu.options[move.act], fields, self._place, self._foresee)
@@ -339,11 +342,16 @@ class _Judgement:
     """What became of one call's move, for `Turn.settled`."""
 
     def __init__(self) -> None:
-        self.given = anyio.Event()
         self.refusal: str | None = "the turn is over"
+        self._given = False
+        self._changed = Signal()
+
+    def give(self) -> None:
+        self._given = True
+        self._changed.notify()
 
     async def wait(self) -> str | None:
-        await self.given.wait()
+        await self._changed.until(lambda: self._given)
         return self.refusal
 
 
@@ -365,9 +373,9 @@ async def _answer_of(agent: AnyAgent, turn: Turn) -> Move | None:
 
 
 def _as_move(answer: object) -> Move | None:
-    if isinstance(answer, Mapping) and isinstance(answer.get("act"), str):
-        return Move(answer["act"], **{str(name): value for name, value in answer.items() if name != "act"})
     if answer is None or (isinstance(answer, Move) and isinstance(answer.act, str)):
         return answer
+    if isinstance(answer, Mapping) and isinstance(answer.get("act"), str):
+        return Move(answer["act"], **{str(name): value for name, value in answer.items() if name != "act"})
     shown = f"{answer!r:.60}" if isinstance(answer, str) else f"this {type(answer).__name__}"  # repr can fail
     raise Invalid(f"an answer is a Move, or an object with an `act`, not {shown}")

@@ -1,7 +1,7 @@
 """Turns what a caller asks for into the terms of a conversation, or says what is wrong with it."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -30,14 +30,20 @@ class Origin(NamedTuple):
     """The earlier conversations that the turn was shown."""
     shown: InSight = InSight()
 
-    @contextmanager
-    def current(self) -> Iterator[None]:
+    def current(self) -> AbstractContextManager[None]:
         """Held while an agent runs, so that nothing it opens, by whatever route, can leave out who asked."""
-        token = _origin.set(self)
-        try:
-            yield
-        finally:
-            _origin.reset(token)
+        return _Within(self)
+
+
+class _Within:
+    def __init__(self, origin: Origin) -> None:
+        self._origin = origin
+
+    def __enter__(self) -> None:
+        self._token = _origin.set(self._origin)
+
+    def __exit__(self, *raised: object) -> None:
+        _origin.reset(self._token)
 
 
 _origin: ContextVar[Origin | None] = ContextVar("origin", default=None)

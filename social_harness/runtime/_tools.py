@@ -7,7 +7,6 @@ AutoGen runtime, is started `without_tools`.
 """
 
 import asyncio
-import dataclasses
 import inspect
 import re
 import threading
@@ -19,7 +18,6 @@ from decimal import Decimal
 from functools import partial, update_wrapper
 from types import FunctionType
 from typing import Any, TypeVar, cast
-from uuid import uuid4
 
 import anyio
 
@@ -27,6 +25,7 @@ from social_harness._errors import Error, InputError, Invalid, Refused
 from social_harness._json import DEPTH_MAX
 from social_harness.firewall import Effect
 from social_harness.firewall._internal import Gate
+from social_harness.runtime._agent_view import AgentView
 from social_harness.runtime._attachments import InSight
 from social_harness.runtime._pages import read_page
 from social_harness.runtime._values import as_json, fields_of
@@ -162,13 +161,13 @@ def _marking_refusals() -> Iterator[None]:
 class ToolAccess:
     """Lets the guarded tools be called during one call of an agent, from any thread or event loop.
 
-    `template` has what every effect of this conversation shares, and `until` ends any wait for an approval.
+    Use it as a context manager around that call. `until` ends any wait for an approval.
     """
 
-    def __init__(self, gate: Gate, template: Effect, shown: InSight, until: float) -> None:
+    def __init__(self, gate: Gate, view: AgentView, shown: InSight, until: float) -> None:
         self._shown = shown
         self._effects = gate.effects
-        self._template = template
+        self._view = view
         self._until = until
         self._loop = asyncio.get_running_loop()
         self._thread = threading.get_ident()
@@ -176,21 +175,18 @@ class ToolAccess:
         self._questions: set[anyio.CancelScope] = set()  # those that the principal has not answered yet
         self._denied: dict[str, str] = {}  # why, by call
 
-    @contextmanager
-    def current(self) -> Iterator[None]:
+    def __enter__(self) -> None:
+        self._token = _access.set(self)
+
+    def __exit__(self, *raised: object) -> None:
         """A task or thread that the agent leaves behind keeps our context, but not our permission."""
-        token = _access.set(self)
-        try:
-            yield
-        finally:
-            self._over = True
-            for question in self._questions:
-                question.cancel()
-            _access.reset(token)
+        self._over = True
+        for question in self._questions:
+            question.cancel()
+        _access.reset(self._token)
 
     def effect(self, do: str, args: Mapping[str, Any]) -> Effect:
-        key = f"{self._template.conversation}/tool/{uuid4()}"
-        return dataclasses.replace(self._template, do=do, args=args, key=key)
+        return self._view.tool_call(do, args)
 
     async def authorise(self, effect: Effect) -> None:
         await self._run(effect.do, partial(self._authorise, effect))

@@ -61,7 +61,7 @@ class History(Sequence[Said]):
 
     def __getitem__(self, index: Any) -> Any:
         at = range(self._length)[index]
-        return [self._growing[each] for each in at] if isinstance(at, range) else self._growing[at]
+        return list(map(self._growing.__getitem__, at)) if isinstance(at, range) else self._growing[at]
 
     def __eq__(self, other: object) -> bool:
         return list(self) == list(other) if isinstance(other, list | History) else NotImplemented

@@ -13,6 +13,9 @@ from social_harness._json import leaves
 from social_harness._times import moment, stamp
 from social_harness.norms._internal import Type
 
+_SCALARS = frozenset({str, int, float, bool})
+_REWRITTEN = frozenset({"member", "date-time", "attachment"})  # a scalar of any other kind stays as it is
+
 
 def _stamp(value: str | date) -> str:
     return stamp(moment(value))
@@ -29,8 +32,9 @@ def to_wire(
     Whatever has the wrong name or shape passes through, for the fold to refuse with a reason.
     """
     wire = dict(values)
-    for name in values.keys() & types.keys():
-        value = values[name]
+    for name, value in values.items():
+        if name not in types or (type(value) in _SCALARS and _REWRITTEN.isdisjoint(types[name].kinds)):
+            continue
         if (
             types[name].kind in ("set", "list")
             and isinstance(value, Iterable)
