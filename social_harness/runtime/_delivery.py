@@ -112,7 +112,7 @@ class Deliveries:
 
     def take(self) -> Outcome | None:
         """The oldest outcome that is unread."""
-        return self._remove(self._unread[0]) if self._unread else None
+        return self._release(self._unread.popleft()) if self._unread else None
 
     def _keep(self, unread: _Unread) -> None:
         """When there is no room, whoever has most waiting gives way, so nobody can push out another's."""
@@ -120,10 +120,13 @@ class Deliveries:
         self._weights[unread.party] += unread.weight
         while self._weights.total() > UNREAD_MAX and len(self._unread) > 1:
             older = (each for each in self._unread if each is not unread)
-            self._remove(max(older, key=lambda each: self._weights[each.party]))
+            dropped = max(older, key=lambda each: self._weights[each.party])
+            del self._unread[next(at for at, each in enumerate(self._unread) if each is dropped)]
+            self._release(dropped)
         self.news.notify()
 
-    def _remove(self, unread: _Unread) -> Outcome:
-        del self._unread[next(at for at, each in enumerate(self._unread) if each is unread)]
-        self._weights -= Counter({unread.party: unread.weight})
+    def _release(self, unread: _Unread) -> Outcome:
+        self._weights[unread.party] -= unread.weight
+        if not self._weights[unread.party]:
+            del self._weights[unread.party]
         return unread.outcome

@@ -16,6 +16,8 @@ from dataclasses import astuple
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import partial
+from itertools import chain
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -34,6 +36,8 @@ from social_harness.runtime._turn import Earlier, Said
 
 Unpack = Callable[[Any], Any]
 
+_HEADING, _AUTHOR = attrgetter("step", "member", "act"), attrgetter("author")
+
 
 class Recalled(NamedTuple):
     """What a turn is shown of earlier conversations, the oldest first, and whose text is in that."""
@@ -46,13 +50,13 @@ async def note_shown(log: VerifiedLog, view: AgentView, me: str, until: float) -
     """The excerpt to keep of a conversation that has ended."""
     replica, fold = log.replica, log.replica.fold
     kept = excerpt(await view.params(until), await view.history(until), EARLIER_CHARS_MAX)
-    moves = [
-        PastMove(said.step, said.member, said.act, _pack(said.fields), *_author_and_readers(log, index, me))
-        for index, said in enumerate(kept.history, len(fold.history) - len(kept.history))
-    ]
+    moves = []
+    for index, said in enumerate(kept.history, len(fold.history) - len(kept.history)):
+        fields, readers = (_pack(said.fields), _readers(log, index, me)) if said.fields else (None, None)
+        moves.append(PastMove(said.step, said.member, said.act, fold.history[index].member, fields, readers))
     norm, opener, end = view.word(replica.norm.name), view.names[replica.opener], view.word(fold.end or "")
-    names = {name for move in moves for name in (move.step, move.member, move.act)}
-    authors = view.authors.keys() & {replica.opener, *(move.author for move in moves)}
+    names = {norm, opener, end, *kept.params, *chain.from_iterable(map(_HEADING, moves))}
+    authors = view.authors.keys() & {replica.opener, *map(_AUTHOR, moves)}
     return Shown(
         norm=norm,
         opener=opener,
@@ -61,20 +65,20 @@ async def note_shown(log: VerifiedLog, view: AgentView, me: str, until: float) -
         params=_pack(kept.params),
         history=moves,
         shortened=len(moves) < len(fold.history),
-        own_words=sorted(view.own_words & {norm, opener, end, *kept.params, *names}),
+        own_words=sorted(view.own_words & names),
         cards={author: replica.cards[author].chain for author in sorted(authors)},
     )
 
 
-def _author_and_readers(log: VerifiedLog, index: int, me: str) -> tuple[str, tuple[str, ...] | None]:
+def _readers(log: VerifiedLog, index: int, me: str) -> tuple[str, ...] | None:
     """Of one move in the history, as a `PastMove` has them."""
     move = log.replica.fold.history[index]
     if not log.replica.norm.steps[move.step].private:
-        return move.member, None
+        return None
     if move.member != me:
-        return move.member, (move.member,)
+        return (move.member,)
     others = tuple(reader for reader in log.our_readers.get(move.visit, ()) if reader != me)
-    return me, others if len(others) == 1 else ()  # each of several has read only its own part
+    return others if len(others) == 1 else ()  # each of several has read only its own part
 
 
 def recall(pasts: Iterable[Past], replica: Replica, gate: Gate, config: MemberConfig) -> Recalled:
@@ -104,7 +108,7 @@ def _attachment(past: Past, gate: Gate, config: MemberConfig, packed: Any) -> At
 
 def _present(past: Past, askers: set[str], barred: Collection[str], attachment: Unpack) -> Earlier:
     def fields(packed: Any, author: str, readers: Collection[str] | None = None) -> dict[str, Any]:
-        values: dict[str, Any] = _unpack(packed, attachment)
+        values: dict[str, Any] = _unpack(packed, attachment) or {}
         hidden = author in barred or (readers is not None and not askers.issubset(readers))
         return dict.fromkeys(values, WITHHELD) if hidden else values
 
@@ -133,6 +137,10 @@ def _pack(value: Any) -> Any:
     match value:
         case str() | int() | float() | None:
             return value
+        case dict():
+            return {"map": [[_pack(key), _pack(item)] for key, item in value.items()]}
+        case list() | tuple():
+            return [_pack(item) for item in value]
         case datetime():
             return {"time": value.isoformat()}
         case Decimal():
@@ -141,9 +149,7 @@ def _pack(value: Any) -> Any:
             keys = {each.origin.principal: each.key.hex() for each in uploads_of(value)}
             return {"attachment": [*astuple(value), keys]}
         case Mapping():
-            return {"map": [[_pack(key), _pack(item)] for key, item in value.items()]}
-        case list() | tuple():
-            return [_pack(item) for item in value]
+            return _pack(dict(value))
     return _pack(msgspec.to_builtins(value))
 
 

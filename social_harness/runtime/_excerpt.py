@@ -21,6 +21,7 @@ CUT = "[cut]"
 """Ends a text that was cut. A value with no room for its parts becomes the start of its JSON, as a text."""
 
 LEAST = 40  # characters for a move's fields, below which it is better left out
+_MOVES_AT_ONCE = 64  # that are measured together
 
 Fields = Mapping[str, Any]
 
@@ -35,19 +36,26 @@ class Excerpt(NamedTuple):
 
 def excerpt(params: Fields, history: Sequence["Said"], room: int) -> Excerpt:
     """`room` must be at least twice `LEAST`."""
+    if (size := _whole_size(params, history, room)) <= room - LEAST:
+        return Excerpt(params, list(history), size)
     latest = _latest_round(history, room // 2 - LEAST)
     room_for_fields = room - sum(map(_heading_size, latest))
-    sharing = [params, *(said.fields for said in latest)]
-    share = fair_share((_size(each, room) for each in sharing), room_for_fields)
+    sizes = [_size(said.fields, room) for said in latest]
+    share = fair_share([_size(params, room), *sizes], room_for_fields)
     params = _fit(params, share)
-    kept = [replace(said, fields=_fit(said.fields, share)) for said in latest]
-    left = room_for_fields - _size(params, room) - sum(_size(said.fields, room) for said in kept)
+    left = room_for_fields - _size(params, room)
+    kept = []
+    for said, size in zip(latest, sizes, strict=True):
+        said, size = _fit_move(said, size, share, room)
+        kept.append(said)
+        left -= size
     for index in reversed(range(len(history) - len(latest))):
         said = history[index]
         if (allowed := left - _heading_size(said)) < LEAST:
             break
-        kept.append(replace(said, fields=_fit(said.fields, allowed)))
-        left = allowed - _size(kept[-1].fields, room)
+        said, size = _fit_move(said, _size(said.fields, room), allowed, room)
+        kept.append(said)
+        left = allowed - size
     return Excerpt(params, kept[::-1], room - left)
 
 
@@ -69,6 +77,29 @@ def cut(value: Any, room: int) -> Any:
     while text and (size := _quoted_size(text + CUT, room)) > room:  # an escape takes several characters
         text = text[: len(text) * room // size]
     return text + CUT
+
+
+def _whole_size(params: Fields, history: Sequence["Said"], room: int) -> int:
+    """What it all takes uncut, which is exact only if it is within `room`.
+
+    Most conversations fit whole, and measuring many moves in one piece is far quicker than one by one.
+    """
+    size, end = _size(params, room), len(history)
+    while end > 0 and size <= room:
+        moves = history[max(end - _MOVES_AT_ONCE, 0) : end]
+        rows = [(said.step, said.member, said.act, said.fields) for said in moves]
+        # The sum of each move's `_heading_size` and `_size`, allowing for the list's own punctuation.
+        size += _quoted_size(rows, room) + len(rows) - 1 + sum([len(said.fields) for said in moves])
+        end -= _MOVES_AT_ONCE
+    return size
+
+
+def _fit_move(said: "Said", size: int, allowed: int, room: int) -> tuple["Said", int]:
+    """A move whose fields take `size`, cut down to what is `allowed`, and the size of those that are left."""
+    if size <= allowed:
+        return said, size
+    said = replace(said, fields=_fit(said.fields, allowed))
+    return said, _size(said.fields, room)
 
 
 def _latest_round(history: Sequence["Said"], room: int) -> list["Said"]:

@@ -6,6 +6,7 @@ work however long that was, needs no key that may since have been replaced, and 
 A file keeps these for ever. Memory keeps them for a stated time, and only so many bytes for each party.
 """
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
@@ -36,8 +37,9 @@ class PastMove(Wire, frozen=True):
     step: str
     member: str
     act: str
-    fields: Any
     author: str
+    fields: Any = None
+    """None if it had none, as most have in a large group whose answers are private."""
     readers: tuple[str, ...] | None = None
     """If its fields were private, the principals who could certainly read all that we could."""
 
@@ -75,41 +77,59 @@ class Past(Wire, frozen=True):
     shown: Shown
 
 
-class _InMemory(NamedTuple):
-    since: float
-    party: str
-    size: int
+class Pasts(ABC):
+    """What one harness remembers about threads."""
+
+    @staticmethod
+    def of(journal: Journal, clock: Clock) -> "Pasts":
+        return _InMemory(clock) if journal.path is None else _OnDisk(journal)
+
+    @abstractmethod
+    def save(self, conversation: str, thread: str, past: Past | None, party: str) -> None:
+        """With no `past`, as for a conversation that we declined, only its thread is noted."""
+
+    def find(self, conversations: Sequence[str]) -> list[Past]:
+        """Those of them that we have, in the same order."""
+        found = self._packed(conversations)
+        return [msgspec.json.decode(packed, type=Past) for id in conversations if (packed := found.get(id))]
+
+    @abstractmethod
+    def _packed(self, conversations: Sequence[str]) -> dict[str, bytes | None]: ...
+
+    @abstractmethod
+    def thread_of(self, conversation: str) -> str | None: ...
+
+    @abstractmethod
+    def note_facts(self, conversation: str, facts: Collection[str]) -> None:
+        """A restart may bring another policy, which no longer tells what the turns before it were shown."""
+
+    @abstractmethod
+    def facts(self, conversation: str) -> set[str]: ...
+
+    @abstractmethod
+    def leave(self, thread: str) -> None: ...
+
+    @abstractmethod
+    def has_left(self, thread: str) -> bool: ...
 
 
-class Pasts:
-    """The journal's tables about threads."""
+class _OnDisk(Pasts):
+    """In tables of the journal, so that one commit covers a conversation's record and its end."""
 
-    def __init__(self, journal: Journal, clock: Clock) -> None:
+    def __init__(self, journal: Journal) -> None:
         self._db = journal.db
-        self._durable = journal.path is not None
-        self._clock = clock
-        self._in_memory: dict[str, _InMemory] = {}  # the oldest first
-        self._bytes: Counter[str] = Counter()  # by party
         with transaction(self._db):
             for table in _TABLES:
                 self._db.execute(f"CREATE {table}")
 
     def save(self, conversation: str, thread: str, past: Past | None, party: str) -> None:
-        """With no `past`, as for a conversation that we declined, only its thread is noted."""
-        packed = past and encode(past)
-        self._db.execute("INSERT OR IGNORE INTO pasts VALUES (?, ?, ?)", [conversation, thread, packed])
-        if not self._durable and conversation not in self._in_memory:
-            size = len(packed or b"") + len(conversation) + len(thread)
-            self._in_memory[conversation] = _InMemory(self._clock(), party, size)
-            self._bytes[party] += size
-            self._make_room(party)
+        row = conversation, thread, past and encode(past)
+        self._db.execute("INSERT OR IGNORE INTO pasts VALUES (?, ?, ?)", row)
 
-    def find(self, conversations: Sequence[str]) -> list[Past]:
-        """Those of them that we have, in the same order."""
+    def _packed(self, conversations: Sequence[str]) -> dict[str, bytes | None]:
         marks = ", ".join("?" * len(conversations))
-        query = f"SELECT conversation, past FROM pasts WHERE conversation IN ({marks}) AND past IS NOT NULL"
-        found = dict(self._db.execute(query, conversations))
-        return [msgspec.json.decode(found[id], type=Past) for id in conversations if id in found]
+        query = f"SELECT conversation, past FROM pasts WHERE conversation IN ({marks})"
+        return dict(self._db.execute(query, conversations))
 
     def thread_of(self, conversation: str) -> str | None:
         query = "SELECT thread FROM pasts WHERE conversation = ?1 OR thread = ?1 ORDER BY thread = ?1 LIMIT 1"
@@ -117,15 +137,14 @@ class Pasts:
         return row[0] if row else None
 
     def note_facts(self, conversation: str, facts: Collection[str]) -> None:
-        """A restart may bring another policy, which no longer tells what the turns before it were shown."""
-        if self._durable and facts:
+        if facts:
             rows = ", ".join(["(?, ?)"] * len(facts))
             values = [value for fact in facts for value in (conversation, fact)]
             self._db.execute(f"INSERT OR IGNORE INTO facts_shown VALUES {rows}", values)
 
     def facts(self, conversation: str) -> set[str]:
         query = "SELECT fact FROM facts_shown WHERE conversation = ?"
-        return {fact for (fact,) in self._db.execute(query, [conversation])} if self._durable else set()
+        return {fact for (fact,) in self._db.execute(query, [conversation])}
 
     def leave(self, thread: str) -> None:
         self._db.execute("INSERT OR IGNORE INTO threads_left VALUES (?)", [thread])
@@ -133,14 +152,57 @@ class Pasts:
     def has_left(self, thread: str) -> bool:
         return bool(self._db.execute("SELECT 1 FROM threads_left WHERE thread = ?", [thread]).fetchone())
 
-    def _make_room(self, party: str) -> None:
-        kept = self._in_memory
-        while kept[oldest := next(iter(kept))].since < self._clock() - IN_MEMORY_S:
+
+class _Kept(NamedTuple):
+    thread: str
+    packed: bytes | None
+    since: float
+    party: str
+    size: int
+
+
+class _InMemory(Pasts):
+    """Records are encoded here too, so that their size is exact and the garbage collector skips them."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._kept: dict[str, _Kept] = {}  # the oldest first
+        self._bytes: Counter[str] = Counter()  # by party
+        self._left: set[str] = set()
+
+    def save(self, conversation: str, thread: str, past: Past | None, party: str) -> None:
+        kept, now = self._kept, self._clock()
+        if conversation in kept:
+            return
+        packed = encode(past) if past else None
+        size = len(packed or b"") + len(conversation) + len(thread)
+        kept[conversation] = _Kept(thread, packed, now, party, size)
+        self._bytes[party] += size
+        while kept[oldest := next(iter(kept))].since < now - IN_MEMORY_S:
             self._forget(oldest)
         while self._bytes[party] > IN_MEMORY_BYTES_MAX:
             self._forget(next(id for id, each in kept.items() if each.party == party))
 
     def _forget(self, conversation: str) -> None:
-        self._db.execute("DELETE FROM pasts WHERE conversation = ?", [conversation])
-        _, party, size = self._in_memory.pop(conversation)
-        self._bytes[party] -= size
+        forgotten = self._kept.pop(conversation)
+        self._bytes[forgotten.party] -= forgotten.size
+
+    def _packed(self, conversations: Sequence[str]) -> dict[str, bytes | None]:
+        return {id: self._kept[id].packed for id in conversations if id in self._kept}
+
+    def thread_of(self, conversation: str) -> str | None:
+        if conversation in self._kept:
+            return self._kept[conversation].thread
+        return conversation if any(each.thread == conversation for each in self._kept.values()) else None
+
+    def note_facts(self, conversation: str, facts: Collection[str]) -> None:
+        """Nothing in memory sees a restart."""
+
+    def facts(self, conversation: str) -> set[str]:
+        return set()
+
+    def leave(self, thread: str) -> None:
+        self._left.add(thread)
+
+    def has_left(self, thread: str) -> bool:
+        return thread in self._left

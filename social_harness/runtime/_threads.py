@@ -28,6 +28,7 @@ END_WAIT_S = 30  # for the end of an earlier conversation to reach us, after its
 
 LEFT = "we have left this thread"
 
+_NOTHING = Recalled((), {})
 _ID = re.compile("[0-9a-f]{64}")
 _FORGOTTEN = "without a journal file, a harness forgets a conversation at a restart, or after eight days"
 
@@ -36,7 +37,7 @@ class Threads:
     """All the threads of one harness. `underway` has each conversation that has arrived and is not done."""
 
     def __init__(self, journal: Journal, config: MemberConfig, underway: Container[str]) -> None:
-        self.pasts = Pasts(journal, config.clock)
+        self.pasts = Pasts.of(journal, config.clock)
         self.config = config
         self.parts: dict[str, ThreadPart] = {}
         """Of the conversations under way, once their openings have been read."""
@@ -181,7 +182,7 @@ class ThreadPart:
     def recall(self) -> Recalled:
         """What our turns are shown of the earlier conversations."""
         if not (self._before and self._view and self._view.gate):
-            return Recalled((), {})
+            return _NOTHING
         pasts = self._pasts.find(self._before)
         return recall(pasts, self._log.replica, self._view.gate, self._threads.config)
 
