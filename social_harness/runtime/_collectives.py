@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from types import UnionType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, _SpecialForm, overload
 
@@ -294,12 +295,16 @@ class Collectives(ABC):
         return Replies(values, silent, outcome)
 
 
+_schema_of_class = lru_cache(maxsize=128)(msgspec.json.schema)  # an opening takes a copy
+
+
 def _shape(reply: Any) -> tuple[Mapping[str, Any], Callable[[Any], Any]]:
     if isinstance(reply, Mapping):
         return reply, lambda value: value
     encode = msgspec.json.encode
     with suppress(TypeError, SyntaxError):  # msgspec 0.21 compiles a string as a forward reference
-        return msgspec.json.schema(reply), lambda value: msgspec.json.decode(encode(value), type=reply)
+        schema = _schema_of_class(reply) if isinstance(reply, type) else msgspec.json.schema(reply)
+        return schema, lambda value: msgspec.json.decode(encode(value), type=reply)
     if (pydantic := sys.modules.get("pydantic")) and not isinstance(reply, str):
         with suppress(Exception):
             adapter = pydantic.TypeAdapter(reply)

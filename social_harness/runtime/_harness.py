@@ -5,7 +5,7 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack
 from contextvars import Context, copy_context
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,7 +20,7 @@ from social_harness._pace import give_way
 from social_harness.firewall import Approver, ClaimMemory, Firewall, Handler, Policy, Request, Screening
 from social_harness.firewall._internal import Gatekeeper, Surroundings, sealed
 from social_harness.identity import Contacts, Identity, Signed
-from social_harness.identity._internal import Known, Random, card_verifier, check_signer
+from social_harness.identity._internal import CardVerifier, Known, Random, check_signer
 from social_harness.institutions import Institution
 from social_harness.institutions._internal import accept_hosts
 from social_harness.messaging import Transport
@@ -43,6 +43,8 @@ from social_harness.runtime._tools import GUARDED
 from social_harness.runtime._turn import Agent, Turn
 
 CLOSING_S = 5  # or a worker that is opened for each request would begin an effect each time, and finish none
+
+_collective = cache(Norm.load)  # each is a bundled norm, so its file need be read only once
 
 
 class Harness(Collectives):
@@ -208,7 +210,7 @@ class Harness(Collectives):
             run=self.run,
             clock=self._clock,
             random=self._random,
-            verify_card=card_verifier(1024),
+            verify_card=CardVerifier(1024),
         )
 
     def _surroundings(self) -> Surroundings:
@@ -339,7 +341,7 @@ class Harness(Collectives):
         if norm in ("gather", "multicast"):  # they ask the others, so a team may list us too
             team = [who for who in team if not is_us(who, self.identity.card, self.contacts)]
         with self._check_running().call():
-            draft = await self._proposer.draft(norm, {"members": team}, params, continues)
+            draft = await self._proposer.draft(_collective(norm), {"members": team}, params, continues)
             first = None if parts is None else draft.scattering(team, parts)
             conversation = await self._proposer.open(draft, "", first)
         return await self._wait(conversation)
