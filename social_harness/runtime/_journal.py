@@ -2,12 +2,10 @@
 
 Every method that writes has committed durably by the time it returns.
 
-A relay must not be able to have us take part in one opening twice. A file keeps every id for that. Memory
-cannot, so it drops an id some time after the opening has expired, and from then on takes no opening that
-expires as early.
+A relay must not be able to have us take part in one opening twice. A file keeps every id for that. A journal
+in memory is never read back, so of its conversations it keeps only `RecentIds` and our own openings.
 """
 
-import heapq
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
@@ -27,8 +25,7 @@ from social_harness.identity import Card, Signed
 from social_harness.messaging import Batch, Record
 from social_harness.runtime import _ready as io
 from social_harness.runtime._ready import Delivery, EffectResult, Purpose, Saved, Sent
-
-REMEMBERED_S = 7 * 86_400  # so an honest relay would have to delay an opening this long to have it dropped
+from social_harness.runtime._recent import RecentIds
 
 _TABLES = (
     "owner (principal TEXT)",
@@ -51,6 +48,9 @@ _FORMAT = Format(
     if_lost="; with a new journal, the agent forgets what it has spent, disclosed and learnt about others",
     one_writer=True,
 )
+
+_FOR_FIREWALL = io.HoldAgain, io.Release
+ToFirewall = Callable[[io.HoldAgain | io.Release], None]
 
 log = logging.getLogger("social_harness")
 
@@ -75,10 +75,8 @@ class Journal:
         self.grew = Signal()
         """Notified whenever `knows` becomes true of another conversation."""
         self._agent = card.agent
-        self._clock = clock
         self._undecided: dict[str, _Arrival] = {}  # in order; not on disk, so a restart must fetch them again
-        self._lapsing: list[tuple[float, int, str]] = []  # a heap: when to forget, the expiry, the id
-        self._forgotten = -1  # the latest expiry of any that we forgot
+        self._recent = RecentIds(clock) if path is None else None
         self._trouble: str | None = None
         with ExitStack() as opened, self.explained():
             if path is not None:
@@ -124,6 +122,8 @@ class Journal:
         return self._latest.get(relay or next(reversed(self._latest), ""), 0)
 
     def knows(self, conversation: str) -> bool:
+        if self._recent:
+            return conversation in self._recent
         return bool(self.db.execute("SELECT 1 FROM conversations WHERE id = ?", [conversation]).fetchone())
 
     def has_met(self, conversation: str) -> bool:
@@ -132,12 +132,12 @@ class Journal:
 
     def may_have_forgotten(self, expires: int | None) -> bool:
         """Whether an opening that expires then could have arrived before, and we would no longer know."""
-        return expires is not None and 0 <= expires <= self._forgotten
+        return self._recent is not None and self._recent.may_have_forgotten(expires)
 
     def arrived(self, batch: Batch, relay: str, expires: int | None) -> None:
         """Note a new conversation. Nothing is written until its first `commit`, or until it is `skipped`."""
         self._latest[relay] = batch.arrival
-        self._undecided[batch.conversation] = _Arrival(relay, batch.arrival, None if self.path else expires)
+        self._undecided[batch.conversation] = _Arrival(relay, batch.arrival, expires)
 
     def skipped(self, conversation: str, *, durably: bool) -> None:
         """Move past a conversation and keep nothing of it, not even its id."""
@@ -196,36 +196,57 @@ class Journal:
         self._save_entry(conversation, Purpose.OPENING, opening)
 
     def drop_opening(self, conversation: str) -> None:
-        """The relay has refused it."""
+        """The relay has refused it, or it is finished."""
         self.db.execute("DELETE FROM sent WHERE conversation = ?", [conversation])
 
     def commit(
-        self,
-        conversation: str,
-        writes: Sequence[io.Write],
-        to_firewall: Callable[[io.HoldAgain | io.Release], None] | None = None,
+        self, conversation: str, writes: Sequence[io.Write], to_firewall: ToFirewall | None = None
     ) -> None:
         """Carry out a member's writes, all or none. Those for the firewall go `to_firewall`."""
         arrival = self._undecided.get(conversation)
-        if self.path is None:  # a journal in memory is never read back
-            writes = [each for each in writes if isinstance(each, io.Finish | io.HoldAgain | io.Release)]
-        if not (writes or arrival):
-            return
+        if self._recent:
+            self._commit_in_memory(self._recent, conversation, arrival, writes, to_firewall)
+        else:
+            self._commit_to_file(conversation, arrival, writes, to_firewall)
+        self._trouble = None
+        if arrival:
+            del self._undecided[conversation]
+            self.grew.notify()
+
+    def _commit_in_memory(
+        self,
+        recent: RecentIds,
+        conversation: str,
+        arrival: _Arrival | None,
+        writes: Sequence[io.Write],
+        to_firewall: ToFirewall | None,
+    ) -> None:
+        for write in writes:
+            if to_firewall and isinstance(write, _FOR_FIREWALL):
+                to_firewall(write)
+        if arrival:
+            recent.add(conversation, arrival.expires)
+        if any(isinstance(write, io.Finish) for write in writes):
+            recent.finish(conversation)
+            self.drop_opening(conversation)
+
+    def _commit_to_file(
+        self,
+        conversation: str,
+        arrival: _Arrival | None,
+        writes: Sequence[io.Write],
+        to_firewall: ToFirewall | None,
+    ) -> None:
         with transaction(self.db):
             if arrival:
                 row = conversation, self._agent, arrival.number
                 self.db.execute("INSERT INTO conversations VALUES (?, ?, ?, NULL, 0)", row)
                 self._save_place(conversation)
             for write in writes:
-                if not isinstance(write, io.HoldAgain | io.Release):
+                if not isinstance(write, _FOR_FIREWALL):
                     self._write(conversation, write)
                 elif to_firewall:
                     to_firewall(write)
-        self._trouble = None
-        if arrival:
-            del self._undecided[conversation]
-            self._forget_in_time(conversation, arrival.expires)
-            self.grew.notify()
 
     def _write(self, id: str, write: io.Write) -> None:
         db = self.db
@@ -248,19 +269,6 @@ class Journal:
     def _save_entry(self, conversation: str, purpose: str, sent: Sent) -> None:
         row = conversation, purpose, encode(sent.entry), sent.note
         self.db.execute("INSERT INTO sent VALUES (?, ?, ?, ?)", row)
-
-    def _forget_in_time(self, conversation: str, expires: int | None) -> None:
-        """Plan to drop this id from a journal in memory, and drop the finished ones whose time has come."""
-        if expires is None:
-            return
-        now = self._clock()
-        heapq.heappush(self._lapsing, (max(expires, now) + REMEMBERED_S, expires, conversation))
-        while self._lapsing[0][0] < now:
-            _, expires, id = heapq.heappop(self._lapsing)
-            if self.db.execute("DELETE FROM conversations WHERE id = ? AND finished", [id]).rowcount:
-                self._forgotten = max(self._forgotten, expires)
-            else:
-                heapq.heappush(self._lapsing, (now + REMEMBERED_S, expires, id))
 
 
 def _lock(path: FilePath) -> Callable[[], None]:
