@@ -8,6 +8,8 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 from fractions import Fraction
+from functools import partial
+from itertools import count
 from typing import Any
 
 from social_harness._json import canonical
@@ -50,51 +52,57 @@ def is_text(value: object) -> bool:
 
 def copy_json(value: Any, values_max: int = VALUES_MAX) -> Any:
     """A private copy of `value`, which must be plain JSON within the limits."""
-    left = values_max
+    return _copy(value, 0, count(1), values_max)
 
-    def copy(item: Any, depth: int) -> Any:
-        nonlocal left
-        left -= 1
-        if left < 0 or depth > DEPTH_MAX:
-            raise Illegal(f"it has more than {values_max:,} values or {DEPTH_MAX} levels")
-        if isinstance(item, list | tuple):
-            return [copy(each, depth + 1) for each in item]
-        if isinstance(item, dict) and all(map(is_text, item)):
-            return {key: copy(each, depth + 1) for key, each in item.items()}
-        if item is None or is_text(item) or (isinstance(item, int) and -(2**63) <= item < 2**64):
-            return item
-        if isinstance(item, float) and math.isfinite(item):
-            return item
-        raise Illegal(f"{brief(item)} is not plain JSON")
 
-    return copy(value, 0)
+def _copy(item: Any, depth: int, counter: Iterator[int], values_max: int) -> Any:
+    if next(counter) > values_max or depth > DEPTH_MAX:
+        raise Illegal(f"it has more than {values_max:,} values or {DEPTH_MAX} levels")
+    if item is None or is_text(item) or (isinstance(item, int) and -(2**63) <= item < 2**64):
+        return item
+    if isinstance(item, list | tuple):
+        return [_copy(each, depth + 1, counter, values_max) for each in item]
+    if isinstance(item, dict) and all(map(is_text, item)):
+        return {key: _copy(each, depth + 1, counter, values_max) for key, each in item.items()}
+    if isinstance(item, float) and math.isfinite(item):
+        return item
+    raise Illegal(f"{brief(item)} is not plain JSON")
 
 
 def read_schema(document: Any) -> Schema:
     """A schema with its references inlined. Raises `Illegal` if it is outside the subset."""
     root = copy_json(document, SCHEMA_VALUES_MAX)
+    inlined: Schema = copy_json(_SchemaReader(root).read(0, root), SCHEMA_VALUES_MAX)
+    return inlined
+
+
+class _SchemaReader:
+    """Inlines the references of one schema, until that has taken too many values."""
+
     left = SCHEMA_VALUES_MAX
 
-    def read(schema: Any, depth: int) -> Any:
-        nonlocal left
+    def __init__(self, root: Schema) -> None:
+        self._root = root
+
+    def read(self, depth: int, schema: Any) -> Any:
         if isinstance(schema, bool) and depth:
             return schema
         if not isinstance(schema, dict):
             raise Illegal(f"a schema must be an object, not {brief(schema)}")
-        left -= 1 + len(schema)
-        if left < 0 or depth > DEPTH_MAX:
+        self.left -= 1 + len(schema)
+        if self.left < 0 or depth > DEPTH_MAX:
             raise Illegal("the schema is recursive, or too large")
-        inlined = read(_target(root, schema["$ref"]), depth + 1) if "$ref" in schema else {}
+        read = partial(self.read, depth + 1)
+        inlined = read(_target(self._root, schema["$ref"])) if "$ref" in schema else {}
         own = {
-            key: _keyword(key, value, lambda inner: read(inner, depth + 1))
+            key: _keyword(key, value, read)
             for key, value in schema.items()
             if key not in _DROPPED and key != "$ref" and not key.startswith("x-")
         }
+        if not inlined:
+            return own
         theirs, ours = ({_PAIRED.get(key, key) for key in each} - _NOTES for each in (inlined, own))
         return {"allOf": [inlined, own]} if theirs & ours else inlined | own
-
-    inlined: Schema = copy_json(read(root, 0), SCHEMA_VALUES_MAX)
-    return inlined
 
 
 def _target(root: Schema, reference: Any) -> Schema:
