@@ -34,7 +34,8 @@ def a2a(url: str, *, headers: Mapping[str, str] | None = None) -> Agent:
     states = types.TaskState
 
     async def ask(turn: Turn, _cost: Cost) -> object:
-        parts = [helpers.new_text_part(prompt_with_schema(turn)), helpers.new_data_part(answer_schema(turn))]
+        schema = answer_schema(turn, alone=True)
+        parts = [helpers.new_text_part(prompt_with_schema(turn)), helpers.new_data_part(schema)]
         with http_route(url) as route:
             async with httpx.AsyncClient(
                 headers=headers, verify=tls, timeout=httpx.Timeout(None, connect=10), **route

@@ -10,6 +10,7 @@ from social_harness._clock import VirtualClock
 from social_harness._errors import InputError, Invalid
 from social_harness._json import encode, is_open, object_in
 from social_harness.runtime import Agent, Turn
+from social_harness.runtime._internal import schema_beside_prompt
 
 ANSWER_CHARS_MAX = 1 << 20
 WAIT_S_MAX = 50  # MCP hosts give up on a call after about a minute
@@ -63,9 +64,13 @@ def expect(value: object, kind: type, example: str) -> None:
         )
 
 
-def answer_schema(turn: Turn) -> dict[str, Any]:
-    """The JSON Schema of a model's answer, `{"move": ...}`. Providers refuse `anyOf` at the top level."""
-    moves = json.loads(encode(turn.schema))  # a copy, as frameworks edit the schemas they get
+def answer_schema(turn: Turn, *, alone: bool = False) -> dict[str, Any]:
+    """The JSON Schema of a model's answer, `{"move": ...}`. Providers refuse `anyOf` at the top level.
+
+    It leaves it to the prompt to describe the acts, unless a model may be shown it `alone`.
+    """
+    # Either is a copy, as frameworks edit the schemas they get.
+    moves = json.loads(encode(turn.schema)) if alone else schema_beside_prompt(turn)
     return {
         "title": "move",
         "description": "Make your move.",

@@ -95,7 +95,7 @@ def langgraph(
         return state.get("structured_response") or state["messages"][-1].text
 
     async def ask(turn: Turn, cost: Cost) -> object:
-        runnable = graph if compiled else _compile(graph, turn)
+        runnable = graph if compiled else _compile(graph, turn, own_prompt=to_state is not None)
         usage = UsageMetadataCallbackHandler()
         # On a new thread, a checkpointer has nothing to recall.
         fresh = merge_configs(config, {"callbacks": [usage], "configurable": {"thread_id": str(uuid4())}})
@@ -109,13 +109,13 @@ def langgraph(
     return adapt("langgraph", ask, remembers=getattr(graph, "store", None) is not None)
 
 
-def _compile(make: Callable[[Any], Any], turn: Turn) -> Any:
+def _compile(make: Callable[[Any], Any], turn: Turn, *, own_prompt: bool) -> Any:
     """The graph for one turn.
 
     `create_agent` hands a bare schema to the provider, which may close an open one, so it then gets None.
     A function that cannot do without one keeps it, as does a graph of the user's own, which may need it late.
     """
-    graph = make(answer_schema(turn))
+    graph = make(answer_schema(turn, alone=own_prompt))
     made_by = (getattr(graph, "config", None) or {}).get("metadata", {}).get("ls_integration")
     if made_by == "langchain_create_agent" and is_open(turn.schema):
         with suppress(Exception):

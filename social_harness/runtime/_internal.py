@@ -16,7 +16,7 @@ from social_harness.runtime._harness import (
 from social_harness.runtime._health import relay_trouble
 from social_harness.runtime._opening import card_of, for_a_model, is_us, several, speaks_for_principal
 from social_harness.runtime._pages import read_page
-from social_harness.runtime._prompt import is_own_word
+from social_harness.runtime._prompt import is_own_word, schema_beside_prompt, write_options
 from social_harness.runtime._surroundings import remembers, vocabulary
 from social_harness.runtime._tools import is_tool_refusal, read_attachment, without_tools
 from social_harness.runtime._values import as_json, to_wire
@@ -40,6 +40,7 @@ __all__ = [
     "reconnect",
     "relay_trouble",
     "remembers",
+    "schema_beside_prompt",
     "several",
     "shows_facts",
     "sibling",
@@ -49,4 +50,5 @@ __all__ = [
     "vocabulary",
     "without_facts",
     "without_tools",
+    "write_options",
 ]

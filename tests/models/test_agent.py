@@ -21,7 +21,7 @@ async def invite(*script, witnessed=(), **settings):
 async def test_one_word_offers_every_option_and_the_call_is_charged():
     outcome, [prompt], spent = await invite(EVERY_SLOT)
     assert outcome.end == "booked" and list(outcome.history[0].fields["free"]) == SLOTS
-    assert 'your options for free are: ["2030-03-04T09:00:00Z",' in prompt
+    assert "\nslots: 2030-03-04T09:00Z " in prompt and prompt.endswith('free: "all" or some of the slots')
     assert (spent.calls, spent.tokens) == (1, 35)
 
 
