@@ -1,4 +1,9 @@
-"""Writes a relay's entries, deletes what is old, and knows whether writing works."""
+"""Writes a relay's entries, deletes what is old, and knows whether writing works.
+
+Entries that wait together share a commit, and then also a receipt and a batch for each reader. So a server
+lets an entry wait a moment for company when it is busy, and a little longer when every reader has said that
+it needs more entries than that, as those who answer one question at once do.
+"""
 
 import asyncio
 import logging
@@ -13,6 +18,7 @@ from social_harness.messaging._wire._transport import Disconnected
 
 _GROUP_MAX = 500
 _GATHER_S = 0.004  # a commit costs as much CPU as several appends, so a busy server waits for company
+_PATIENCE_S = 0.025  # the longest that an entry waits for company, if nobody is waiting to read it
 _IDLE_S = 10  # without a commit, after which a trial write takes its place
 _HUNG_S = 30
 _SWEEP_S = 3600.0
@@ -34,7 +40,10 @@ class Committer:
         self._retention_s = retention_s
         self._clock = clock
         self._queue: list[_Pending] = []
-        self._writer: asyncio.Task[None] | None = None  # which lasts while there is a queue
+        self._writer: asyncio.Task[None] | None = None
+        self._unannounced: dict[str, int] = {}  # writes of each conversation, queued or being committed
+        self._hurried = 0  # how many of the queued writes somebody is waiting to read
+        self._patience: asyncio.TimerHandle | None = None  # runs while the others wait
         self._busy = False
         self._sweep_at = 0.0
         self._failure: str | None = None  # of the latest write
@@ -44,9 +53,15 @@ class Committer:
         """A future that is done once the write is durable. If it is cancelled in time, nothing is written."""
         loop = asyncio.get_running_loop()
         self._queue.append((write, durable := loop.create_future()))
-        if not self._writer or self._writer.done():
-            # It starts in the loop's next round, so all that this round has read shares one commit.
-            self._writer = loop.create_task(self._write_all())
+        count = self._unannounced[write.conversation] = self._unannounced.get(write.conversation, 0) + 1
+        if (
+            write.urgent
+            or not self.served
+            or not self._feed.nobody_awaits(write.conversation, count, surely=False)
+        ):
+            self._hurry()
+        elif not self._patience:
+            self._patience = loop.call_later(_GATHER_S, self._wait_on, loop.time() + _PATIENCE_S)
         return durable
 
     async def sweep(self) -> bool:
@@ -77,25 +92,58 @@ class Committer:
             else:
                 self._wrote()
 
-    async def _write_all(self) -> None:
+    def _wait_on(self, until: float) -> None:
+        """Have the queue written, unless there is time left and still nobody is waiting to read any of it."""
+        loop = asyncio.get_running_loop()
+        unwanted = (self._feed.nobody_awaits(*each, surely=True) for each in self._unannounced.items())
+        if loop.time() + _GATHER_S < until and all(unwanted):
+            self._patience = loop.call_later(_GATHER_S, self._wait_on, until)
+        else:
+            self._hurry()
+
+    def _hurry(self) -> None:
+        """Have the queue written. That starts in the loop's next round, so all of this round's share it."""
+        self._hurried += 1
+        if not self._writer or self._writer.done():
+            self._writer = asyncio.create_task(self._write_while_hurried())
+
+    async def _write_while_hurried(self) -> None:
         try:
-            while self._queue:
+            while self._hurried:
                 if self._busy:
                     await asyncio.sleep(_GATHER_S)
-                group = [each for each in self._queue[:_GROUP_MAX] if not each[1].cancelled()]
-                del self._queue[:_GROUP_MAX]
-                self._busy = self.served and 1 < len(group) < _GROUP_MAX
-                if group:
-                    await self._commit_group(group)
-                if self._queue and not self._busy:
+                group = self._take_group()
+                try:
+                    await self._commit_group([each for each in group if not each[1].cancelled()])
+                finally:
+                    self._count_out(group)
+                if self._hurried and not self._busy:
                     await asyncio.sleep(0)  # a store in memory never waits, and readers need their turns
+        except BaseException:
+            while self._queue:
+                self._count_out(group := self._take_group())
+                self._abandon(group, Disconnected(_INTERRUPTED))
+            raise
         finally:
-            self._abandon(self._queue, Disconnected(_INTERRUPTED))
-            self._queue = []
             self._writer = None
 
+    def _take_group(self) -> list[_Pending]:
+        group, self._queue = self._queue[:_GROUP_MAX], self._queue[_GROUP_MAX:]
+        self._busy = self.served and self._hurried > 1 and len(group) < _GROUP_MAX
+        self._hurried = len(self._queue)
+        if self._patience:
+            self._patience.cancel()
+            self._patience = None
+        return group
+
+    def _count_out(self, group: list[_Pending]) -> None:
+        for write, _ in group:
+            if left := self._unannounced.pop(write.conversation) - 1:
+                self._unannounced[write.conversation] = left
+
     async def _commit_group(self, group: list[_Pending]) -> None:
-        writes = [write for write, _ in group]
+        if not (writes := [write for write, _ in group]):
+            return
         topics = {write.conversation: self._feed.topics.get(write.conversation) for write in writes}
         try:
             await self.sweep()

@@ -93,6 +93,21 @@ class Feed:
             for reader in topic.readers:
                 reader.notify_growth(conversation, length, speakers)
 
+    def nobody_awaits(self, conversation: str, count: int, *, surely: bool) -> bool:
+        """Whether all who follow a conversation hold out for more than `count` new records.
+
+        Unless it must be known `surely`, those who may still be reading the opening count like the others.
+        """
+        if self.store.shared or not (topic := self.topics.get(conversation)):
+            return False
+        holding = False
+        for reader in topic.readers:
+            if said := reader.holds_past(conversation, topic.length + count):
+                holding = True
+            elif said is not None or surely or topic.length > 1:
+                return False
+        return holding
+
     def arrived(self, agent: str) -> None:
         """Tell an agent's readers that it has a seat in a new conversation."""
         for reader in self.readers.get(agent, ()):

@@ -15,8 +15,10 @@ from social_harness.messaging._wire import _frames as frames
 from social_harness.messaging._wire._transport import Disconnected
 
 
-class Meter(Protocol):
-    """Counts what each principal asks of a server, over all of its connections."""
+class Host(Protocol):
+    """What the handlers of one server share."""
+
+    batches: frames.BatchEncoder
 
     def charge(self, principal: str, size: int) -> None:
         """Count a frame against the principal's rate, and raise `Disconnected` if it is over."""
@@ -31,8 +33,8 @@ class MemberHandler:
     The tasks are asyncio's own, which cost less for each switch.
     """
 
-    def __init__(self, meter: Meter, socket: ServerSocket, principal: str, session: Session) -> None:
-        self._meter = meter
+    def __init__(self, host: Host, socket: ServerSocket, principal: str, session: Session) -> None:
+        self._host = host
         self._socket = socket
         self._principal = principal
         self._session = session
@@ -90,7 +92,7 @@ class MemberHandler:
         if self._ended.done():
             return
         try:
-            self._meter.charge(self._principal, len(data))
+            self._host.charge(self._principal, len(data))
             match decode(data, self._requests):
                 case frames.Append(number, entry):
                     if self._unanswered >= frames.APPENDS_AT_ONCE:
@@ -120,7 +122,7 @@ class MemberHandler:
             self._socket.post_soon(frames.Answer(number))
         elif isinstance(error, Refused):
             self._socket.post_soon(frames.Answer(number, refused := str(error)[:900]))
-            if not self._meter.tolerates_refusal(self._principal):
+            if not self._host.tolerates_refusal(self._principal):
                 self.end(Disconnected(f"too many appends were refused, the last because: {refused}"))
         else:
             self.end(error)
@@ -134,5 +136,6 @@ class MemberHandler:
             batch = await self._session.receive()
             if batch.more and not shows_progress:
                 batch = replace(batch, more=False)
-            self._room -= self._socket.post_frame(frames.Records(batch))
-            del batch  # an idle connection should not hold its last frame
+            self._socket.post(data := self._host.batches.encode(batch))
+            self._room -= len(data)
+            del batch, data  # an idle connection should not hold its last frame

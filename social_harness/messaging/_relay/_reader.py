@@ -98,6 +98,11 @@ class Reader:
         hold.length = length
         hold.alarm.set(asyncio.get_running_loop().time() + min(seconds, HOLD_S_MAX))
 
+    def holds_past(self, conversation: str, length: int) -> bool | None:
+        """Whether it has asked not to be woken for a log of this length. None if it has never asked."""
+        hold = self._holds.get(conversation)
+        return hold.length > length if hold else None
+
     def notify_growth(self, conversation: str, length: int, speakers: Collection[str]) -> None:
         """Note that a followed conversation has grown. See `Feed.grew`."""
         if hold := self._holds.get(conversation):

@@ -59,6 +59,7 @@ class Server:
         self._members: set[MemberHandler] = set()
         self._transfers = TransferServer(limits.attachment_bytes_per_second)
         self._stopping = False
+        self.batches = frames.BatchEncoder()
 
     @asynccontextmanager
     async def running(self, tls: ssl.SSLContext | None) -> AsyncIterator[None]:

@@ -50,20 +50,22 @@ class ServerSocket(KeptAlive, ServerConnection):
         self._logged_in = True
         self.protocol.max_message_size = frames.FRAME_BYTES_MAX
 
-    def post_frame(self, frame: frames.Frame, piece: bytes | None = None) -> int:
-        """Send without waiting, and return the size."""
-        data = encode(frame) if piece is None else frames.with_piece(frame, piece)
-        self._check_reading(len(data))
-        self.post(data, binary=piece is not None)
-        return len(data)
+    def post_frame(self, frame: frames.Frame, piece: bytes | None = None) -> None:
+        """Send without waiting."""
+        self.post(
+            encode(frame) if piece is None else frames.with_piece(frame, piece), binary=piece is not None
+        )
 
     def post_soon(self, frame: frames.Frame) -> None:
         """Send a small frame in the event loop's next round, unless another takes it along before."""
-        data = encode(frame)
-        self._check_reading(len(data))
         if not self.protocol.writes:
             self.loop.call_soon(self.send_data)
-        self.stage(data)
+        self.stage(encode(frame))
+
+    def stage(self, data: bytes, *, binary: bool = False) -> None:
+        if self.transport.get_write_buffer_size() + len(data) > UNSENT_BYTES_MAX:
+            self.transport.abort()  # it grants credit or appends, but does not read
+        super().stage(data, binary=binary)
 
     async def receive_within(self, patience_s: float) -> bytes:
         """The next frame. Raises `TimeoutError` after that long, unless it is coming at the least rate."""
@@ -102,11 +104,6 @@ class ServerSocket(KeptAlive, ServerConnection):
         if isinstance(event, Frame) and not (self._logged_in and _may_be_request(event)):
             self._count_extra()
         super().process_event(event)
-
-    def _check_reading(self, size: int) -> None:
-        """Drop a peer that grants credit or appends, but does not read."""
-        if self.transport.get_write_buffer_size() + size > UNSENT_BYTES_MAX:
-            self.transport.abort()
 
     def _count_extra(self) -> None:
         """Count a frame that the principal's rate does not cover, and drop a peer that sends too many."""

@@ -3,7 +3,9 @@
 import struct
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, MsgspecError, Raw
+from msgspec.json import Decoder
+from msgspec.structs import replace
 
 from social_harness._errors import Invalid
 from social_harness._json import Wire, decode, encode
@@ -158,6 +160,40 @@ class Get(Frame, frozen=True, tag="get"):
 
 class Done(Frame, frozen=True, tag="done"):
     """The piece that was put is durable, or the one that was asked for comes with this frame."""
+
+
+_RECORDS_BEGIN = b'{"type":"records",'
+_decode_records = Decoder(Records).decode
+
+
+def read_reply(data: bytes) -> Answer | Records | Bye:
+    """A frame that the relay sends after `follow`, or `Invalid`.
+
+    Measuring how deep a long batch nests costs more than reading it. But a batch has no part of open shape,
+    so the decoder never goes deeper than its type, and one that is spelt as we would has no repeated key.
+    """
+    if data.startswith(_RECORDS_BEGIN):
+        try:
+            if encode(records := _decode_records(data)) == data:
+                return records
+        except (MsgspecError, ValueError):
+            pass  # `decode` says why
+    reply: Answer | Records | Bye = decode(data, REPLIES)
+    return reply
+
+
+class BatchEncoder:
+    """Writes `records` frames. Readers who are woken together get the same records, encoded only once."""
+
+    def __init__(self) -> None:
+        self._receipt: Signed | None = None
+        self._seq = 0
+        self._records: Any = None
+
+    def encode(self, batch: Batch) -> bytes:
+        if batch.receipt is not self._receipt or batch.seq != self._seq:  # the two fix all of the records
+            self._receipt, self._seq, self._records = batch.receipt, batch.seq, Raw(encode(batch.records))
+        return encode(Records(replace(batch, records=self._records)))
 
 
 def with_piece(frame: Frame, piece: bytes) -> bytes:
