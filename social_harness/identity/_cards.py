@@ -15,9 +15,9 @@ host's signed word for that. Both have then signed it, so nobody else can remove
 """
 
 import sys
-from collections.abc import Callable, Collection
+from collections import OrderedDict
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import pairwise
 from typing import Annotated, Self
 
@@ -198,18 +198,30 @@ class Card:
         return {signer for signer, expires in self.vouchers if at < expires}
 
 
-def card_verifier(cards_max: int) -> Callable[[Chain], Card]:
-    """`Card.verify`, with a cache of the latest `cards_max` cards.
+class CardVerifier:
+    """`Card.verify`, with a cache of the last `cards_max` cards that it verified. Threads may share one.
 
     Anyone can pad a valid grant to a megabyte, so a large chain is verified each time and never kept.
     """
-    cached = lru_cache(cards_max)(Card.verify)
 
-    def verify(chain: Chain) -> Card:
-        size = sum(sys.getsizeof(signed.body) for signed in (*chain.grants, *chain.vouchers))
-        return cached(chain) if size <= _CACHED_BYTES_MAX else Card.verify(chain)
+    def __init__(self, cards_max: int) -> None:
+        self._cards: OrderedDict[Chain, Card] = OrderedDict()
+        self._cards_max = cards_max
 
-    return verify
+    def __call__(self, chain: Chain) -> Card:
+        return self._cards.get(chain) or self._verify(chain)
+
+    def knows(self, chain: Chain) -> bool:
+        """Whether it has no signatures to check for this one."""
+        return chain in self._cards
+
+    def _verify(self, chain: Chain) -> Card:
+        card = Card.verify(chain)
+        if sum(sys.getsizeof(each.body) for each in (*chain.grants, *chain.vouchers)) <= _CACHED_BYTES_MAX:
+            self._cards[chain] = card
+            if len(self._cards) > self._cards_max:
+                self._cards.popitem(last=False)
+        return card
 
 
 def _covers(wide: Collection[str], narrow: Collection[str]) -> bool:

@@ -24,7 +24,7 @@ T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
 # The most that is dealt with on the event loop.
-SEATS_MAX = 32
+NEW_CARDS_MAX = 32
 OPERATIONS_MAX = 300_000  # in one visit to a step, or in reading one batch
 
 
@@ -34,7 +34,8 @@ class Envelope(NamedTuple):
     first: Batch
     opener: Card | None
     """Its card is verified, but not yet its signature. None if even that much is malformed."""
-    seats: int
+    new_cards: int
+    """How many of its cards we have yet to verify."""
     expires: int | None
     """A changed one breaks the opener's signature, and then we take no part anyway."""
 
@@ -46,7 +47,9 @@ def read_envelope(first: Batch, config: MemberConfig) -> Envelope:
         opening = decode(signed.body, Opening)
         for seat in opening.seats:
             if any(decode(grant.body, Grant).agent == signed.signer for grant in seat.card.grants[-1:]):
-                return Envelope(first, config.verify_card(seat.card), len(opening.seats), opening.expires)
+                opener = config.verify_card(seat.card)
+                new_cards = sum(not config.verify_card.knows(each.card) for each in opening.seats)
+                return Envelope(first, opener, new_cards, opening.expires)
     except Invalid:
         pass  # `unseal` will say why
     return Envelope(first, None, MEMBERS_MAX, -1)  # there is nothing in it to repeat
@@ -61,7 +64,7 @@ async def unseal(envelope: Envelope, config: MemberConfig) -> tuple[Log, Unseale
             raise Invalid("the opening belongs to another conversation")
         return chain, unseal_opening(chain, config.identity)
 
-    return await compute(envelope.seats > SEATS_MAX, work)
+    return await compute(envelope.new_cards > NEW_CARDS_MAX, work)
 
 
 async def read_log(

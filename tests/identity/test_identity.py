@@ -11,7 +11,7 @@ from nacl.signing import SigningKey
 from social_harness import Card, Contacts, Identity, InputError, Invalid, Principal
 from social_harness._clock import now
 from social_harness.identity import Signed
-from social_harness.identity._cards import Chain, Grant, card_verifier
+from social_harness.identity._cards import CardVerifier, Chain, Grant
 from social_harness.identity._keys import Key, Statement, _tag
 
 
@@ -242,7 +242,7 @@ def test_a_card_or_key_pasted_under_the_wrong_contact_is_refused(tmp_path, liste
 
 
 def test_a_padded_card_is_verified_but_not_kept():
-    verify, key, chain = card_verifier(8), Key(), Identity.generate("Eve").card.chain
+    verify, key, chain = CardVerifier(8), Key(), Identity.generate("Eve").card.chain
     body = key.sign(replace(chain.grants[0].verify(Grant), principal=key.id)).body + " " * 5000
     padded = Chain((Signed(key.id, body, SigningKey(key.seed).sign(_tag(Grant) + body.encode()).signature),))
     assert verify(chain) is verify(chain)
