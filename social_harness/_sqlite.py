@@ -323,22 +323,26 @@ def unsynced(db: Database) -> AbstractContextManager[None]:
 
 def transaction(db: Database | sqlite3.Connection) -> AbstractContextManager[None]:
     """One commit for all the writes in the block, which may be nested. It must not wait for other tasks."""
-    return _NOTHING if db.in_transaction else _transaction(db)
+    return _NOTHING if db.in_transaction else _Transaction(db)
 
 
-@contextmanager
-def _transaction(db: Database | sqlite3.Connection) -> Iterator[None]:
-    undoing = _undoing[db] = []
-    try:
-        with db:
-            db.execute("BEGIN IMMEDIATE")
-            yield
-    except BaseException:
-        for undo in reversed(undoing):
-            undo()
-        raise
-    finally:
-        _undoing.pop(db, None)
+class _Transaction:
+    def __init__(self, db: Database | sqlite3.Connection) -> None:
+        self._db = db
+
+    def __enter__(self) -> None:
+        self._db.execute("BEGIN IMMEDIATE")
+        _undoing[self._db] = []
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+        undoing = _undoing.pop(self._db, [])
+        try:
+            self._db.__exit__(kind, error, traceback)  # which commits, or else rolls back
+            if kind is None:
+                undoing.clear()
+        finally:
+            for undo in reversed(undoing):
+                undo()
 
 
 def on_rollback(db: Database, undo: Callable[[], object]) -> None:

@@ -11,6 +11,7 @@ from social_harness.firewall._cancellations import honour_cancellations
 from social_harness.firewall._context import Context
 from social_harness.firewall._policy import lists
 from social_harness.firewall._state import FirewallState
+from social_harness.firewall._trust import Trust
 from social_harness.identity import Card
 
 TOO_MANY_OPEN = "has more conversations open than `admission.per_peer_open`"
@@ -21,23 +22,24 @@ NORMS_REMEMBERED = 256
 REMEMBERED = 365 * 86_400  # how long a harness can be down, and still know what it had admitted
 
 
-def unwanted_stranger(state: FirewallState, opener: Card) -> str | None:
+def unwanted_stranger(state: FirewallState, opener: Card, trust: Trust) -> str | None:
     """Why we refuse this opener, if it is a stranger and the policy keeps those out."""
-    if state.policy.admission.strangers == "refuse" and _is_uninvited(state, opener):
-        return f"{state.mention(opener)} is a stranger: {state.trust(opener).reason}"
+    if state.policy.admission.strangers == "refuse" and _is_uninvited(state, opener, trust):
+        return f"{state.mention(opener)} is a stranger: {trust.reason}"
     return None
 
 
-def _is_uninvited(state: FirewallState, opener: Card) -> bool:
+def _is_uninvited(state: FirewallState, opener: Card, trust: Trust) -> bool:
     """A guest of our own may come in, though it is trusted no further than any stranger."""
-    return state.trust(opener).level == "stranger" and not state.is_our_guest(opener)
+    return trust.level == "stranger" and not state.is_our_guest(opener)
 
 
 def objection(context: Context) -> str | None:
     """What speaks against a conversation, whoever opens it."""
     state, invitation, rules = context.state, context.invitation, context.policy.admission
+    norms = invitation.known_as, *invitation.forerunners
     for card in (state.card, invitation.opener, *invitation.asked_by):
-        for norm in (invitation.known_as, *invitation.forerunners):
+        for norm in norms:
             if reason := state.barred(card, norm):
                 return reason
     if invitation.relay not in rules.relays and (rules.relays or not invitation.relay_pinned):
@@ -57,9 +59,9 @@ def _unwelcome(context: Context) -> str | None:
         return f"it has {len(invitation.members):,} members, more than `admission.members`"
     if invitation.seconds_max > seconds(rules.longest):
         return f"it could last {invitation.seconds_max / 86_400:,.1f} days, more than `admission.longest`"
-    if any(deadline < seconds(rules.shortest_step) for deadline in invitation.deadlines):
+    if invitation.deadlines and min(invitation.deadlines) < seconds(rules.shortest_step):
         return f"a step allows {min(invitation.deadlines):g} seconds, less than `admission.shortest_step`"
-    params = {name.casefold(): value for name, value in invitation.params.items()}
+    params = {name.casefold(): value for name, value in invitation.params.items()} if rules.params else {}
     for name, bound in rules.params.items():
         value = params.get(name.casefold())
         size = len(value) if isinstance(value, Sized) else value
@@ -83,8 +85,8 @@ async def admit(context: Context) -> str:
     state, invitation, rules = context.state, context.invitation, context.policy.admission
     name = state.mention(context.asker or invitation.opener)
     peer, trust = invitation.opener.principal, state.trust(invitation.opener)
-    party = state.party(invitation.opener)
-    if reason := unwanted_stranger(state, invitation.opener):
+    party = context.party if context.party and not context.opened_by_us else state.party(invitation.opener)
+    if reason := unwanted_stranger(state, invitation.opener, trust):
         raise context.refuse("admission", reason)
     if state.clock() >= context.over:
         await honour_cancellations(context)  # they stand on their own signatures
@@ -101,7 +103,7 @@ async def admit(context: Context) -> str:
         raise context.refuse("admission", reason)
 
     doubts = []
-    if rules.strangers == "ask" and _is_uninvited(state, invitation.opener):
+    if rules.strangers == "ask" and _is_uninvited(state, invitation.opener, state.trust(invitation.opener)):
         doubts.append(Prose("the opener is a stranger"))
     if not context.is_listed:
         await _verify(context)

@@ -33,40 +33,48 @@ class Spent(NamedTuple):
     money: float
 
 
-class BudgetAccount(NamedTuple):
-    kind: str
+class BudgetAccounts(NamedTuple):
+    """The counters that a call is charged to."""
+
+    lapses: dict[str, float]
+    """By name, until when each counts."""
+    kinds: list[str]
+    """In the same order, the section of `budgets` that limits each."""
+
+
+class Shortage(NamedTuple):
     name: str
-    limits: tuple[int, int, int]
-    lapses: float
+    kind: str
+    unit: str
+
+
+NO_ACCOUNTS = BudgetAccounts({}, [])
 
 
 class Budgets:
     def __init__(self, policy: Policy, store: FirewallStore) -> None:
         self._rules, self._store = policy.budgets, store
         self.check_open = store.check_open
-        self._running: dict[Allowance, list[BudgetAccount]] = {}  # those that each call is charged to
+        self._running: dict[Allowance, BudgetAccounts] = {}
         self._settled = Signal()
         kinds = "conversation", "peer", "day", "total"
         self._limits = {kind: _limits(getattr(self._rules, kind)) for kind in kinds}
-        self._total = BudgetAccount("total", "calls ever", self._limits["total"], math.inf)
-        self._allowances = (
-            self._allowance("conversation", "day"),
-            self._allowance("conversation", "day", "peer"),
-        )
-        """The tokens and money for a call on our own side's behalf, and for one on a peer's."""
+        self._own_allowance = self._allowance("total", "conversation", "day")
+        self._peers_allowance = self._allowance(*kinds)
 
     def _allowance(self, *kinds: str) -> tuple[int, int]:
-        _, tokens, money = zip(*(self._limits[kind] for kind in ("total", *kinds)), strict=True)
+        """The tokens and money for one call, which must fit into each of these budgets."""
+        _, tokens, money = zip(*(self._limits[kind] for kind in kinds), strict=True)
         return min(self._rules.call.tokens, *tokens), min(round(self._rules.call.money * _MILLION), *money)
 
     def spent(self, peer: str | None = None) -> Spent:
-        return self._spent(self._daily(peer, self._today()))
+        return self._spent(f"calls {peer or 'all'} {int(self._store.clock() // DAY)}")
 
     def spent_in_total(self) -> Spent:
-        return self._spent(self._total)
+        return self._spent("calls ever")
 
-    def _spent(self, account: BudgetAccount) -> Spent:
-        calls, tokens, money = self._store.counter(account.name)
+    def _spent(self, name: str) -> Spent:
+        calls, tokens, money = self._store.counter(name)
         return Spent(calls, tokens, money / _MILLION)
 
     def cooling(self, peer: str) -> bool:
@@ -74,28 +82,28 @@ class Budgets:
 
     def accounts(
         self, conversation: str, peer: str | None, party: str | None, expires: float
-    ) -> list[BudgetAccount]:
+    ) -> BudgetAccounts:
         """Those that a call in this conversation is charged to."""
-        day = self._today()
-        return [
-            self._total,
-            BudgetAccount("conversation", f"calls {conversation}", self._limits["conversation"], expires),
-            *[self._daily(each, day) for each in dict.fromkeys([peer, party, None])],
-        ]
+        day = int(self._store.clock() // DAY)
+        lapses, kinds = {"calls ever": math.inf, f"calls {conversation}": expires}, ["total", "conversation"]
+        for each in dict.fromkeys([peer, party, None]):
+            lapses[f"calls {each or 'all'} {day}"] = (day + 1) * DAY
+            kinds.append("peer" if each else "day")
+        return BudgetAccounts(lapses, kinds)
 
     async def reserve(
         self, conversation: str, peer: str | None, party: str | None, expires: float
     ) -> "Allowance":
         """Reserve one call until `finish`. While others are in the way, wait to see what they give back."""
+        tokens, money = self._peers_allowance if peer else self._own_allowance
         while True:
             accounts = self.accounts(conversation, peer, party, expires)
-            tokens, money = self._allowances[bool(peer or party)]
-            if not (short := self.short(accounts, 1, tokens, money)):
+            if not (shortages := self.short(accounts, 1, tokens, money)):
                 break
-            in_use = {account.name for each in self._running.values() for account in each}
-            for account, unit in short:
-                if unit == "calls" or account.name not in in_use:
-                    raise self.exhausted(account, unit, peer)
+            in_use = {name for each in self._running.values() for name in each.lapses}
+            for shortage in shortages:
+                if shortage.unit == "calls" or shortage.name not in in_use:
+                    raise self.exhausted(shortage, peer)
             await self._settled.wait()
         self.charge(accounts, 1, tokens, money)
         allowance = Allowance(self, accounts, peer, tokens, money)
@@ -108,47 +116,35 @@ class Budgets:
         self._settled.notify()
         allowance.settle(cut_off=isinstance(error, (asyncio.CancelledError, TimeoutError)))
 
-    def short(
-        self, accounts: list[BudgetAccount], calls: int, tokens: int, money: int
-    ) -> list[tuple[BudgetAccount, str]]:
-        """The accounts that have no room for so much more, each with the unit that it lacks."""
-        lacking = []
-        for account in accounts:
-            used, limits = self._store.counter(account.name), account.limits
+    def short(self, accounts: BudgetAccounts, calls: int, tokens: int, money: int) -> list[Shortage]:
+        """Where there is no room for so much more."""
+        shortages = []
+        for name, kind, used in zip(*accounts, self._store.counters(accounts.lapses), strict=True):
+            limits = self._limits[kind]
             over = used[0] + calls > limits[0], used[1] + tokens > limits[1], used[2] + money > limits[2]
             if any(over):
-                lacking += [(account, unit) for unit in compress(_UNITS, over)]
-        return lacking
+                shortages += [Shortage(name, kind, unit) for unit in compress(_UNITS, over)]
+        return shortages
 
-    def charge(self, accounts: list[BudgetAccount], calls: int, tokens: int, money: int) -> None:
-        if not (accounts and (calls or tokens or money)):
+    def charge(self, accounts: BudgetAccounts, calls: int, tokens: int, money: int) -> None:
+        if not (accounts.lapses and (calls or tokens or money)):
             return
-        lapses = {account.name: account.lapses for account in accounts}
         if max(calls, tokens, money) > 0:
-            self._store.add(lapses, calls, tokens, money)
+            self._store.add(accounts.lapses, calls, tokens, money)
             return
         with self._store.unsynced():  # to lose a refund is no worse than a crash during the call
-            self._store.add(lapses, calls, tokens, money)
+            self._store.add(accounts.lapses, calls, tokens, money)
 
-    def exhausted(self, account: BudgetAccount, unit: str, peer: str | None) -> Refused:
-        if peer and account.kind in ("conversation", "peer"):
+    def exhausted(self, shortage: Shortage, peer: str | None) -> Refused:
+        if peer and shortage.kind in ("conversation", "peer"):
             self._store.add({f"cooldown {peer}": self._store.clock() + seconds(self._rules.cooldown)})
-        return Refused(f"the budget `budgets.{account.kind}.{unit}` is used up")
-
-    def _today(self) -> int:
-        return int(self._store.clock() // DAY)
-
-    def _daily(self, peer: str | None, day: int) -> BudgetAccount:
-        kind = "peer" if peer else "day"
-        return BudgetAccount(kind, f"calls {peer or 'all'} {day}", self._limits[kind], (day + 1) * DAY)
+        return Refused(f"the budget `budgets.{shortage.kind}.{shortage.unit}` is used up")
 
 
 class Allowance:
     """What is set aside for one call."""
 
-    def __init__(
-        self, budgets: Budgets, accounts: list[BudgetAccount], peer: str | None, tokens: int, money: int
-    ):
+    def __init__(self, budgets: Budgets, accounts: BudgetAccounts, peer: str | None, tokens: int, money: int):
         self._budgets, self._accounts, self._peer = budgets, accounts, peer
         self._tokens, self._money, self._reported = tokens, money, False
         self._calls = 0  # to be charged when it is settled, beyond what was reserved
@@ -168,13 +164,13 @@ class Allowance:
             if self._settled:
                 with suppress(RuntimeError):  # the loop has closed
                     self._loop.call_soon_threadsafe(self._settle_late)
-        elif any(over) and self._accounts:
+        elif any(over) and self._accounts.lapses:
             self._tokens, self._money = max(self._tokens, 0), max(self._money, 0)
             self._budgets.check_open()
             short = self._budgets.short(self._accounts, 0, *over)
             self._budgets.charge(self._accounts, 0, *over)
             if short:
-                raise self.refuse(self._budgets.exhausted(*short[0], self._peer))
+                raise self.refuse(self._budgets.exhausted(short[0], self._peer))
 
     def waive(self) -> None:
         """Give back the call, since the agent only looked. One that has reported a cost did more."""

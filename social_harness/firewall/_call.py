@@ -1,7 +1,7 @@
 """One call of the agent, as the budgets see it."""
 
 from social_harness._errors import Refused
-from social_harness.firewall._budgets import Allowance
+from social_harness.firewall._budgets import NO_ACCOUNTS, Allowance
 from social_harness.firewall._context import Context
 
 
@@ -14,7 +14,7 @@ class Call:
     async def __aenter__(self) -> Allowance:
         context, budgets = self._context, self._context.state.budgets
         if not context.enforced:
-            return Allowance(budgets, [], None, 0, 0)
+            return Allowance(budgets, NO_ACCOUNTS, None, 0, 0)
         try:
             self._allowance = await budgets.reserve(context.id, context.peer, context.party, context.lapses())
         except Refused as error:

@@ -28,7 +28,7 @@ def allowed(context: Context) -> set[str]:
 
 def seen(context: Context) -> set[str]:
     """The facts that may have shaped anything that our agent does in this conversation."""
-    if not context.enforced:
+    if not (context.enforced and context.state.facts):
         return set(context.state.facts)
     if context.state.agent_remembers:
         return set()

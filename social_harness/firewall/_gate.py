@@ -32,7 +32,7 @@ from social_harness._text import Prose, listing
 from social_harness._times import seconds
 from social_harness.firewall import _facts, _questions
 from social_harness.firewall._attachments import AttachmentGate
-from social_harness.firewall._budgets import Allowance
+from social_harness.firewall._budgets import NO_ACCOUNTS, Allowance
 from social_harness.firewall._call import Call
 from social_harness.firewall._clearance import Clearance
 from social_harness.firewall._context import Context
@@ -80,11 +80,12 @@ class Gate:
         """The guards that can have anything to say about this conversation's moves."""
         context, effects = self._context, self._context.invitation.effects
         guards: list[Guard] = [self.text] if self.text.counts else []
-        if self._limits.applies():
-            guards.append(self._limits)
-        stocks = [each for each in self._state.stocks if not set(each.handles).isdisjoint(effects)]
-        things = [StockGuard(context, stock) for stock in stocks] or [NameGuard(context)]
-        return [*guards, *things, *self.times]
+        stocks: list[Guard] = []
+        if effects:
+            guards += [self._limits] if self._limits.applies() else []
+            concerned = (each for each in self._state.stocks if not set(each.handles).isdisjoint(effects))
+            stocks = [StockGuard(context, stock) for stock in concerned]
+        return [*guards, *(stocks or [NameGuard(context)]), *self.times]
 
     @cached_property
     def attachments(self) -> AttachmentGate:
@@ -317,7 +318,7 @@ class Gate:
             self.inbound.keep_screenings(context.lapses())
         self._may_have_pending = True
         accounts = budgets.accounts(context.id, context.peer, context.party, context.lapses())
-        allowance = Allowance(budgets, accounts if context.enforced else [], context.peer, 0, 0)
+        allowance = Allowance(budgets, accounts if context.enforced else NO_ACCOUNTS, context.peer, 0, 0)
         allowance.refuse = context.refuse_overrun
         try:
             with self._state.underway.asking(context.id):
@@ -392,9 +393,9 @@ class Gate:
 
     def cancellations(self) -> list[str]:
         """What was cancelled on the strength of the opening's attestations, each in a sentence."""
-        verdicts = (
-            self._state.store.verdicts(self._context.id) if self._context.invitation.attestations else ()
-        )
+        if not self._context.invitation.attestations:
+            return []
+        verdicts = self._state.store.verdicts(self._context.id)
         return [each.reason for each in verdicts if (each.gate, each.decision) == ("authority", "allowed")]
 
     def close(
@@ -423,7 +424,7 @@ class Gate:
         # A silent member and a censoring relay look alike, so a conversation with no end teaches nothing.
         if not (ended and context.peer) or context.peer in faulty:
             return
-        if fruitless is None or not any(guard.holds_time() for guard in self.times):
+        if fruitless is None or not any(map(TimeGuard.holds_time, self.times)):
             state.reputations.learn(context.peer, good=1)
         elif context.peer in fruitless or context.others == [context.peer]:  # no third party can be the cause
             state.reputations.learn(context.peer, bad=FRUITLESS)

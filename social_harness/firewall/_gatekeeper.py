@@ -105,7 +105,9 @@ class Gatekeeper(Firewall):
             return None
         if waiting > self.policy.admission.per_peer_open:
             return f"{state.mention(opener)} {_admission.TOO_MANY_OPEN}"
-        if reason := state.shunned(opener) or _admission.unwanted_stranger(state, opener):
+        if reason := state.shunned(opener) or _admission.unwanted_stranger(
+            state, opener, state.trust(opener)
+        ):
             return reason
         # `admit` counts too, and durably, but only the openings that get so far.
         if (hour := int(state.clock() // _admission.HOUR)) != self._hour:
@@ -162,9 +164,10 @@ class Gatekeeper(Firewall):
             return gate  # we may have promised something, so today's policy cannot take us out
         try:
             reason = await self._judge(context)
-            await honour_cancellations(context)
-            if self._memory:
-                await hear_claims(context, self._memory)
+            if invitation.attestations:
+                await honour_cancellations(context)
+                if self._memory:
+                    await hear_claims(context, self._memory)
         except BaseException:
             state.leave(context.id)
             raise

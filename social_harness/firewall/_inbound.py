@@ -27,6 +27,7 @@ class Inbound:
     def __init__(self, context: Context) -> None:
         self._context, self._rules = context, context.policy.inbound
         self._shown: dict[tuple[str, str], bool] = {}  # so that each text is judged, and counted, once
+        self._norm = context.invitation.known_as
         self._least = _RANKS.index(self._rules.text_from)
         self._screenings = 0
         self._unkept: list[str] = []  # the screen's judgements, as the names of counters
@@ -77,7 +78,8 @@ class Inbound:
 
     def facts_seen(self) -> set[str]:
         """The fingerprints of the private facts that anything said in this conversation may repeat."""
-        return _facts.fingerprints(self._context, _facts.seen(self._context))
+        names = _facts.seen(self._context)
+        return _facts.fingerprints(self._context, names) if names else names
 
     def may_recall(self, facts: Collection[str]) -> bool:
         """Whether a turn may see an earlier conversation, given the `facts_seen` there."""
@@ -89,7 +91,7 @@ class Inbound:
     def distrust(self, card: Card) -> str | None:
         """Why we read nothing of this author's, if so."""
         state = self._context.state
-        if reason := state.barred(card, self._context.invitation.known_as):
+        if reason := state.barred(card, self._norm):
             return reason
         if self._least > _STRANGER and _RANKS.index(level := state.trust(card).level) < self._least:
             return f"its author is {level}, which is less than `inbound.text_from`"

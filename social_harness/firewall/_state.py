@@ -108,7 +108,8 @@ class FirewallState:
 
     def other_host(self, card: Card) -> Card | None:
         """Who holds its key, if it is the stand-in of someone other than us."""
-        return None if self.is_our_guest(card) else host_of(card, self.contacts)
+        host = host_of(card, self.contacts)
+        return None if host is None or self.is_our_guest(card) else host
 
     def counts_as(self, card: Card) -> Card:
         """The card itself, or for a stand-in that we do not accept as a principal of its own, its host's."""

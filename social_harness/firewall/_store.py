@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -15,7 +15,7 @@ from social_harness._sqlite import Database, on_rollback, transaction, unsynced
 from social_harness._storage_errors import may_pass
 from social_harness._text import printable
 from social_harness._times import stamp
-from social_harness.firewall._rows import Rows
+from social_harness.firewall._rows import rows_of
 
 VERSION = 2
 SWEEP_S = 3600
@@ -57,7 +57,7 @@ _TO_VERSION_2 = (
     "UPDATE firewall_version SET version = 2",
 )
 
-_INTEGER_MAX = 2**63 - 1  # of SQLite, and beyond any budget
+_MOST = 2**63 - 1  # that SQLite can hold in a counter, and beyond any budget
 
 _ASIDE = "holds", "cleared", "reserved", "begun"  # tables whose rows last until a conversation is settled
 
@@ -93,8 +93,8 @@ class FirewallStore:
         self._last_verdict = 1
         self._unwritten: deque[tuple[object, ...]] = deque(maxlen=UNWRITTEN_MAX)
         self._set_up()
-        self._counters = Rows(db, "firewall_counters", "name", ("count", "tokens", "money", "lapses"))
-        self._admitted = Rows(db, "firewall_admitted", "conversation", ("expires",))
+        self._counters = rows_of(db, "firewall_counters", "name", ("count", "tokens", "money", "lapses"))
+        self._admitted = rows_of(db, "firewall_admitted", "conversation", ("expires",))
         self._aside = self._setting_aside("TRUE")  # most conversations never do, and so need no release
 
     def _set_up(self) -> None:
@@ -233,22 +233,20 @@ class FirewallStore:
         rows = self.db.execute(query, [conversation])
         return [Verdict(datetime.fromtimestamp(at, UTC), *rest) for _, at, *rest in rows]
 
+    def counters(self, names: Iterable[str]) -> list[tuple[int, int, int]]:
+        """For each name a count, and the tokens and millionths of money that go with it, or 0 if lapsed."""
+        now = self.clock()
+        return [row[:3] if row and row[3] > now else (0, 0, 0) for row in map(self._counters.get, names)]
+
     def counter(self, name: str) -> tuple[int, int, int]:
-        """A count, and the tokens and millionths of money that go with it. One that has lapsed is at zero."""
         row = self._counters.get(name)
         return row[:3] if row and row[3] > self.clock() else (0, 0, 0)
 
     def add(self, lapses: Mapping[str, float], count: int = 1, tokens: int = 0, money: int = 0) -> None:
         """Add to several counters in one statement. `lapses` says until when each of them counts."""
         rows = {}
-        for name, at in lapses.items():
-            had = self.counter(name)
-            rows[name] = (
-                had[0] + count,
-                min(had[1] + tokens, _INTEGER_MAX),
-                min(had[2] + money, _INTEGER_MAX),
-                at,
-            )
+        for (name, at), had in zip(lapses.items(), self.counters(lapses), strict=True):
+            rows[name] = had[0] + count, min(had[1] + tokens, _MOST), min(had[2] + money, _MOST), at
         self._counters.put(rows)
 
     def time(self, name: str) -> float | None:

@@ -10,7 +10,7 @@ from typing import get_args
 from social_harness._errors import InputError, suggest
 from social_harness._times import seconds
 from social_harness.firewall._policy import Level, Policy
-from social_harness.firewall._rows import Rows
+from social_harness.firewall._rows import rows_of
 from social_harness.firewall._store import FirewallStore
 
 GOOD_MAX = 10.0  # so that many cheap conversations cannot buy room for many faults
@@ -33,7 +33,7 @@ class Reputations:
     def __init__(self, policy: Policy, store: FirewallStore, listed: dict[str, Level]) -> None:
         self._rules, self._store, self._listed = policy.trust, store, listed
         self._half_life = max(seconds(policy.trust.half_life), 1)
-        self._rows = Rows(store.db, "firewall_trust", "principal", ("good", "bad", "at", "level"))
+        self._rows = rows_of(store.db, "firewall_trust", "principal", ("good", "bad", "at", "level"))
 
     def of(self, principal: str, known: bool) -> Trust:
         good, bad, revised = self._read(principal)
@@ -69,7 +69,9 @@ class Reputations:
             raise InputError(f"{level!r:.40} is no level of trust", hint=suggest(str(level), get_args(Level)))
 
     def _read(self, principal: str) -> tuple[float, float, Level | None]:
-        good, bad, at, level = self._rows.get(principal) or (0, 0, 0, None)
+        if not (row := self._rows.get(principal)):
+            return 0, 0, None
+        good, bad, at, level = row
         left = 0.5 ** (max(self._store.clock() - at, 0) / self._half_life)
         return good * left, bad * left, level
 

@@ -101,6 +101,10 @@ def _measures(attachments: Iterable[Attachment]) -> list[str | int]:
     return [measure for each in attachments for measure in (each.hash, each.size)]
 
 
+def _longest(values: Iterable[Any]) -> int:
+    return max([len(each) for each in values if isinstance(each, str)], default=0)
+
+
 class TextGuard(Guard):
     """Guards the words, and under `disclosure.bits` the choices, in one conversation's moves."""
 
@@ -109,6 +113,7 @@ class TextGuard(Guard):
         self._rules = context.policy.disclosure
         self.counts = not math.isinf(self._rules.bits)
         """Whether choices are counted against a budget."""
+        self._filters = bool(self._rules.secrets or self._rules.text == "none" or context.state.resources)
         self._asked_in: set[int] = set()  # the visits in which the principal did not release a text
 
     async def clear(
@@ -120,7 +125,10 @@ class TextGuard(Guard):
         attached: Collection[Attachment],
     ) -> dict[str, Any]:
         """The fields to send, with any optional text that gives too much away emptied; or `Refused`."""
-        context, cleared, measures = self._context, dict(fields), _measures(attached)
+        context, cleared = self._context, dict(fields)
+        if not self._minds(fields):
+            return cleared
+        measures = _measures(attached)
         # A note beside a choice is not worth keeping the others waiting for our principal.
         only_text = all(not field.required for field in option.fields.values())
         for name, value in fields.items():
@@ -142,13 +150,17 @@ class TextGuard(Guard):
     def clear_opening(self) -> None:
         context = self._context
         given = {*context.cards, *_measures(context.invitation.attachments)}
-        for name, value in context.params.items():
+        for name, value in context.params.items() if self._minds(context.params) else ():
             written = [each for each in leaves(value) if each not in given]
             if leak := self.leak(written, own_words=context.is_principals_own):
                 raise leak.refusal(context, "outbound", f"`{name}`")
             self._mind_length(name, written)
         if context.by_agent:
             self._clear_enclosures()
+
+    def _minds(self, values: Mapping[str, Any]) -> bool:
+        """With nothing to filter out, all that could be wrong with some values is their length."""
+        return self._filters or _longest(leaves(values)) > USUALLY_READ
 
     def _clear_enclosures(self) -> None:
         """An agent can write into a norm of its own, or an attestation, as well as into a parameter."""
@@ -219,8 +231,7 @@ class TextGuard(Guard):
 
     def _mind_length(self, name: str, written: Iterable[Any]) -> None:
         """A reader's policy is private, so all that we can tell our principal is what the default does."""
-        longest = max((len(each) for each in written if isinstance(each, str)), default=0)
-        if longest > USUALLY_READ:
+        if (longest := _longest(written)) > USUALLY_READ:
             reason = (
                 f"{name!r} has {longest:,} characters, and a member whose policy is of version 1 withholds "
                 f"more than {USUALLY_READ:,} from its agent, unless it has raised `inbound.characters`"
