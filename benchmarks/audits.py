@@ -36,7 +36,7 @@ WAYS = {
 
 CHATS = {"100 members": 100, "8 members": 8}
 PRIVATE = "100 members, private"
-FOLDERS = {"32 long transcripts": 32, "1,000 short ones": 1000}
+FOLDERS = {"32 transcripts": 32, "1,000 transcripts": 1000}
 
 
 class Run(NamedTuple):

@@ -307,7 +307,7 @@ class Auditor:
         report = self._report
         report.complete = True
         report.end = replica.fold.end
-        report.effects = {member: [] for member in replica.fold.owners} | {
+        report.effects = {member: [] for member in sorted(replica.fold.owners)} | {
             member: [f"{result.do}: {result.status}" for result in results]
             for member, results in replica.reports.items()
         }
