@@ -66,6 +66,7 @@ def test_a_schemas_prose_is_all_that_its_type_takes_for_text(schema):
     assert prose_in(schema) == texts
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(FIELDS, st.lists(st.builds(Said, WORDS, WORDS, WORDS, FIELDS), max_size=3), st.integers(1, 50))
 def test_an_excerpt_is_the_same_whether_moves_are_measured_together_or_singly(params, moves, times):
