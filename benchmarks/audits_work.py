@@ -1,4 +1,4 @@
-"""Writes the transcripts for `benchmarks.audits`."""
+"""Writes the transcripts for `benchmarks.audits`, straight into a log: harnesses would take minutes."""
 
 import os
 import time
@@ -6,49 +6,49 @@ from pathlib import Path
 
 from benchmarks.audits import CHATS, FOLDERS, PRIVATE
 from social_harness import Identity, Norm, Transcript
-from social_harness._bench.overhead._work import long_transcript, message
+from social_harness._bench._internal import message
 from social_harness._conversation import Replica, Terms, Writer, draft_opening
 from social_harness.identity._internal import Key
 from social_harness.messaging import Record
 from social_harness.messaging._internal import Log, Receipt
 
-_PRIVATE_REPORTS = """
-norm = "private-reports"
-start = "report"
-opener = "reader"
-roles = {{ reader = "one", writers = "many" }}
+_ROUNDS = """
+norm = "rounds"
+start = "floor"
+opener = "host"
+roles = {{ host = "one", guests = "many" }}
 ends = {{ closed = [] }}
 
-[steps.report]
-by = "writers"
-to = "reader"
+[steps.floor]
+{speaking}
 within = "2m"
 acts.say.fields.text = "text(2000)"
 next = [{again}{{ go = "closed" }}]
 """
+_IN_TURN = 'by = "{host} | guests"\nmode = "turns"'  # as in the audit of `bench overhead`
+_TO_THE_HOST = 'by = "guests"\nto = "host"'
 
 
 def write(shape: str, entries: int, path: str) -> None:
-    """Write a transcript or a folder."""
+    """Write a transcript or a folder, of about this many entries."""
     if shape in CHATS:
-        long_transcript(CHATS[shape], entries).save(path)
+        _transcript(CHATS[shape], entries, _IN_TURN).save(path)
     elif shape == PRIVATE:
-        _private_transcript(100, entries).save(path, reveal=True)
+        _transcript(100, entries, _TO_THE_HOST).save(path, reveal=True)
     else:
         for number in range(files := FOLDERS[shape]):
-            long_transcript(8, entries // files).save(Path(path, f"{number}.jsonl"))
+            _transcript(8, entries // files, _IN_TURN).save(Path(path, f"{number}.jsonl"))
 
 
-def _private_transcript(size: int, turns: int) -> Transcript:
-    """Rounds in which every member writes to the first alone, whose copy this is."""
+def _transcript(size: int, turns: int, speaking: str) -> Transcript:
+    """The host's copy of many rounds of messages."""
     team, relay = [Identity.generate(f"Member {number}") for number in range(size)], Key()
-    rounds = turns // (size - 1)
+    rounds = turns // size
     ways = (min(rounds - taken, 100) for taken in range(0, rounds, 100))  # each can be taken 100 times
-    norm = Norm.parse(
-        _PRIVATE_REPORTS.format(again="".join(f'{{ go = "report", max = {n} }}, ' for n in ways))
-    )
+    again = "".join(f'{{ go = "floor", max = {times} }}, ' for times in ways)
+    norm = Norm.parse(_ROUNDS.format(speaking=speaking, again=again))
     cards, at = [each.card for each in team], int(time.time() * 1000)
-    roles = {"reader": [cards[0].principal], "writers": [card.principal for card in cards[1:]]}
+    roles = {"host": [cards[0].principal], "guests": [card.principal for card in cards[1:]]}
     opening = draft_opening(cards[0], relay.id, cards, Terms(norm.version, norm.text, roles, {}), os.urandom)
     records, secrets = [Record(at, team[0].sign(opening))], {}
     replica = Replica(log := Log(records[0]), team[0])

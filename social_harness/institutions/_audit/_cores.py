@@ -22,7 +22,6 @@ from pathlib import Path
 from threading import Thread
 from typing import IO, Any, TypeVar
 
-import social_harness
 from social_harness.norms import Norm
 
 S = TypeVar("S")
@@ -30,6 +29,7 @@ T = TypeVar("T")
 
 BYTES_FOR_A_PROCESS = 2_000_000  # auditing this much takes about as long as starting a helper
 
+_ROOT = Path(__file__).parents[3]  # the folder that holds the library
 _CGROUP = Path("/sys/fs/cgroup")
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
@@ -87,7 +87,7 @@ def _taken(jobs: deque[_Job]) -> Iterator[_Job]:
 def _helper(work: Callable[[Any], T], jobs: deque[_Job], results: dict[int, T]) -> Iterator[None]:
     """Have one more process take jobs. The block's end waits for its last one, unless the block raised."""
     # It looks for modules where we do, but never in the current folder, which may hold a stranger's files.
-    path = [entry or str(Path(social_harness.__file__).parents[1]) for entry in sys.path]
+    path = [entry or _ROOT for entry in sys.path]
     process = subprocess.Popen(
         [sys.executable, "-I" if sys.flags.ignore_environment else "-P", "-c", _PROGRAM, *map(str, path)],
         stdin=subprocess.PIPE,
