@@ -1,4 +1,4 @@
-"""Tells a slow WebSocket from a dead one, in the same way at both ends.
+"""What both ends of a WebSocket share: a short way for messages, and telling a slow link from a dead one.
 
 A ping and its pong wait behind whatever was sent before them, so on a slow link a fixed time for the pong
 would end the connection at every large frame. Nor can a sender watch its frame leave, since the kernel or a
