@@ -6,12 +6,13 @@ disagree on the state of a conversation. So both are refused here, before anythi
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from itertools import accumulate
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec import inspect
 
 from social_harness._errors import Invalid
 
@@ -19,6 +20,7 @@ T = TypeVar("T")
 
 DEPTH_MAX = 32
 
+_SCALARS = inspect.StrType, inspect.BytesType, inspect.IntType, inspect.BoolType, inspect.LiteralType
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _THOUGHT = "(?:think|thinking|thought|reasoning)"
 _THOUGHT_BEGINS = re.compile(rf"\s*[<\[]{_THOUGHT}[>\]]", re.IGNORECASE)
@@ -37,11 +39,10 @@ def decode(data: bytes | str, kind: type[T]) -> T:
     """Read untrusted JSON as `kind`, or raise `Invalid`. The caller limits the size."""
     try:
         raw = data.encode() if isinstance(data, str) else data
-        # `replace` skips from one bracket to the next, and so counts them five times as fast as `count`.
-        brackets = len(raw) - len(raw.replace(b"[", b"").replace(b"{", b""))
-        if brackets > DEPTH_MAX and max(_depths(raw), default=0) > DEPTH_MAX:
-            raise Invalid(f"JSON is nested more than {DEPTH_MAX} deep")
-        value: T = _decoder(kind).decode(raw)  # type: ignore[arg-type]
+        parse, safe_start = _parser(kind)  # type: ignore[arg-type]
+        if safe_start is None or not raw.startswith(safe_start):
+            _check_depth(raw)
+        value: T = parse(raw)
         if encode(value) != raw:  # our own spelling has no duplicates, so only others need the slow check
             json.loads(raw, object_pairs_hook=_refuse_duplicates, parse_int=str, parse_float=str)
     except (msgspec.MsgspecError, ValueError) as error:
@@ -95,8 +96,34 @@ def leaves(value: Any) -> Iterator[Any]:
 
 
 @cache
-def _decoder(kind: type) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(kind)
+def _parser(kind: type) -> tuple[Callable[[bytes], Any], bytes | None]:
+    """What parses a kind, and how JSON must start for that alone to refuse deep nesting, if it ever does.
+
+    The parser recurses through whatever stands before a union's tag, so the tag has to come first.
+    """
+    info = inspect.type_info(kind)
+    kinds, start = (info.types, b'{"type":') if isinstance(info, inspect.UnionType) else ([info], b"")
+    shallow = all(_is_shallow(each, DEPTH_MAX) for each in kinds)
+    return msgspec.json.Decoder(kind).decode, start if shallow else None
+
+
+def _is_shallow(kind: inspect.Type, levels: int) -> bool:
+    """Whether no JSON of this type has more levels. For any type that is not listed here, it may."""
+    match kind:
+        case inspect.StructType(forbid_unknown_fields=True) if levels:
+            return all(_is_shallow(field.type, levels - 1) for field in kind.fields)
+        case inspect.VarTupleType(item_type=item) | inspect.DictType(value_type=item) if levels:
+            return _is_shallow(item, levels - 1)
+        case inspect.UnionType(types=(one, inspect.NoneType())):
+            return _is_shallow(one, levels)
+    return isinstance(kind, _SCALARS)
+
+
+def _check_depth(raw: bytes) -> None:
+    # `replace` skips from one bracket to the next, and so counts them five times as fast as `count`.
+    brackets = len(raw) - len(raw.replace(b"[", b"").replace(b"{", b""))
+    if brackets > DEPTH_MAX and max(_depths(raw), default=0) > DEPTH_MAX:
+        raise Invalid(f"JSON is nested more than {DEPTH_MAX} deep")
 
 
 def _depths(raw: bytes) -> Iterator[int]:

@@ -7,12 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from social_harness import Card, Invalid
-from social_harness._conversation import Replica, Secret
+from social_harness._conversation import BODIES, Replica, Secret
 from social_harness._json import decode
 from social_harness.identity import Signed
 from social_harness.identity._cards import Chain
 from social_harness.messaging import Record
-from social_harness.messaging._internal import Log
+from social_harness.messaging._internal import Entry, Log
+from social_harness.messaging._wire._frames import REPLIES
 from tests.wire import make_vectors as book
 from tests.wire.by_the_book import b64, digest, head, text
 
@@ -119,3 +120,10 @@ def test_any_other_damage_is_refused_and_nothing_else_is_raised(where, data):
         records = [*BASE[:at], book.record(signer.sign(where, body), at)]
     with suppress(Invalid):
         assert replay(records)[0].id == digest(records[0]["entry"])
+
+
+@pytest.mark.parametrize("start", [b'{"x":', b'{"type":', b'{"type":"records","batch":', b"", b'{"body":'])
+@pytest.mark.parametrize("kind", [REPLIES, Entry, BODIES], ids=["frame", "entry", "body"])
+def test_deep_json_is_refused_before_any_parser_recurses(kind, start):
+    with pytest.raises(Invalid):
+        decode(start + b"[" * 1_000_000, kind)

@@ -180,7 +180,7 @@ async def gather(size: int, repeats: int, **setting: bool) -> float:
     async def replier(turn: Turn) -> Move:
         return Move("reply", value=message(next(numbers)))
 
-    async with group(size, replier, **setting) as (asker, *others):
+    async with group(size, replier, "gather", **setting) as (asker, *others):
         for repeat in range(1 + repeats):  # the first checks everybody's card, which later ones need not
             if repeat == 1:
                 began = time.process_time()
