@@ -207,7 +207,7 @@ class Replica:
 
     def apply(self, record: Record, opened: Sequence[Secret] = (), *, ours: bool = False) -> Judged:
         """Take in the next record. An auditor also passes the private fields that were opened for it."""
-        aside = self._is_aside(record.entry.signer)
+        aside = self._bystander is not None and record.entry.signer != self._bystander.agent
         author, entry = self.log.extend(record, ours=ours or aside)
         if aside and entry.kind == "say":
             self.unchecked[len(self.log) - 1] = record.entry
@@ -243,20 +243,17 @@ class Replica:
             self._heads.add(heads[-1])
         return event
 
-    def _is_aside(self, signer: str) -> bool:
-        """Whether we are a bystander to what this agent says now."""
-        return self._bystander is not None and signer != self._bystander.agent
-
     def _begin_turn(self) -> None:
-        self.deadline = self.log.time + round(self.fold.within * 1000)
+        fold, log = self.fold, self.log
+        self.deadline = log.time + round(fold.within * 1000)
         """The relay's time, in milliseconds, from which a timeout of the current turn counts."""
-        self._heads = {self.log.heads[-1]}
-        if self.fold.end is not None:
-            self.final_head, self._bystander = self.log.heads[-1], None
-        if self._visit != self.fold.visit:
-            self._visit, self._entered = self.fold.visit, self.log.time
+        self._heads = {log.heads[-1]}
+        if fold.end is not None:
+            self.final_head, self._bystander = log.heads[-1], None
+        if self._visit != fold.visit:
+            self._visit, self._entered = fold.visit, log.time
             us = self._reader and self._reader.card
-            self._bystander = us if us and self.fold.is_bystander(us.principal) else None
+            self._bystander = us if us and fold.is_bystander(us.principal) else None
 
     def _decline(self, author: Card, entry: Entry) -> None:
         member = author.principal
@@ -280,20 +277,18 @@ class Replica:
 
     def _say(self, event: Judged, entry: Entry, plaintext: bytes, opened: Sequence[Secret]) -> None:
         body: Act | Commit | Endorse | EffectsReport = decode(plaintext, BODIES)
-        if isinstance(body, Act) and body.keys:
-            self._check_keys(body)
         fold, member = self.fold, event.member
-        if isinstance(body, (Endorse, EffectsReport)):
-            event.kind = "report" if isinstance(body, EffectsReport) else "endorse"
-            if fold.end is None or entry.seen not in self._heads:
-                raise Invalid("it speaks of an end that this log has not reached")
-            self.endorsed.add(member)
-            if isinstance(body, EffectsReport):
-                self.reports.setdefault(member, body.results)
+        if isinstance(body, Act):
+            if body.keys:
+                self._check_keys(body)
+            event.kind, event.act = "act", body
+            self.messages += not body.salt or fold.phase != "reveal"
+        elif isinstance(body, Commit):
+            event.kind = "commit"
+            self.messages += 1
+        else:
+            self._last_word(event, entry, body)
             return
-
-        event.kind, event.act = ("act", body) if isinstance(body, Act) else ("commit", None)
-        self.messages += isinstance(body, Commit) or not body.salt or fold.phase != "reveal"
         answer = event.seq.to_bytes(8) + hashlib.sha256(plaintext).digest()
         if (earlier := self._answers[member].setdefault(entry.turn, answer)) is not answer:
             event.repeats = first = int.from_bytes(earlier[:8])
@@ -305,17 +300,25 @@ class Replica:
             raise Invalid("that turn was not open")
         if entry.seen not in self._heads:  # consent given in one history must not count in another
             raise Invalid("its author had not seen this turn begin")
-        if isinstance(body, Commit):
-            fold.commit(member, body.digest)
-        else:
+        if isinstance(body, Act):
             self._act(event, body, plaintext, opened)
+        else:
+            fold.commit(member, body.digest)
         self.spoke.add(member)
+
+    def _last_word(self, event: Judged, entry: Entry, body: Endorse | EffectsReport) -> None:
+        event.kind = "report" if isinstance(body, EffectsReport) else "endorse"
+        if self.fold.end is None or entry.seen not in self._heads:
+            raise Invalid("it speaks of an end that this log has not reached")
+        self.endorsed.add(event.member)
+        if isinstance(body, EffectsReport):
+            self.reports.setdefault(event.member, body.results)
 
     def _act(self, event: Judged, act: Act, plaintext: bytes, opened: Sequence[Secret]) -> None:
         fold, member, step = self.fold, event.member, self.fold.step
         assert step
-        context, revealing, private = self.context(member), fold.phase == "reveal", step.private
-        if revealing and fold.commitments.get(member) != commitment(f"act/{context}", plaintext):
+        revealing, private = fold.phase == "reveal", step.private
+        if revealing and fold.commitments.get(member) != commitment(f"act/{self.context(member)}", plaintext):
             raise Invalid("it is not what its author had committed to")
         if act.fields if private else act.parts:
             raise Invalid(f"the fields of this step are {'private' if private else 'public'}")
@@ -323,10 +326,10 @@ class Replica:
             if act.approval is None:
                 raise Invalid(f"the act {act.name} needs its principal's approval")
             # Others decide when a reveal is due, so its approval is judged from the start of the step.
-            at = self._entered if revealing else event.time
-            check_approval(act.approval, member, act.subject(context), 0)
+            at, subject = self._entered if revealing else event.time, act.subject(self.context(member))
+            check_approval(act.approval, member, subject, 0)
             try:
-                check_approval(act.approval, member, act.subject(context), at / 1000)
+                check_approval(act.approval, member, subject, at / 1000)
             except Invalid as error:
                 raise _Late(str(error)) from None
         fields, secrets, unread = act.fields, opened, False
@@ -335,7 +338,7 @@ class Replica:
             return
         if private:
             try:
-                fields, secrets = self._open(act, context, opened)
+                fields, secrets = self._open(act, self.context(member), opened)
             except Invalid:  # only its reader can tell, so this must not decide whether the act counts
                 fields, secrets, unread = {}, (), True
         visit = fold.visit  # the act may close it

@@ -49,7 +49,7 @@ def place_of(opened: tuple[int, FieldCopy]) -> tuple[int, str, str]:
     return seq, copy.reader, copy.field
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class AcceptedAct(Generic[C]):
     """An act that the fold has accepted, as far as an auditor can see it."""
 
@@ -65,7 +65,7 @@ class AcceptedAct(Generic[C]):
     """The private fields that are open to the auditor, by reader and field."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class _Reply(Generic[C]):
     """An accepted act, with what its author's fold read it by."""
 
@@ -116,7 +116,7 @@ class DutyJudge(Generic[C]):
                     value = reply.read(copy)
                 except Invalid as error:
                     return f"`{act.name}.{name}`: {error}", {(reply.act.seq, copy)}
-                if value != reply.read(wholes[0]):
+                if copy.value != wholes[0].value and value != reply.read(wholes[0]):
                     told = {(reply.act.seq, copy), (reply.act.seq, wholes[0])}
                     return f"`{act.name}.{name}` says different things to different readers", told
         for rule in act.rules:

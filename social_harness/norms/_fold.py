@@ -110,6 +110,8 @@ class Fold:
 
         self.step: Step | None = None
         """The step that is open, or None once the conversation has ended."""
+        self.within: float = 0
+        """The seconds allowed for this turn."""
         self.end: str | None = None
         self.why = ""
         """How it came to that end, in a sentence."""
@@ -117,6 +119,8 @@ class Fold:
         self.visit = 0
         self.turn = 0
         self.history: list[TurnRecord] = []
+        self._keeps_history = True
+        self._silent_in = 0  # the latest visit in which somebody was silent
         self.commitments: dict[str, str] = {}
         """The hashes that members have committed to in this visit to a sealed step."""
         self._floor: dict[str, None] = {}  # an ordered set
@@ -153,11 +157,6 @@ class Fold:
     def _visit_seconds_max(self, step: Step) -> float:
         speakers = 1 if step.single else sum(len(self.roles[role]) for role in step.roles)
         return self._within(step) * {"together": 1, "sealed": 2, "turns": speakers}[step.mode]
-
-    @property
-    def within(self) -> float:
-        """The seconds allowed for this turn."""
-        return self._within(self.step) if self.step else 0
 
     @property
     def deadlines(self) -> list[float]:
@@ -206,14 +205,15 @@ class Fold:
         return frozen
 
     def forget_history(self) -> None:
-        """Drop `history`, which grows with the log. No rule reads it."""
+        """Keep no `history` from now on, since it grows with the log. No rule reads it."""
+        self._keeps_history = False
         self.history.clear()
 
     # What the log can hold.
 
     def act(self, member: str, name: str, fields: Mapping[str, Any]) -> None:
         """Accept an act, or a reveal, by public rules alone. `fields` is what this replica can see."""
-        step, act = self._allowed(member, name)
+        act = _act_of(step := self._speaking(member), name)
         if self.phase == "commit":
             raise Illegal("this step is sealed: everyone commits before anyone reveals")
         if step.private:
@@ -259,7 +259,7 @@ class Fold:
         `without` names private replies, by step and author, that the speaker could not open. Their fields
         read as missing.
         """
-        _, act = self._allowed(member, name)
+        act = _act_of(self._speaking(member), name)
         row = read_fields(self._universe, act, fields)
         unread = {(step, author) for step, author in without}
         if unread:
@@ -282,7 +282,8 @@ class Fold:
     def private_inputs(self, member: str, name: str) -> set[tuple[str, str]]:
         """The private replies that this act's duties read, each as its step and author."""
         inputs = set()
-        for read in {each for rule in self._act(name).rules for each in rule.expr.private_reads}:
+        rules = _act_of(self._open_step(), name).rules
+        for read in {each for rule in rules for each in rule.expr.private_reads}:
             rows = self._scope.values[read.step].rows
             authors = rows.keys()
             if read.row is not None:
@@ -293,8 +294,7 @@ class Fold:
 
     def split(self, member: str, name: str, fields: Mapping[str, Any]) -> dict[str, Fields] | None:
         """Each reader's share of a private act, the author's included. None if the step is public."""
-        step = self._open_step()
-        act = self._act(name)
+        act = _act_of(step := self._open_step(), name)
         if not step.private:
             return None
         shares: dict[str, Fields] = {}
@@ -368,21 +368,9 @@ class Fold:
         return self.step
 
     def _speaking(self, member: str) -> Step:
-        step = self._open_step()
-        if not isinstance(member, str) or member not in self._floor:
-            raise Illegal(f"{brief(member)} does not have the floor in step `{step.name}`")
-        return step
-
-    def _act(self, name: str) -> ActSpec:
-        step = self._open_step()
-        if not isinstance(name, str) or name not in step.acts:
-            hint = suggest(name if isinstance(name, str) else "", step.acts)
-            raise Illegal(f"step `{step.name}` has no act {brief(name)}; {hint}")
-        return step.acts[name]
-
-    def _allowed(self, member: str, name: str) -> tuple[Step, ActSpec]:
-        step = self._speaking(member)
-        return step, (isinstance(name, str) and step.acts.get(name)) or self._act(name)
+        if self.step and isinstance(member, str) and member in self._floor:
+            return self.step
+        raise Illegal(f"{brief(member)} does not have the floor in step `{self._open_step().name}`")
 
     # Moving on.
 
@@ -394,11 +382,10 @@ class Fold:
     def _advance(self) -> None:
         """Go on until someone has the floor, a wait has begun, or the conversation has ended."""
         while (step := self.step) and not self._floor and not self._waiting:
-            if step.mode == "turns":
+            if self._queue:
                 self._record(step, self._called)
-                self._called = [self._queue.popleft()] if self._queue else []
-            if step.mode == "turns" and self._called:
-                self._give_floor(self._called)
+                self._called = [member := self._queue.popleft()]
+                self._floor = {} if member in self._withdrawn else {member: None}
             elif self.phase == "commit":
                 self.phase = "reveal"
                 self._give_floor(sorted(self.commitments))
@@ -408,7 +395,7 @@ class Fold:
 
     def _give_floor(self, members: Iterable[str]) -> None:
         """Those who have withdrawn are passed over, so that nobody waits for them."""
-        self._floor = dict.fromkeys(member for member in members if member not in self._withdrawn)
+        self._floor = {member: None for member in members if member not in self._withdrawn}
 
     def _enter(self, step: Step) -> None:
         """Begin a visit. In `turns` mode nobody has the floor until `_advance` calls the first speaker."""
@@ -417,6 +404,7 @@ class Fold:
         self.step = step
         self.visit += 1
         self.phase = "commit" if step.mode == "sealed" else "speak"
+        self.within = self._within(step)
         self._waiting = step.waits
         self.commitments = {}
         self._rows = {}
@@ -428,9 +416,11 @@ class Fold:
     def _record(self, step: Step, members: Iterable[str]) -> None:
         """Add these members' turns to the history, as silence for any who made no act."""
         for member in members:
-            row = self._rows.get(member, SILENT)
-            fields = write_all(step.acts[row["act"]].fields, row) if len(row) > 1 else {}
-            self.history.append(TurnRecord(self.visit, step.name, member, row["act"], fields))
+            if (row := self._rows.get(member, SILENT)) is SILENT:
+                self._silent_in = self.visit
+            if self._keeps_history:
+                fields = write_all(step.acts[row["act"]].fields, row) if len(row) > 1 else {}
+                self.history.append(TurnRecord(self.visit, step.name, member, row["act"], fields))
 
     def _close(self, step: Step) -> None:
         """End a visit: let the rules see its acts, and follow an edge to the next step or to an end."""
@@ -442,12 +432,19 @@ class Fold:
         if edge.go in self.norm.steps:
             self._enter(self.norm.steps[edge.go])
             return
-        self.step = None
+        self.step, self.within = None, 0
         self.end = edge.go
         self.phase = "speak"
         self._owners = [effect.who.run(scope, {}) for effect in self.norm.ends[edge.go]]
         acts = ", ".join(sorted({row["act"] for row in self._rows.values()}))
         how = f"the answer was {acts}" if acts else "everyone waited" if step.waits else "nobody answered"
-        if acts and any(said.visit == self.visit and said.act == "silent" for said in self.history):
+        if acts and self._silent_in == self.visit:
             how += ", and not everyone answered"
         self.why = edge.about or f"It ended as {edge.go} after the step {step.name}, in which {how}."
+
+
+def _act_of(step: Step, name: str) -> ActSpec:
+    if isinstance(name, str) and name in step.acts:
+        return step.acts[name]
+    hint = suggest(name if isinstance(name, str) else "", step.acts)
+    raise Illegal(f"step `{step.name}` has no act {brief(name)}; {hint}")

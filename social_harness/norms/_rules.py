@@ -35,7 +35,7 @@ def option_for(scope: Scope, member: str, act: ActSpec) -> Option | None:
 
 def read_fields(universe: Universe, act: ActSpec, fields: Any) -> Row:
     """A move's JSON as values of its fields' types. Raises `Illegal` if it has the wrong shape."""
-    if not isinstance(fields, dict | Mapping):
+    if not isinstance(fields, (dict, Mapping)):
         raise Illegal(f"the fields must be an object, not {brief(fields)}")
     for field in fields:
         if field not in act.fields:

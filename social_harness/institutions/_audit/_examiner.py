@@ -38,6 +38,7 @@ class Examiner:
         self.replica = replica
         self._duties = DutyJudge[Secret]() if has_duties(replica.norm) else None
         self._visit = replica.fold.snapshot()
+        replica.fold.forget_history()
 
     def apply(self, record: Record, opened: Sequence[Secret] = ()) -> tuple[Judged, Proof | None]:
         """Like `Replica.apply`, and also gives what the entry proves, if anything."""
@@ -50,7 +51,6 @@ class Examiner:
         context = replica.context(author.principal) if author else ""  # only duties need it
         reported = len(replica.reports)
         event = replica.apply(record, opened)
-        replica.fold.forget_history()
         if event.ignored:
             charge: Charge = "breach" if event.repeats is None else "two answers"
             return event, _proof(event, charge, event.ignored) if event.fault else None

@@ -17,11 +17,13 @@ from social_harness.norms._language._builtins import (
 from social_harness.norms._language._compiler import Bindings, Compiler
 from social_harness.norms._language._expr import (
     Expr,
+    Locals,
     combine,
     constant,
     rescaled,
 )
 from social_harness.norms._language._jsonschema import SCHEMA_VALUES_MAX, breadth, read_schema
+from social_harness.norms._language._scope import Scope
 from social_harness.norms._language._types import (
     ATOMS,
     ATTACHMENT,
@@ -49,12 +51,18 @@ def _domain(type: Type, make: Callable[..., domains.Domain], *parts: Expr) -> Ex
     """An expression that gives a `Domain` of `type`, which `make` builds from the values of `parts`."""
     runs = [part.run for part in parts]
     each = () if type.kind == "set" and parts[0].type.kind == "set" else None
-    return combine(
-        Type("domain", parts=(type,)),
-        lambda s, e: make(type, *[run(s, e) for run in runs]),
-        *parts,
-        each=each,
-    )
+
+    def build(scope: Scope, env: Locals) -> domains.Domain:
+        return make(type, *[run(scope, env) for run in runs])
+
+    def once(scope: Scope, env: Locals) -> domains.Domain:
+        if (domain := scope.memo.get(once)) is None:
+            domain = scope.memo[once] = build(scope, env)
+        return domain
+
+    # One that reads no name, such as `text(2000)`, is the same for every act.
+    fixed = not any(part.names or part.locals or part.private_reads for part in parts)
+    return combine(Type("domain", parts=(type,)), once if fixed else build, *parts, each=each)
 
 
 def _options(compiler: Compiler, bound: Bindings, node: ast.expr, numbers: bool = False) -> Expr:

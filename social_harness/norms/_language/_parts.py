@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from social_harness.norms._language._expr import Cost, Expr
 from social_harness.norms._language._types import Type
@@ -68,7 +69,7 @@ class Step:
     def waits(self) -> bool:
         return not self.acts
 
-    @property
+    @cached_property
     def private(self) -> bool:
         return self.to != "all"
 

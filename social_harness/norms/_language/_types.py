@@ -253,7 +253,7 @@ def plain(value: Any) -> Any:
         return sorted(value)
     if isinstance(value, dict):
         return {key: plain(each) for key, each in value.items()}
-    return [plain(each) for each in value] if isinstance(value, list | tuple) else value
+    return [plain(each) for each in value] if isinstance(value, (list, tuple)) else value
 
 
 def write_all(types: Mapping[str, Type], values: Mapping[str, Any]) -> dict[str, Any]:

@@ -70,12 +70,12 @@ class Universe:
         if kind in ATOMS:
             return None if value is None else self._atom(type, value)
         match kind, value:
+            case "text", str() if len(value) <= TEXT_CHARS_MAX and is_text(value):
+                return value
             case "bool", bool():
                 return value
             case "int", _:
                 return _number(type, value)
-            case "text", str() if len(value) <= TEXT_CHARS_MAX and is_text(value):
-                return value
             case "json", _:
                 return copy_json(value)
             case "schema", _:
