@@ -95,9 +95,11 @@ class ServerSocket(KeptAlive, ServerConnection):
 
     def data_received(self, data: bytes) -> None:
         self.shortcuts_left = _SHORTCUTS_MAX
-        for start in range(0, len(data), _SLICE_BYTES):  # one read can hold tens of thousands of frames
+        # One read can hold tens of thousands of frames. But a parser that has failed only discards.
+        step = max(len(data), 1) if self.protocol.parser_exc else _SLICE_BYTES
+        for start in range(0, len(data), step):
             if not self.transport.is_closing():
-                super().data_received(data[start : start + _SLICE_BYTES])
+                super().data_received(data[start : start + step])
         self._report_progress()
 
     def process_event(self, event: Event) -> None:
