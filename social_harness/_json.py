@@ -45,7 +45,7 @@ def decode(data: bytes | str, kind: type[T]) -> T:
         value: T = parse(raw)
         if encode(value) != raw:  # our own spelling has no duplicates, so only others need the slow check
             json.loads(raw, object_pairs_hook=_refuse_duplicates, parse_int=str, parse_float=str)
-    except (msgspec.MsgspecError, ValueError) as error:
+    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise Invalid(f"malformed JSON: {str(error)[:200]}") from None
     return value
 
@@ -99,10 +99,10 @@ def leaves(value: Any) -> Iterator[Any]:
 def _parser(kind: type) -> tuple[Callable[[bytes], Any], bytes | None]:
     """What parses a kind, and how JSON must start for that alone to refuse deep nesting, if it ever does.
 
-    The parser recurses through whatever stands before a union's tag, so the tag has to come first.
+    The parser recurses in search of a union's tag, so that has to come first, and be a string.
     """
     info = inspect.type_info(kind)
-    kinds, start = (info.types, b'{"type":') if isinstance(info, inspect.UnionType) else ([info], b"")
+    kinds, start = (info.types, b'{"type":"') if isinstance(info, inspect.UnionType) else ([info], b"")
     shallow = all(_is_shallow(each, DEPTH_MAX) for each in kinds)
     return msgspec.json.Decoder(kind).decode, start if shallow else None
 

@@ -125,5 +125,6 @@ def test_any_other_damage_is_refused_and_nothing_else_is_raised(where, data):
 @pytest.mark.parametrize("start", [b'{"x":', b'{"type":', b'{"type":"records","batch":', b"", b'{"body":'])
 @pytest.mark.parametrize("kind", [REPLIES, Entry, BODIES], ids=["frame", "entry", "body"])
 def test_deep_json_is_refused_before_any_parser_recurses(kind, start):
-    with pytest.raises(Invalid):
+    with pytest.raises(Invalid) as refusal:
         decode(start + b"[" * 1_000_000, kind)
+    assert "recursion" not in str(refusal.value)
