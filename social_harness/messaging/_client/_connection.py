@@ -12,7 +12,7 @@ from websockets.exceptions import ConnectionClosed
 
 from social_harness._async import Alarm, Signal
 from social_harness._errors import Invalid, Refused
-from social_harness._json import encode
+from social_harness._json import decode, encode
 from social_harness._text import printable
 from social_harness.identity import Identity, Signed
 from social_harness.messaging._client._sender import Sender
@@ -145,7 +145,7 @@ class WebSocketConnection:
         if self.broken:
             return True
         try:
-            frame = frames.read_reply(data)
+            frame = decode(data, frames.REPLIES)
             if isinstance(frame, frames.Bye):
                 self._break(str(farewell(frame)))
             elif isinstance(frame, frames.Answer):

@@ -3,8 +3,7 @@
 import struct
 from typing import Annotated, Any
 
-from msgspec import Meta, MsgspecError, Raw
-from msgspec.json import Decoder
+from msgspec import Meta, Raw
 from msgspec.structs import replace
 
 from social_harness._errors import Invalid
@@ -160,26 +159,6 @@ class Get(Frame, frozen=True, tag="get"):
 
 class Done(Frame, frozen=True, tag="done"):
     """The piece that was put is durable, or the one that was asked for comes with this frame."""
-
-
-_RECORDS_BEGIN = b'{"type":"records",'
-_decode_records = Decoder(Records).decode
-
-
-def read_reply(data: bytes) -> Answer | Records | Bye:
-    """A frame that the relay sends after `follow`, or `Invalid`.
-
-    Measuring how deep a long batch nests costs more than reading it. But a batch has no part of open shape,
-    so the decoder never goes deeper than its type, and one that is spelt as we would has no repeated key.
-    """
-    if data.startswith(_RECORDS_BEGIN):
-        try:
-            if encode(records := _decode_records(data)) == data:
-                return records
-        except (MsgspecError, ValueError):
-            pass  # `decode` says why
-    reply: Answer | Records | Bye = decode(data, REPLIES)
-    return reply
 
 
 class BatchEncoder:
