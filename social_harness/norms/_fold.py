@@ -45,6 +45,7 @@ from social_harness.norms._language._parts import ActSpec, EffectSpec, Step
 from social_harness.norms._language._scope import SILENT, Row, Scope, Table
 from social_harness.norms._language._types import write_all
 from social_harness.norms._language._universe import Universe
+from social_harness.norms._next_round import next_round
 from social_harness.norms._norm import Norm
 from social_harness.norms._params import Roles, check_opener, opening_values
 from social_harness.norms._rules import enforce, option_for, read_fields, read_private_fields
@@ -130,6 +131,8 @@ class Fold:
         self._sole_speaker: str | None = None  # in a step for one member
         self._rows: dict[str, Row] = {}  # this visit's acts so far
         self._withdrawn: set[str] = set()
+        self._foreseen: list[str] = []  # see `_next_round`
+        self._foreseen_in = 0  # the turn in which we last looked
         self._position = Position(norm.graph.start)
         self._owners: list[frozenset[str]] = []  # of each effect at the end
         self._enter(norm.steps[norm.graph.start])
@@ -182,9 +185,18 @@ class Fold:
         return self._universe.role_of[member]
 
     def acts_ahead_of(self, member: str) -> int:
-        """The fewest acts after which this member can have the floor anew, or this visit can be over."""
-        ahead = takewhile(member.__ne__, self._queue)
-        return len(self._floor) + sum(each not in self._withdrawn for each in ahead)
+        """So many more acts must come before this member can have the floor anew, or there can be an end."""
+        line = self._queue if member in self._queue else [*self._queue, *self._next_round()]
+        return len(self._floor) + sum(each not in self._withdrawn for each in takewhile(member.__ne__, line))
+
+    def _next_round(self) -> list[str]:
+        """Who will speak in turns after this visit in turns, if that is settled. Then it stays so."""
+        if not (step := self.step) or step.mode != "turns" or step.single:
+            return []
+        if not self._foreseen and self._foreseen_in != self.turn:
+            awaited, self._foreseen_in = {*self._floor, *self._queue}, self.turn
+            self._foreseen = next_round(self.norm, self._position, self._scope, step, self._rows, awaited)
+        return self._foreseen
 
     def is_bystander(self, member: str) -> bool:
         """Whether others' acts in this step tell this member only that they were made, and that to no effect.
@@ -408,6 +420,7 @@ class Fold:
         self._waiting = step.waits
         self.commitments = {}
         self._rows = {}
+        self._foreseen = []
         self._sole_speaker = by if step.single else None
         self._queue = deque(speakers if step.mode == "turns" else ())
         self._called = [] if step.mode == "turns" else speakers

@@ -73,6 +73,11 @@ class Graph:
         assert position.edge
         return position.edge
 
+    def way_out(self, position: Position, scope: Scope) -> Edge:
+        """The edge that `follow` would take."""
+        edges = enumerate(self.steps[position.state].next)
+        return next(edge for index, edge in edges if _open(edge, (position.state, index), position, scope))
+
     @property
     def endless(self) -> str | None:
         """Why a conversation might never end, if it might."""
