@@ -73,11 +73,12 @@ class Alarm:
 
 def move_on_after(delay_s: float) -> anyio.CancelScope:
     """Like anyio's, which spends as long again on finding out, twice, that the event loop is asyncio's."""
-    return _scope_class()(deadline=asyncio.get_running_loop().time() + delay_s)
+    return scope_class()(deadline=asyncio.get_running_loop().time() + delay_s)
 
 
 @cache
-def _scope_class() -> type[anyio.CancelScope]:
+def scope_class() -> type[anyio.CancelScope]:
+    """What `anyio.CancelScope()` makes on asyncio, for a busy path that cannot afford to look each time."""
     return type(anyio.CancelScope())
 
 

@@ -2,15 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import closing, suppress
 from math import inf
 from typing import Any, Protocol
 
 import anyio
 from anyio.abc import TaskStatus
 
-from social_harness._async import Signal, backoff
+from social_harness._async import Signal, backoff, scope_class
 from social_harness._clock import Clock
 from social_harness._errors import Refused, Unavailable
 from social_harness._pace import give_way
@@ -235,7 +235,7 @@ class RelayClient:
         """
         while True:
             connection = await self.connected()
-            with _while_moving(connection), suppress(Disconnected):
+            with scope_class()() as scope, closing(_Watchdog(connection, scope)), suppress(Disconnected):
                 await connection.append(entry)
                 if arrival:
                     await arrival()
@@ -259,25 +259,25 @@ def _socket_under(connection: object) -> Any:
     return _socket_under(inner) if inner else getattr(connection, "_socket", None)
 
 
-@contextmanager
-def _while_moving(connection: Connection) -> Iterator[None]:
-    """End the block once `ANSWER_S` have passed in which the connection showed no progress.
+class _Watchdog:
+    """Cancels a scope once `ANSWER_S` have passed in which the connection showed no progress.
 
     Starting again would never get a large frame over a slow link, so that gets all the time it needs.
     """
-    loop = asyncio.get_running_loop()
-    timer: asyncio.TimerHandle
 
-    def check(before: int) -> None:
-        nonlocal timer
-        if isinstance(connection, Metered) and connection.bytes_moved > before:
-            timer = loop.call_later(ANSWER_S, check, connection.bytes_moved)
+    def __init__(self, connection: Connection, scope: anyio.CancelScope) -> None:
+        self._connection = connection
+        self._scope = scope
+        self._wait(0)
+
+    def close(self) -> None:
+        self._timer.cancel()
+
+    def _wait(self, moved: int) -> None:
+        self._timer = asyncio.get_running_loop().call_later(ANSWER_S, self._check, moved)
+
+    def _check(self, before: int) -> None:
+        if isinstance(self._connection, Metered) and self._connection.bytes_moved > before:
+            self._wait(self._connection.bytes_moved)
         else:
-            scope.cancel()
-
-    timer = loop.call_later(ANSWER_S, check, 0)
-    try:
-        with anyio.CancelScope() as scope:
-            yield
-    finally:
-        timer.cancel()
+            self._scope.cancel()

@@ -1,6 +1,7 @@
 """Encryption: bodies under the conversation's key, and private parts sealed to one reader each."""
 
 import hashlib
+from functools import lru_cache
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives import hpke
@@ -13,6 +14,7 @@ from social_harness.identity._internal import Random
 
 _HPKE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.CHACHA20_POLY1305)
 _NONCE_BYTES = 12
+_public_key = lru_cache(maxsize=4096)(X25519PublicKey.from_public_bytes)
 
 
 class ConversationKey:
@@ -47,8 +49,7 @@ def commitment(context: str, plaintext: bytes) -> str:
 
 def seal(plaintext: bytes, reader: Card, context: str) -> bytes:
     """Encrypt for one reader. The box opens only in the same `context`."""
-    key = X25519PublicKey.from_public_bytes(reader.encryption_key)
-    return _HPKE.encrypt(plaintext, key, info=_info(context))
+    return _HPKE.encrypt(plaintext, _public_key(reader.encryption_key), info=_info(context))
 
 
 def unseal(box: bytes, reader: Identity, context: str) -> bytes:
