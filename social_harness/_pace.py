@@ -31,7 +31,7 @@ async def give_way() -> None:
     loop = asyncio.get_running_loop()
     if (current := _slices.get(loop)) is None:
         _slices[loop] = _Slice(loop.time() + SLICE_S)
-        _end_slice(loop)
+        loop.call_soon(_end_slice, loop)
     elif loop.time() >= current.ends:
         await _queue(current, loop)
 
@@ -49,17 +49,16 @@ async def _queue(current: _Slice, loop: asyncio.AbstractEventLoop) -> None:
 
 
 def _end_slice(loop: asyncio.AbstractEventLoop) -> None:
-    # A timer that is set after the work has run goes off behind all that fell due meanwhile.
-    loop.call_soon(loop.call_later, 0, _next_slice, loop)
+    if _slices[loop].waiting:
+        loop.call_later(0, _next_slice, loop)  # a timer goes off behind all that fell due during the work
+    else:
+        del _slices[loop]
 
 
 def _next_slice(loop: asyncio.AbstractEventLoop) -> None:
     current = _slices[loop]
-    if not current.waiting:
-        del _slices[loop]
-        return
     current.ends = loop.time() + SLICE_S
     waiting = (woken for woken in current.waiting.values() if not woken.done())
     for rank, woken in enumerate(islice(waiting, PIECES_MAX)):
         woken.set_result(rank == 0)
-    _end_slice(loop)
+    loop.call_soon(_end_slice, loop)
