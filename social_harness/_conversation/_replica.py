@@ -205,10 +205,15 @@ class Replica:
         frozen._unopened = set(self._unopened)
         return frozen
 
+    def read_ahead(self, records: Sequence[Record]) -> None:
+        """Save time on others' records that `apply` is about to get. See `Log.verify_ahead`."""
+        if not self._bystander:
+            self.log.verify_ahead(records)
+
     def apply(self, record: Record, opened: Sequence[Secret] = (), *, ours: bool = False) -> Judged:
         """Take in the next record. An auditor also passes the private fields that were opened for it."""
         aside = self._bystander is not None and record.entry.signer != self._bystander.agent
-        author, entry = self.log.extend(record, ours=ours or aside)
+        author, entry = self.log.extend(record, verify=not (ours or aside))
         if aside and entry.kind == "say":
             self.unchecked[len(self.log) - 1] = record.entry
         elif aside:

@@ -1,6 +1,7 @@
 """A member's own copy of one conversation's log, checked against everything that the relay said before."""
 
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from math import inf
 from typing import Any, NamedTuple
 
@@ -99,6 +100,7 @@ class VerifiedLog:
         self._noise_entries = 0
         if first.records[0].entry.signer == identity.card.agent:
             self._find(FoundMove(0, first.records[0].entry, None))
+        self._read_ahead(first.records[1:])
         for record in first.records[1:]:
             self._apply(record)
         self._records += first.records[1:]
@@ -154,6 +156,7 @@ class VerifiedLog:
 
     def _append(self, records: Sequence[Record], receipt: Signed, now: float) -> None:
         whole, noise_before = not self.truncated, self._noise_bytes
+        self._read_ahead(records)
         for seq, record in enumerate(records, len(self)):
             try:
                 self._apply(record)
@@ -168,6 +171,11 @@ class VerifiedLog:
             self.distrust = (
                 f"members have sent more than {NOISE_ENTRIES_MAX:,} entries that count for nothing"
             )
+
+    def _read_ahead(self, records: Sequence[Record]) -> None:
+        if len(records) > 1:
+            us = self._identity.card.agent
+            self.replica.read_ahead(list(takewhile(lambda record: record.entry.signer != us, records)))
 
     def _has_room(self, noise: int, now: float) -> bool:
         if not noise or self._noise_bytes <= NOISE_BYTES_FREE:

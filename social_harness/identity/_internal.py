@@ -4,7 +4,15 @@ from social_harness.identity._approval import Approval, PartialApproval, check_a
 from social_harness.identity._cards import VOUCHERS_MAX, CardVerifier, Chain, Grant, Voucher
 from social_harness.identity._contacts import Known, contact_names, counts_as, host_of
 from social_harness.identity._holders import check_signer, derived_secret, signs_at_once
-from social_harness.identity._keys import DID_KEY, Key, Random, Statement, fingerprint, public_key
+from social_harness.identity._keys import (
+    DID_KEY,
+    Key,
+    Random,
+    Statement,
+    fingerprint,
+    public_key,
+    signed_body,
+)
 from social_harness.identity._renewal import renewed, revoke_key, revoke_older, successor, vouched
 from social_harness.identity._stand_ins import stand_in
 
@@ -32,6 +40,7 @@ __all__ = [
     "renewed",
     "revoke_key",
     "revoke_older",
+    "signed_body",
     "signs_at_once",
     "stand_in",
     "successor",

@@ -1,6 +1,6 @@
 """Ed25519 keys, written as `did:key`, and the statements that they sign.
 
-Every signature in the library is made over what `to_sign` gives, and checked by `Signed.verify`.
+Every signature in the library is made over what `to_sign` gives, and checked by `signed_body`.
 The arithmetic is libsodium's, which takes half as long as OpenSSL's.
 """
 
@@ -78,13 +78,7 @@ class Signed(Wire, frozen=True):
 
         Raises `Invalid` unless `signer` signed it for the purpose of that kind.
         """
-        key = public_key(self.signer)
-        body = self.body.encode()
-        try:
-            key.verify(self.signature, _tag(kind) + body)
-        except InvalidSignature:
-            raise Invalid(f"the {kind.purpose}'s signature does not verify") from None
-        return decode(body, kind)
+        return decode(signed_body(self, kind), kind)
 
     def digest(self) -> bytes:
         """A SHA-256 hash of the signer, signature and body, which identifies this signed statement."""
@@ -111,7 +105,7 @@ class PublicKey:
         if len(signature) != 64:
             raise InvalidSignature
         try:
-            _open(b"".join((signature, message)), self._raw)
+            _open(bytes(signature) + message, self._raw)
         except BadSignatureError:
             raise InvalidSignature from None
 
@@ -135,6 +129,16 @@ class Key:
 
     async def asign(self, statement: Statement) -> Signed:
         return self.sign(statement)
+
+
+def signed_body(signed: Signed, kind: type[Statement]) -> bytes:
+    """The first half of `Signed.verify`, for whoever parses at another time. Raises `Invalid`."""
+    body = signed.body.encode()
+    try:
+        public_key(signed.signer).verify(signed.signature, _tag(kind) + body)
+    except InvalidSignature:
+        raise Invalid(f"the {kind.purpose}'s signature does not verify") from None
+    return body
 
 
 def to_sign(statement: Statement) -> tuple[str, bytes]:

@@ -36,8 +36,12 @@ class Envelope(NamedTuple):
     """Its card is verified, but not yet its signature. None if even that much is malformed."""
     new_cards: int
     """How many of its cards we have yet to verify."""
-    expires: int | None
-    """A changed one breaks the opener's signature, and then we take no part anyway."""
+    opening: Opening | None
+
+    @property
+    def expires(self) -> int | None:
+        """A changed one breaks the opener's signature, and then we take no part anyway."""
+        return self.opening.expires if self.opening else -1  # there is nothing in it to repeat
 
 
 def read_envelope(first: Batch, config: MemberConfig) -> Envelope:
@@ -49,17 +53,17 @@ def read_envelope(first: Batch, config: MemberConfig) -> Envelope:
             if any(decode(grant.body, Grant).agent == signed.signer for grant in seat.card.grants[-1:]):
                 opener = config.verify_card(seat.card)
                 new_cards = sum(not config.verify_card.knows(each.card) for each in opening.seats)
-                return Envelope(first, opener, new_cards, opening.expires)
+                return Envelope(first, opener, new_cards, opening)
     except Invalid:
         pass  # `unseal` will say why
-    return Envelope(first, None, MEMBERS_MAX, -1)  # there is nothing in it to repeat
+    return Envelope(first, None, MEMBERS_MAX, None)
 
 
 async def unseal(envelope: Envelope, config: MemberConfig) -> tuple[Log, Unsealed]:
     """Verify the opening and decrypt its terms, without looking into its norm. Raises `Invalid`."""
 
     def work() -> tuple[Log, Unsealed]:
-        chain = Log(envelope.first.records[0], config.verify_card)
+        chain = Log(envelope.first.records[0], config.verify_card, envelope.opening)
         if chain.id != envelope.first.conversation:
             raise Invalid("the opening belongs to another conversation")
         return chain, unseal_opening(chain, config.identity)

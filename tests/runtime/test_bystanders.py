@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from social_harness import Move, Norm, Policy, audit
 from social_harness._json import decode, encode
-from social_harness.identity import Signed
+from social_harness.identity._keys import PublicKey
 from social_harness.messaging._internal import Entry, Receipt, next_head
 from tests.runtime.society import people, society
 from tests.runtime.test_false_batches import KEY, Crooked
@@ -103,9 +103,14 @@ async def test_where_an_act_can_matter_nobody_is_a_bystander(old, new):
 
 
 async def test_the_signatures_that_a_gather_checks_grow_in_step_with_its_members(monkeypatch):
-    checked, verify = [], Signed.verify
-    monkeypatch.setattr(Signed, "verify", lambda signed, kind: checked.append(kind) or verify(signed, kind))
+    checked, verify = [], PublicKey.verify
+
+    def noting(key, signature, message):
+        checked.append(message.partition(b"\n")[0])
+        verify(key, signature, message)
+
+    monkeypatch.setattr(PublicKey, "verify", noting)
     async with society(*[replies] * 8) as (asker, *others):
         await asker.gather([other.identity for other in others], "Well?")
         assert [(await anext(other.outcomes())).end for other in others] == ["done"] * 7
-    assert checked.count(Entry) == 2 * 7  # by the relay and by the asker
+    assert checked.count(b"social-harness/1/entry") == 2 * 7  # by the relay and by the asker

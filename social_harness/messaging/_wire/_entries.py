@@ -2,14 +2,15 @@
 
 import hashlib
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from social_harness._errors import Invalid
-from social_harness._json import Wire
+from social_harness._json import Wire, decode
 from social_harness.identity import Card, Signed
-from social_harness.identity._internal import Chain, Statement
+from social_harness.identity._internal import Chain, Statement, signed_body
 
 ENTRY_BYTES_MAX = 1 << 20
 MEMBERS_MAX = 500
@@ -92,10 +93,14 @@ def chain(head: str, seq: int, time: int, digest: str) -> str:
 
 
 def read_opening(
-    signed: Signed, verify_card: Callable[[Chain], Card] = Card.verify
+    signed: Signed, verify_card: Callable[[Chain], Card] = Card.verify, parsed: Opening | None = None
 ) -> tuple[Opening, dict[str, Card]]:
-    """Verify an opening and its cards, which are returned by agent key, in the order of the seats."""
-    opening = _sized(signed).verify(Opening)
+    """Verify an opening and its cards, which are returned by agent key, in the order of the seats.
+
+    `parsed` is its body, if the caller has decoded that already.
+    """
+    body = signed_body(_sized(signed), Opening)
+    opening = parsed or decode(body, Opening)
     cards = {card.agent: card for card in (verify_card(seat.card) for seat in opening.seats)}
     if len({card.principal for card in cards.values()}) < len(opening.seats):
         raise Invalid("a principal or agent has two seats")
@@ -106,7 +111,22 @@ def read_opening(
 
 def read_entry(signed: Signed) -> Entry:
     """Verify the size and signature of an entry that is not an opening, or raise `Invalid`."""
-    return _sized(signed).verify(Entry)
+    return decode(signed_body(_sized(signed), Entry), Entry)
+
+
+def read_entries(records: Iterable[Record]) -> list[Entry]:
+    """`read_entry` for each of these, up to the first that is bad.
+
+    The curve's arithmetic and the parser evict each other from the processor's caches, so each has a run.
+    """
+    bodies, entries = [], []
+    with suppress(Invalid):
+        for record in records:
+            bodies.append(signed_body(_sized(record.entry), Entry))
+    with suppress(Invalid):
+        for body in bodies:
+            entries.append(decode(body, Entry))
+    return entries
 
 
 def _sized(signed: Signed) -> Signed:

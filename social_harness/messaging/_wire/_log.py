@@ -1,7 +1,6 @@
 """Verifies a relay's records and chains them into a log. Nothing past it sees unverified bytes."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 from social_harness._errors import Invalid
 from social_harness._json import decode
@@ -9,10 +8,13 @@ from social_harness.identity import Card, Signed
 from social_harness.identity._internal import Chain
 from social_harness.messaging._wire._entries import (
     Entry,
+    Opening,
     Receipt,
     Record,
+    chain,
     conversation_of,
     next_head,
+    read_entries,
     read_entry,
     read_opening,
 )
@@ -21,11 +23,13 @@ from social_harness.messaging._wire._entries import (
 class Log:
     """One conversation's chain of verified entries. It keeps their hashes, not the entries."""
 
-    def __init__(self, first: Record, verify_card: Callable[[Chain], Card] = Card.verify) -> None:
-        self.opening, self.cards = read_opening(first.entry, verify_card)
+    def __init__(
+        self, first: Record, verify_card: Callable[[Chain], Card] = Card.verify, parsed: Opening | None = None
+    ) -> None:
+        self.opening, self.cards = read_opening(first.entry, verify_card, parsed)
         self.id = conversation_of(first.entry)
         self.opener = self.cards[first.entry.signer]
-        self.heads = [next_head("", 0, first)]
+        self.heads = [chain("", 0, first.time, self.id)]  # the id is the opening's digest
         self.time = first.time
         self._signatures: set[bytes] = set()
         self._ahead: dict[str, tuple[Record, Entry, str]] = {}  # by head: what may follow, and the next head
@@ -36,23 +40,19 @@ class Log:
     def verify_ahead(self, records: Sequence[Record]) -> None:
         """Check the signatures and find the heads of the records that `extend` is about to get.
 
-        This only saves time: the curve's arithmetic and the interpreter evict each other from the processor's
-        caches, so both are faster in long runs. It stops at a bad record, which `extend` will then refuse.
+        This only saves time, since work of one kind is faster in a run. It stops at a bad record, which
+        `extend` will then refuse.
         """
-        entries = []
-        with suppress(Invalid):
-            for record in records:
-                entries.append(read_entry(record.entry))
-        head = self.heads[-1]
+        entries, head = read_entries(records), self.heads[-1]
         self._ahead = {}
         for seq, (record, entry) in enumerate(zip(records, entries, strict=False), len(self.heads)):
             self._ahead[head] = record, entry, (following := next_head(head, seq, record))
             head = following
 
-    def extend(self, record: Record, *, ours: bool = False) -> tuple[Card, Entry]:
+    def extend(self, record: Record, *, verify: bool = True) -> tuple[Card, Entry]:
         """Add the next record and return its author and entry, or raise `Invalid` and change nothing.
 
-        An entry is `ours` if we signed these very bytes, and then its signature needs no check.
+        Only with `verify` is its signature checked, which is needless if we made these very bytes.
         """
         signed = record.entry
         if (author := self.cards.get(signed.signer)) is None:
@@ -60,7 +60,7 @@ class Log:
         if (ahead := self._ahead.pop(self.heads[-1], None)) and ahead[0] == record:
             _, entry, head = ahead
         else:
-            entry = decode(signed.body, Entry) if ours else read_entry(signed)
+            entry = read_entry(signed) if verify else decode(signed.body, Entry)
             head = next_head(self.heads[-1], len(self.heads), record)
         if entry.conversation != self.id:
             raise Invalid("it belongs to another conversation")
