@@ -51,7 +51,7 @@ from social_harness.institutions._audit._findings import Finding
 from social_harness.messaging import Record
 from social_harness.messaging._internal import Log
 
-_BATCH_CHARACTERS = 64_000  # some 60 entries; more would be no faster
+_BATCH_CHARACTERS = 256_000  # some 250 entries; more would be no faster
 
 _Parsed = Line | Footer | Invalid | None
 
@@ -208,7 +208,7 @@ class Auditor:
         replica = self._examiner.replica
         if line.head != replica.log.heads[-1]:
             raise Invalid("it does not extend the chain: its time, its place or its head was changed")
-        if line.opened != tuple(event.opened if event else ()):
+        if line.opened and line.opened != tuple(event.opened if event else ()):
             raise Invalid("an opened private field is not what its author committed to")
         if proof:
             self.proofs.append(proof)
@@ -217,7 +217,8 @@ class Auditor:
             self._check_revocation(self._contacts, replica.log.cards[line.entry.signer], line)
         if self._watch:
             self._watch(replica, line, event)
-        self._openings.add(line)
+        if line.opened:
+            self._openings.add(line)
         report.entries += 1
         self._checking = report.entries
 

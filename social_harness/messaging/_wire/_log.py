@@ -57,7 +57,8 @@ class Log:
         signed = record.entry
         if (author := self.cards.get(signed.signer)) is None:
             raise Invalid("its author is not a member")
-        if (ahead := self._ahead.pop(self.heads[-1], None)) and ahead[0] == record:
+        ahead = self._ahead.pop(self.heads[-1], None)
+        if ahead and ahead[0].entry is signed and ahead[0].time == record.time:
             _, entry, head = ahead
         else:
             entry = read_entry(signed) if verify else decode(signed.body, Entry)
