@@ -145,8 +145,9 @@ class Replica:
             raise Invalid(str(error)) from None
         if terms.fold != self.norm.version:  # one that is too high would shut out older members for nothing
             raise Invalid(f"its norm needs version {self.norm.version} of the fold, not {terms.fold}")
+        at, scope = log.time / 1000, self.norm.name
         for card in self.cards.values():
-            card.check(log.time / 1000, self.norm.name)
+            card.check(at, scope)
         self.asked_by = [verify_card(asker.card) for asker in terms.asked_by]
         self._check_keys(terms)
         self.attached = AttachmentKeys()
@@ -170,7 +171,8 @@ class Replica:
         self._unopened: set[tuple[str, int, str]] = set()  # private replies, by step, visit and author
         # By member and turn, the first answer's place and hash, packed since a log can be long.
         self._answers: dict[str, dict[int, bytes]] = {member: {} for member in self.cards}
-        self._bystander: Card | None = None  # our own card, in a step in which we are one
+        self.bystander: Card | None = None
+        """Our own card, in a step in which we are a bystander."""
         self._sealed_by_us: dict[bytes, Sequence[Secret]] = {}  # by box; snapshots share it
         self._visit = -1
         self._begin_turn()
@@ -207,12 +209,12 @@ class Replica:
 
     def read_ahead(self, records: Sequence[Record]) -> None:
         """Save time on others' records that `apply` is about to get. See `Log.verify_ahead`."""
-        if not self._bystander:
+        if not self.bystander:
             self.log.verify_ahead(records)
 
     def apply(self, record: Record, opened: Sequence[Secret] = (), *, ours: bool = False) -> Judged:
         """Take in the next record. An auditor also passes the private fields that were opened for it."""
-        aside = self._bystander is not None and record.entry.signer != self._bystander.agent
+        aside = self.bystander is not None and record.entry.signer != self.bystander.agent
         author, entry = self.log.extend(record, verify=not (ours or aside))
         if aside and entry.kind == "say":
             self.unchecked[len(self.log) - 1] = record.entry
@@ -254,11 +256,11 @@ class Replica:
         """The relay's time, in milliseconds, from which a timeout of the current turn counts."""
         self._heads = {log.heads[-1]}
         if fold.end is not None:
-            self.final_head, self._bystander = log.heads[-1], None
+            self.final_head, self.bystander = log.heads[-1], None
         if self._visit != fold.visit:
             self._visit, self._entered = fold.visit, log.time
             us = self._reader and self._reader.card
-            self._bystander = us if us and fold.is_bystander(us.principal) else None
+            self.bystander = us if us and fold.is_bystander(us.principal) else None
 
     def _decline(self, author: Card, entry: Entry) -> None:
         member = author.principal
@@ -338,7 +340,7 @@ class Replica:
             except Invalid as error:
                 raise _Late(str(error)) from None
         fields, secrets, unread = act.fields, opened, False
-        if self._bystander and member != self._bystander.principal:
+        if self.bystander and member != self.bystander.principal:
             fold.act(member, act.name, {})  # no honest author has a part for us
             return
         if private:

@@ -211,9 +211,9 @@ class CardVerifier:
     def __call__(self, chain: Chain) -> Card:
         return self._cards.get(chain) or self._verify(chain)
 
-    def knows(self, chain: Chain) -> bool:
-        """Whether it has no signatures to check for this one."""
-        return chain in self._cards
+    def unknown(self, chains: Collection[Chain]) -> int:
+        """For how many of these it would have to check signatures."""
+        return len(chains) - sum(map(self._cards.__contains__, chains))
 
     def _verify(self, chain: Chain) -> Card:
         card = Card.verify(chain)

@@ -36,6 +36,8 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any, Literal, NamedTuple, Self
 
+import msgspec
+
 from social_harness._errors import suggest
 from social_harness._moves import Menu
 from social_harness.norms._errors import Illegal, brief
@@ -57,7 +59,7 @@ FOLD_VERSION = 2
 Fields = dict[str, Any]
 
 
-class TurnRecord(NamedTuple):
+class TurnRecord(msgspec.Struct, frozen=True, gc=False):  # every member keeps one for every other's turn
     """What one member did with one turn. `fields` has what this replica could read."""
 
     visit: int

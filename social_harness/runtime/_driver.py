@@ -46,7 +46,7 @@ from social_harness.runtime._inbox import Inbox
 from social_harness.runtime._journal import Journal
 from social_harness.runtime._member import Member
 from social_harness.runtime._opening import Instructions
-from social_harness.runtime._reading import compute, inline_bytes_max
+from social_harness.runtime._reading import BYSTANDER_SPEED, compute, inline_bytes_max
 from social_harness.runtime._ready import EffectResult, Purpose, Ready, Saved, State, TurnOver
 from social_harness.runtime._relay_client import ANSWER_S, RelayClient
 from social_harness.runtime._threads import ThreadPart, Threads
@@ -182,7 +182,8 @@ class Driver:
 
     def _is_costly(self) -> bool:
         """It stays so, since a thread may be at work on the member."""
-        self._costly = self._costly or self._inbox.size > self._inline_bytes_max
+        allowed = self._inline_bytes_max * (BYSTANDER_SPEED if self._log.replica.bystander else 1)
+        self._costly = self._costly or self._inbox.size > allowed
         return self._costly
 
     def _feed(self, events: Sequence[Batch | None], now: float) -> Ready:

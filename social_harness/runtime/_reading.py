@@ -26,6 +26,7 @@ Args = TypeVarTuple("Args")
 # The most that is dealt with on the event loop.
 NEW_CARDS_MAX = 32
 OPERATIONS_MAX = 300_000  # in one visit to a step, or in reading one batch
+BYSTANDER_SPEED = 4  # times as many bytes, for one who checks no signature and can read no field
 
 
 class Envelope(NamedTuple):
@@ -52,7 +53,7 @@ def read_envelope(first: Batch, config: MemberConfig) -> Envelope:
         for seat in opening.seats:
             if any(decode(grant.body, Grant).agent == signed.signer for grant in seat.card.grants[-1:]):
                 opener = config.verify_card(seat.card)
-                new_cards = sum(not config.verify_card.knows(each.card) for each in opening.seats)
+                new_cards = config.verify_card.unknown([each.card for each in opening.seats])
                 return Envelope(first, opener, new_cards, opening)
     except Invalid:
         pass  # `unseal` will say why

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import z3
+from msgspec.structs import astuple
 
 from social_harness.norms._errors import Illegal
 from social_harness.norms._fold import Fold
@@ -162,7 +163,7 @@ class ModelRun(Fold):
         if self.with_world:
             yield "hostile: " + (", ".join(m for m in self.members if m not in self._honest) or "nobody")
         visits: dict[tuple[int, str], list[str]] = {}
-        for visit, step, member, act, fields in self.history:
+        for visit, step, member, act, fields in map(astuple, self.history):
             listing = self._listing(fields, norm.steps[step].columns)
             told = "is silent" if act == "silent" else f"{act}({listing})" if listing else act
             if (visit, member) in self.breaches:
