@@ -34,16 +34,17 @@ from collections.abc import Collection, Iterable, Mapping
 from copy import copy
 from dataclasses import replace
 from itertools import takewhile
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import msgspec
 
 from social_harness._errors import suggest
 from social_harness._moves import Menu
+from social_harness.norms._dues import Due, due_of
 from social_harness.norms._errors import Illegal, brief
 from social_harness.norms._graph import Position
 from social_harness.norms._language._jsonschema import breadth
-from social_harness.norms._language._parts import ActSpec, EffectSpec, Step
+from social_harness.norms._language._parts import ActSpec, Step
 from social_harness.norms._language._scope import SILENT, Row, Scope, Table
 from social_harness.norms._language._types import write_all
 from social_harness.norms._language._universe import Universe
@@ -67,21 +68,6 @@ class TurnRecord(msgspec.Struct, frozen=True, gc=False):  # every member keeps o
     member: str
     act: str
     fields: Fields
-
-
-class Due(NamedTuple):
-    """An effect that one member's harness should carry out, if its own policy agrees."""
-
-    do: str
-    args: Fields
-    counterparties: list[str]
-    """The other members whom the args name."""
-    consent: str | None
-    """The act by which the member consented, or should have: "step.act", or "open" for the opening."""
-    visit: int | None
-    """The visit in which the member consented: 0 for the opening, and None if it did not."""
-    number: int = 0
-    """Its place among all the effects of the end."""
 
 
 class Fold:
@@ -337,7 +323,7 @@ class Fold:
         """What this member's harness should now do, in order. Private args need that member's replica."""
         effects = self.norm.ends[self.end] if self.end else ()
         return [
-            self._due(member, effect)._replace(number=number)
+            due_of(member, effect, number, self._scope, self.opener)
             for number, effect in enumerate(effects)
             if member in self._owners[number]
         ]
@@ -346,33 +332,6 @@ class Fold:
         """The norm's public definitions, as they stand."""
         public = self.norm.compiled.public
         return {name: expr.type.write(expr.run(self._scope, {})) for name, expr in public.items()}
-
-    def _due(self, member: str, effect: EffectSpec) -> Due:
-        """An effect with its args worked out for one of its owners."""
-        args = {
-            name: expr.type.write(expr.run(self._scope, {"me": member})) for name, expr in effect.args.items()
-        }
-        named: set[str] = set()
-        for name, expr in effect.args.items():
-            expr.type.map(args[name], member=named.add)
-        given = [
-            (visit, each)
-            for each in effect.consent
-            if (visit := self._visit_of_consent(member, each)) is not None
-        ]
-        counterparties = sorted(named - {member})
-        if not given:
-            return Due(effect.do, args, counterparties, next(iter(effect.consent), None), None)
-        visit, consent = max(given)
-        return Due(effect.do, args, counterparties, consent, visit)
-
-    def _visit_of_consent(self, member: str, consent: str) -> int | None:
-        """The visit in which the member gave this consent, if that was its latest act in that step."""
-        if consent == "open":
-            return 0 if member == self.opener else None
-        step, _, act = consent.partition(".")
-        table: Table = self._scope.values[step]
-        return table.visit if table.rows.get(member, SILENT)["act"] == act else None
 
     # Whose turn it is, and for which acts. Each of these raises `Illegal`.
 

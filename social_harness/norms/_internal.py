@@ -1,8 +1,9 @@
 """What the other packages may use of `norms`, beside its public names. It is no promise to users."""
 
+from social_harness.norms._dues import Due
 from social_harness.norms._duties import AcceptedAct, DutyJudge, has_duties, place_of
 from social_harness.norms._errors import Illegal
-from social_harness.norms._fold import FOLD_VERSION, Due, Fold
+from social_harness.norms._fold import FOLD_VERSION, Fold
 from social_harness.norms._foresight._prospects import exposure, in_return
 from social_harness.norms._isolated import check_isolated, simulate_isolated
 from social_harness.norms._language._parts import Step

@@ -2,7 +2,7 @@
 
 A conversation has one task, which does whatever the member asked for last. Batches reach the member at once,
 outside that task, and wake it only if the member then wants something else. So others' turns cost no wake-up.
-Nor do they cost a batch each, since the relay is asked to hold entries back until one can concern us.
+Nor do they cost a batch each, since a `Holder` has the relay keep entries until one can concern us.
 The exception is a conversation that is costly to read, because of its norm or of a large batch. From then on
 its batches wait in the inbox, and the task works them off in a thread, between requests.
 
@@ -33,7 +33,7 @@ from social_harness.firewall._internal import OPENING, EffectPlace, Gate, InDoub
 from social_harness.identity import Signed
 from social_harness.institutions._internal import NOTICE
 from social_harness.messaging import Batch
-from social_harness.messaging._internal import HOLD_S_MAX, NO_SEAT, Entry
+from social_harness.messaging._internal import NO_SEAT, Entry
 from social_harness.norms._internal import Due
 from social_harness.runtime import _ready as io
 from social_harness.runtime._activities import Activity
@@ -42,6 +42,7 @@ from social_harness.runtime._briefing import Withdraw, describe_outcome
 from social_harness.runtime._config import MemberConfig
 from social_harness.runtime._deciding import MoveChooser
 from social_harness.runtime._delivery import Deliveries
+from social_harness.runtime._holding import Holder
 from social_harness.runtime._inbox import Inbox
 from social_harness.runtime._journal import Journal
 from social_harness.runtime._member import Member
@@ -56,7 +57,6 @@ CLOCK_CHECK_S = 60
 CLOCK_CHECK_S_MAX = 3600
 SLOW_HANDLER_S = 60  # before we say that an outcome is waiting for one
 CALLBACK_RETRY_S = 86_400  # for a handler or `on_outcome` that keeps finding the disk full
-HELD_MIN = 3  # entries; to hold back fewer saves less than it costs to ask
 RESEND_S = 300  # the longest pause before we send again what the relay has refused
 
 log = logging.getLogger("social_harness")
@@ -103,6 +103,7 @@ class Driver:
         slack_s = seconds(config.firewall.policy.admission.clock_skew)
         self._member = Member(verified, writer, config.identity.card, saved, slack_s, self._clock())
         self._part = ThreadPart(threads, verified, party, self._instructions.parent, self._leave)
+        self._holder = Holder(verified, config.identity.card.principal, client, config.clock)
         self._gate: Gate | None = None  # until we are admitted
         self._doing = Ready((), None, inf)
         self._loop = asyncio.get_running_loop()
@@ -111,8 +112,6 @@ class Driver:
         self._interruptible: anyio.CancelScope | None = None
         self._failure: Exception | None = None
         self._troubled_since = inf
-        self._held_for = 0  # the length of the log
-        self._held_until = 0.0
         self._open_span = ExitStack()
 
     async def run(self) -> None:
@@ -154,7 +153,7 @@ class Driver:
                 self._part.save()
             return True
         self._doing = ready
-        self._hold_back()
+        self._holder.update(self._member.state)
         self._config.activities.note(self._log.id, self._activity(ready.request))
         match ready.request:
             case io.Admit(took_part):
@@ -212,18 +211,7 @@ class Driver:
         if ready.writes or ready.request != doing.request or ready.wake_at < doing.wake_at:
             self._interrupt()
         else:
-            self._hold_back()
-
-    def _hold_back(self) -> None:
-        """Tell the relay how long we can do without news, if that is worth it or we have said too long."""
-        length, needed_at = self._member.needs_no_news
-        have = len(self._log)
-        if length >= have + HELD_MIN or self._held_for > max(length, have):
-            now = self._clock()
-            if length != self._held_for or now >= self._held_until:
-                hold_s = min(max(needed_at - now, 0) / 2, HOLD_S_MAX)  # the other half is for the way here
-                self._held_for, self._held_until = length, now + hold_s
-                self._client.hold(self._log.id, length, hold_s)
+            self._holder.update(self._member.state)
 
     def _note_if_over(self) -> None:
         if self._member.state in (State.SETTLING, State.CLOSING, State.DONE):

@@ -68,7 +68,6 @@ RELAY_BEHIND = f"the relay's clock is more than {SKEW_S} s behind ours"
 _UNINTERRUPTED = io.Admit, io.RunEffect, io.Deliver
 # These have consequences outside, so the records that led to them are saved first.
 _SEEN_OUTSIDE = io.Send, io.RunEffect, io.Deliver
-_IN_THE_ROUND = State.FOLLOWING, State.DECIDING, State.SENDING
 
 
 class _Stay(NamedTuple):
@@ -212,16 +211,6 @@ class Member:
     def is_sending(self) -> bool:
         """Whether we have a move for the open turn that the log does not have yet."""
         return self.state is State.SENDING or (self.state is State.DECIDING and self._move is not None)
-
-    @property
-    def needs_no_news(self) -> tuple[int, float]:
-        """A length of the log and a time. Until it has one or the other, no act can change what we want.
-
-        The time is the turn's deadline, by which we have to know whether to send a timeout.
-        """
-        if self.state in _IN_THE_ROUND and self._log.caught_up:
-            return len(self._log) + self._fold.acts_ahead_of(self._me), self._replica.deadline / 1000
-        return 0, 0
 
     def objection(self, due: Due) -> EffectResult | None:
         """Why not to go on with a `RunEffect` after all. Ask after any wait, such as for an approval."""

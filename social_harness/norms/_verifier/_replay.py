@@ -8,6 +8,7 @@ from typing import Any
 import z3
 from msgspec.structs import astuple
 
+from social_harness.norms._dues import due_of
 from social_harness.norms._errors import Illegal
 from social_harness.norms._fold import Fold
 from social_harness.norms._language._parts import Step
@@ -173,10 +174,10 @@ class ModelRun(Fold):
             yield f"{number}. {step}: {'; '.join(turns)}"
         if self.end:
             yield f"-> {self.end}"
-            for effect, owners in zip(norm.ends[self.end], self._owners, strict=True):
+            for number, (effect, owners) in enumerate(zip(norm.ends[self.end], self._owners, strict=True)):
                 types = {name: made.type for name, made in effect.args.items()}
                 for member in sorted(owners):
-                    args = self._listing(self._due(member, effect).args, types)
+                    args = self._listing(due_of(member, effect, number, self._scope, self.opener).args, types)
                     yield f"   {member} does {effect.do}({args})"
 
     def _listing(self, values: Mapping[str, Any], types: Mapping[str, Type]) -> str:
