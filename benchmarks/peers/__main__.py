@@ -16,7 +16,7 @@ except ModuleNotFoundError as error:
     sys.exit(f"error: {error}\nhint: docs/overhead.md says what to install")
 
 from benchmarks.peers._group import GATHERS, SIZE
-from social_harness._bench._internal import gather, talk
+from social_harness._bench._internal import SETTINGS, gather, talk
 
 Costs = tuple[float, float]  # CPU seconds for a turn and for a gather
 CHATS, TIMED_ROUNDS = 5, 3  # of the five in a chat
@@ -34,9 +34,7 @@ async def harness(**setting: bool) -> Costs:
 SYSTEMS: dict[str, Callable[[], Awaitable[Costs]]] = {
     "Harness, in process": partial(harness, socket=False),
     YARDSTICK: partial(harness, socket=True),
-    f"{YARDSTICK}, with a limit and a fact": partial(harness, socket=True, guarded=True),
-    f"{YARDSTICK}, on disk": partial(harness, socket=True, disk=True),
-    f"{YARDSTICK}, with both": partial(harness, socket=True, disk=True, guarded=True),
+    **{f"{YARDSTICK}, {name}": partial(harness, socket=True, **each) for name, each in SETTINGS.items()},
     "a2a-sdk, JSON-RPC": lambda: _a2a.JsonRpc().measure(),
     "a2a-sdk, gRPC": lambda: _a2a.Grpc().measure(),
     "AutoGen, gRPC": lambda: _autogen.AutoGen().measure(),

@@ -1,5 +1,6 @@
 """What the scripts in the repository's `benchmarks/` may use of `_bench`. It is no promise to users."""
 
+from social_harness._bench.overhead._measures import SETTINGS
 from social_harness._bench.overhead._work import gather, message, talk
 from social_harness._bench.scheduling._bare import GENERATION_S
 from social_harness._bench.scheduling._bare_agents import STRATEGIES
@@ -11,6 +12,7 @@ from social_harness._bench.scheduling._setup import Setup
 
 __all__ = [
     "GENERATION_S",
+    "SETTINGS",
     "STRATEGIES",
     "Setup",
     "gather",

@@ -24,8 +24,7 @@ SIZES = 8, 25, 50, 100, 200
 SCALING_ROUNDS_MAX = 3  # each takes some 20 s
 SETTINGS = {
     "on disk": {"disk": True},
-    "with a limit and a fact": {"guarded": True},
-    "with both": {"disk": True, "guarded": True},
+    "on disk, with a limit and a fact": {"disk": True, "guarded": True},  # a limit's total needs a journal
 }
 BATCH = 100  # an audit alternates this many entries with as many raw verifications
 ENTRY_BYTES = 650  # what is signed for a message of 256
