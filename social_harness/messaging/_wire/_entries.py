@@ -14,6 +14,7 @@ from social_harness.identity._internal import Chain, Statement, signed_body
 
 ENTRY_BYTES_MAX = 1 << 20
 MEMBERS_MAX = 500
+_SIGNATURE_BYTES = 64
 RECORD_OVERHEAD_BYTES = 500  # what a record takes beside its body, in memory or on disk
 
 Hash = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
@@ -112,6 +113,13 @@ def read_opening(
 def read_entry(signed: Signed) -> Entry:
     """Verify the size and signature of an entry that is not an opening, or raise `Invalid`."""
     return decode(signed_body(_sized(signed), Entry), Entry)
+
+
+def read_unverified_entry(signed: Signed) -> Entry:
+    """Like `read_entry`, but of the signature it checks only the size, so that no padding can hide there."""
+    if len(signed.signature) != _SIGNATURE_BYTES:
+        raise Invalid("the entry's signature does not verify")
+    return decode(_sized(signed).body, Entry)
 
 
 def read_entries(records: Iterable[Record]) -> list[Entry]:

@@ -1,9 +1,8 @@
-"""Verifies a relay's records and chains them into a log. Nothing past it sees unverified bytes."""
+"""Verifies a relay's records and chains them into a log. Only `verify=False` lets unverified bytes past."""
 
 from collections.abc import Callable, Sequence
 
 from social_harness._errors import Invalid
-from social_harness._json import decode
 from social_harness.identity import Card, Signed
 from social_harness.identity._internal import Chain
 from social_harness.messaging._wire._entries import (
@@ -17,6 +16,7 @@ from social_harness.messaging._wire._entries import (
     read_entries,
     read_entry,
     read_opening,
+    read_unverified_entry,
 )
 
 
@@ -52,7 +52,7 @@ class Log:
     def extend(self, record: Record, *, verify: bool = True) -> tuple[Card, Entry]:
         """Add the next record and return its author and entry, or raise `Invalid` and change nothing.
 
-        Only with `verify` is its signature checked, which is needless if we made these very bytes.
+        Without `verify` its signature is not checked: we made these bytes, or the caller sees to that.
         """
         signed = record.entry
         if (author := self.cards.get(signed.signer)) is None:
@@ -61,7 +61,7 @@ class Log:
         if ahead and ahead[0].entry is signed and ahead[0].time == record.time:
             _, entry, head = ahead
         else:
-            entry = read_entry(signed) if verify else decode(signed.body, Entry)
+            entry = read_entry(signed) if verify else read_unverified_entry(signed)
             head = next_head(self.heads[-1], len(self.heads), record)
         if entry.conversation != self.id:
             raise Invalid("it belongs to another conversation")
