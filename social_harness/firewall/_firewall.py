@@ -7,7 +7,7 @@ from social_harness.firewall._budgets import Spent
 from social_harness.firewall._guards._text import diary_in, secret_in
 from social_harness.firewall._policy import Level
 from social_harness.firewall._state import FirewallState
-from social_harness.firewall._store import Verdict
+from social_harness.firewall._store import Verdict, while_open
 from social_harness.firewall._trust import Trust
 from social_harness.identity import Card
 
@@ -22,9 +22,10 @@ class Firewall:
         """What was decided and why, oldest first."""
         return self._running().store.verdicts(conversation)
 
+    @while_open()
     def trust(self, who: str | Card) -> Trust:
         """Where someone stands, given a contact's name, a card or a principal's id."""
-        state = self._running()
+        state = self._state  # the rows at hand answer a plain agent too, which runs in another thread
         if isinstance(who, Card):
             return state.trust(who)
         principal = state.principal(who)

@@ -2,8 +2,8 @@
 
 import sqlite3
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -120,16 +120,9 @@ class FirewallStore:
         return unsynced(self.db)
 
     def check_open(self) -> None:
-        """For the principal's own calls. Raises `InputError` if they come too late or from another thread."""
-        try:
+        """Raise what `while_open` would, for a call that the rows at hand might otherwise let through."""
+        with while_open():
             self.db.execute("SELECT 1")
-        except sqlite3.ProgrammingError as error:
-            if "closed" in str(error):
-                raise InputError("the harness is not running", hint="ask before it is closed") from None
-            if "thread" in str(error):
-                hint = "ask in its event loop, or through the portal that opened it"
-                raise InputError("the harness runs in another thread", hint=hint) from None
-            raise
 
     def note(self, conversation: str, gate: str, decision: str, peer: str, reason: str) -> None:
         """Record a verdict. On a full disk it waits in memory, so that no decision hangs on it."""
@@ -270,3 +263,17 @@ class FirewallStore:
         if allowed := self.counter(f"{name} {index}")[0] < limit:
             self.add({f"{name} {index}": (index + 1) * period})
         return allowed
+
+
+@contextmanager
+def while_open() -> Iterator[None]:
+    """For the principal's own calls, which may come too late or from the wrong thread."""
+    try:
+        yield
+    except sqlite3.ProgrammingError as error:
+        if "closed" in str(error):
+            raise InputError("the harness is not running", hint="ask before it is closed") from None
+        if "thread" in str(error):
+            hint = "ask in its event loop, or through the portal that opened it"
+            raise InputError("the harness runs in another thread", hint=hint) from None
+        raise

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 import anyio
 import pytest
 
-from social_harness import Identity, Policy, Refused
+from social_harness import Identity, InputError, Policy, Refused
 from social_harness._clock import now
 from social_harness._sqlite import transaction
 from social_harness.firewall import _rows
@@ -114,3 +114,14 @@ async def test_costs_too_large_for_the_journal_are_refused_like_any_other(tmp_pa
                 with pytest.raises(Refused, match="money"):
                     spend(money=10**12)
         assert firewall.spent().money > 9 * 10**12
+
+
+@either
+async def test_a_plain_agent_in_its_own_thread_can_ask_how_far_its_peer_is_trusted(tmp_path, in_file):
+    with running(in_file and tmp_path) as (firewall, _):
+        firewall.revise(ADA, "trusted")
+        await firewall.admit(invitation())
+        assert (await anyio.to_thread.run_sync(firewall.trust, ADA)).level == "trusted"
+        with pytest.raises(InputError, match="another thread"):
+            await anyio.to_thread.run_sync(firewall.revise, ADA, "blocked")
+    assert firewall.trust(ADA).level == "trusted"
