@@ -187,6 +187,15 @@ def test_the_command_names_a_damaged_file_and_reports_on_the_others(cli, folder)
     assert "would replace" in cli("audit", damaged, good, "--html", damaged).err
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_name_that_is_not_utf_8_is_spelt_out_in_json(cli, folder):
+    good = (folder / "long.jsonl").rename(folder / os.fsdecode(b"caf\xe9.jsonl"))
+    (damaged := folder / os.fsdecode(b"\xff.jsonl")).touch()
+    document = cli("audit", good, damaged, "--attachment", good, "--json").json
+    named = [document[part][0]["file"] for part in ("transcripts", "attachments", "unreadable")]
+    assert [Path(each).name for each in named] == [r"caf\udce9.jsonl", r"caf\udce9.jsonl", r"\udcff.jsonl"]
+
+
 _EAGER = """
 from social_harness.institutions._audit import _cores
 _cores.BYTES_FOR_A_PROCESS, _cores.usable_cores = 1, lambda: 2

@@ -86,7 +86,7 @@ def _taken(jobs: deque[_Job]) -> Iterator[_Job]:
 @contextmanager
 def _helper(work: Callable[[Any], T], jobs: deque[_Job], results: dict[int, T]) -> Iterator[None]:
     """Have one more process take jobs. The block's end waits for its last one, unless the block raised."""
-    # It looks for modules where we do, but never in the current folder, which may hold a stranger's files.
+    # It looks for modules only where we do. `-c` would add the current folder, with a stranger's files in it.
     path = [entry or _ROOT for entry in sys.path]
     process = subprocess.Popen(
         [sys.executable, "-I" if sys.flags.ignore_environment else "-P", "-c", _PROGRAM, *map(str, path)],
