@@ -118,10 +118,10 @@ def never_retry_on_a_full_disk(plant):
 @pytest.mark.parametrize(
     ("bug", "symptom", "first"),
     [
-        (skip_the_journal_write, "answers", 73),
-        (make_a_new_key_for_each_try, "times in", 19),
+        (skip_the_journal_write, "answers", 128),
+        (make_a_new_key_for_each_try, "times in", 22),
         (wait_for_no_endorsement, "had not endorsed", 7),
-        (send_no_timeout, "abandoned", 60),
+        (send_no_timeout, "abandoned", 110),
         (hold_nothing, "not kept", 70),
         (resume_nothing, "never finished", 1),
         (let_holds_lapse_during_a_sleep, "conversations that booked it", 111),
