@@ -27,11 +27,8 @@ _THOUGHT_BEGINS = re.compile(rf"\s*[<\[]{_THOUGHT}[>\]]", re.IGNORECASE)
 _THOUGHT_ENDS = re.compile(rf"[<\[]/{_THOUGHT}[>\]]", re.IGNORECASE)
 
 
-class Wire(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, gc=False):
-    """The base of everything that is sent or stored. Bytes travel as base64.
-
-    None can be part of a cycle, so the garbage collector need not walk the many that a large group keeps.
-    """
+class Wire(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """The base of everything that is sent or stored. Bytes travel as base64."""
 
 
 encode = msgspec.json.Encoder().encode

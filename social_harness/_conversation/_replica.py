@@ -234,9 +234,7 @@ class Replica:
             else:
                 self._timeout(entry.turn, record.time)
         except Invalid as error:
-            for signed in self.unchecked.values():
-                read_entry(signed)
-            self.unchecked = {}
+            self._check_what_was_put_off()
             event.ignored = str(error)
             informed = (
                 entry.seen in self._heads and member not in self.declined and not isinstance(error, _Late)
@@ -249,6 +247,14 @@ class Replica:
         else:
             self._heads.add(heads[-1])
         return event
+
+    def _check_what_was_put_off(self) -> None:
+        for seq, signed in self.unchecked.items():
+            try:
+                read_entry(signed)
+            except Invalid as error:
+                raise Invalid(f"in entry {seq}, {error}") from None
+        self.unchecked = {}
 
     def _begin_turn(self) -> None:
         fold, log = self.fold, self.log

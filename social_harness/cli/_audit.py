@@ -93,8 +93,8 @@ def command(
     alone = len(result.copies) + len(unreadable) == 1
     suspicions, names = monitor(result.replays), Names(*(copy.audit for copy in result.copies))
     checked = [_check_file(path, result) for path in attachments or ()]
-    if html:
-        sources = [copy.source for copy in result.copies] + [each.source for each in unreadable]
+    if html and not unreadable:  # a page that left one out would look like the whole truth
+        sources = [copy.source for copy in result.copies]
         if any(html.resolve() == Path(str(source)).resolve() for source in sources):
             raise InputError("the page would replace a transcript", place=html, hint="name it audit.html")
         write_atomically(html, to_html(result, suspicions).encode())

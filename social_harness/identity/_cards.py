@@ -211,9 +211,9 @@ class CardVerifier:
     def __call__(self, chain: Chain) -> Card:
         return self._cards.get(chain) or self._verify(chain)
 
-    def unknown(self, chains: Collection[Chain]) -> int:
-        """For how many of these it would have to check signatures."""
-        return len(chains) - sum(map(self._cards.__contains__, chains))
+    def known(self, chain: Chain) -> Card | None:
+        """The card, if it has no signatures to check for it."""
+        return self._cards.get(chain)
 
     def _verify(self, chain: Chain) -> Card:
         card = Card.verify(chain)

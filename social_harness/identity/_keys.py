@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, lru_cache
-from typing import ClassVar, Self, TypeVar
+from typing import ClassVar, NoReturn, Self, TypeVar
 
 import base58
 from cryptography.exceptions import InvalidSignature
@@ -114,8 +114,17 @@ class Key:
     """A private signing key. Its `id` is the public half."""
 
     def __init__(self, seed: bytes | None = None) -> None:
-        public, self._secret = crypto_sign_seed_keypair(os.urandom(32) if seed is None else seed)
+        public, self._secret = crypto_sign_seed_keypair(os.urandom(32) if seed is None else bytes(seed))
         self.id = did_of(public)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("cannot pickle a private key")
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     @property
     def seed(self) -> bytes:

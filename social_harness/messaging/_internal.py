@@ -22,28 +22,28 @@ from social_harness.messaging._wire._entries import (
 from social_harness.messaging._wire._frames import Frame
 from social_harness.messaging._wire._log import Log
 from social_harness.messaging._wire._sealing import ConversationKey, commitment, seal, unseal
-from social_harness.messaging._wire._transport import HOLD_S_MAX, NO_SEAT, Holding, Metered
+from social_harness.messaging._wire._transport import NO_SEAT, SNOOZE_S_MAX, Metered, Snoozing
 
 __all__ = [
     "BLOB_KEY_BYTES",
     "ENTRY_BYTES_MAX",
     "GRACE_S",
-    "HOLD_S_MAX",
     "MEMBERS_MAX",
     "NO_SEAT",
+    "SNOOZE_S_MAX",
     "BlobKey",
     "ConversationKey",
     "Courier",
     "Entry",
     "Frame",
     "Hash",
-    "Holding",
     "Log",
     "Metered",
     "Milliseconds",
     "Opening",
     "Receipt",
     "Seat",
+    "Snoozing",
     "TokenBucket",
     "commitment",
     "conversation_of",

@@ -57,6 +57,8 @@ from social_harness.norms._workload import workload
 FOLD_VERSION = 2
 """The latest that we can follow. An opening states the lowest that it needs, so older members can join."""
 
+LOOKAHEAD_OPERATIONS_MAX = 30_000  # since whoever asks `acts_ahead_of` does so on the event loop
+
 Fields = dict[str, Any]
 
 
@@ -179,7 +181,7 @@ class Fold:
 
     def _next_round(self) -> list[str]:
         """Who will speak in turns after this visit in turns, if that is settled. Then it stays so."""
-        if not (step := self.step) or step.mode != "turns" or step.single:
+        if not (step := self.step) or step.mode != "turns" or self.operations > LOOKAHEAD_OPERATIONS_MAX:
             return []
         if not self._foreseen and self._foreseen_in != self.turn:
             awaited, self._foreseen_in = {*self._floor, *self._queue}, self.turn
@@ -190,13 +192,13 @@ class Fold:
         """Whether others' acts in this step tell this member only that they were made, and that to no effect.
 
         So it is for those who answer a gather: they can read no other answer, and there is only one way on,
-        to an end at which nobody does anything.
+        to an end at which nobody does anything. After the first visit, an old act could pass for a new one.
         """
         step = self.step
         if not (step and step.reader and step.mode == "together" and len(step.acts) == len(step.next) == 1):
             return False
         idle = step.next[0].go in self.norm.ends and not self.norm.ends[step.next[0].go]
-        return idle and member not in (self.opener, step.reader.run(self._scope, {}))
+        return idle and self.visit == 1 and member not in (self.opener, step.reader.run(self._scope, {}))
 
     def snapshot(self) -> Self:
         """The fold as it stands, for asking about this turn later. Feed entries to the original only."""

@@ -37,15 +37,14 @@ class _OpenScope(Scope):
         return super().cell(table, member, name, type)
 
     def every(self, items: Any, test: ItemFunction) -> Any:
-        """One item that fails settles it, whatever the others will do."""
-        settled = True
-        for item in items:
-            try:
-                if not test(item):
-                    return False
-            except _Unsettled:
-                settled = False
-        if not settled:
+        """One item that fails settles it, whatever the awaited members will do.
+
+        `_Unsettled` is never caught, so this costs no more than the close of the visit will.
+        """
+        known = [item for item in items if item not in self._awaited]
+        if not all(map(test, known)):
+            return False
+        if len(known) < len(items):
             raise _Unsettled
         return True
 
@@ -53,12 +52,14 @@ class _OpenScope(Scope):
 def next_round(
     norm: Norm, position: Position, scope: Scope, step: Step, rows: Mapping[str, Row], awaited: Container[str]
 ) -> list[str]:
-    """The speakers, in order, of the visit that is sure to follow. Empty unless they too speak in turns."""
+    """The speakers, in order, of the visit that is sure to follow, if that is to the same step.
+
+    Another step may allow less time, and a snooze must not outlast its deadline.
+    """
     closed = _OpenScope({**scope.values, step.name: _OpenTable(rows)}, awaited)
     try:
-        following = norm.steps.get(norm.graph.way_out(position, closed).go)
-        if following and following.mode == "turns" and not following.single:
-            return sorted(following.by.run(closed, {}))
+        if not step.single and norm.graph.way_out(position, closed).go == step.name:
+            return sorted(step.by.run(closed, {}))
     except _Unsettled:
         pass
     return []

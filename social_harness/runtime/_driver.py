@@ -2,7 +2,7 @@
 
 A conversation has one task, which does whatever the member asked for last. Batches reach the member at once,
 outside that task, and wake it only if the member then wants something else. So others' turns cost no wake-up.
-Nor do they cost a batch each, since a `Holder` has the relay keep entries until one can concern us.
+Nor do they cost a batch each, since a `Snoozer` has the relay keep entries until one can concern us.
 The exception is a conversation that is costly to read, because of its norm or of a large batch. From then on
 its batches wait in the inbox, and the task works them off in a thread, between requests.
 
@@ -42,7 +42,6 @@ from social_harness.runtime._briefing import Withdraw, describe_outcome
 from social_harness.runtime._config import MemberConfig
 from social_harness.runtime._deciding import MoveChooser
 from social_harness.runtime._delivery import Deliveries
-from social_harness.runtime._holding import Holder
 from social_harness.runtime._inbox import Inbox
 from social_harness.runtime._journal import Journal
 from social_harness.runtime._member import Member
@@ -50,6 +49,7 @@ from social_harness.runtime._opening import Instructions
 from social_harness.runtime._reading import BYSTANDER_SPEED, compute, inline_bytes_max
 from social_harness.runtime._ready import EffectResult, Purpose, Ready, Saved, State, TurnOver
 from social_harness.runtime._relay_client import ANSWER_S, RelayClient
+from social_harness.runtime._snoozing import Snoozer
 from social_harness.runtime._threads import ThreadPart, Threads
 
 # A long wait is cut into pieces of these lengths, since the time of day can jump while our timers do not.
@@ -103,7 +103,7 @@ class Driver:
         slack_s = seconds(config.firewall.policy.admission.clock_skew)
         self._member = Member(verified, writer, config.identity.card, saved, slack_s, self._clock())
         self._part = ThreadPart(threads, verified, party, self._instructions.parent, self._leave)
-        self._holder = Holder(verified, config.identity.card.principal, client, config.clock)
+        self._snoozer = Snoozer(verified, config.identity.card.principal, client, config.clock)
         self._gate: Gate | None = None  # until we are admitted
         self._doing = Ready((), None, inf)
         self._loop = asyncio.get_running_loop()
@@ -153,7 +153,7 @@ class Driver:
                 self._part.save()
             return True
         self._doing = ready
-        self._holder.update(self._member.state)
+        self._snoozer.update(self._member.state)
         self._config.activities.note(self._log.id, self._activity(ready.request))
         match ready.request:
             case io.Admit(took_part):
@@ -211,7 +211,7 @@ class Driver:
         if ready.writes or ready.request != doing.request or ready.wake_at < doing.wake_at:
             self._interrupt()
         else:
-            self._holder.update(self._member.state)
+            self._snoozer.update(self._member.state)
 
     def _note_if_over(self) -> None:
         if self._member.state in (State.SETTLING, State.CLOSING, State.DONE):

@@ -5,8 +5,10 @@ evaluate. So we first find out only who that is. Anything that could take more t
 then runs in a thread of that peer's share.
 """
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple
+
+from msgspec.structs import replace
 
 from social_harness._conversation import MayKeep, Replica, Unsealed, VerifiedLog, unseal_opening
 from social_harness._errors import Invalid
@@ -16,7 +18,7 @@ from social_harness._threads import current_share
 from social_harness.identity import Card
 from social_harness.identity._internal import Grant
 from social_harness.messaging import Batch
-from social_harness.messaging._internal import MEMBERS_MAX, Log, Opening, size_of
+from social_harness.messaging._internal import MEMBERS_MAX, Log, Opening, Seat, size_of
 from social_harness.norms._internal import Fold, bundled_norm
 from social_harness.runtime._config import MemberConfig
 
@@ -53,11 +55,17 @@ def read_envelope(first: Batch, config: MemberConfig) -> Envelope:
         for seat in opening.seats:
             if any(decode(grant.body, Grant).agent == signed.signer for grant in seat.card.grants[-1:]):
                 opener = config.verify_card(seat.card)
-                new_cards = config.verify_card.unknown([each.card for each in opening.seats])
-                return Envelope(first, opener, new_cards, opening)
+                known = [config.verify_card.known(each.card) for each in opening.seats]
+                return Envelope(first, opener, sum(not card for card in known), _sharing(opening, known))
     except Invalid:
         pass  # `unseal` will say why
     return Envelope(first, None, MEMBERS_MAX, None)
+
+
+def _sharing(opening: Opening, known: Sequence[Card | None]) -> Opening:
+    """The same opening, with our own copy of each known card, so that no conversation keeps another."""
+    seats = zip(opening.seats, known, strict=True)
+    return replace(opening, seats=tuple(Seat(card.chain, seat.key) if card else seat for seat, card in seats))
 
 
 async def unseal(envelope: Envelope, config: MemberConfig) -> tuple[Log, Unsealed]:

@@ -17,7 +17,7 @@ from social_harness._pace import give_way
 from social_harness.identity import Identity, Signed
 from social_harness.identity._internal import Random
 from social_harness.messaging import Batch, Connection, Disconnected, Transport
-from social_harness.messaging._internal import Entry, Holding, Metered
+from social_harness.messaging._internal import Entry, Metered, Snoozing
 
 ANSWER_S = 30  # for the relay to answer, before we take the connection for dead
 JUMP_S = 5  # by which the time of day may gain on our timers before we take it that the machine slept
@@ -64,7 +64,7 @@ class RelayClient:
         self._clock = clock
         self._random = random
         self._connection: Connection | None = None
-        self._holding: Holding | None = None  # the same connection, if it can
+        self._snoozing: Snoozing | None = None  # the same connection, if it can
         self._connected = Signal()
         self._scope = anyio.CancelScope()
         self._pauses = backoff(random)
@@ -109,7 +109,7 @@ class RelayClient:
     async def _listen(self, connection: Connection) -> None:
         self.notice_sleep()  # one before this connection says nothing against it
         self._connection, number = connection, 0
-        self._holding = connection if isinstance(connection, Holding) else None
+        self._snoozing = connection if isinstance(connection, Snoozing) else None
         if self._in_outage:
             log.warning("the relay can be reached again")  # at the level at which its loss was told
             self._in_outage = False
@@ -160,7 +160,7 @@ class RelayClient:
         if at_once:
             self._pauses = backoff(self._random)
         if self._connection:
-            self._connection = self._holding = None
+            self._connection = self._snoozing = None
             self._scope.cancel()
             self._listener.lose_touch()
 
@@ -243,10 +243,10 @@ class RelayClient:
             if connection is self._connection:
                 self.reconnect()
 
-    def hold(self, conversation: str, length: int, seconds: float) -> None:
-        """See `Holding`."""
-        if self._holding:
-            self._holding.hold(conversation, length, seconds)
+    def snooze(self, conversation: str, length: int, seconds: float) -> None:
+        """See `Snoozing`."""
+        if self._snoozing:
+            self._snoozing.snooze_batches(conversation, length, seconds)
 
     def unfollow(self, conversation: str) -> None:
         if self._connection:

@@ -184,7 +184,7 @@ def test_the_command_names_a_damaged_file_and_reports_on_the_others(cli, folder)
     assert not (document["sound"] or document["complete"] or document["trusted"])
     assert [each["file"] for each in document["unreadable"]] == [str(damaged)]
     assert [(each["file"], each["sound"]) for each in document["transcripts"]] == [(str(good), True)]
-    assert "would replace" in cli("audit", damaged, good, "--html", damaged).err
+    assert cli("audit", damaged, good, "--html", page := folder / "audit.html")[0] == 2 and not page.exists()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")

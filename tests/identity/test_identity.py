@@ -1,5 +1,7 @@
 import base64
+import copy
 import json
+import pickle
 import stat
 
 import anyio
@@ -248,3 +250,10 @@ def test_a_padded_card_is_verified_but_not_kept():
     assert verify(chain) is verify(chain)
     assert verify(padded).principal == key.id
     assert verify(padded) is not verify(padded)
+
+
+def test_a_private_key_can_be_copied_but_never_pickled():
+    principal = Principal.generate("Ada", random=lambda size: bytearray(range(size)))
+    assert copy.deepcopy(principal).agent().card.principal == principal.id
+    with pytest.raises(TypeError, match="private key"):
+        pickle.dumps(principal)

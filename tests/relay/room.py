@@ -1,4 +1,4 @@
-"""Three members in one conversation, for the tests of holds."""
+"""Three members in one conversation, for the tests of snoozes."""
 
 from contextlib import asynccontextmanager
 
@@ -6,7 +6,7 @@ import anyio
 import pytest
 
 from social_harness import Refused
-from social_harness.messaging._internal import Holding
+from social_harness.messaging._internal import Snoozing
 from tests.relay.talk import id_of, opening, people, read, say
 
 ADA, BO, CY = people(3)
@@ -26,9 +26,9 @@ class Room:
             await self.ada.append(entry)
         return entries
 
-    async def bo_holds(self, length, seconds=30):
-        self.bo.hold(self.id, length, seconds)
-        with pytest.raises(Refused):  # the answer shows that the hold has arrived
+    async def bo_snoozes(self, length, seconds=30):
+        self.bo.snooze_batches(self.id, length, seconds)
+        with pytest.raises(Refused):  # the answer shows that the snooze has arrived
             await self.bo.append(self.opened)
 
 
@@ -41,7 +41,7 @@ async def room_at(relay):
     ):
         await ada.append(opened := opening(ada.relay, ADA, BO, CY))
         for connection in ada, bo, cy:
-            assert isinstance(connection, Holding)
+            assert isinstance(connection, Snoozing)
             await read(connection, 1)
         yield Room(opened, (ada, bo, cy))
 

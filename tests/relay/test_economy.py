@@ -38,7 +38,7 @@ async def test_mail_that_piles_up_for_a_reader_who_had_kept_up_comes_whole_and_i
         assert [(await a.receive()).records[0].entry for _ in openings] == openings
 
 
-async def test_a_hold_leaves_with_its_append_and_the_answer_with_the_entry(monkeypatch):
+async def test_a_snooze_leaves_with_its_append_and_the_answer_with_the_entry(monkeypatch):
     async with served() as relay, relay.connect(ADA, 0, {}) as ada:
         await ada.append(opened := opening(relay.key, ADA))
         await read(ada, 1)
@@ -46,7 +46,7 @@ async def test_a_hold_leaves_with_its_append_and_the_answer_with_the_entry(monke
         write = kind.write
         monkeypatch.setattr(kind, "write", lambda self, data: (sizes.append(len(data)), write(self, data)))
         ada.unfollow("0" * 64)
-        ada.hold(id_of(opened), 9, 30)
+        ada.snooze_batches(id_of(opened), 9, 30)
         await ada.append(said := say(ADA, opened))
         assert await entries(ada) == [said]
         assert len(sizes) == 2
@@ -55,9 +55,9 @@ async def test_a_hold_leaves_with_its_append_and_the_answer_with_the_entry(monke
 async def test_answers_that_nobody_waits_to_read_share_a_batch(monkeypatch):
     monkeypatch.setattr("social_harness.messaging._relay._committer._PATIENCE_S", 30)  # for a slow machine
     async with served() as relay, room_at(relay) as room:
-        room.ada.hold(room.id, 3, 30)
-        room.cy.hold(room.id, 3, 30)
-        await room.bo_holds(3)
+        room.ada.snooze_batches(room.id, 3, 30)
+        room.cy.snooze_batches(room.id, 3, 30)
+        await room.bo_snoozes(3)
         await anyio.sleep(0.01)
         first, second = say(BO, room.opened), say(CY, room.opened)
         waiting = asyncio.create_task(room.bo.append(first))
@@ -68,19 +68,19 @@ async def test_answers_that_nobody_waits_to_read_share_a_batch(monkeypatch):
             assert await entries(connection) == [first, second]
 
 
-@pytest.mark.parametrize("why", ["a decline", "a lifted hold", "a reader who never holds"])
+@pytest.mark.parametrize("why", ["a decline", "a lifted snooze", "a reader who never snoozes"])
 async def test_an_entry_that_somebody_wants_does_not_wait_for_company(why, monkeypatch):
     monkeypatch.setattr("social_harness.messaging._relay._committer._PATIENCE_S", 60)
     async with served() as relay, room_at(relay) as room:
-        room.ada.hold(room.id, 9, 60)
-        if why != "a reader who never holds":
-            room.cy.hold(room.id, 9, 60)
-        await room.bo_holds(9, 60)
+        room.ada.snooze_batches(room.id, 9, 60)
+        if why != "a reader who never snoozes":
+            room.cy.snooze_batches(room.id, 9, 60)
+        await room.bo_snoozes(9, 60)
         entry = BO.sign(Entry(room.id, "decline" if why == "a decline" else "say", 0, "0" * 64))
         waiting = asyncio.create_task(room.bo.append(entry))
-        if why == "a lifted hold":
+        if why == "a lifted snooze":
             await anyio.sleep(0.02)
-            room.cy.hold(room.id, 0, 0)
+            room.cy.snooze_batches(room.id, 0, 0)
         assert await entries(room.cy) == [entry]
         await waiting
 
@@ -103,9 +103,9 @@ async def test_requests_keep_their_order_whether_whole_in_fragments_or_in_a_pile
 
 @pytest.mark.parametrize(
     ("offered", "sent"),
-    [(None, []), (["social-harness.progress"], []), (["social-harness.holds"], ["hold"])],
+    [(None, []), (["social-harness.progress"], []), (["social-harness.snoozes"], ["snooze"])],
 )
-async def test_only_a_relay_that_knows_holds_is_sent_one_and_an_unfollow_needs_no_company(offered, sent):
+async def test_only_a_relay_that_knows_snoozes_is_sent_one_and_an_unfollow_needs_no_company(offered, sent):
     kinds = []
 
     class Noting(ServerConnection):
@@ -118,7 +118,7 @@ async def test_only_a_relay_that_knows_holds_is_sent_one_and_an_unfollow_needs_n
         impostor(rate=10**6, subprotocols=offered, create_connection=Noting) as remote,
         remote.connect(ADA, 0, {}) as ada,
     ):
-        ada.hold("0" * 64, 9, 30)
+        ada.snooze_batches("0" * 64, 9, 30)
         await anyio.sleep(0.01)
         ada.unfollow("0" * 64)
         with anyio.fail_after(10):
@@ -127,10 +127,10 @@ async def test_only_a_relay_that_knows_holds_is_sent_one_and_an_unfollow_needs_n
     assert kinds == ["hello", "follow", *sent, "unfollow"]
 
 
-async def test_a_member_is_not_dropped_for_its_holds():
+async def test_a_member_is_not_dropped_for_its_snoozes():
     async with served(limits=Limits(bytes_per_second=100_000)) as relay, relay.connect(ADA, 0, {}) as ada:
         for number in range(4000):
-            ada.hold(f"{number:064x}", 9, 30)
+            ada.snooze_batches(f"{number:064x}", 9, 30)
         await ada.append(opened := opening(relay.key, ADA))
         await ada.append(say(ADA, opened))
         assert len(await read(ada, 2)) == 2

@@ -12,6 +12,13 @@ from tests.runtime.test_false_batches import KEY, Crooked
 from tests.runtime.test_recovery import after
 
 GATHER = Norm.load("gather").text.partition("[prove.")[0].replace('"gather"', '"poll"')
+GATHER += """
+[steps.first]
+by = "asker"
+within = "1m"
+acts.reply.fields.value = "text(99)"
+next = [{ go = "answer" }]
+"""
 
 
 async def replies(turn):
@@ -81,6 +88,10 @@ async def test_a_bystander_never_passes_on_a_bad_signature(caplog):
     assert "the relay sent a bad entry 2, so the transcript stops there" in caplog.text
 
 
+async def test_a_norm_of_ones_own_can_have_bystanders_too():
+    assert (await bos_outcome(unsigned, norm=Norm.parse(GATHER))).status == "ended"
+
+
 async def test_the_asker_checks_every_answer_at_once():
     assert (await bos_outcome(unsigned, asker="Bo")).status == "abandoned"
 
@@ -92,13 +103,14 @@ async def test_the_asker_checks_every_answer_at_once():
         ("next = [", 'acts.object.about = "Object."\nnext = ['),
         ("next = [", "next = [{ if = 'len(answered) < 2', go = 'done' }, "),
         ("done = []", 'done = [{ do = "book", who = "asker", consent = ["open"] }]'),
+        ('start = "answer"', 'start = "first"'),
         ('by = "members"', 'by = "members"\nmode = "turns"'),
     ],
-    ids=["public", "two acts", "two ways on", "an effect", "in turns"],
+    ids=["public", "two acts", "two ways on", "an effect", "a later step", "in turns"],
 )
 async def test_where_an_act_can_matter_nobody_is_a_bystander(old, new):
     assert old in GATHER
-    outcome = await bos_outcome(unsigned, norm=Norm.parse(GATHER.replace(old, new)))
+    outcome = await bos_outcome(unsigned, norm=Norm.parse(GATHER.replace(old, new, 1)))
     assert outcome.status == "abandoned"
 
 

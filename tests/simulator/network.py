@@ -108,7 +108,7 @@ class Network:
 class Connection:
     def __init__(self, network, name, inner):
         self.network, self.name, self.inner = network, name, inner
-        self.relay, self.unfollow, self.hold = inner.relay, inner.unfollow, inner.hold
+        self.relay, self.unfollow, self.snooze_batches = inner.relay, inner.unfollow, inner.snooze_batches
         self.scope, self.broken, self.stale = anyio.CancelScope(), False, []
         self.muted = False
         self.context = copy_context()

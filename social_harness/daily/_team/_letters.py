@@ -14,10 +14,10 @@ from social_harness.identity import Card, Chain, Identity, Signed, Statement
 from social_harness.identity._internal import Grant, Key
 from social_harness.messaging import Batch, Connection, Transport
 from social_harness.messaging._internal import (
-    Holding,
     Metered,
     Opening,
     Seat,
+    Snoozing,
     commitment,
     conversation_of,
     read_opening,
@@ -158,8 +158,8 @@ class _Sorted:
     def __init__(self, connection: Connection, deliver: Callable[[Batch, str], None]) -> None:
         self._connection, self._deliver = connection, deliver
         self.relay, self.append, self.unfollow = connection.relay, connection.append, connection.unfollow
-        if isinstance(connection, Holding):
-            self.hold = connection.hold
+        if isinstance(connection, Snoozing):
+            self.snooze_batches = connection.snooze_batches
 
     async def receive(self) -> Batch:
         batch = await self._connection.receive()

@@ -26,7 +26,7 @@ from social_harness.messaging._client._socket import (
 )
 from social_harness.messaging._wire import _frames as frames
 from social_harness.messaging._wire._entries import ENTRY_BYTES_MAX
-from social_harness.messaging._wire._transport import HOLD_S_MAX, Batch, Disconnected
+from social_harness.messaging._wire._transport import SNOOZE_S_MAX, Batch, Disconnected
 
 _COUNT_MAX = 2**53 - 1
 
@@ -37,7 +37,7 @@ async def dial(
 ) -> AsyncIterator["WebSocketConnection"]:
     """Connect to one address, log in and follow. `key` is the only relay to accept, if it is given."""
     headers = {frames.RESUMING: str(len(follow.following))}
-    offered = [frames.HOLDS, frames.PROGRESS]
+    offered = [frames.SNOOZES, frames.PROGRESS]
     reading = None
     try:
         async with logged_in(url, tls, key, identity, offered, headers) as (socket, welcome):
@@ -59,7 +59,7 @@ class WebSocketConnection:
         self.broken: str | None = None  # why
         self._socket = socket
         self._sender = Sender(socket, welcome.bytes_per_second)
-        self._takes_holds = socket.subprotocol == frames.HOLDS
+        self._takes_snoozes = socket.subprotocol == frames.SNOOZES
         self._ended = asyncio.Event()
         self._ids = count()
         self._append_slots = asyncio.Semaphore(frames.APPENDS_AT_ONCE)
@@ -121,11 +121,11 @@ class WebSocketConnection:
         if not self.broken:
             self._sender.unfollow(conversation)
 
-    def hold(self, conversation: str, length: int, seconds: float) -> None:
-        """See `Holding`. A relay that knows no holds is not told."""
-        if self._takes_holds and not self.broken:
-            milliseconds = int(min(seconds, HOLD_S_MAX) * 1000) if seconds > 0 else 0
-            self._sender.hold(frames.Hold(conversation, max(0, min(length, _COUNT_MAX)), milliseconds))
+    def snooze_batches(self, conversation: str, length: int, seconds: float) -> None:
+        """See `Snoozing`. A relay that knows no snoozes is not told."""
+        if self._takes_snoozes and not self.broken:
+            milliseconds = int(min(seconds, SNOOZE_S_MAX) * 1000) if seconds > 0 else 0
+            self._sender.snooze(frames.Snooze(conversation, max(0, min(length, _COUNT_MAX)), milliseconds))
 
     async def read(self) -> None:
         """Take in the relay's frames until the connection ends."""

@@ -11,13 +11,13 @@ _COMPANY_S = 0.1  # for which a frame that is in no hurry waits for another to t
 
 
 class Sender:
-    """Each frame takes along the holds and unfollows that are waiting, ahead of itself."""
+    """Each frame takes along the snoozes and unfollows that are waiting, ahead of itself."""
 
     def __init__(self, socket: ClientSocket, bytes_per_second: int) -> None:
         self._socket = socket
         self._rate = bytes_per_second
         self._paid_until = -inf
-        self._holds: dict[str, frames.Hold] = {}  # the latest for each conversation
+        self._snoozes: dict[str, frames.Snooze] = {}  # the latest for each conversation
         self._unfollows: dict[str, None] = {}
         self._alarm = Alarm(self._flush)
 
@@ -38,17 +38,17 @@ class Sender:
         self._stage(frame)
         self._flush()
 
-    def hold(self, frame: frames.Hold) -> None:
+    def snooze(self, frame: frames.Snooze) -> None:
         """Send this in the event loop's next round, unless an append takes it along before."""
-        if not self._holds:
+        if not self._snoozes:
             self._socket.loop.call_soon(self._flush)
-        self._holds[frame.conversation] = frame
+        self._snoozes[frame.conversation] = frame
 
     def unfollow(self, conversation: str) -> None:
         """Say so before long. Until then the relay may send batches that we do not need."""
-        if not (self._unfollows or self._holds):
+        if not (self._unfollows or self._snoozes):
             self._alarm.set(self._socket.loop.time() + _COMPANY_S)
-        self._holds.pop(conversation, None)
+        self._snoozes.pop(conversation, None)
         self._unfollows[conversation] = None
 
     def close(self) -> None:
@@ -61,12 +61,12 @@ class Sender:
     def _stage_waiting(self) -> None:
         while self._unfollows:
             self._stage(frames.Unfollow(self._unfollows.popitem()[0]))
-        while self._holds:
-            # A hold is only a hint, so it must not get us dropped, nor use what an append is waiting for.
+        while self._snoozes:
+            # A snooze is only a hint, so it must not get us dropped, nor use what an append is waiting for.
             if self._paid_until > (at := self._socket.loop.time()):
                 self._alarm.set(at + _COMPANY_S)
                 return
-            self._stage(self._holds.popitem()[1])
+            self._stage(self._snoozes.popitem()[1])
 
     def _stage(self, frame: frames.Frame) -> None:
         data = encode(frame)

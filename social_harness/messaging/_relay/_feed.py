@@ -73,7 +73,7 @@ class Feed:
         """Announce what this process has committed, and keep it at hand for those who follow it.
 
         `before` is the topic as the commit began. A later one may have missed another process's news of
-        newer records. What is `urgent` ends every hold.
+        newer records. What is `urgent` ends every snooze.
         """
         if not (topic := self.topics.get(page.conversation)):
             return
@@ -100,13 +100,13 @@ class Feed:
         """
         if self.store.shared or not (topic := self.topics.get(conversation)):
             return False
-        holding = False
+        snoozing = False
         for reader in topic.readers:
-            if said := reader.holds_past(conversation, topic.length + count):
-                holding = True
+            if said := reader.snoozes_past(conversation, topic.length + count):
+                snoozing = True
             elif said is not None or surely or topic.length > 1:
                 return False
-        return holding
+        return snoozing
 
     def arrived(self, agent: str) -> None:
         """Tell an agent's readers that it has a seat in a new conversation."""

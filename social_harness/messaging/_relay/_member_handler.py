@@ -38,7 +38,9 @@ class MemberHandler:
         self._socket = socket
         self._principal = principal
         self._session = session
-        self._requests = frames.REQUESTS_WITH_HOLDS if socket.subprotocol == frames.HOLDS else frames.REQUESTS
+        self._requests = (
+            frames.REQUESTS_WITH_SNOOZES if socket.subprotocol == frames.SNOOZES else frames.REQUESTS
+        )
         self._unanswered = 0
         self._unanswered_bytes = 0
         self._room = frames.WINDOW_BYTES  # what is left of the window
@@ -100,8 +102,8 @@ class MemberHandler:
                     self._session.submit(entry).add_done_callback(partial(self._answer, number, len(data)))
                     self._unanswered += 1
                     self._unanswered_bytes += len(data)
-                case frames.Hold(conversation, length, milliseconds):
-                    self._session.hold(conversation, length, milliseconds / 1000)
+                case frames.Snooze(conversation, length, milliseconds):
+                    self._session.snooze_batches(conversation, length, milliseconds / 1000)
                 case frames.Unfollow(conversation):
                     self._session.unfollow(conversation)
                 case frames.Credit(credit):

@@ -8,13 +8,13 @@ from functools import partial
 
 from social_harness._async import Alarm, Signal
 from social_harness.messaging._relay._feed import Feed, Topic
-from social_harness.messaging._wire._transport import HOLD_S_MAX, Batch, Disconnected
+from social_harness.messaging._wire._transport import SNOOZE_S_MAX, Batch, Disconnected
 
 _MAIL_AT_ONCE = 256
 
 
 @dataclass(slots=True)
-class _Hold:
+class _Snooze:
     """A conversation is not due until it has `length` records. It is kept when lifted, for its timer."""
 
     alarm: Alarm
@@ -31,7 +31,7 @@ class Reader:
         self.cursors: dict[str, int] = {}  # the next sequence number of each followed conversation
         self.closed: str | None = None  # why
         self._due: OrderedDict[str, None] = OrderedDict()  # conversations that may have more, in turn
-        self._holds: dict[str, _Hold] = {}  # only of followed conversations
+        self._snoozes: dict[str, _Snooze] = {}  # only of followed conversations
         self._early: dict[str, int] = {}  # cursors that wait for their turn in the mailbox
         self._since = 0
         self._number = 0  # of the next batch
@@ -82,32 +82,32 @@ class Reader:
     def unfollow(self, conversation: str) -> None:
         if self.cursors.pop(conversation, None) is not None:
             self._due.pop(conversation, None)
-            if hold := self._holds.pop(conversation, None):
-                hold.alarm.close()
+            if snooze := self._snoozes.pop(conversation, None):
+                snooze.alarm.close()
             self._feed.leave(conversation, self)
 
-    def hold(self, conversation: str, length: int, seconds: float) -> None:
-        """See `Holding`. What is due already stays so, since it may be our own entry or a decline."""
+    def snooze(self, conversation: str, length: int, seconds: float) -> None:
+        """See `Snoozing`. What is due already stays so, since it may be our own entry or a decline."""
         if conversation not in self.cursors:
             return
         if not (length > self._feed.topics[conversation].length and seconds > 0):
             self._lift(conversation)
             return
-        if not (hold := self._holds.get(conversation)):
-            hold = self._holds[conversation] = _Hold(Alarm(partial(self._lift, conversation)))
-        hold.length = length
-        hold.alarm.set(asyncio.get_running_loop().time() + min(seconds, HOLD_S_MAX))
+        if not (snooze := self._snoozes.get(conversation)):
+            snooze = self._snoozes[conversation] = _Snooze(Alarm(partial(self._lift, conversation)))
+        snooze.length = length
+        snooze.alarm.set(asyncio.get_running_loop().time() + min(seconds, SNOOZE_S_MAX))
 
-    def holds_past(self, conversation: str, length: int) -> bool | None:
+    def snoozes_past(self, conversation: str, length: int) -> bool | None:
         """Whether it has asked not to be woken for a log of this length. None if it has never asked."""
-        hold = self._holds.get(conversation)
-        return hold.length > length if hold else None
+        snooze = self._snoozes.get(conversation)
+        return snooze.length > length if snooze else None
 
     def notify_growth(self, conversation: str, length: int, speakers: Collection[str]) -> None:
         """Note that a followed conversation has grown. See `Feed.grew`."""
-        if hold := self._holds.get(conversation):
-            if length >= hold.length or not speakers:
-                hold.length = 0
+        if snooze := self._snoozes.get(conversation):
+            if length >= snooze.length or not speakers:
+                snooze.length = 0
             elif self._agent not in speakers:
                 return
         self._wake(conversation)
@@ -154,9 +154,9 @@ class Reader:
         self._news.notify()
 
     def _lift(self, conversation: str) -> None:
-        """End the hold on a conversation, if there is one, and send whatever has waited for that."""
-        if (hold := self._holds.get(conversation)) and hold.length:
-            hold.length = 0
+        """End the snooze on a conversation, if there is one, and send whatever has waited for that."""
+        if (snooze := self._snoozes.get(conversation)) and snooze.length:
+            snooze.length = 0
             if self.cursors[conversation] < self._feed.topics[conversation].length:
                 self._wake(conversation)
 

@@ -281,6 +281,6 @@ class Session:
     def unfollow(self, conversation: str) -> None:
         self._reader.unfollow(conversation)
 
-    def hold(self, conversation: str, length: int, seconds: float) -> None:
-        """See `Holding`."""
-        self._reader.hold(conversation, length, seconds)
+    def snooze_batches(self, conversation: str, length: int, seconds: float) -> None:
+        """See `Snoozing`."""
+        self._reader.snooze(conversation, length, seconds)

@@ -188,4 +188,4 @@ class Server:
 
 
 def _select_subprotocol(_: ServerConnection, offered: Sequence[Subprotocol]) -> Subprotocol | None:
-    return next((each for each in offered if each in (frames.HOLDS, frames.PROGRESS, frames.BLOBS)), None)
+    return next((each for each in offered if each in (frames.SNOOZES, frames.PROGRESS, frames.BLOBS)), None)

@@ -20,7 +20,7 @@ UNSENT_BYTES_MAX = frames.WINDOW_BYTES + frames.FRAME_BYTES_MAX + (256 << 10)
 
 _EXTRAS_MAX = 1000  # pings, fragments and the like, on a connection in a burst
 _SLICE_BYTES = 4096
-_SHORTCUTS_MAX = 4  # enough for an append with the holds and unfollows that it takes along
+_SHORTCUTS_MAX = 4  # enough for an append with the snoozes and unfollows that it takes along
 _REPORT_S = 2  # the least time between two reports of progress
 _REPORT_BYTES = 4096  # the least progress that is worth a report
 
@@ -43,7 +43,7 @@ class ServerSocket(KeptAlive, ServerConnection):
     @property
     def shows_progress(self) -> bool:
         """Whether the member has asked for `Batch.more` and for reports of what we have received."""
-        return self.subprotocol in (frames.HOLDS, frames.PROGRESS, frames.BLOBS)
+        return self.subprotocol in (frames.SNOOZES, frames.PROGRESS, frames.BLOBS)
 
     def mark_logged_in(self) -> None:
         """Lift the limits that apply to strangers."""

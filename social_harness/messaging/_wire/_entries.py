@@ -23,7 +23,7 @@ Seconds = Annotated[int, Meta(ge=0, le=253402300799)]  # since 1970, up to the y
 Milliseconds = Annotated[int, Meta(ge=0, le=253402300799000)]
 
 
-class Seat(Wire, frozen=True):
+class Seat(Wire, frozen=True, gc=False):  # every member keeps one for every other
     """A member's card, and the conversation key sealed to it."""
 
     card: Chain

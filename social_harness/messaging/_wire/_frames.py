@@ -19,8 +19,8 @@ VERSION = 1
 # A later addition cannot be a key of a frame, since unknown keys are errors. These are in the HTTP handshake.
 PROGRESS: Any = "social-harness.progress"
 """A subprotocol. Where it is agreed, the relay sends `Batch.more` and progress reports."""
-HOLDS: Any = "social-harness.holds"
-"""A subprotocol. It is all that `PROGRESS` is, and the member may also send `Hold`."""
+SNOOZES: Any = "social-harness.snoozes"
+"""A subprotocol. It is all that `PROGRESS` is, and the member may also send `Snooze`."""
 BLOBS: Any = "social-harness.blobs"
 """A subprotocol. Where it is agreed, the connection carries blobs and no entries, with progress reports."""
 PROGRESS_REPORT = struct.Struct("!Q")
@@ -128,8 +128,8 @@ class Unfollow(Frame, frozen=True, tag="unfollow"):
     conversation: Hash
 
 
-class Hold(Frame, frozen=True, tag="hold"):
-    """The member need not be woken for this conversation just yet. See `Holding`."""
+class Snooze(Frame, frozen=True, tag="snooze"):
+    """The member need not be woken for this conversation just yet. See `Snoozing`."""
 
     conversation: Hash
     length: Count
@@ -192,7 +192,7 @@ def split_piece(message: bytes, kind: Any) -> tuple[Any, bytes]:
 GREETINGS: Any = Challenge | Bye
 VERDICTS: Any = Welcome | Bye
 REQUESTS: Any = Append | Credit | Unfollow
-REQUESTS_WITH_HOLDS: Any = REQUESTS | Hold
+REQUESTS_WITH_SNOOZES: Any = REQUESTS | Snooze
 REPLIES: Any = Answer | Records | Bye
 BLOB_REQUESTS: Any = Put | Get
 BLOB_REPLIES: Any = Done | Bye

@@ -11,8 +11,8 @@ from social_harness.messaging._wire._entries import Count, Hash, Record
 
 NO_SEAT = "this relay has no such conversation in which you have a seat"
 """The one refusal whose words are part of the protocol: it tells a member that the relay has lost its log."""
-HOLD_S_MAX = 60
-"""The longest that a hold lasts. One that asks for more gets this."""
+SNOOZE_S_MAX = 60
+"""The longest that a snooze lasts. One that asks for more gets this."""
 
 
 class Disconnected(Error):
@@ -59,17 +59,17 @@ class Metered(Protocol):
 
 
 @runtime_checkable
-class Holding(Protocol):
+class Snoozing(Protocol):
     """A connection on which a member who cannot act yet may ask not to be woken for every entry."""
 
-    def hold(self, conversation: str, length: int, seconds: float) -> None:
+    def snooze_batches(self, conversation: str, length: int, seconds: float) -> None:
         """Send no more of a followed conversation until its log has `length` records, or `seconds` have
         passed. Then send all that is waiting, as one batch if it fits.
 
         This is only a hint about timing: order and content never change, and it may be ignored. It replaces
-        any earlier hold, so one whose length has been reached lifts that. A decline or a timeout ends it,
+        any earlier snooze, so one whose length has been reached lifts that. A decline or a timeout ends it,
         and so does the end of the connection. The member's own entry comes back at once, with whatever is
-        before it, and the hold goes on. Batches that are on their way may still come.
+        before it, and the snooze goes on. Batches that are on their way may still come.
         """
 
 

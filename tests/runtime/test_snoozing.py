@@ -1,4 +1,4 @@
-"""A member that cannot act has the relay hold entries back. That saves batches, and delays nothing."""
+"""A member that cannot act has the relay keep entries back. That saves batches, and delays nothing."""
 
 from contextlib import asynccontextmanager
 from random import Random
@@ -11,10 +11,10 @@ from tests.runtime.society import NAMES, meet, society, willing
 
 
 class Counting:
-    """A relay that counts the batches that it sends. Unless it `holds`, it ignores every hold."""
+    """A relay that counts the batches that it sends. Unless it `snoozes`, it ignores every snooze."""
 
-    def __init__(self, holds):
-        self.relay, self.holds, self.batches = Relay(), holds, 0
+    def __init__(self, snoozes):
+        self.relay, self.snoozes, self.batches = Relay(), snoozes, 0
 
     @asynccontextmanager
     async def connect(self, identity, since, following):
@@ -27,8 +27,8 @@ class Counting:
                 return batch
 
             connection.receive = counted
-            if not self.holds:
-                connection.hold = lambda *hold: None
+            if not self.snoozes:
+                connection.snooze_batches = lambda *snooze: None
             yield connection
 
 
@@ -44,7 +44,7 @@ async def meeting(opener, *others):
     await meet(opener, *others, quorum=3)
 
 
-async def play(conversation, seed, *, holds, trouble):
+async def play(conversation, seed, *, snoozes, trouble):
     """When each agent is called and each member has its outcome, and the batches that it took."""
     random, events, began = Random(seed).randbytes, [], anyio.current_time()
     team = [Principal.generate(name, random=random).agent() for name in NAMES]
@@ -65,7 +65,7 @@ async def play(conversation, seed, *, holds, trouble):
     async def watch(harness):
         note(harness.identity.card.name, "ends", (await anext(harness.outcomes())).status)
 
-    relay = Counting(holds)
+    relay = Counting(snoozes)
     async with society(*[agent] * 8, team=team, relay=relay) as harnesses, anyio.create_task_group() as tasks:
         for harness in harnesses[1:]:
             tasks.start_soon(watch, harness)
@@ -74,16 +74,16 @@ async def play(conversation, seed, *, holds, trouble):
 
 
 @pytest.mark.parametrize("conversation", [chat, gather, meeting])
-async def test_holding_saves_a_good_share_of_the_batches(conversation):
-    _, held = await play(conversation, 0, holds=True, trouble=())
-    _, unheld = await play(conversation, 0, holds=False, trouble=())
-    assert held < 0.6 * unheld
+async def test_snoozing_saves_a_good_share_of_the_batches(conversation):
+    _, snoozed = await play(conversation, 0, snoozes=True, trouble=())
+    _, awake = await play(conversation, 0, snoozes=False, trouble=())
+    assert snoozed < 0.6 * awake
 
 
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("conversation", [chat, gather, meeting])
-async def test_holding_delays_no_turn_and_no_outcome(conversation, seed):
+async def test_snoozing_delays_no_turn_and_no_outcome(conversation, seed):
     slow_and_silent = 70, 110, 10_000
-    held, _ = await play(conversation, seed, holds=True, trouble=slow_and_silent)
-    unheld, _ = await play(conversation, seed, holds=False, trouble=slow_and_silent)
-    assert held == unheld
+    snoozed, _ = await play(conversation, seed, snoozes=True, trouble=slow_and_silent)
+    awake, _ = await play(conversation, seed, snoozes=False, trouble=slow_and_silent)
+    assert snoozed == awake
