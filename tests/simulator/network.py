@@ -40,6 +40,7 @@ class Network:
         relay = self.new_relay()
         if original:
             copy_store(original, relay)
+            relay._store._arrivals.use_clock()  # as with any store that it did not make, even an empty one
         return relay
 
     def back_up(self, path):
