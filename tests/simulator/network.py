@@ -40,7 +40,6 @@ class Network:
         relay = self.new_relay()
         if original:
             copy_store(original, relay)
-            relay._store._arrivals.use_clock()  # as with any store that it did not make, even an empty one
         return relay
 
     def back_up(self, path):
@@ -82,6 +81,10 @@ class Network:
         self.loss, self.latency, self.offset, self.corrupting = 0, 0.01, 0, False
         self.partitioned, self.censored, self.routes = set(), set(), {}
         self.cut()  # as a transport's pings would, to whoever lost the last frame
+
+    def number_afresh(self):
+        """Number new mail above all that another history had, as a relay does whose store was restored."""
+        self.relay._store._arrivals.use_clock()
 
     def unlucky(self):
         return self.rng.random() < self.loss / 3

@@ -58,6 +58,8 @@ class World(logging.Handler):
             await self.cause_faults()
             self.late = anyio.current_time() > 200
             self.network.heal()
+            if self.hostile_relay:  # to give a member's numbers out again would be to go on censoring it
+                self.network.number_afresh()
             for node in self.nodes:
                 node.faulty = False
             if await self.settle() and not self.hostile_relay and self.rng.random() < 0.12:
