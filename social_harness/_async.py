@@ -72,13 +72,17 @@ class Alarm:
 
 
 def move_on_after(delay_s: float) -> anyio.CancelScope:
-    """Like anyio's, which spends as long again on finding out, twice, that the event loop is asyncio's."""
-    return scope_class()(deadline=asyncio.get_running_loop().time() + delay_s)
+    """Like anyio's, with the quicker `cancel_scope`."""
+    return cancel_scope(asyncio.get_running_loop().time() + delay_s)
+
+
+def cancel_scope(deadline: float = inf) -> anyio.CancelScope:
+    """Like `anyio.CancelScope`, which spends as long again on finding out that the loop is asyncio's."""
+    return _scope_class()(deadline=deadline)
 
 
 @cache
-def scope_class() -> type[anyio.CancelScope]:
-    """What `anyio.CancelScope()` makes on asyncio, for a busy path that cannot afford to look each time."""
+def _scope_class() -> type[anyio.CancelScope]:
     return type(anyio.CancelScope())
 
 

@@ -22,7 +22,7 @@ from math import inf
 import anyio
 
 from social_harness import _telemetry
-from social_harness._async import Alarm, backoff, scope_class
+from social_harness._async import Alarm, backoff, cancel_scope
 from social_harness._conversation import VerifiedLog, Writer, presign
 from social_harness._errors import Refused
 from social_harness._json import decode
@@ -239,7 +239,7 @@ class Driver:
             if ready.request is None:
                 await self._interrupted.wait()
             else:
-                with scope_class()() as self._interruptible:
+                with cancel_scope() as self._interruptible:
                     await self._carry_out(ready.request)
         finally:
             self._interruptible = None

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import anyio
 from anyio.abc import TaskStatus
 
-from social_harness._async import Signal, backoff, scope_class
+from social_harness._async import Signal, backoff, cancel_scope
 from social_harness._clock import Clock
 from social_harness._errors import Refused, Unavailable
 from social_harness._pace import give_way
@@ -235,7 +235,7 @@ class RelayClient:
         """
         while True:
             connection = await self.connected()
-            with scope_class()() as scope, closing(_Watchdog(connection, scope)), suppress(Disconnected):
+            with cancel_scope() as scope, closing(_Watchdog(connection, scope)), suppress(Disconnected):
                 await connection.append(entry)
                 if arrival:
                     await arrival()
