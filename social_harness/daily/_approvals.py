@@ -13,6 +13,8 @@ from social_harness.daily._file_queue import FileQueue, when_there_is_room
 from social_harness.firewall import Request
 from social_harness.identity import Principal, Signed
 
+_VERSION = 2  # of a stored request; version 1 had no `conversation`, `plain` or `times`
+
 
 class _ApprovalAnswer(Wire, frozen=True):
     """The answer to a request. Without an approval it is a denial."""
@@ -27,7 +29,7 @@ class Approvals:
     """
 
     def __init__(self, folder: Path) -> None:
-        self._queue = FileQueue(folder, Request, _ApprovalAnswer)
+        self._queue = FileQueue(folder, Request, _ApprovalAnswer, _VERSION)
         self._outlive_us = False  # whether a request stays in the folder when its caller is cancelled
 
     async def __call__(self, request: Request) -> Signed | None:

@@ -34,20 +34,29 @@ class _Versioned(msgspec.Struct):
     item: msgspec.Raw = msgspec.Raw(b"null")
 
 
-def pack(item: object) -> bytes:
-    """One line of JSON that holds the item and the version of its format."""
+def typed_json(value: object) -> bytes:
+    """JSON for a value that a person may have typed. Raises `InputError` if some text in it is not UTF-8."""
     try:
-        return encode({"version": 1, "item": item}) + b"\n"
+        return encode(value)
     except UnicodeError as error:
         raise InputError(f"some text is not UTF-8: {error}", hint="check the terminal's encoding") from None
 
 
-def unpack(data: bytes, kind: type[T], place: object) -> T:
-    """The item that `pack` stored. Raises `InputError` if it is damaged or of a later version."""
+class LaterVersion(InputError):
+    """A later release wrote the file. Unlike a damaged one, it is worth keeping."""
+
+
+def pack(item: object, version: int = 1) -> bytes:
+    """One line of JSON that holds the item and the version of its format."""
+    return typed_json({"version": version, "item": item}) + b"\n"
+
+
+def unpack(data: bytes, kind: type[T], place: object, latest: int = 1) -> T:
+    """The item that `pack` stored. Raises `InputError` if it is damaged, or its version is past `latest`."""
     try:
         stored = decode(data, _Versioned)
-        if stored.version != 1:
-            raise InputError(
+        if not 1 <= stored.version <= latest:
+            raise LaterVersion(
                 f"version {stored.version} is unknown", place=place, hint="upgrade social-harness"
             )
         return decode(bytes(stored.item), kind)
@@ -85,16 +94,21 @@ class Pace:
 
 
 class FileQueue(Generic[Question, Answer]):
-    """A folder in which one process leaves `ID.question`, and another replies with `ID.answer`."""
+    """A folder in which one process leaves `ID.question`, and another replies with `ID.answer`.
 
-    def __init__(self, folder: Path, question: type[Question], answer: type[Answer]) -> None:
+    `latest` is the latest version of the questions' format.
+    """
+
+    def __init__(self, folder: Path, question: type[Question], answer: type[Answer], latest: int = 1) -> None:
+        self._latest = latest
         self._folder = folder
         self._question = question
         self._answer = answer
 
-    def ask(self, id: str, question: Question) -> None:
-        """Leave a question."""
-        write_atomically(self._folder / f"{id}.question", pack(question), private=True)
+    def ask(self, id: str, question: Question, version: int | None = None) -> None:
+        """Leave a question, in the latest version unless another is given."""
+        data = pack(question, version or self._latest)
+        write_atomically(self._folder / f"{id}.question", data, private=True)
 
     def answer(self, id: str, answer: Answer) -> None:
         """Leave the answer to a question."""
@@ -115,7 +129,7 @@ class FileQueue(Generic[Question, Answer]):
 
     def question(self, id: str) -> Question | None:
         """The question with that id, unless it has been taken."""
-        return _read(self._folder / f"{id}.question", self._question)
+        return _read(self._folder / f"{id}.question", self._question, self._latest)
 
     def reply(self, id: str) -> Answer | None:
         """The answer to a question, if there is one yet."""
@@ -150,10 +164,10 @@ class FileQueue(Generic[Question, Answer]):
             self.clear(id)
 
 
-def _read(path: Path, kind: type[T]) -> T | None:
+def _read(path: Path, kind: type[T], latest: int = 1) -> T | None:
     with file_errors(path):
         try:
-            return unpack(path.read_bytes(), kind, path)
+            return unpack(path.read_bytes(), kind, path, latest)
         except FileNotFoundError:
             return None
 

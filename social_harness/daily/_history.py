@@ -24,6 +24,8 @@ Kind = Literal["conversation", "asked", "granted", "denied", "refused", "conflic
 
 TOPIC_CHARS_MAX = 200
 
+_VERSION = 2  # version 1 had fewer kinds, and no `provisional`, `interim` or `continues`
+
 _BARRED = re.compile(r"(\w+) is not offered: (.+)", re.DOTALL)
 _VERDICT = re.compile(r"(\w+) (\w+): (.+)", re.DOTALL)
 
@@ -55,7 +57,7 @@ class HistoryRecord(Wire, frozen=True, omit_defaults=False):
     text: str
     conversation: str = ""
     end: str | None = None
-    # True if a later record may replace this one. Otherwise left out, since the first release rejects it.
+    # True if a later record may replace this one. Otherwise it is left out.
     provisional: bool | msgspec.UnsetType = msgspec.UNSET
     # True for a round of a negotiation that the agent goes on with. The last round is recorded again without.
     interim: bool | msgspec.UnsetType = msgspec.UNSET
@@ -112,7 +114,7 @@ class HistoryFile:
             file.seek(offset)
             for line in file:
                 if line.rstrip().endswith(b"}}"):  # any other was cut off by a crash, or is being written
-                    record = unpack(line, HistoryRecord, f"{self._path} at byte {offset}")
+                    record = unpack(line, HistoryRecord, f"{self._path} at byte {offset}", _VERSION)
                     yield self._located(record), offset + len(line)
                 offset += len(line)
 
@@ -186,7 +188,7 @@ class HistoryFile:
             size = file.seek(0, os.SEEK_END)
             file.seek(max(size - 1, 0))
             after_a_crash = file.read() not in (b"", b"\n")
-            unwritten = (b" (cut off)\n" if after_a_crash else b"") + pack(record)
+            unwritten = (b" (cut off)\n" if after_a_crash else b"") + pack(record, _VERSION)
             try:
                 while unwritten:
                     unwritten = unwritten[file.write(unwritten) :]

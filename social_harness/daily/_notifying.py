@@ -19,6 +19,7 @@ from social_harness._errors import InputError, one_line
 from social_harness._threads import Threads
 from social_harness._times import moment, seconds
 from social_harness.daily._config import NotifyConfig
+from social_harness.daily._file_queue import LaterVersion
 from social_harness.daily._home import Home, settings
 from social_harness.daily._notified import Notified, Told, load_notified, save_notified
 from social_harness.daily._notify_services import Message, Service, open_services, outcome
@@ -54,6 +55,7 @@ class Notifier:
         self._rate = TokenBucket(BURST_MESSAGES_MAX, BURST_MESSAGES_MAX * 60)
         self._records: dict[str, Notified] = {}
         self._saved: dict[str, Notified] = {}
+        self._may_save = True
 
     async def serve(self) -> None:
         """Runs in the agent for as long as the harness does."""
@@ -62,6 +64,7 @@ class Notifier:
         try:
             self._saved = load_notified(self._home)
         except InputError as error:
+            self._may_save = not isinstance(error, LaterVersion)
             log.warning("some notifications may come twice: %s: %s", error.place, error.cause)
         async with anyio.create_task_group() as tasks:
             for service in self._services:
@@ -136,7 +139,7 @@ class Notifier:
     def _note(self, service: Service, **changes: object) -> None:
         """Change a service's record, and save whatever is unsaved. On a full disk, memory has to do."""
         self._records[service.key] = replace(self._records[service.key], **changes)
-        if self._records != self._saved:
+        if self._may_save and self._records != self._saved:
             with suppress(InputError):
                 save_notified(self._home, self._records)
                 self._saved = dict(self._records)

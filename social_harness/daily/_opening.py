@@ -66,7 +66,8 @@ async def request_opening(home: Home, request: Errand) -> str:
     queue = _queue(home)
     id = secrets.token_hex(8)
     parts = (request, None) if isinstance(request, OpenRequest) else (None, request)
-    queue.ask(id, _QueuedRequest(now() + 3 * START_S, *parts))
+    # Only version 2 has meetings. An opening stays at 1, which an agent of the first release can carry out.
+    queue.ask(id, _QueuedRequest(now() + 3 * START_S, *parts), 1 if isinstance(request, OpenRequest) else 2)
     waits = count(0 if isinstance(request, MeetingRequest) and request.do in ("cancel", "drop") else 1)
     try:
         while True:
@@ -221,4 +222,4 @@ def _renamed(request: Errand, rename: Callable[[str], str]) -> Errand:
 
 
 def _queue(home: Home) -> FileQueue[_QueuedRequest, _OpenResult]:
-    return FileQueue(home.path / "errands", _QueuedRequest, _OpenResult)
+    return FileQueue(home.path / "errands", _QueuedRequest, _OpenResult, latest=2)

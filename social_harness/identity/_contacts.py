@@ -189,7 +189,9 @@ class Contacts:
     def save(self, path: FilePath) -> None:
         """Write the contacts and revocations to a TOML file that only its owner can read."""
         revocations = "".join(f'\n  "{signed.line("revocation")}",' for signed in self.revocations)
-        lines = ["version = 1", f"revocations = [{revocations}\n]" if revocations else "revocations = []"]
+        # Version 1 knows no stand-ins, and would ignore a revocation of all older cards without a word.
+        lines = [f"version = {2 if self._hosts or self._sweeps else 1}"]
+        lines.append(f"revocations = [{revocations}\n]" if revocations else "revocations = []")
         for contact in self:
             lines += ["", f"[contacts.{encode(contact.name).decode()}]", f'principal = "{contact.principal}"']
             if contact.card:
@@ -201,7 +203,7 @@ class Contacts:
     @classmethod
     def load(cls, path: FilePath) -> Self:
         """Read a file that `save` or a person wrote. Raises `InputError`, naming the entry at fault."""
-        file = load_settings(path, _ContactsFile)
+        file = load_settings(path, _ContactsFile, version=2)
         contacts = cls()
         place = "revocations"
         try:

@@ -100,8 +100,11 @@ class StoredCalendar(Calendar, ABC):
 
 
 def _mark(key: str) -> str:
-    """What stands for an effect's key in the calendar's store. It names no conversation or person."""
-    return hashlib.sha256(key.encode()).hexdigest()[:16]
+    """What stands for an effect's key in the calendar's store. It names no conversation or person.
+
+    It begins with the version of its format, so a mark of another version is kept and matches nothing.
+    """
+    return "1:" + hashlib.sha256(key.encode()).hexdigest()[:16]
 
 
 def wait_for_lock(try_lock: Callable[[], bool], cancelled: threading.Event) -> None:
