@@ -21,7 +21,24 @@ def new_app(about: str | None = None) -> typer.Typer:
 
 
 def print_json(document: object) -> None:
-    text = msgspec.json.format(msgspec.json.encode(document).decode())
+    """Print a command's result as one JSON document, whatever the locale and whatever names are in it."""
+    try:
+        data = msgspec.json.encode(document)
+    except UnicodeEncodeError:
+        data = msgspec.json.encode(_spelt(msgspec.to_builtins(document)))
+    text = msgspec.json.format(data.decode())
     if not (sys.stdout.encoding or "utf").lower().startswith("utf"):  # Python's own escapes are not JSON
         text = json.dumps(json.loads(text), indent=2)
     print(text)
+
+
+def _spelt(value: object) -> object:
+    """The value with the odd bytes in its text spelt out. File names and arguments need not be UTF-8."""
+    match value:
+        case str():
+            return value.encode(errors="backslashreplace").decode()
+        case dict():
+            return {_spelt(key): _spelt(each) for key, each in value.items()}
+        case list() | tuple():
+            return list(map(_spelt, value))
+    return value

@@ -186,7 +186,7 @@ def _check_file(path: Path, result: Review) -> _CheckedFile:
     wanted = Attachment.of(path)
     replays = [copy.replay for copy in result.copies if copy.replay and copy.audit.sound]
     found = list(dict.fromkeys(each for played in replays for each in attachings(played, wanted)))
-    return _CheckedFile(_spelt(path), wanted.hash, found, "" if found else not_attached(replays, wanted))
+    return _CheckedFile(str(path), wanted.hash, found, "" if found else not_attached(replays, wanted))
 
 
 def _print_file(checked: _CheckedFile, names: Names) -> None:
@@ -201,16 +201,11 @@ def _print_file(checked: _CheckedFile, names: Names) -> None:
         )
 
 
-def _spelt(naming_a_file: object) -> str:
-    """As text that JSON can hold. A file's name need not be UTF-8, and then its odd bytes are spelt out."""
-    return str(naming_a_file).encode(errors="backslashreplace").decode()
-
-
 def _document(result: Review, unreadable: list[Unreadable], suspicions: list[Suspicion]) -> dict[str, Any]:
-    each = [{"file": _spelt(copy.source), **asdict(copy.audit)} for copy in result.copies]
+    each = [{"file": str(copy.source), **asdict(copy.audit)} for copy in result.copies]
     together: dict[str, Any] = {"findings": result.findings, "suspicions": suspicions}
     if unreadable:  # nothing is known of those, so a script that reads only the verdicts must not pass them
-        errors = [{"file": _spelt(source), "error": _spelt(error)} for source, error in unreadable]
+        errors = [{"file": str(source), "error": str(error)} for source, error in unreadable]
         verdicts = dict.fromkeys(("sound", "complete", "trusted"), False)
         return verdicts | together | {"transcripts": each, "unreadable": errors}
     if len(each) == 1:

@@ -8,8 +8,8 @@ from typing import Any, Literal
 import msgspec
 
 from social_harness._errors import InputError
-from social_harness._json import encode
 from social_harness._text import printable
+from social_harness.daily._file_queue import typed_json
 from social_harness.scheduling._internal import OFFICE_HOURS
 
 POLICY = """\
@@ -157,7 +157,7 @@ def first_config(
     """The text of a new user's `agent.toml`. `feeds` are the files that hold the addresses of feeds."""
 
     def quoted(text: str) -> str:
-        return encode(text).decode()
+        return typed_json(text).decode()
 
     further = [("file", name) for name in files[1:]] + [("feed_file", name) for name in feeds]
     also = "".join(f"\n[[calendar.also]]\n{key} = {quoted(name)}\n" for key, name in further)

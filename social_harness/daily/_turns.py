@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from social_harness._clock import now
 from social_harness._errors import InputError, Refused
 from social_harness._json import Wire, encode
-from social_harness.daily._file_queue import POLL_S, FileQueue, Pace, when_there_is_room
+from social_harness.daily._file_queue import POLL_S, FileQueue, Pace, typed_json, when_there_is_room
 from social_harness.messaging import Disconnected
 from social_harness.runtime import Harness, Turn
 from social_harness.runtime._internal import is_own_word
@@ -116,7 +116,7 @@ class TurnFolder:
 
     def answer(self, id: str, move: dict[str, Any] | None) -> None:
         """Leave a move, or None for silence. Raises `Refused` as `find` does."""
-        self._queue.answer(self.find(id).id, _Answer(encode(move).decode()))
+        self._queue.answer(self.find(id).id, _Answer(typed_json(move).decode()))
 
     def judgement(self, id: str) -> str | None:
         """Why the answer was refused, "" if it was sent, or None if the agent has yet to judge it."""
