@@ -8,7 +8,7 @@ in memory is never read back, so of its conversations it keeps only `RecentIds` 
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from math import inf
 from pathlib import Path
 from typing import NamedTuple
@@ -49,6 +49,7 @@ _FORMAT = Format(
     one_writer=True,
 )
 
+_NO_TRANSACTION = nullcontext()  # for a journal in memory, whose writes cannot be cut short by a crash
 _FOR_FIREWALL = io.HoldAgain, io.Release
 ToFirewall = Callable[[io.HoldAgain | io.Release], None]
 
@@ -204,51 +205,34 @@ class Journal:
     ) -> None:
         """Carry out a member's writes, all or none. Those for the firewall go `to_firewall`."""
         arrival = self._undecided.get(conversation)
-        if self._recent:
-            self._commit_in_memory(self._recent, conversation, arrival, writes, to_firewall)
-        else:
-            self._commit_to_file(conversation, arrival, writes, to_firewall)
-        self._trouble = None
-        if arrival:
-            del self._undecided[conversation]
-            self.grew.notify()
-
-    def _commit_in_memory(
-        self,
-        recent: RecentIds,
-        conversation: str,
-        arrival: _Arrival | None,
-        writes: Sequence[io.Write],
-        to_firewall: ToFirewall | None,
-    ) -> None:
-        for write in writes:
-            if to_firewall and isinstance(write, _FOR_FIREWALL):
-                to_firewall(write)
-        if arrival:
-            recent.add(conversation, arrival.expires)
-        if any(isinstance(write, io.Finish) for write in writes):
-            recent.finish(conversation)
-            self.drop_opening(conversation)
-
-    def _commit_to_file(
-        self,
-        conversation: str,
-        arrival: _Arrival | None,
-        writes: Sequence[io.Write],
-        to_firewall: ToFirewall | None,
-    ) -> None:
-        with transaction(self.db):
+        with _NO_TRANSACTION if self._recent else transaction(self.db):
             if arrival:
-                row = conversation, self._agent, arrival.number
-                self.db.execute("INSERT INTO conversations VALUES (?, ?, ?, NULL, 0)", row)
-                self._save_place(conversation)
+                self._enter(conversation, arrival)
             for write in writes:
                 if not isinstance(write, _FOR_FIREWALL):
                     self._write(conversation, write)
                 elif to_firewall:
                     to_firewall(write)
+        self._trouble = None
+        if arrival:
+            del self._undecided[conversation]
+            self.grew.notify()
+
+    def _enter(self, conversation: str, arrival: _Arrival) -> None:
+        """Begin the record of a new conversation."""
+        if self._recent:
+            self._recent.add(conversation, arrival.expires)
+        else:
+            row = conversation, self._agent, arrival.number
+            self.db.execute("INSERT INTO conversations VALUES (?, ?, ?, NULL, 0)", row)
+            self._save_place(conversation)
 
     def _write(self, id: str, write: io.Write) -> None:
+        if self._recent:  # nothing will read the rest back
+            if isinstance(write, io.Finish):
+                self._recent.finish(id)
+                self.drop_opening(id)
+            return
         db = self.db
         match write:
             case io.SaveRecords(first, records, receipt):

@@ -27,6 +27,8 @@ class RecentIds:
 
     def add(self, conversation: str, expires: int | None) -> None:
         """Remember an id, and drop the finished ones whose time has come."""
+        if conversation in self._finished:  # a commit that failed is being tried again
+            return
         self._finished[conversation] = False
         if expires is None:
             return
