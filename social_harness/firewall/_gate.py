@@ -13,15 +13,12 @@ narrows the agent's menu, checks the move, and reserves in the journal what the 
 
 *The end cannot exceed it.* The exposure is stored, and the effect gate refuses anything beyond it.
 
-A turn goes `wait`, `refresh`, `narrow`, `call` the agent, `clear` and `propose` its move, `ask` about it if
-need be, and then `commit` and send it. Unless the principal was asked, nothing may wait between `propose` and
-sending.
+For each turn the runtime calls `wait`, `refresh` and `narrow`, and then the agent, whose cost `calls` counts.
+It puts the agent's move to `clear` and `propose`, and to `ask` if that needs an approval. Then it calls
+`commit`, and sends the move. Unless the principal was asked, nothing may wait between `propose` and sending.
 """
 
-import hashlib
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from copy import deepcopy
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from functools import cached_property, partial
 from typing import Any
 
@@ -29,11 +26,9 @@ from social_harness._attachment import Attachment
 from social_harness._exposure import Exposure
 from social_harness._moves import Menu, Opaque, Option
 from social_harness._text import Prose, listing
-from social_harness._times import seconds
 from social_harness.firewall import _facts, _questions
 from social_harness.firewall._attachments import AttachmentGate
-from social_harness.firewall._budgets import NO_ACCOUNTS, Allowance
-from social_harness.firewall._call import Call
+from social_harness.firewall._calls import Calls
 from social_harness.firewall._clearance import Clearance
 from social_harness.firewall._context import Context
 from social_harness.firewall._effects import EffectGate
@@ -53,8 +48,6 @@ from social_harness.firewall._statements import granted_times
 from social_harness.firewall._trust import FAULT, FRUITLESS
 from social_harness.identity import Signed
 
-ANSWERS_MAX = 1024
-
 Foresee = Callable[[str, Mapping[str, Any]], Awaitable[Exposure]]
 """Works out the exposure of an act with these fields. The firewall itself knows nothing of norms."""
 
@@ -69,12 +62,11 @@ class Gate:
         self._context = context
         self._state = context.state
         self.inbound = Inbound(context)
+        self.calls = Calls(context, self.inbound)
         self.text = TextGuard(context)
         self.times = [TimeGuard(context, timeline) for timeline in context.timelines]
         self._limits = LimitGuard(context)
         self._guards = self._concerned() if context.enforced else []
-        self.retries = context.policy.budgets.retries
-        self._may_have_pending = context.invitation.resumed  # or else no turn need be looked up
 
     def _concerned(self) -> list[Guard]:
         """The guards that can have anything to say about this conversation's moves."""
@@ -147,13 +139,11 @@ class Gate:
             option: Option | None = whole
             for guard in self._guards:
                 option = option and guard.narrow(option)
-            if (
-                option
-                and objections
-                and (left := await affordable(option, partial(fits, option.act))) != option
-            ):
-                how = "is offered only in part" if left else "is not offered"
-                self.note("limits", "narrowed", f"{option.act} {how}: {reasons.get(option.act)}")
+            if option and objections:
+                left = await affordable(option, partial(fits, option.act))
+                if left != option:
+                    how = "is offered only in part" if left else "is not offered"
+                    self.note("limits", "narrowed", f"{option.act} {how}: {reasons.get(option.act)}")
                 option = left
             options.append(option)
         return Menu.of(options)
@@ -302,63 +292,6 @@ class Gate:
         norms = invitation.norm, *invitation.forerunners
         names = [*acts, *(f"{norm}.{each}" for norm in norms for each in acts)]
         return context.enforced and lists(context.policy.approvals.acts, *names)
-
-    # Calling the agent.
-
-    def call(self) -> Call:
-        """Enter this to reserve one call of the agent. It gives `spend(tokens=0, money=0.0)`."""
-        return Call(self._context)
-
-    @contextmanager
-    def pending(self, turn: str, until: float) -> Iterator[Allowance]:
-        """Remember that a turn is left pending. Nothing is reserved, so its `spend` charges at once."""
-        context, budgets, store = self._context, self._state.budgets, self._state.store
-        with store.together():
-            store.first_time(f"pending {turn}", until, context.lapses())
-            self.inbound.keep_screenings(context.lapses())
-        self._may_have_pending = True
-        accounts = budgets.accounts(context.id, context.peer, context.party, context.lapses())
-        allowance = Allowance(budgets, accounts if context.enforced else NO_ACCOUNTS, context.peer, 0, 0)
-        allowance.refuse = context.refuse_overrun
-        try:
-            with self._state.underway.asking(context.id):
-                yield allowance
-        finally:
-            allowance.settle(cut_off=False)
-
-    def pending_until(self, turn: str) -> float | None:
-        """Until when the agent has left this turn pending, perhaps before a restart, if it has."""
-        return self._state.store.time(f"pending {turn}") if self._may_have_pending else None
-
-    def let_pass(self, turn: str) -> None:
-        """Remember that a pending turn was answered with silence, of which the log will show nothing."""
-        self._state.store.add({f"passed {turn}": self._context.lapses()})
-
-    def is_passed(self, turn: str) -> bool:
-        return self._may_have_pending and bool(self._state.store.counter(f"passed {turn}")[0])
-
-    @property
-    def caches(self) -> bool:
-        return seconds(self._context.policy.budgets.cache) > 0
-
-    def recall(self, question: bytes) -> Any:
-        """What `remember` was lately told for the same question from the same peer, or None."""
-        lapses, answer = self._state.answers.get(self._key(question), (0, None))
-        if lapses <= self._state.clock():
-            return None
-        self._context.note("budgets", "cached", "the same question was answered a short while ago")
-        return deepcopy(answer)
-
-    def remember(self, question: bytes, answer: Any) -> None:
-        answers, lifetime = self._state.answers, seconds(self._context.policy.budgets.cache)
-        answers[self._key(question)] = self._state.clock() + lifetime, deepcopy(answer)
-        if len(answers) > ANSWERS_MAX:
-            del answers[next(iter(answers))]
-
-    def _key(self, question: bytes) -> bytes:
-        return hashlib.sha256(
-            f"{self._context.peer} {self._context.invitation.norm_hash} ".encode() + question
-        ).digest()
 
     # Moves that the harness makes by itself.
 

@@ -31,10 +31,6 @@ Upload = Callable[[AttachmentGate, float], Awaitable[None]]
 """Sends an opening's attachments through this gate, which may wait for the principal until that time."""
 
 
-async def _nothing(gate: AttachmentGate, until: float) -> None:
-    pass
-
-
 class Gatekeeper(Firewall):
     """`db` keeps holds, the ledger, budgets and trust."""
 
@@ -105,9 +101,9 @@ class Gatekeeper(Firewall):
             return None
         if waiting > self.policy.admission.per_peer_open:
             return f"{state.mention(opener)} {_admission.TOO_MANY_OPEN}"
-        if reason := state.shunned(opener) or _admission.unwanted_stranger(
-            state, opener, state.trust(opener)
-        ):
+        if reason := state.shunned(opener):
+            return reason
+        if reason := _admission.unwanted_stranger(state, opener, state.trust(opener)):
             return reason
         # `admit` counts too, and durably, but only the openings that get so far.
         if (hour := int(state.clock() // _admission.HOUR)) != self._hour:
@@ -122,7 +118,7 @@ class Gatekeeper(Firewall):
         self._state.store.note(conversation, "admission", "refused", self._state.contacts.label(opener), why)
 
     async def propose(
-        self, invitation: Invitation, exposure: Outlook, returns: Outlook, upload: Upload = _nothing
+        self, invitation: Invitation, exposure: Outlook, returns: Outlook, upload: Upload
     ) -> None:
         """Clear an opening of ours before it is sent, and reserve what it promises. Raises `Refused`.
 

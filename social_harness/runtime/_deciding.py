@@ -119,10 +119,10 @@ class _Attempts:
 
     async def make(self, given: Move | None) -> Source:
         config, gate, until = self._config, self._gate, self._request.until
-        if gate.is_passed(self._id):
+        if gate.calls.is_passed(self._id):
             return "silent"
         legal = await self._legal()
-        if (pending_until := gate.pending_until(self._id)) is None:
+        if (pending_until := gate.calls.pending_until(self._id)) is None:
             config.activities.note(self._replica.id, None)  # for as long as earlier conversations go first
             await gate.wait(legal, until)
             config.activities.note(self._replica.id, Activity.ASKING)
@@ -165,13 +165,13 @@ class _Attempts:
         """None if the agent gave nothing that we could send, and did not choose silence either."""
         gate, view, chooser = self._gate, self._view, self._chooser
         turn, origin = await self._describe(menu, until)
-        question = _question(turn(), menu.to_json_schema(view.names)) if gate.caches else None
-        if question and (known := gate.recall(question)) and await self._try(known, menu, until):
+        question = _question(turn(), menu.to_json_schema(view.names)) if gate.calls.caches else None
+        if question and (known := gate.calls.recall(question)) and await self._try(known, menu, until):
             return "own"
-        for _ in range(1 + gate.retries):
-            judgement, calls = _Judgement(), chooser.calls
+        for _ in range(1 + gate.calls.retries):
+            judgement, calls_before = _Judgement(), chooser.calls
             try:
-                async with gate.call() as spend:
+                async with gate.calls.reserve() as spend:
                     chooser.calls += 1
                     move = await self._call(agent, turn(spend=spend, settled=judgement.wait), origin, until)
                     if isinstance(move, Later):
@@ -180,7 +180,7 @@ class _Attempts:
                     await self._clear_and_submit(move, menu, until)
                 judgement.refusal = None
             except Error as error:
-                if chooser.calls == calls:  # the budget refused the call
+                if chooser.calls == calls_before:  # the budget refused the call
                     return None
                 judgement.refusal = reason = await self._explain(error, until)
                 if not (schema := await self._schema_left(menu, until)):
@@ -192,7 +192,7 @@ class _Attempts:
             if isinstance(move, Later):
                 return await self._await_answer(menu, until)
             if question and move:
-                gate.remember(question, move)
+                gate.calls.remember(question, move)
             return "own" if move else "silent"
         return None
 
@@ -201,7 +201,7 @@ class _Attempts:
         gate, turns = self._gate, self._config.pending
         until = round(until, 3)  # as the journal keeps it
         turn, _ = await self._describe(menu, until)
-        with gate.pending(self._id, until) as spend:
+        with gate.calls.pending(self._id, until) as spend:
             pending = PendingTurn(turn(spend=spend), lambda: self._place.visit in self._chooser.counted)
             with turns.offering(pending):
                 while True:
@@ -214,7 +214,7 @@ class _Attempts:
                         if move := _as_move(answer):
                             await self._clear_and_submit(move, either, until)
                         else:
-                            gate.let_pass(self._id)
+                            gate.calls.let_pass(self._id)
                     except Error as error:
                         reason = await self._explain(error, until)
                         schema = await self._schema_left(fresh, until) or {"anyOf": []}

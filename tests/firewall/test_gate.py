@@ -13,7 +13,7 @@ from social_harness._text import say
 from social_harness._times import stamp
 from social_harness.firewall import WITHHELD, Screening
 from social_harness.firewall._admission import NORMS_REMEMBERED
-from social_harness.firewall._gate import ANSWERS_MAX
+from social_harness.firewall._calls import ANSWERS_MAX
 from social_harness.firewall._gatekeeper import Gatekeeper
 from social_harness.firewall._guards._time._ledger import WEEKS_MAX
 from social_harness.firewall._internal import Place
@@ -116,19 +116,19 @@ async def test_a_doubtful_opening_is_refused(db, changes, reason):
 
 async def test_only_the_principal_may_open_an_unknown_norm_that_has_effects(db):
     firewall = Gatekeeper(BO, db=db)
-    await firewall.propose(invitation(BO, bundled=False), nothing, nothing)
+    await firewall.propose(invitation(BO, bundled=False), nothing, nothing, nothing)
     with pytest.raises(Refused, match="an agent cannot open"):
-        await firewall.propose(invitation(BO, bundled=False, parent="another"), nothing, nothing)
+        await firewall.propose(invitation(BO, bundled=False, parent="another"), nothing, nothing, nothing)
 
 
 async def test_an_agent_may_open_only_so_many_conversations_in_an_hour(db):
     firewall = Gatekeeper(BO, Policy.of(admission={"per_peer_hourly": 1}), Contacts([ADA]), db=db)
-    await firewall.propose(invitation(BO, parent="another", asked_by=[ADA]), nothing, nothing)
+    await firewall.propose(invitation(BO, parent="another", asked_by=[ADA]), nothing, nothing, nothing)
     with pytest.raises(Refused, match="the agent has opened more than"):
-        await firewall.propose(invitation(BO, parent="another", asked_by=[ADA]), nothing, nothing)
-    await firewall.propose(invitation(BO), nothing, nothing)
+        await firewall.propose(invitation(BO, parent="another", asked_by=[ADA]), nothing, nothing, nothing)
+    await firewall.propose(invitation(BO), nothing, nothing, nothing)
     await anyio.sleep(3601)
-    await firewall.propose(invitation(BO, parent="another", asked_by=[ADA]), nothing, nothing)
+    await firewall.propose(invitation(BO, parent="another", asked_by=[ADA]), nothing, nothing, nothing)
 
 
 async def test_a_bound_passes_a_parameter_that_is_within_it_or_absent(db):
@@ -158,8 +158,8 @@ async def test_a_full_cache_forgets_its_oldest_answer(db):
     firewall = Gatekeeper(BO, Policy.of(budgets={"cache": "1h"}), Contacts([ADA]), db=db)
     gate = await firewall.admit(invitation())
     for number in range(ANSWERS_MAX + 1):
-        gate.remember(b"%d" % number, number)
-    assert [gate.recall(b"%d" % number) for number in (0, 1, ANSWERS_MAX)] == [None, 1, ANSWERS_MAX]
+        gate.calls.remember(b"%d" % number, number)
+    assert [gate.calls.recall(b"%d" % number) for number in (0, 1, ANSWERS_MAX)] == [None, 1, ANSWERS_MAX]
 
 
 async def test_closing_twice_counts_a_fault_once(db):
@@ -219,7 +219,7 @@ async def test_a_turn_overtakes_an_earlier_conversation_that_does_not_end(db):
 
 async def test_a_call_may_overrun_its_allowance_while_the_budgets_have_room(db):
     firewall = Gatekeeper(BO, Policy.of(budgets={"call": {"tokens": 10}}), Contacts([ADA]), db=db)
-    async with (await firewall.admit(invitation())).call() as spend:
+    async with (await firewall.admit(invitation())).calls.reserve() as spend:
         spend(tokens=25)
     assert firewall.spent(ADA).tokens == 25
 

@@ -46,7 +46,7 @@ async def test_a_call_that_cannot_be_written_down_is_neither_made_nor_counted(tm
         gate = await firewall.admit(invitation())
         db.execute("PRAGMA query_only = ON")
         with pytest.raises(sqlite3.OperationalError):
-            async with gate.call():
+            async with gate.calls.reserve():
                 pytest.fail("the agent was called")
         assert firewall.spent() == (0, 0, 0)
 
@@ -60,11 +60,11 @@ async def test_more_rows_than_are_kept_at_hand_still_count(tmp_path, monkeypatch
     for first in True, False:
         with running(tmp_path, policy) as (firewall, _):
             if first:
-                async with (gate := await firewall.admit(invitation())).call():
+                async with (gate := await firewall.admit(invitation())).calls.reserve():
                     for card in crowd:
                         firewall.revise(card, "blocked")
                 with pytest.raises(Refused, match=r"budgets\.peer\.calls"):
-                    await gate.call().__aenter__()
+                    await gate.calls.reserve().__aenter__()
             assert {firewall.trust(card).level for card in crowd} == {"blocked"}
             assert firewall.spent(ADA).calls == 1
             with pytest.raises(Refused, match="cooldown"):
@@ -76,7 +76,7 @@ async def test_a_sweep_drops_only_the_counters_that_have_lapsed(tmp_path, in_fil
     with running(in_file and tmp_path) as (firewall, _):
         for _ in range(2):
             await anyio.sleep(2 * 86_400)
-            async with (await firewall.admit(invitation())).call():
+            async with (await firewall.admit(invitation())).calls.reserve():
                 pass
         assert (firewall.spent().calls, firewall.spent_in_total().calls) == (1, 2)
 
@@ -88,7 +88,7 @@ async def test_a_call_is_synced_before_it_is_made_and_its_refund_is_in_the_file_
         connection = db.reach()
         connection.set_trace_callback(statements.append)
         query = "SELECT count, tokens FROM firewall_counters WHERE name = 'calls ever'"
-        async with gate.call() as spend:
+        async with gate.calls.reserve() as spend:
             assert [each.split()[0] for each in statements] == ["INSERT"]
             assert connection.execute("PRAGMA synchronous").fetchone() == (2,)  # FULL
             assert reader.execute(query).fetchall() == [(1, 8000)]
@@ -101,7 +101,7 @@ async def test_in_memory_a_call_and_a_text_take_no_statement():
     with running(None) as (firewall, db):
         gate, statements = await firewall.admit(invitation()), []
         db.set_trace_callback(statements.append)
-        async with gate.call():
+        async with gate.calls.reserve():
             assert await gate.inbound.read(ADA.principal, "Hello", None) == "Hello"
         assert statements == []
 
@@ -109,7 +109,7 @@ async def test_in_memory_a_call_and_a_text_take_no_statement():
 @either
 async def test_costs_too_large_for_the_journal_are_refused_like_any_other(tmp_path, in_file):
     with running(in_file and tmp_path) as (firewall, _):
-        async with (await firewall.admit(invitation())).call() as spend:
+        async with (await firewall.admit(invitation())).calls.reserve() as spend:
             for _ in range(12):
                 with pytest.raises(Refused, match="money"):
                     spend(money=10**12)
