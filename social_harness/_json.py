@@ -21,6 +21,7 @@ T = TypeVar("T")
 DEPTH_MAX = 32
 
 _SCALARS = inspect.StrType, inspect.BytesType, inspect.IntType, inspect.BoolType, inspect.LiteralType
+_MUTABLE = dict, list
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _THOUGHT = "(?:think|thinking|thought|reasoning)"
 _THOUGHT_BEGINS = re.compile(rf"\s*[<\[]{_THOUGHT}[>\]]", re.IGNORECASE)
@@ -61,25 +62,13 @@ def object_in(reply: str) -> dict[str, Any]:
     return decode(text[text.find("{") : text.rfind("}") + 1], dict[str, Any])
 
 
-def is_open(schema: Mapping[str, Any] | bool) -> bool:
-    """Whether a JSON Schema leaves some key or type to the writer, as that of `dict[str, int]` does.
-
-    Services that enforce schemas cannot express that. Some refuse such a schema, and others close it
-    silently, so that the model can only answer `{}`. It belongs in the prompt.
-    """
-    if isinstance(schema, bool):
-        return schema
-    properties, others = schema.get("properties", {}), schema.get("additionalProperties")
-    if others not in (None, False) or schema.keys() & {"patternProperties", "prefixItems", "allOf"}:
-        return True
-    branches = [*schema.get("anyOf", ()), *schema.get("oneOf", ())]
-    parts = [*branches, *properties.values(), *schema.get("$defs", {}).values(), schema.get("items", False)]
-    if any(isinstance(part, list) or is_open(part) for part in parts):
-        return True
-    if branches or schema.keys() & {"enum", "const", "$ref", "items"}:
-        return False
-    lists_its_keys = others is False or (properties and properties.keys() >= set(schema.get("required", ())))
-    return "object" in schema.get("type", "object") and not lists_its_keys
+def copied(value: Any) -> Any:
+    """A deep copy of dicts and lists, which its reader may change. It is far quicker than `deepcopy`."""
+    if isinstance(value, dict):
+        return {key: copied(item) if isinstance(item, _MUTABLE) else item for key, item in value.items()}
+    if isinstance(value, list):
+        return [copied(item) if isinstance(item, _MUTABLE) else item for item in value]
+    return value
 
 
 def leaves(value: Any) -> Iterator[Any]:

@@ -7,7 +7,7 @@ fields has a domain: the `Values` that it may take. Menus never change; narrowin
 Members are principal ids throughout. They get their names only when a menu is written as a schema.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from types import MappingProxyType
@@ -16,10 +16,19 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-Schema = dict[str, Any]
+from social_harness._json import copied
+from social_harness._schemas import (
+    Keep,
+    Schema,
+    alternatives_in,
+    is_plain,
+    only_empty_list,
+    parts_of,
+    restricted,
+)
+
 Names = Mapping[str, str]
 """What to call each member, by principal id."""
-Keep = Callable[[Any], bool]
 
 
 @dataclass(frozen=True, init=False)
@@ -96,9 +105,8 @@ class Subset(Values, frozen=True):
     size: int | None = None
 
     def to_json_schema(self, names: Names) -> Schema:
-        schema: Schema
         if self.item is None:
-            schema = {"type": "array", "items": {"type": "string"}, "maxItems": 0}
+            schema = only_empty_list()
         else:
             schema = {"type": "array", "items": self.item.to_json_schema(names), "uniqueItems": True}
         if self.size is not None:
@@ -132,7 +140,7 @@ class Items(Values, frozen=True):
 
     def to_json_schema(self, names: Names) -> Schema:
         if self.item is None:
-            return EMPTY_LIST.to_json_schema(names)
+            return only_empty_list()
         return {"type": "array", "items": self.item.to_json_schema(names), "maxItems": self.length}
 
     def listed(self) -> Iterable[Any]:
@@ -265,25 +273,25 @@ class Opaque(Values, frozen=True):
     schema: Schema
 
     def to_json_schema(self, names: Names) -> Schema:
-        copied: Schema = _copy(self.schema)
-        return copied
+        fresh: Schema = copied(self.schema)
+        return fresh
 
     def listed(self) -> Iterator[Any]:
-        for part in _parts(self.schema):
-            yield from filter(_is_plain, _alternatives(part) or ())
+        for part in parts_of(self.schema):
+            yield from filter(is_plain, alternatives_in(part) or ())
 
     def listed_keys(self) -> Iterator[str]:
-        for part in _parts(self.schema):
+        for part in parts_of(self.schema):
             yield from part.get("properties", ())
 
     def alternatives(self) -> Sequence[Any] | None:
-        return _alternatives(self.schema)
+        return alternatives_in(self.schema)
 
     def can_be_empty_list(self) -> bool:
         return self.schema.get("type") == "array" and not self.schema.get("minItems")
 
     def keeping(self, keep: Keep) -> Values | None:
-        narrow = _restrict(self.schema, lambda value: not _is_plain(value) or keep(value))
+        narrow = restricted(self.schema, lambda value: not is_plain(value) or keep(value))
         return None if narrow is None else Opaque(narrow)
 
 
@@ -380,7 +388,7 @@ class Menu(Struct, frozen=True):
             alternatives = field.domain.alternatives()
             if alternatives is None or len(alternatives) != 1:
                 return None
-            fields[name] = _copy(alternatives[0])
+            fields[name] = copied(alternatives[0])
         return Move(option.act, **fields)
 
     def to_json_schema(self, names: Names = MappingProxyType({})) -> Schema:
@@ -391,62 +399,3 @@ class Menu(Struct, frozen=True):
 def _exactly(properties: Mapping[str, Any], required: Iterable[str]) -> Schema:
     """The keywords for an object that has no other properties than these."""
     return {"properties": properties, "required": list(required), "additionalProperties": False}
-
-
-# Users' own schemas.
-
-
-def _copy(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _copy(each) for key, each in value.items()}
-    return [_copy(each) for each in value] if isinstance(value, list) else value
-
-
-def _is_plain(value: Any) -> bool:
-    return isinstance(value, str | int | float)
-
-
-def _alternatives(schema: Schema) -> Sequence[Any] | None:
-    return [schema["const"]] if "const" in schema else schema.get("enum")
-
-
-def _parts(schema: Any) -> Iterator[Schema]:
-    """A schema, and those within it that `_restrict` can narrow."""
-    if isinstance(schema, dict):
-        yield schema
-        for inner in (schema.get("items"), *schema.get("anyOf", ()), *schema.get("properties", {}).values()):
-            yield from _parts(inner)
-
-
-def _restrict(schema: Any, keep: Keep) -> Any:
-    """The schema with only the listed values that `keep` accepts, or None if nothing would fit it."""
-    if not isinstance(schema, dict):
-        return schema
-    narrow = dict(schema)
-    if "const" in schema and not keep(schema["const"]):
-        return None
-    if "enum" in schema:
-        narrow["enum"] = [value for value in schema["enum"] if keep(value)]
-    if "anyOf" in schema:
-        forms = (_restrict(form, keep) for form in schema["anyOf"])
-        narrow["anyOf"] = [form for form in forms if form is not None]
-    if narrow.get("enum") == [] or narrow.get("anyOf") == []:
-        return None
-    if "items" in schema:
-        items = _restrict(schema["items"], keep)
-        needed = schema.get("minItems", 0)
-        if items is None:
-            return None if needed else EMPTY_LIST.to_json_schema({})
-        listed = items.get("enum") if isinstance(items, dict) else None
-        if schema.get("uniqueItems") and listed is not None and len(listed) < needed:
-            return None
-        narrow["items"] = items
-    if "properties" in schema:
-        fields = {name: _restrict(shape, keep) for name, shape in schema["properties"].items()}
-        if any(fields.get(name, True) is None for name in schema.get("required", ())):
-            return None
-        narrow["properties"] = {name: shape for name, shape in fields.items() if shape is not None}
-        gone = [{"required": [name]} for name, shape in fields.items() if shape is None]
-        if gone and schema.get("additionalProperties") is not False:  # or they could now hold anything
-            narrow["not"] = {"type": "object", "anyOf": gone}
-    return narrow

@@ -8,7 +8,8 @@ from typing import Any
 from social_harness import _telemetry
 from social_harness._clock import VirtualClock
 from social_harness._errors import InputError, Invalid
-from social_harness._json import encode, is_open, object_in
+from social_harness._json import encode, object_in
+from social_harness._schemas import is_open
 from social_harness.runtime import Agent, Turn
 from social_harness.runtime._internal import schema_beside_prompt
 

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from social_harness._errors import Error
 from social_harness._extras import require
-from social_harness._json import is_open
+from social_harness._schemas import is_open
 from social_harness._threads import current_share
 from social_harness.adapters._common import (
     Cost,

@@ -12,7 +12,8 @@ import msgspec
 from social_harness import _telemetry
 from social_harness._clock import VirtualClock
 from social_harness._errors import Error, InputError, Invalid
-from social_harness._json import decode, encode, is_open
+from social_harness._json import decode, encode
+from social_harness._schemas import is_open
 from social_harness._times import Duration, seconds
 from social_harness.models._completion import Completion
 from social_harness.models._endpoint import Endpoint, Failure
@@ -72,8 +73,10 @@ class Model:
         self._output_price = output_price
         self._options = _checked(options or {})
         # A cap among the options stands for `max_tokens`, and says what this server calls it.
-        caps = {name: self._options.pop(name) for name in CAP_NAMES if name in self._options}
-        self._cap_name, self.max_tokens = [("max_tokens", max_tokens), *caps.items()][-1]
+        self._cap_name, self.max_tokens = "max_tokens", max_tokens
+        for cap_name in CAP_NAMES:
+            if cap_name in self._options:
+                self._cap_name, self.max_tokens = cap_name, self._options.pop(cap_name)
         # What we have learnt of the server.
         self._refused: frozenset[str] = frozenset()
         self._ignores_schemas = False

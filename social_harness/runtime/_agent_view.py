@@ -17,6 +17,7 @@ from uuid import uuid4
 from social_harness._attachment import Attachment, held_by, named_by
 from social_harness._conversation import Replica
 from social_harness._errors import Error, Refused
+from social_harness._json import copied
 from social_harness._moves import Menu
 from social_harness._text import quote
 from social_harness.firewall import WITHHELD, Effect
@@ -27,7 +28,7 @@ from social_harness.messaging._internal import Courier
 from social_harness.norms import Norm
 from social_harness.norms._internal import Due, Illegal, Type
 from social_harness.runtime._attachments import Uploaded
-from social_harness.runtime._strings import copied, long_labels, prose_in, texts_in, without
+from social_harness.runtime._strings import long_labels, prose_in, texts_in, without
 from social_harness.runtime._turn import History, Said
 from social_harness.runtime._values import to_wire
 
@@ -266,13 +267,11 @@ class AgentView(Presenter):
         if isinstance(error, Illegal) and WITHHELD in self._labels.values():
             return _ILLEGAL
         if isinstance(error, Illegal) and not self._norm_is_ours:
-            return (
-                _ILLEGAL
-                if await self.text(self._replica.opener, reason, until, blame=False) == WITHHELD
-                else reason
-            )
-        for label in (label for label, shown in self._labels.items() if shown == WITHHELD):
-            reason = reason.replace(label, WITHHELD)
+            shown = await self.text(self._replica.opener, reason, until, blame=False)
+            return _ILLEGAL if shown == WITHHELD else reason
+        for label, shown in self._labels.items():
+            if shown == WITHHELD:
+                reason = reason.replace(label, WITHHELD)
         return reason
 
     def effect(self, do: str, args: Mapping[str, Any], key: str, counterparties: Iterable[str]) -> Effect:
@@ -302,9 +301,8 @@ class AgentView(Presenter):
         shown: dict[str, Any] = {}
         for name, value in due.args.items():
             # Text that a member said has been judged by now. Any other stands in the norm or its parameters.
-            said = specs[name].names & replica.norm.steps.keys() and judged.issuperset(
-                texts_in(types[name], value)
-            )
+            from_a_step = specs[name].names & replica.norm.steps.keys()
+            said = from_a_step and judged.issuperset(texts_in(types[name], value))
             shown |= await self.values(self._me if said else replica.opener, types, {name: value}, until)
         return self._worded(without(shown, withheld))
 

@@ -69,12 +69,3 @@ def without(value: Any, withheld: Collection[str]) -> Any:
     if isinstance(value, list):
         return [without(item, withheld) for item in value]
     return WITHHELD if isinstance(value, str) and value in withheld else value
-
-
-def copied(value: Any) -> Any:
-    """A copy that its reader may change."""
-    if isinstance(value, dict):
-        return {key: copied(item) if isinstance(item, _NESTED) else item for key, item in value.items()}
-    if isinstance(value, list):
-        return [copied(item) if isinstance(item, _NESTED) else item for item in value]
-    return value

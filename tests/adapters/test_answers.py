@@ -10,7 +10,7 @@ import msgspec
 import pytest
 
 from social_harness import Error, InputError, Invalid, Turn, adapters
-from social_harness._json import is_open
+from social_harness._schemas import is_open
 from social_harness.adapters._common import ANSWER_CHARS_MAX, read_move
 from tests.adapters import runtimes
 from tests.adapters.model_server import model_server, moving, prompt
