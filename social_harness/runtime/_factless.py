@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from social_harness.runtime._harness import Harness
-from social_harness.runtime._opening import _origin
+from social_harness.runtime._opening import current_origin
 from social_harness.runtime._outcome import Conversation
 from social_harness.runtime._turn import Turn
 
@@ -19,7 +19,7 @@ def without_facts(turn: Turn, otherwise: Mapping[str, Any], harness: Callable[[]
     caller must rule out. What the player opens with `start` is still on behalf of whoever asked, but carries
     no fact.
     """
-    origin = _origin.get()
+    origin = current_origin()
     assert origin and origin.parent == turn.conversation
     factless = origin._replace(mandate=msgspec.structs.replace(origin.mandate, facts=()), earlier=())
 

@@ -14,7 +14,6 @@ import anyio
 from social_harness._clock import Clock, now
 from social_harness._errors import InputError
 from social_harness._files import FilePath
-from social_harness._intervals import IntervalSet
 from social_harness._moves import Move
 from social_harness._pace import give_way
 from social_harness.firewall import Approver, ClaimMemory, Firewall, Handler, Policy, Request, Screening
@@ -353,38 +352,3 @@ class Harness(Collectives):
         except anyio.get_cancelled_exc_class():
             self._deliveries.disown(conversation)
             raise
-
-
-def shows_facts(harness: Harness) -> bool:
-    """Whether a harness has private facts, and takes its agent to forget them between conversations."""
-    return bool(harness._policy.facts) and not harness._surroundings().agent_remembers
-
-
-def policy_of(harness: Harness) -> Policy:
-    """A harness's policy, whether or not it is running."""
-    return harness._policy
-
-
-def sibling(harness: Harness, identity: Identity, agent: Agent | None, **options: Any) -> Harness:
-    """A harness for another identity, with the same relay and the same clock."""
-    return Harness(identity, agent, relay=harness._relay, clock=harness._clock, **options)
-
-
-def carries_out(harness: Harness, handler: Any) -> bool:
-    """Whether a harness follows up its outcomes with this calendar, which may be inside a wrapper."""
-    return any(getattr(each, "_follow_up", None) == handler._follow_up for each in harness._effects)
-
-
-async def contested(harness: Harness, patience_s: float) -> IntervalSet:
-    """The time that a running harness's open conversations want, after a wait for them to end."""
-    return await harness._started().firewall.contested(patience_s)
-
-
-def reconnect(harness: Harness) -> None:
-    """Have a running harness log in to its relay afresh, as it must once its card has changed."""
-    harness._router._client.reconnect(at_once=True)
-
-
-def unfinished(harness: Harness) -> int:
-    """How many conversations a running harness is still in."""
-    return len(harness._router)

@@ -2,18 +2,18 @@
 
 from social_harness.runtime._arguments import Roles, Who
 from social_harness.runtime._attachments import InSight
-from social_harness.runtime._collectives import Shape
-from social_harness.runtime._factless import without_facts
-from social_harness.runtime._harness import (
+from social_harness.runtime._backstage import (
     carries_out,
     contested,
     policy_of,
     reconnect,
+    relay_trouble,
     shows_facts,
     sibling,
     unfinished,
 )
-from social_harness.runtime._health import relay_trouble
+from social_harness.runtime._collectives import Shape
+from social_harness.runtime._factless import without_facts
 from social_harness.runtime._opening import card_of, for_a_model, is_us, several, speaks_for_principal
 from social_harness.runtime._pages import read_page
 from social_harness.runtime._prompt import is_own_word, schema_beside_prompt, write_options

@@ -49,6 +49,11 @@ class _Within:
 _origin: ContextVar[Origin | None] = ContextVar("origin", default=None)
 
 
+def current_origin() -> Origin | None:
+    """That of the agent's call, or the model's request, within which the caller runs. None outside any."""
+    return _origin.get()
+
+
 def for_a_model() -> AbstractContextManager[None]:
     """What is opened in this block is a model's wish, though it is made outside any turn."""
     return Origin(mandate=Mandate(by_agent=True, facts=())).current()
