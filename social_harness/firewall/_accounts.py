@@ -32,6 +32,11 @@ class Reservation(NamedTuple):
     charge: Charge
 
 
+def exact(number: float | Decimal) -> Decimal:
+    """A number as a decimal. A float counts as it is written, so that three payments of 0.1 come to 0.3."""
+    return Decimal(repr(float(number))) if isinstance(number, float) else Decimal(number)
+
+
 def most(charges: Iterable[Charge], weigh: Callable[[Charge], Decimal]) -> Decimal:
     """The most that one conversation's charges can come to.
 

@@ -215,6 +215,25 @@ async def test_a_tool_keeps_its_limit_even_in_a_conversation_with_nobody(told, f
     assert calls == sent
 
 
+async def test_a_tool_can_name_its_recipient_by_another_word_than_to(told, file):
+    paid_to = []
+
+    @guarded
+    async def remit(payee: str):
+        paid_to.append(payee)
+
+    async def agent(turn):
+        for payee in "Cy", "Bo":
+            with suppress(Refused):
+                await remit(payee)
+
+    text = told(limits(limit('to = "Bo"', "remit")), "remit", "--tool", "remit:payee")["text"]
+    assert "Only towards Bo." in text and "not who receives" not in text
+    async with town(file, agent) as harnesses:
+        await harnesses["Bo"].gather(["Ada"], "Well?")
+    assert paid_to == ["Bo"]
+
+
 async def test_a_fact_is_shown_only_where_it_says(told, file):
     text, seen = told(SAMPLE, "the fact passport")["text"], []
     assert "to Bo, in gather, when nobody else" in text and 'only "I hold a valid passport"' in text

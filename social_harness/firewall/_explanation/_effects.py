@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
 from social_harness._times import seconds
+from social_harness.firewall._accounts import exact
 from social_harness.firewall._explanation._words import (
     People,
     Statement,
     count,
-    exact,
     length,
     number,
     sentences,
     series,
 )
-from social_harness.firewall._policy import Limit, Policy, lists
+from social_harness.firewall._policy import TOOL_RECIPIENTS, Limit, Policy, lists
 from social_harness.firewall._protocols import Resource, Stock
 from social_harness.firewall._startup import Surroundings
 
@@ -139,7 +139,7 @@ class Effects:
                 parts.append(text)
                 unlimited |= is_unlimited
         tools = [names for name, names in self._around.tools.items() if lists([name], do)]
-        if listed and any(names is not None and not lists(names, "to") for names in tools):
+        if listed and any(names is not None and not lists(names, *TOOL_RECIPIENTS) for names in tools):
             parts.append(
                 "It has no argument `to`, so that says who is in the conversation, not who receives."
             )

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from social_harness._errors import InputError
+from social_harness.firewall._accounts import exact
 from social_harness.firewall._explanation._effects import Effects
 from social_harness.firewall._explanation._words import (
     People,
     Statement,
     count,
-    exact,
     length,
     number,
     sentences,

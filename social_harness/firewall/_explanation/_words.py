@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from social_harness._times import seconds
+from social_harness.firewall._accounts import exact
 from social_harness.identity import Contacts
 
 _UNITS = {"day": 86_400, "hour": 3600, "minute": 60}
@@ -17,10 +18,6 @@ class Statement(NamedTuple):
     text: str
     unlimited: bool = False
     """Whether nothing bounds what can be lost here."""
-
-
-def exact(value: float | Decimal) -> Decimal:
-    return Decimal(str(value))
 
 
 def number(value: float | Decimal) -> str:

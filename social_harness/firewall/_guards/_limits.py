@@ -12,7 +12,7 @@ from itertools import groupby
 
 from social_harness._exposure import Between, Bound, Exactly, Exposure, Prospect
 from social_harness._times import seconds
-from social_harness.firewall._accounts import Charge, Reservation, most
+from social_harness.firewall._accounts import Charge, Reservation, exact, most
 from social_harness.firewall._context import Context
 from social_harness.firewall._guards._guard import Guard, Objection, Proposal
 from social_harness.firewall._policy import Limit, lists
@@ -22,6 +22,9 @@ POLICY = ""  # the scope of the policy's own limits; that of any other is a conv
 UNLIMITED = Decimal("Infinity")
 
 Counts = Callable[[Reservation], bool]
+"""Picks the reservations that a test must leave room for."""
+Measure = Callable[[Limit, Charge], Decimal]
+"""What a charge comes to under one key of a limit: its amount for `total`, or 1 for `times`."""
 
 
 class LimitGuard(Guard):
@@ -100,7 +103,7 @@ class LimitGuard(Guard):
         clock = self._context.state.clock
 
         @cache
-        def taken(scope: str, limit: Limit, measure: "Measure") -> tuple[Decimal, Decimal, list[Charge]]:
+        def taken(scope: str, limit: Limit, measure: Measure) -> tuple[Decimal, Decimal, list[Charge]]:
             """What is spent of a limit, what others have reserved, and this conversation's charges."""
             weigh = partial(_weigh, scope, limit, measure)
             since = -math.inf if limit.per is None else clock() - seconds(limit.per)
@@ -120,7 +123,7 @@ class LimitGuard(Guard):
                     yield f"{whose} does not allow {do} towards {self._context.mention(party)}"
             for limit in limits:
                 for charge in charges:
-                    if limit.each is not None and _weigh(scope, limit, _amount, charge) > _exact(limit.each):
+                    if limit.each is not None and _weigh(scope, limit, _amount, charge) > exact(limit.each):
                         yield f"{_describe(do, limit, charge)}, and {whose} allows at most {limit.each}"
                 for key, bound, measure in (("total", limit.total, _amount), ("times", limit.times, _once)):
                     weigh = partial(_weigh, scope, limit, measure)
@@ -129,7 +132,7 @@ class LimitGuard(Guard):
                         wanted = most([*ours, *charges], weigh)
                         # Others have made room for what we reserved. One that is paying just now has both
                         # spent and reserved its amount, and must not crowd that out.
-                        if used + wanted + (theirs if wanted > most(ours, weigh) else 0) > _exact(bound):
+                        if used + wanted + (theirs if wanted > most(ours, weigh) else 0) > exact(bound):
                             yield f"{do} would exceed the limit `{key} = {bound}` of {whose}"
 
         def test(exposure: Exposure) -> str | None:
@@ -143,9 +146,6 @@ class LimitGuard(Guard):
         return test
 
 
-Measure = Callable[[Limit, Charge], Decimal]
-
-
 def _amount(limit: Limit, charge: Charge) -> Decimal:
     """An effect that has no such number cannot be shown to keep the limit."""
     return charge.amounts.get(limit.arg.casefold(), UNLIMITED)
@@ -157,11 +157,9 @@ def _once(limit: Limit, charge: Charge) -> Decimal:
 
 def _weigh(scope: str, limit: Limit, measure: Measure, charge: Charge) -> Decimal:
     """What a charge takes of a limit: nothing, if the limit is for other parties or another conversation."""
-    applies = (limit.to is None or not set(limit.to).isdisjoint(charge.parties)) and scope in (
-        POLICY,
-        *charge.scopes,
-    )
-    return measure(limit, charge) if applies else Decimal(0)
+    same_party = limit.to is None or not set(limit.to).isdisjoint(charge.parties)
+    in_scope = scope == POLICY or scope in charge.scopes
+    return measure(limit, charge) if same_party and in_scope else Decimal(0)
 
 
 def _describe(do: str, limit: Limit, charge: Charge) -> str:
@@ -177,13 +175,8 @@ def _highest(bound: Bound) -> Decimal:
     number = bound.value if isinstance(bound, Exactly) else bound.high if isinstance(bound, Between) else None
     if isinstance(number, bool) or not isinstance(number, int | float | Decimal):
         return UNLIMITED
-    exact = _exact(number)
-    return exact if exact.is_finite() and exact >= 0 else UNLIMITED
-
-
-def _exact(number: float | Decimal) -> Decimal:
-    """A float as it is written, so that three payments of 0.1 come to 0.3."""
-    return Decimal(repr(float(number))) if isinstance(number, float) else Decimal(number)
+    amount = exact(number)
+    return amount if amount.is_finite() and amount >= 0 else UNLIMITED
 
 
 def _account(do: str) -> str:
