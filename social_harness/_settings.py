@@ -18,6 +18,7 @@ from social_harness._text import printable
 T = TypeVar("T")
 
 _BYTES_MAX = 16 << 20
+_SWITCHES = {"yes": True, "on": True, "no": False, "off": False}  # msgspec reads "true" and "false" itself
 
 # It takes milliseconds, and a service makes a policy for each user.
 _type_info: Callable[[type], inspect.Type] = cache(inspect.type_info)
@@ -128,7 +129,6 @@ def _tidy(value: Any, kind: inspect.Type, path: str, place: object) -> Any:
         case inspect.UnionType(), timedelta():  # a duration is text or seconds
             return value.total_seconds()
         case inspect.BoolType(), str():
-            return {"yes": True, "on": True, "no": False, "off": False}.get(
-                _normalise(value), _normalise(value)
-            )
+            word = _normalise(value)
+            return _SWITCHES.get(word, word)
     return value.strip() if isinstance(value, str) else value

@@ -69,37 +69,38 @@ async def main():
 
         async def announce(name):
             for notice in law[name].notices(team[name]):
-                await of[name].run(**notice)
+                await harnesses[name].run(**notice)
 
         async def ask_librarian(when, harness):
             replies = await harness.gather(["Librarian"], "Is the atlas in?")
             print(f"{when}: the librarian {'answers' if replies.values else 'refuses'} Dana")
 
         professor = {"effects": [calendar], "on_outcome": lambda outcome: kept.append(outcome.transcript)}
-        of = {name: await join(name, team[name], **professor if name == "Professor" else {}) for name in team}
+        extras = {"Professor": professor}
+        harnesses = {name: await join(name, team[name], **extras.get(name, {})) for name in team}
 
-        await of["Dana"].gather(STUDENTS, "Ask the professor about your day of the week.", within="1h")
-        seen = review(kept, contacts=of["Professor"].contacts, relays=[relay.key])
+        await harnesses["Dana"].gather(STUDENTS, "Ask the professor about your day of the week.", within="1h")
+        seen = review(kept, contacts=harnesses["Professor"].contacts, relays=[relay.key])
         (suspicion,) = monitor(seen.replays)
         (suspect,) = suspicion.suspects
         print(f"The monitor suspects {seen.names[suspect]} of {suspicion.monitor}: {suspicion.why}")
-        await ask_librarian("On suspicion alone", of["Dana"])
+        await ask_librarian("On suspicion alone", harnesses["Dana"])
 
         exhibits = [conversation for conversation, _ in suspicion.entries]
         complaint = law["Professor"].complaint(
             "Professor", suspect, suspicion.why, measure="suspend", lasts="30d", exhibits=exhibits
         )
-        case = await of["Professor"].run(**complaint)
+        case = await harnesses["Professor"].run(**complaint)
         print(
             f"The complaint is {case.end}:", ", ".join(f"{said.member} {said.act}s" for said in case.history)
         )
         await announce("Professor")
-        await ask_librarian("After the ruling", of["Dana"])
+        await ask_librarian("After the ruling", harnesses["Dana"])
         await ask_librarian("Under a fresh agent key", await join("Dana", principals["Dana"].agent()))
 
-        await of["Dean"].run(**law["Dean"].lift(case.id, "The harm is undone."))
+        await harnesses["Dean"].run(**law["Dean"].lift(case.id, "The harm is undone."))
         await announce("Dean")
-        await ask_librarian("Once it is lifted", of["Dana"])
+        await ask_librarian("Once it is lifted", harnesses["Dana"])
 
 
 if __name__ == "__main__":

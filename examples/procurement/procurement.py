@@ -91,9 +91,8 @@ async def buy(quantity, reservation_price, wallet):
 async def main():
     wallet = Wallet("5000.00")
     await buy({"chair": 10, "desk": 3}, reservation_price=900, wallet=wallet)
-    await buy(
-        {"lamp": 10}, reservation_price=900, wallet=wallet
-    )  # only Mara has lamps, and they are too dear
+    # Only Mara has lamps, and they are too dear.
+    await buy({"lamp": 10}, reservation_price=900, wallet=wallet)
 
 
 if __name__ == "__main__":

@@ -72,4 +72,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("model")
     parser.add_argument("url")
-    anyio.run(main, *vars(parser.parse_args()).values())
+    arguments = parser.parse_args()
+    anyio.run(main, arguments.model, arguments.url)

@@ -11,7 +11,7 @@ from social_harness.firewall._gatekeeper import Gatekeeper
 from social_harness.firewall._guards._guard import OPENING, Place, Proposal
 from social_harness.firewall._invitation import Invitation, Mandate
 from social_harness.firewall._negotiator import Offer, Poll, Progress
-from social_harness.firewall._policy import Level, Limit, lists
+from social_harness.firewall._policy import Level, lists
 from social_harness.firewall._protocols import PRIOR
 from social_harness.firewall._startup import UNPINNED, Surroundings, Vocabulary, check_limits
 from social_harness.firewall._state import STRANGERS
@@ -30,7 +30,6 @@ __all__ = [
     "InDoubt",
     "Invitation",
     "Level",
-    "Limit",
     "Mandate",
     "Offer",
     "Place",

@@ -80,9 +80,8 @@ def in_plain_words(
 
     if proposal.place.step != OPENING:
         listed = proposal.option.holds if times else None
-        if said := {
-            name: value for name, value in telling(context, proposal.fields).items() if name != listed
-        }:
+        fields = telling(context, proposal.fields)
+        if said := {name: value for name, value in fields.items() if name != listed}:
             yield say("Your answer says {}.", words.fields(said, None))
     is_meeting = context.invitation.bundled and (of_calendar or norm in _CHANGES)
     if not is_meeting and (terms := terms_beside(context, proposal, [*effects, *returns] if effects else [])):

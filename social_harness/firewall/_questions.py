@@ -80,9 +80,9 @@ def _headline(context: Context, words: "Words") -> Prose | None:
         return say("This would move {} from {}.", meeting, words.value(params["old"]))
     if meeting and norm == "cancel":
         return say("This would cancel {} at {}.", meeting, words.value(params["slot"]))
-    return (
-        say("This would repeat {} in later weeks.", meeting) if meeting and norm == "meeting-series" else None
-    )
+    if meeting and norm == "meeting-series":
+        return say("This would repeat {} in later weeks.", meeting)
+    return None
 
 
 def terms_beside(context: Context, proposal: Proposal, effects: Exposure) -> dict[str, Any]:

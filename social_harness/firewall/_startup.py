@@ -294,11 +294,9 @@ def _missing(policy: Policy, around: Surroundings) -> Iterator[Problem]:
     }.items():
         if any(sums) and not around.has_journal:
             yield Problem(place, "the harness has no journal, so its totals start afresh with every start")
-    usual = InboundSettings()
-    if (policy.inbound.rules, policy.inbound.flagged) != (
-        usual.rules,
-        usual.flagged,
-    ) and not around.has_screen:
+    inbound, usual = policy.inbound, InboundSettings()
+    expects_screen = inbound.rules != usual.rules or inbound.flagged != usual.flagged
+    if expects_screen and not around.has_screen:
         yield Problem("inbound", "the harness has no screen, so `rules` and `flagged` do nothing")
 
 

@@ -282,15 +282,18 @@ class Collectives(ABC):
         if outcome.status != "ended":
             raise Refused(f"the {norm} was {outcome.status}: {outcome.why}")
         values, silent, me = {}, [], outcome.opener
+        one_each = norm == "all-to-all"  # an answer then has a value for each member, and we want ours
         for said in outcome.history:
-            if said.step == "answer" and (norm, said.member) != ("all-to-all", me):
-                given = said.fields.get("values", {}) if norm == "all-to-all" else said.fields
-                if (key := me if norm == "all-to-all" else "value") in given:
-                    try:
-                        values[said.member] = convert(given[key])
-                        continue
-                    except Exception as error:  # the type's own checks, run on someone else's data
-                        log.warning("the reply of %s does not fit its type: %r", said.member, error)
+            if said.step != "answer" or (one_each and said.member == me):
+                continue
+            given, key = (said.fields.get("values", {}), me) if one_each else (said.fields, "value")
+            if key not in given:
+                silent.append(said.member)
+                continue
+            try:
+                values[said.member] = convert(given[key])
+            except Exception as error:  # the type's own checks, run on someone else's data
+                log.warning("the reply of %s does not fit its type: %r", said.member, error)
                 silent.append(said.member)
         return Replies(values, silent, outcome)
 

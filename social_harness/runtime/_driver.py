@@ -175,9 +175,8 @@ class Driver:
         if isinstance(request, io.Admit | io.AskForMove):
             return Activity.ASKING
         unread = not (self._log.caught_up or self._log.distrust)
-        return (
-            Activity.READING if unread and self._member.state in (State.ADMITTING, State.FOLLOWING) else None
-        )
+        may_get_a_turn = self._member.state in (State.ADMITTING, State.FOLLOWING)
+        return Activity.READING if unread and may_get_a_turn else None
 
     def _is_costly(self) -> bool:
         """It stays so, since a thread may be at work on the member."""

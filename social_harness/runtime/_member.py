@@ -326,9 +326,9 @@ class Member:
             return self._close("abandoned", why)
         until = self._patient_until
         if self._now >= until:
-            return (
-                self._close("abandoned", why) if self._delivery else _Stay(io.Deliver("abandoned", why, True))
-            )
+            if self._delivery:
+                return self._close("abandoned", why)
+            return _Stay(io.Deliver("abandoned", why, provisional=True))
         if ahead and not self._delivery:  # our own clock may be about to be set right, as after a sleep
             return _Stay(None, min(until, self._now + RECHECK_S))
         if ahead:
@@ -368,7 +368,8 @@ class Member:
             return _Stay(io.Send(self._outbox.endorsement(self._now)) if self._log.caught_up else None, until)
         if self._delivery:
             return doubt
-        return _Stay(io.Deliver("ended", self._fold.why, True, self._settlement.so_far(doubt)))
+        effects = self._settlement.so_far(doubt)
+        return _Stay(io.Deliver("ended", self._fold.why, provisional=True, effects=effects))
 
     def _closing(self) -> State | _Stay:
         assert self._ending
@@ -385,7 +386,7 @@ class Member:
             until = self._since + wait_s
             if self._now >= until or self._log.distrust:
                 effects = self._settlement.so_far() if status == "ended" else []
-                return _Stay(io.Deliver(status, why, False, effects))
+                return _Stay(io.Deliver(status, why, provisional=False, effects=effects))
         if not (owed and (self._log.caught_up or self._log.distrust)):
             return _Stay(None, until)
         if not self._log.distrust:

@@ -12,7 +12,7 @@ from social_harness._files import FilePath
 from social_harness._json import encode
 from social_harness._moves import Move
 from social_harness._pace import give_way
-from social_harness.firewall._internal import Limit
+from social_harness.firewall import Limit
 from social_harness.identity import Signed
 from social_harness.messaging._internal import ENTRY_BYTES_MAX, conversation_of
 from social_harness.norms import Norm

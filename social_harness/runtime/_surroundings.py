@@ -8,8 +8,8 @@ from typing import Any
 
 from social_harness._errors import InputError
 from social_harness._settings import convert_settings
-from social_harness.firewall import Policy
-from social_harness.firewall._internal import UNPINNED, Limit, Surroundings, Vocabulary, check_limits
+from social_harness.firewall import Limit, Policy
+from social_harness.firewall._internal import UNPINNED, Surroundings, Vocabulary, check_limits
 from social_harness.messaging import Transport
 from social_harness.norms import Norm
 from social_harness.runtime._arguments import require

@@ -42,7 +42,7 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class _StandIn:
+class _IdleHandler:
     """Takes the place of every handler, and changes nothing. Like a wallet, it waits for endorsements."""
 
     handles: Collection[str]
@@ -64,7 +64,7 @@ class Player:
             relay=stage.relay,
             contacts=stage.contacts,
             policy=policy,
-            effects=[_StandIn(stage.effects)],
+            effects=[_IdleHandler(stage.effects)],
             approver=self._answer,
             on_outcome=self._finish,
         )

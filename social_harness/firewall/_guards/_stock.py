@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
@@ -11,6 +10,7 @@ from typing import Any
 
 from social_harness._exposure import Among, Between, Bound, Exactly, Exposure, Prospect
 from social_harness._moves import Option
+from social_harness._times import STAMP
 from social_harness.firewall._accounts import Charge, most
 from social_harness.firewall._budgets import DAY
 from social_harness.firewall._context import Context
@@ -20,7 +20,6 @@ from social_harness.firewall._protocols import Effect, Stock
 CASES_MAX = 256  # of an effect's arguments, that a handler is asked about
 
 _AT_THE_END = "(end)"  # no step can have this name
-_DATE_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:]{8}Z")
 
 log = logging.getLogger("social_harness")
 
@@ -71,9 +70,8 @@ class StockGuard(Guard):
             return f"what it would use up cannot be worked out ({type(error).__name__}: {error})"
         here = self._context.id
         for charge in charges:
-            by_conversation = defaultdict(
-                list, {here: [each for each in charges if each.account == charge.account]}
-            )
+            by_conversation: defaultdict[str, list[Charge]] = defaultdict(list)
+            by_conversation[here] = [each for each in charges if each.account == charge.account]
             for conversation, made_in, other in self._accounts.reserved(charge.account):
                 if conversation != here or step not in (None, made_in):
                     by_conversation[conversation].append(other)
@@ -115,11 +113,9 @@ class NameGuard(Guard):
         if not (option.holds and option.held):
             return option
         taken = {name for name in self._names(option.held.listed()) if self._is_taken(option, name)}
-        return (
-            option.restrict(option.holds, option.held.keeping(lambda each: each not in taken))
-            if taken
-            else option
-        )
+        if not taken:
+            return option
+        return option.restrict(option.holds, option.held.keeping(lambda each: each not in taken))
 
     def check(self, proposal: Proposal) -> None:
         for name in self._names(proposal.held) if proposal.option.holds else ():
@@ -139,7 +135,7 @@ class NameGuard(Guard):
 
     def _names(self, values: Any) -> list[str]:
         """With no calendar, there is no time to protect."""
-        words = (each for each in values if isinstance(each, str) and not _DATE_TIME.fullmatch(each))
+        words = (each for each in values if isinstance(each, str) and not STAMP.fullmatch(each))
         return [each for each in words if each not in self._context.cards and not self._context.is_time(each)]
 
     def _is_taken(self, option: Option, name: str) -> bool:

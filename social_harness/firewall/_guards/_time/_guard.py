@@ -101,18 +101,16 @@ class TimeGuard(Guard):
             context.note("holds", "overtook", "an earlier conversation still wants some of the same time")
 
     def _patience_s(self, deadline: float) -> float:
-        """A turn of many hours is meant for people, and then the earlier conversation may wait for one too.
+        """The longest wait for earlier conversations, whatever share of the turn `holds.wait` allows.
 
-        A share of such a turn would hide the request from the principal for most of a day. The norms of the
-        first release keep their share under its policy.
+        A turn of many hours is meant for people, and the earlier conversation may be waiting for one too. A
+        share of such a turn would hide the request from the principal for most of a day. Under version 1 the
+        wait is cut short only in the norms that have `forerunners`.
         """
         context = self._context
         is_for_people = deadline - context.state.clock() > _MACHINES_TURN_S
-        return (
-            SETTLING_S
-            if is_for_people and (context.policy.version > 1 or context.invitation.forerunners)
-            else inf
-        )
+        waits_briefly = context.policy.version > 1 or context.invitation.forerunners
+        return SETTLING_S if is_for_people and waits_briefly else inf
 
     def narrow(self, option: Option) -> Option | None:
         domains = [field.domain for field in option.fields.values()]
@@ -135,7 +133,8 @@ class TimeGuard(Guard):
         slots = self.slots(leaves(list(proposal.fields.values())))
         promised = slots.keys() & proposal.held
         barred, tally = self._barred(slots, promised)
-        for value, why in barred.items():
+        if barred:
+            value, why = next(iter(barred.items()))
             context.note("outbound", "refused", f"{value} {why}")
             uncharged = tally and value in promised and not tally.is_charged(slots[value].span)
             raise Refused(f"{value} {_BUSY if uncharged and why != _PAST else why}")
