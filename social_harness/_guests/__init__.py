@@ -3,9 +3,8 @@
 Nothing here knows how a guest is reached. A front end, such as the A2A gateway, brings that.
 """
 
-from social_harness._guests._diary import Tell
-from social_harness._guests._interview import Ask, Reply, interview
+from social_harness._guests._interview import Reply, interview
 from social_harness._guests._stand_ins import StandIns
 from social_harness._guests._words import Wording
 
-__all__ = ["Ask", "Reply", "StandIns", "Tell", "Wording", "interview"]
+__all__ = ["Reply", "StandIns", "Wording", "interview"]

@@ -19,6 +19,7 @@ from social_harness._guests._english import gist
 from social_harness._guests._words import Wording, spoken
 from social_harness._json import decode, encode
 from social_harness._moves import Move
+from social_harness._schemas import alternatives_in
 from social_harness._text import Prose, listing, quote, say
 from social_harness._times import STAMP, moment, stamp
 from social_harness.runtime import Turn
@@ -199,11 +200,9 @@ def _numbered(lead: Prose, options: Sequence[Prose], choices: Choices, several: 
     return listing([lead, *lines, Prose(how)], "\n")
 
 
-def _listed(shape: object) -> list[Any]:
-    """The values that a shape spells out."""
-    if not isinstance(shape, Mapping):
-        return []
-    return [shape["const"]] if "const" in shape else list(shape.get("enum", ()))
+def _listed(shape: object) -> Sequence[Any]:
+    """The values that a schema spells out, if any. A schema may also be a bare `true`."""
+    return (alternatives_in(dict(shape)) or []) if isinstance(shape, Mapping) else []
 
 
 def _as_time(value: Any) -> Any:

@@ -13,8 +13,7 @@ from social_harness._errors import Refused
 from social_harness._inbox._forms import Unreadable, Widget, forms_of, without_the_past
 from social_harness._inbox._rendering import Pages, Posted, Problem, posted, sentence
 from social_harness.daily import Home
-from social_harness.daily._internal import POLLS, TurnFolder, WaitingTurn, is_running
-from social_harness.scheduling._internal import SERIES
+from social_harness.daily._internal import TurnFolder, WaitingTurn, is_running, page_heading
 
 JUDGING_S = 3  # after that the answer is still on its way, but the person need not wait for it
 MOVES_SHOWN = 20
@@ -25,21 +24,12 @@ _MACHINERY = {
     *("search", "earliest", "latest", "keep_trying", "skip", "later", "zone"),
 }
 _POLL_LABELS = {"minutes": "Length in minutes", "old": "It is now at", "weeks": "Weekly meetings in all"}
-_POLL_ADVICE = {
-    ("sift", "available"): "Tick every time that might suit you. This commits you to nothing yet.",
-    (
-        "poll",
-        "available",
-    ): "Tick every time that suits you. Whichever of those is booked, you will be expected.",
-    (
-        "choose",
-        "available",
-    ): "These times suit everybody else. Tick those that suit you, and one is booked at once.",
-    **dict.fromkeys(
-        [("sift", "decline"), ("poll", "decline"), ("choose", "decline")],
-        "If you will not attend at any time, you can decline.",
-    ),
+_TICKING_ADVICE = {  # by the step of a poll
+    "sift": "Tick every time that might suit you. This commits you to nothing yet.",
+    "poll": "Tick every time that suits you. Whichever of those is booked, you will be expected.",
+    "choose": "These times suit everybody else. Tick those that suit you, and one is booked at once.",
 }
+_DECLINING_ADVICE = "If you will not attend at any time, you can decline."
 
 
 @dataclass(frozen=True)
@@ -49,30 +39,12 @@ class TurnView:
     turn: WaitingTurn
 
     @property
-    def is_poll(self) -> bool:
-        return self.turn.scheduling and self.turn.norm in POLLS
-
-    @property
-    def is_series(self) -> bool:
-        return self.is_poll and self.turn.norm == SERIES
-
-    @property
     def heading(self) -> str:
-        turn, title = self.turn, self.turn.params.get("title")
-        if self.question:
-            return f"{turn.opener} asks you a question"
-        if self.is_series:
-            return f"{turn.opener} wants to repeat “{title}” in later weeks"
-        if self.is_poll and turn.params.get("old"):
-            return f"{turn.opener} wants to move “{title or 'a meeting'}”"
-        if self.is_poll:
-            return f"{turn.opener} invites you to “{title or 'a meeting'}”"
-        return f"Your turn in “{turn.norm}”" + ("" if turn.opener == turn.me else f" with {turn.opener}")
+        return page_heading(self.turn)
 
     @property
     def question(self) -> str:
-        text = self.turn.params.get("question")
-        return text if isinstance(text, str) else ""
+        return self.turn.text("question")
 
     @property
     def terms(self) -> dict[str, Any]:
@@ -81,9 +53,9 @@ class TurnView:
         if params.keys() == {"question", "reply", "within"} and isinstance(params["reply"], dict | bool):
             shown |= {"reply", "within"}  # the answer's shape, and its deadline
         if self.turn.scheduling:
-            shown |= _MACHINERY | ({"title"} if self.is_poll else set())
+            shown |= _MACHINERY | ({"title"} if self.turn.is_poll else set())
             shown |= {"weeks"} if params.get("weeks") == 1 else set()
-        labels = _POLL_LABELS if self.is_poll else {}
+        labels = _POLL_LABELS if self.turn.is_poll else {}
         given = {name: value for name, value in params.items() if value not in ("", None, [])}
         return {labels.get(name, name): value for name, value in given.items() if name not in shown}
 
@@ -91,21 +63,23 @@ class TurnView:
     def moves(self) -> list[dict[str, Any]]:
         """The latest moves. In a poll the form has all that they come to, apart from any notes."""
         moves = [said for said in self.turn.history if said["act"] != "silent"]
-        if self.is_poll:
+        if self.turn.is_poll:
             noted = (said for said in moves if said["fields"].get("note"))
             moves = [said | {"act": "", "fields": {"note": said["fields"]["note"]}} for said in noted]
         return moves[-MOVES_SHOWN:]
 
     def advice(self, form: Widget) -> str:
         """What an act does. In a poll, the norm's own words are meant for a model."""
-        if self.is_series:
+        if self.turn.is_series:
             return "Tick every date that you can attend. All of those that suit the others too are booked."
-        return _POLL_ADVICE.get((self.turn.step, form.name), form.help) if self.is_poll else form.help
+        if self.turn.is_poll and (ticking := _TICKING_ADVICE.get(self.turn.step)):
+            return {"available": ticking, "decline": _DECLINING_ADVICE}.get(form.name, form.help)
+        return form.help
 
     @property
     def forms(self) -> dict[str, Widget]:
         forms = forms_of(self.turn.schema)
-        if not self.is_poll:
+        if not self.turn.is_poll:
             return forms
         # `rank` is `available` with a table of costs, which is a program's business.
         return {act: without_the_past(form) for act, form in forms.items() if act != "rank"}

@@ -1,12 +1,14 @@
 """Puts the pages together as one web application."""
 
+from importlib.resources import files
+
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.sessions import SessionMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Mount
+from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from social_harness._errors import Error
@@ -25,6 +27,7 @@ _STATUSES = {404: "There is no such page.", 405: "This page does not take that k
 def app(home: Home, principal: Principal, login: Login, url: str) -> Starlette:
     """The inbox of `home`, which people reach at `url`."""
     pages, history = Pages(home), History(home)
+    colours = files("social_harness").joinpath("_colours.css").read_bytes()
 
     async def refuse(request: Request, error: Exception) -> Response:
         if isinstance(error, HTTPException):
@@ -40,6 +43,7 @@ def app(home: Home, principal: Principal, login: Login, url: str) -> Starlette:
             *WaitingPages(home, principal, pages, history).routes(),
             *RecordPages(home, pages, history).routes(),
             *guest_routes(home, pages),
+            Route("/static/colours.css", lambda _: Response(colours, media_type="text/css")),
             Mount("/static", StaticFiles(packages=[(__package__, "static")])),
         ],
         middleware=[

@@ -18,6 +18,7 @@ from social_harness._errors import InputError, Invalid
 from social_harness._inbox._grid import Week, weeks_of
 from social_harness._inbox._rendering import Posted, words
 from social_harness._json import decode
+from social_harness._schemas import alternatives_in
 from social_harness._times import STAMP, moment, stamp
 
 DEPTH_MAX = 4
@@ -168,14 +169,14 @@ def _shaped(widget: Widget, shape: Any, depth: int) -> Widget:
     widget, kind, items = replace(widget, shape=shape), shape.get("type"), shape.get("items")
     if (other := _besides_null(shape)) is not None:
         return _shaped(replace(widget, nullable=True), other, depth)
-    if (values := _listed(shape)) is not None:
+    if (values := _choices(shape)) is not None:
         if len(values) == 1 and widget.needed:
             return replace(widget, kind="fixed", shape={"const": values[0]})
         return replace(widget, kind="one", options=_options(values))
     if kind == "array" and shape.get("maxItems") == 0:
         return replace(widget, kind="some")
     if kind == "array" and isinstance(items, Mapping):
-        if (values := _listed(items)) is not None and shape.get("uniqueItems"):
+        if (values := _choices(items)) is not None and shape.get("uniqueItems"):
             return replace(widget, kind="some", options=_options(values))
         return replace(widget, kind="lines") if items.get("type") in _SCALARS and values is None else widget
     if kind == "string":
@@ -196,14 +197,14 @@ def _besides_null(shape: Mapping[str, Any]) -> Any:
     return next((form for form in forms if form != null), None) if len(forms) == 2 and null in forms else None
 
 
-def _listed(shape: Mapping[str, Any]) -> list[Any] | None:
-    """All the values that a schema allows, if it lists them."""
-    if "const" in shape or shape.get("type") == "null":
-        return [shape.get("const")]
+def _choices(shape: Mapping[str, Any]) -> list[Any] | None:
+    """All the values that a schema allows, if it lists them or is of a type that has only one or two."""
+    if (values := alternatives_in(dict(shape))) is not None:
+        return list(values)
     if len(forms := shape.get("anyOf", ())) == 1 and isinstance(forms[0], Mapping):
-        return _listed(forms[0])
-    if "enum" in shape:
-        return list(shape["enum"])
+        return _choices(forms[0])
+    if shape.get("type") == "null":
+        return [None]
     return [True, False] if shape.get("type") == "boolean" else None
 
 

@@ -12,8 +12,8 @@ import anyio
 import typer
 
 from social_harness._demo import running_demo
-from social_harness._extras import require
 from social_harness._shell import err, new_app
+from social_harness.cli._inbox import require_inbox
 
 app = new_app()
 
@@ -40,8 +40,7 @@ def demo(
     browser: Annotated[bool, typer.Option("--open/--no-open", help="Open the inbox in your browser.")] = True,
 ) -> None:
     """Start a made-up team on this machine, and open the inbox of one of them."""
-    for module in ("starlette", "jinja2", "uvicorn"):
-        require(module, "inbox")
+    require_inbox()
     err.out("Starting a made-up team...")
     anyio.run(_show, browser)
 

@@ -15,7 +15,7 @@ from social_harness._shell import AsJson, err, new_app, print_json
 from social_harness._text import printable
 from social_harness._times import stamp
 from social_harness.daily import Home
-from social_harness.daily._internal import LOCAL_RELAY, has_lost_agent, team, write_settings
+from social_harness.daily._internal import DEFAULT_HOME, LOCAL_RELAY, has_lost_agent, team, write_settings
 from social_harness.identity import Card, Principal, Signed
 from social_harness.identity._internal import fingerprint
 from social_harness.scheduling import Calendar
@@ -32,7 +32,7 @@ app = new_app("Make, show, renew, rotate and revoke your keys.")
 PASSPHRASE = "SOCIAL_HARNESS_PASSPHRASE"
 HomeOption = Annotated[
     Path | None,
-    typer.Option("--home", help="Your folder; by default $SOCIAL_HARNESS_HOME, or else ~/.social-harness."),
+    typer.Option("--home", help=f"Your folder; by default $SOCIAL_HARNESS_HOME, or else {DEFAULT_HOME}."),
 ]
 RelayOption = Annotated[str, typer.Option("--relay", help="The relay that you and your contacts use.")]
 CalendarOption = Annotated[

@@ -20,7 +20,7 @@ from social_harness._net import is_loopback
 from social_harness._shell import AsJson, new_app
 from social_harness.cli._id import HomeOption, unlock
 from social_harness.cli._stopping import run_until_stopped
-from social_harness.cli._tls import certify
+from social_harness.cli._tls import server_context
 from social_harness.daily import Home
 from social_harness.daily._internal import in_folder, inbox_running, note_inbox_url, settings, team
 from social_harness.identity import Principal
@@ -55,8 +55,7 @@ def inbox(
     as_json: AsJson = False,
 ) -> None:
     """Approve, answer and read in a browser. The table [inbox] in agent.toml can take the place of flags."""
-    for module in "starlette", "jinja2", "uvicorn", "itsdangerous", "python_multipart":
-        require(module, "inbox")
+    require_inbox()
     from social_harness._inbox import Login
 
     folder = Home(home)
@@ -69,9 +68,7 @@ def inbox(
     if config.tls_cert and not tls_cert:
         tls_cert = in_folder(folder.path, config.tls_cert)
         tls_key = tls_key or (in_folder(folder.path, config.tls_key) if config.tls_key else None)
-    if tls_key and not tls_cert:
-        raise InputError("--tls-key needs --tls-cert")
-    tls = certify(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), tls_cert, tls_key) if tls_cert else None
+    tls = server_context(tls_cert, tls_key)
     host, port = _host_and_port(listen or config.listen)
     public = _checked_url(url or config.url, host, tls=bool(tls), proxy=proxy or config.proxy)
     with _listening(host, port) as listener, inbox_running(folder):
@@ -89,6 +86,12 @@ def inbox(
             )
         sys.stdout.flush()
         run_until_stopped(partial(_serve, folder, principal, login, public, listener, tls))
+
+
+def require_inbox() -> None:
+    """Raises `InputError` if a package that the inbox needs is missing."""
+    for module in "starlette", "jinja2", "uvicorn", "itsdangerous", "python_multipart":
+        require(module, "inbox")
 
 
 async def _serve(

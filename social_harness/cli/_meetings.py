@@ -22,11 +22,12 @@ from social_harness.daily._internal import (
     OpenRequest,
     advice,
     coming_meetings,
+    needed_calendar,
     request_opening,
 )
 from social_harness.identity._internal import Approval
-from social_harness.scheduling import Calendar, Event
-from social_harness.scheduling._internal import SHORTLIST, WEEKS_MAX, typed_moment, window_near
+from social_harness.scheduling import Event
+from social_harness.scheduling._internal import SHORTLIST, WEEKS_MAX, minutes_of, typed_moment, window_near
 
 Start = Annotated[str | None, typer.Option("--from", help="The earliest start; by default tomorrow.")]
 End = Annotated[str | None, typer.Option("--to", help="The latest end; by default a week after the start.")]
@@ -104,7 +105,7 @@ def meetings(
 ) -> None:
     """List the meetings that are coming, and any that clash with another event."""
     folder = Home(home)
-    calendar, me = _calendar(folder), folder.identity().card.principal
+    calendar, me = needed_calendar(folder), folder.identity().card.principal
     low = typed_moment(start, calendar.zone) if start else datetime.fromtimestamp(now(), calendar.zone)
     window = low, typed_moment(end, calendar.zone, after=low) if end else low + AHEAD
     coming = coming_meetings(calendar, *window)
@@ -140,7 +141,7 @@ def move(
     [found] = _find(folder, meeting, on, ours=True, one=True)
     request = replace(
         _change("move", [found]),
-        window=_window(*window_near(_calendar(folder), found, start, end)),
+        window=_window(*window_near(needed_calendar(folder), found, start, end)),
         within=int(seconds(within)),
         slots=None if slots == SHORTLIST else slots,
     )
@@ -159,7 +160,7 @@ def propose(
     """Ask the organiser of a meeting for another time."""
     folder = Home(home)
     [found] = _find(folder, meeting, on, ours=False, one=True)
-    window = _window(*window_near(_calendar(folder), found, start, end))
+    window = _window(*window_near(needed_calendar(folder), found, start, end))
     err.out("Nothing moves until the organiser and then all the others agree. `agent meetings` will show it.")
     open_and_report(folder, replace(_change("propose", [found]), window=window), "agreed", wait, as_json)
 
@@ -182,7 +183,7 @@ def cancel(
         return
     [one] = found
     params = {"booking": one.booking, "slot": stamp(one.start), "within": int(seconds(within))}
-    params["minutes"] = (one.end - one.start) // timedelta(minutes=1)
+    params["minutes"] = minutes_of(one)
     roles = {"invitees": list(one.attendees or one.guests)}
     err.out(f"After your approval, it is cancelled when all have answered, or {within} later at most.")
     open_and_report(folder, OpenRequest("cancel", roles, params), "cancelled", wait, as_json)
@@ -207,15 +208,9 @@ def _change(do: Literal["move", "propose", "cancel", "drop"], found: list[Event]
     return MeetingRequest(do, dates=tuple((each.booking, stamp(each.start)) for each in found))
 
 
-def _calendar(home: Home) -> Calendar:
-    if calendar := home.calendar():
-        return calendar
-    raise InputError("the agent has no calendar", hint="add a [calendar] to agent.toml")
-
-
 def _find(home: Home, id: str, on: str | None, *, ours: bool, one: bool = False) -> list[Event]:
     """The occurrences that a command means: those on one date, or else all that are still to come."""
-    calendar, prefix = _calendar(home), id.strip().lower()
+    calendar, prefix = needed_calendar(home), id.strip().lower()
     present = datetime.fromtimestamp(now(), calendar.zone)
     around = calendar.events(present - AHEAD, present + 10 * AHEAD)
     found = [event for event in around if prefix and event.booking.startswith(prefix)]

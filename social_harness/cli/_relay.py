@@ -3,7 +3,6 @@
 import asyncio.sslproto
 import logging
 import signal
-import ssl
 import sys
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, closing, suppress
@@ -15,7 +14,7 @@ from typer import Option
 
 from social_harness._errors import InputError
 from social_harness._shell import AsJson, new_app, print_json
-from social_harness.cli._tls import certify
+from social_harness.cli._tls import certify, server_context
 from social_harness.identity import Contacts
 from social_harness.messaging import Limits, Quota, Relay, serve
 
@@ -63,13 +62,11 @@ def serve_relay(
     """Order and keep members' entries until SIGTERM or Ctrl-C. SIGHUP rereads the certificate and --admit."""
     if not store.strip():
         raise InputError("the store has no name", place="--store", hint="give a file or a postgresql:// URL")
-    if tls_key and not tls_cert:
-        raise InputError("--tls-key needs --tls-cert")
     if tls_cert and no_tls:
         raise InputError("--tls-cert and --no-tls contradict each other")
     logging.basicConfig(format="%(asctime)s %(message)s")
     _log.setLevel(logging.INFO)
-    tls = certify(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), tls_cert, tls_key) if tls_cert else None
+    tls = server_context(tls_cert, tls_key)
     limits = Limits(
         _room_for(connections), connections_per_address, bytes_per_second, attachment_bytes_per_second
     )
@@ -82,7 +79,7 @@ def serve_relay(
         if admit:
             served.admit = Contacts.load(admit)
         if tls and tls_cert:
-            certify(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), tls_cert, tls_key)  # a failure would spoil ours
+            server_context(tls_cert, tls_key)  # a trial, since a failure would spoil the context in use
             certify(tls, tls_cert, tls_key)
 
     # The default is a buffer of 256 KB for each TLS connection, idle or not.

@@ -13,7 +13,7 @@ from social_harness._text import printable
 from social_harness._times import moment
 from social_harness.cli._calendar import Emails, End, Files, Minutes, Start, Zones, open_calendars
 from social_harness.scheduling import Calendar
-from social_harness.scheduling._internal import INVITATION, Arrangement, arrange, check_paths
+from social_harness.scheduling._internal import INVITATION, Arrangement, arrange_files, check_paths
 
 app = new_app()
 
@@ -41,7 +41,8 @@ def run(
     """Find a meeting time for several calendar files. Each has its own agent, and the first organises."""
     opened = open_calendars(files, tz, email, hours)
     check_paths(files, folder)
-    found = anyio.run(partial(arrange, opened, start, end, minutes, title=title, quorum=quorum, write=write))
+    arrange = partial(arrange_files, title=title, quorum=quorum, write=write)
+    found = anyio.run(arrange, opened, start, end, minutes)
     saved = found.save(folder) if folder else {}
     if folder and not found.event and (folder / INVITATION).exists():
         err.out(f"warning: the {INVITATION} in the output folder is from an earlier run")

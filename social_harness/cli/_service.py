@@ -8,11 +8,11 @@ from typing import Annotated
 import typer
 
 from social_harness._errors import InputError
-from social_harness._extras import require
 from social_harness._files import write_atomically
 from social_harness._shell import err, new_app, out
 from social_harness._text import printable
 from social_harness.cli._id import PASSPHRASE, HomeOption, ask_passphrase
+from social_harness.cli._inbox import require_inbox
 from social_harness.cli._service_files import COMMANDS, Job, Launchd, Manager, Systemd, python
 from social_harness.cli._service_variables import (
     INBOX_FILE,
@@ -134,7 +134,7 @@ def _passphrase(home: Home) -> str:
 def _warn_unless_the_inbox_can_start(home: Home) -> None:
     """Nobody will be there to type a passphrase, or to read that a package is missing."""
     try:
-        require("starlette", "inbox")
+        require_inbox()
         home.principal(load_variables(home.path / INBOX_FILE).get(PASSPHRASE))
     except InputError as error:
         hint = "install again with --passphrase" if "passphrase" in error.cause else error.hint

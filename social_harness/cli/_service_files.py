@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol
 
 from social_harness._errors import InputError
 from social_harness._text import printable
+from social_harness.daily._internal import DEFAULT_HOME
 
 RESTART_S = 30
 COMMANDS = {"agent": ("agent", "run"), "inbox": ("inbox", "--quiet")}
@@ -27,7 +28,7 @@ class Job(NamedTuple):
     def name(self) -> str:
         """The same for a folder whatever it is called by, and different for every other."""
         home = self.home.resolve()
-        if home == Path("~/.social-harness").expanduser().resolve():
+        if home == Path(DEFAULT_HOME).expanduser().resolve():
             return f"social-harness-{self.part}"
         words = re.findall(r"[a-z0-9]+", home.name.lower()[:30])
         return "-".join(["social-harness", self.part, *words, hashlib.sha256(bytes(home)).hexdigest()[:8]])

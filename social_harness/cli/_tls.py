@@ -8,6 +8,13 @@ from social_harness._errors import InputError
 from social_harness._files import read_text
 
 
+def server_context(cert: Path | None, key: Path | None) -> ssl.SSLContext | None:
+    """The TLS settings that --tls-cert and --tls-key give, or None if there is no certificate."""
+    if key and not cert:
+        raise InputError("--tls-key needs --tls-cert")
+    return certify(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), cert, key) if cert else None
+
+
 def certify(context: ssl.SSLContext, cert: Path, key: Path | None) -> ssl.SSLContext:
     """Load the certificate and its key into `context`, or say what is wrong with them."""
 

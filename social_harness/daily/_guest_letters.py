@@ -9,10 +9,8 @@ from typing import NamedTuple
 
 from social_harness._guests import Wording
 from social_harness._text import Prose, printable, quote
+from social_harness.daily._headings import mail_heading
 from social_harness.daily._turns import WaitingTurn
-from social_harness.scheduling._internal import MEETING, POLL, RESCHEDULE, SERIES
-
-POLLS = MEETING, SERIES, POLL, RESCHEDULE
 
 _SUBJECT_CHARS_MAX = 100
 _TOPIC_CHARS_MAX = 1000
@@ -26,19 +24,13 @@ class Letter(NamedTuple):
 
 def asking(turn: WaitingTurn, link: str, zone: tzinfo, *, again: bool) -> Letter:
     """Who asks, about what and by when, and the link."""
-    host, params = printable(turn.opener), turn.params
-    given = (params.get(name) for name in ("title", "question", "item", "task", "topic"))
-    topic = next((each for each in given if each and isinstance(each, str)), turn.about or turn.norm)
-    if not (turn.scheduling and turn.norm in POLLS):
-        wish = "asks for your answer to"
-    elif turn.norm == SERIES:
-        wish = "asks in which later weeks you can attend"
-    else:
-        wish = f"asks you for a {'new time' if params.get('old') else 'time'} for"
+    host = printable(turn.opener)
+    topic = turn.text("title", "question", "item", "task", "topic") or turn.about or turn.norm
+    subject = mail_heading(turn, host, _quoted(topic, _SUBJECT_CHARS_MAX))
     deadline = Wording(zone).time(datetime.fromtimestamp(turn.deadline // 60 * 60, UTC))
     return Letter(
-        f"{'Reminder: ' * again}{host} {wish} {_quoted(topic, _SUBJECT_CHARS_MAX)}",
-        f"{host} {wish} {_quoted(topic, _TOPIC_CHARS_MAX)}.\n\n"
+        f"Reminder: {subject}" if again else subject,
+        f"{mail_heading(turn, host, _quoted(topic, _TOPIC_CHARS_MAX))}.\n\n"
         f"Please answer by {deadline}, on this page:\n\n{link}\n\n"
         "You need no account, and there is nothing to install. Whoever has the link can answer\n"
         f"for you, so do not pass it on. {_signature(host)}",

@@ -22,14 +22,13 @@ from social_harness.daily._home import Home, settings
 from social_harness.daily._places import inbox_url
 from social_harness.daily._turns import WaitingTurn
 from social_harness.scheduling import CalendarFile
-from social_harness.scheduling._internal import SERIES, Outbox, Undeliverable, Unreachable
+from social_harness.scheduling._internal import REFUSED_REST_S, Outbox, Undeliverable, Unreachable
 
 MAILINGS_DAILY_MAX = 30  # to one guest. A request of the host's own that names the guest starts a new count
 ON_THE_PAGE_S = 60  # a further turn that comes so soon after an answer waits so long for its mail
 REMIND_AFTER = 2 / 3  # of the time between the first mail and the deadline
 REMINDER_GAP_S = 60  # a reminder that would come sooner after the first mail is left out
 RETRY_MAX_S = 60
-REFUSED_REST_S = 15 * 60  # a service locks an account that keeps giving a wrong password
 
 _DAY_S = 86_400
 
@@ -141,9 +140,9 @@ class GuestMail:
     def _follows_an_answer(self, turn: WaitingTurn) -> bool:
         """Whether it goes on with what was just answered. A new request gets its mail at once."""
         params = turn.params
-        if turn.scheduling and turn.norm in letters.POLLS and params.get("round", 1) > 1:
+        if turn.is_poll and params.get("round", 1) > 1:
             return bool(self._answered)
-        first_week = params.get("booking") if turn.scheduling and turn.norm == SERIES else None
+        first_week = params.get("booking") if turn.is_series else None
         return turn.conversation in self._answered or first_week in self._answered
 
     def _owed(self) -> Iterator[Callable[[], Awaitable[None]]]:

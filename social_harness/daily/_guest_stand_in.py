@@ -13,7 +13,6 @@ from social_harness._errors import Error, InputError
 from social_harness._guests import StandIns
 from social_harness.daily._file_queue import POLL_S, Pace
 from social_harness.daily._guest_files import Guest, GuestFolder
-from social_harness.daily._guest_letters import POLLS
 from social_harness.daily._guest_mail import GuestDiary, GuestMail, report
 from social_harness.daily._home import Home
 from social_harness.daily._turns import WaitingTurn, pending_turns
@@ -21,7 +20,7 @@ from social_harness.identity import Identity
 from social_harness.runtime import LATER, Harness, Move, Turn
 from social_harness.runtime._internal import is_own_word, unfinished
 from social_harness.scheduling import CalendarAgent
-from social_harness.scheduling._internal import CANCEL, ROLL_CALL
+from social_harness.scheduling._internal import CANCEL, POLLS, ROLL_CALL
 
 LINGER_S = 600  # with nothing to do, since the host may be about to open a further round
 RESTART_S = 60  # after a failure

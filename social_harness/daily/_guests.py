@@ -18,16 +18,14 @@ from social_harness._clock import now
 from social_harness._errors import Error, InputError
 from social_harness._net import is_loopback
 from social_harness.daily._file_queue import POLL_S
-from social_harness.daily._guest_files import Guest, GuestFolder, is_contact, open_link, sweep_links
-from social_harness.daily._guest_letters import POLLS
+from social_harness.daily._guest_files import Guest, GuestFolder, is_contact, sweep_links
 from social_harness.daily._guest_mail import check_mail
 from social_harness.daily._guest_stand_in import StandIn
 from social_harness.daily._home import Home
 from social_harness.daily._places import inbox_url
 from social_harness.identity import Card, Contacts
 from social_harness.runtime import Harness, Outcome
-
-__all__ = ["Guests", "contact_name", "open_link", "warn_of_local_links"]
+from social_harness.scheduling._internal import POLLS
 
 ADDRESS_CHARS_MAX = 64  # it is the contact's name
 RUNNING_MAX = 200

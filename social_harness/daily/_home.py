@@ -42,6 +42,7 @@ from social_harness.scheduling._internal import OFFICE_HOURS, local_zone
 if TYPE_CHECKING:  # imported where they are used, so that the other commands start quickly
     from social_harness.models import Model
 
+DEFAULT_HOME = "~/.social-harness"
 LOCAL_RELAY = "ws://127.0.0.1:8470"
 RECOVER = "run `social-harness id recover`, which makes a new card and revokes all your older ones"
 
@@ -55,7 +56,7 @@ class Home:
     path: Path
 
     def __init__(self, path: FilePath | None = None) -> None:
-        self.path = Path(path or os.environ.get("SOCIAL_HARNESS_HOME") or "~/.social-harness").expanduser()
+        self.path = Path(path or os.environ.get("SOCIAL_HARNESS_HOME") or DEFAULT_HOME).expanduser()
         self.approvals = Approvals(self.path / "approvals")
         self.history = HistoryFile(self.path)
 
@@ -278,11 +279,11 @@ class Home:
 def write_settings(
     home: Home,
     *,
-    relay: str = LOCAL_RELAY,
-    calendar: FilePath | Iterable[FilePath] | None = None,
-    zone: str | None = None,
-    hours: str = OFFICE_HOURS,
-    email: str = "",
+    relay: str,
+    calendar: FilePath | Iterable[FilePath] | None,
+    zone: str | None,
+    hours: str,
+    email: str,
 ) -> None:
     """Write those of a new user's settings files that are not there."""
     zone = zone or local_zone()
@@ -343,6 +344,13 @@ def _replace_key(home: Home, identity: Identity, revocation: Signed) -> tuple[Ca
 def settings(home: Home) -> Config:
     """What `agent.toml` says, for a command that must not open the calendar or run the adapter."""
     return home._config
+
+
+def needed_calendar(home: Home) -> Calendar:
+    """The calendar, for a request about meetings. Raises `InputError` if the settings name none."""
+    if calendar := home.calendar():
+        return calendar
+    raise InputError("the agent has no calendar", hint="add a [calendar] to agent.toml")
 
 
 def policy_file(home: Home) -> Path:

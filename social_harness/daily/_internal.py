@@ -4,24 +4,31 @@ from social_harness.daily import _team as team
 from social_harness.daily._agenda import coming_meetings
 from social_harness.daily._attaching import attached, has_host, making_way, wait_until_displaced
 from social_harness.daily._config import in_folder
-from social_harness.daily._guest_letters import POLLS
-from social_harness.daily._guests import open_link
+from social_harness.daily._guest_files import open_link
+from social_harness.daily._headings import page_heading
 from social_harness.daily._health import inbox_running
 from social_harness.daily._history import HistoryRecord, blocked
-from social_harness.daily._home import LOCAL_RELAY, has_lost_agent, policy_file, settings, write_settings
+from social_harness.daily._home import (
+    DEFAULT_HOME,
+    LOCAL_RELAY,
+    has_lost_agent,
+    needed_calendar,
+    policy_file,
+    settings,
+    write_settings,
+)
 from social_harness.daily._lock import is_running
 from social_harness.daily._meetings import AHEAD, MeetingRequest, advice
 from social_harness.daily._notifying import Notifier
 from social_harness.daily._opening import OpenRequest, request_opening, wait_for_record
-from social_harness.daily._places import inbox_url, note_inbox_url, waiting_turns
-from social_harness.daily._status import Check, fresh_status, status
+from social_harness.daily._places import note_inbox_url, waiting_turns
+from social_harness.daily._status import fresh_status, status
 from social_harness.daily._turns import TurnFolder, WaitingTurn
 
 __all__ = [
     "AHEAD",
+    "DEFAULT_HOME",
     "LOCAL_RELAY",
-    "POLLS",
-    "Check",
     "HistoryRecord",
     "MeetingRequest",
     "Notifier",
@@ -37,11 +44,12 @@ __all__ = [
     "has_lost_agent",
     "in_folder",
     "inbox_running",
-    "inbox_url",
     "is_running",
     "making_way",
+    "needed_calendar",
     "note_inbox_url",
     "open_link",
+    "page_heading",
     "policy_file",
     "request_opening",
     "settings",

@@ -21,7 +21,8 @@ from social_harness.scheduling._internal import (
     PROPOSAL,
     Wish,
     book,
-    members,
+    booked_meeting,
+    invited,
     proposal,
     rebook,
     slots_in,
@@ -64,7 +65,7 @@ async def see_to(
 ) -> Outcome | None:
     """Carry out a request. `opened` is told of each conversation that the command should follow."""
     await calendar.refresh()
-    meetings = [_occurrence(calendar, booking, start) for booking, start in request.dates]
+    meetings = [booked_meeting(calendar, booking, moment(start)) for booking, start in request.dates]
     if request.do == "cancel":
         if not request.approval:
             raise InputError("a cancellation needs your approval")
@@ -101,15 +102,15 @@ async def renewed_invitees(
     with suppress(InputError):  # then the norm itself says what is wrong
         if norm == CANCEL:
             await calendar.refresh()
-            meeting = _occurrence(calendar, str(params.get("booking")), str(params.get("slot")))
+            meeting = booked_meeting(calendar, str(params.get("booking")), moment(str(params.get("slot"))))
             return {id: card.principal for id, card in successors(harness, meeting).items()}
     return {}
 
 
 def _wish(harness: Harness, request: MeetingRequest) -> Wish:
-    optional = members(harness, request.optional)
+    required, optional = invited(harness, request.invitees, request.optional)
     return Wish(
-        required=[card for card in members(harness, request.invitees) if card not in optional],
+        required=required,
         optional=optional,
         quorum=request.quorum,
         minutes=request.minutes,
@@ -121,13 +122,6 @@ def _wish(harness: Harness, request: MeetingRequest) -> Wish:
         resumes=True,
         brief=request.brief,
     )
-
-
-def _occurrence(calendar: Calendar, booking: str, start: str) -> Event:
-    at_start = calendar.events(start, moment(start) + timedelta(seconds=1))
-    if found := [event for event in at_start if (event.booking, stamp(event.start)) == (booking, start)]:
-        return found[0]
-    raise InputError("this meeting is no longer in your calendar", hint="see `agent meetings`")
 
 
 class ConflictWatch:

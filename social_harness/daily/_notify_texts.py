@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from social_harness._errors import InputError
 from social_harness._local_times import localised
-from social_harness._text import quote, say
+from social_harness._text import quote
 from social_harness._times import stamp
+from social_harness.daily._headings import notification_heading
 from social_harness.daily._history import blocked
 from social_harness.daily._home import Home
 from social_harness.daily._notify_services import Message
 from social_harness.daily._places import inbox_url, waiting_turns
-from social_harness.daily._turns import WaitingTurn
 
 LISTED_MAX = 5  # of each kind, in one message
 
@@ -37,7 +37,7 @@ def waiting_items(home: Home) -> list[Item]:
         for id, request in home.approvals.waiting().items()
     ]
     turns = [
-        Item(f"/turns/{id}", "answer", turn.deadline, _of_turn(turn))
+        Item(f"/turns/{id}", "answer", turn.deadline, [notification_heading(turn)])
         for id, turn in waiting_turns(home).waiting().items()
     ]
     return sorted(approvals + turns, key=lambda item: item.expires)
@@ -114,9 +114,3 @@ class Texts:
 
     def _message(self, title: str, lines: list[str], path: str) -> Message:
         return Message(title, lines, inbox_url(self._home) + path)
-
-
-def _of_turn(turn: WaitingTurn) -> list[str]:
-    texts = {name: value for name, value in turn.params.items() if value and isinstance(value, str)}
-    subject = texts.get("question") or texts.get("title") or turn.norm
-    return [str(say("From {}: {}", turn.opener, subject))]

@@ -6,7 +6,6 @@ import secrets
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import count
 from typing import Any
 
 import anyio
@@ -19,7 +18,7 @@ from social_harness._storage_errors import may_pass
 from social_harness.daily._file_queue import POLL_S, FileQueue, when_there_is_room
 from social_harness.daily._guests import Guests, contact_name, warn_of_local_links
 from social_harness.daily._history import HistoryRecord
-from social_harness.daily._home import Home
+from social_harness.daily._home import Home, needed_calendar
 from social_harness.daily._lock import is_running
 from social_harness.daily._meetings import MeetingRequest, renewed_invitees, see_to
 from social_harness.runtime import Harness, Outcome
@@ -65,10 +64,14 @@ async def request_opening(home: Home, request: Errand) -> str:
     """
     queue = _queue(home)
     id = secrets.token_hex(8)
-    parts = (request, None) if isinstance(request, OpenRequest) else (None, request)
+    expires = now() + 3 * START_S
     # Only version 2 has meetings. An opening stays at 1, which an agent of the first release can carry out.
-    queue.ask(id, _QueuedRequest(now() + 3 * START_S, *parts), 1 if isinstance(request, OpenRequest) else 2)
-    waits = count(0 if isinstance(request, MeetingRequest) and request.do in ("cancel", "drop") else 1)
+    if isinstance(request, OpenRequest):
+        queue.ask(id, _QueuedRequest(expires, opening=request), 1)
+    else:
+        queue.ask(id, _QueuedRequest(expires, meeting=request), 2)
+    # A cancellation takes as long as one wait if a reader is away, so that wait is no sign of trouble.
+    is_overdue = not (isinstance(request, MeetingRequest) and request.do in ("cancel", "drop"))
     try:
         while True:
             with anyio.move_on_after(START_S):
@@ -77,11 +80,12 @@ async def request_opening(home: Home, request: Errand) -> str:
             if queue.take(id) or not is_running(home):
                 hint = "start it with `social-harness agent run`"
                 raise InputError("your agent is not running", place=home.path, hint=hint)
-            if next(waits):  # a notice takes as long as the first wait, if one of its readers is away
+            if is_overdue:
                 log.warning(
                     "your agent has not opened it yet; is the relay running? `agent status` says. "
                     "If you stop this command, your agent still goes on with it"
                 )
+            is_overdue = True
     finally:
         queue.clear(id)
     if reply.error:
@@ -127,7 +131,7 @@ def take_requests(home: Home) -> Iterator[tuple[str, Errand | InputError]]:
         found: Errand | InputError | None
         try:
             sent = queue.question(id)
-            found = sent.opening or sent.meeting if sent and now() < sent.expires else None
+            found = (sent.opening or sent.meeting) if sent and now() < sent.expires else None
         except InputError as error:
             found = error
         if queue.take(id) and found:
@@ -196,9 +200,7 @@ class Errands:
             if isinstance(request, OpenRequest):
                 roles, params, brief = request.roles, request.params, request.brief
                 return (await harness.start(request.norm, roles=roles, params=params, brief=brief)).id
-            if not calendar:
-                raise InputError("the agent has no calendar", hint="add a [calendar] to agent.toml")
-            return await see_to(harness, calendar, request, on_opened) or ""
+            return await see_to(harness, needed_calendar(self._home), request, on_opened) or ""
         except Exception as error:
             if not (isinstance(error, Error) or may_pass(error)):
                 raise

@@ -14,6 +14,7 @@ from social_harness._errors import InputError, Invalid, Refused
 from social_harness.daily._approver import FolderApprover
 from social_harness.daily._file_queue import POLL_S
 from social_harness.daily._guests import Guests
+from social_harness.daily._health import Reporter
 from social_harness.daily._home import Home, check_allowance
 from social_harness.daily._lock import running
 from social_harness.daily._meetings import ConflictWatch
@@ -21,7 +22,6 @@ from social_harness.daily._notifying import Notifier
 from social_harness.daily._opening import Errands, take_requests
 from social_harness.daily._places import waiting_turns
 from social_harness.daily._routing import Router
-from social_harness.daily._status import report_health
 from social_harness.daily._team import Upkeep
 from social_harness.firewall import Handler
 from social_harness.identity import Card, Contacts
@@ -95,7 +95,7 @@ async def open_harness(
             tasks.start_soon(_watch, home, harness, upkeep, errands, tasks)
             for part in (upkeep, approver, router, guests, waiting_turns(home)):
                 tasks.start_soon(part.serve, harness)
-            tasks.start_soon(report_health, home, harness)
+            tasks.start_soon(Reporter(home, harness).run)
             tasks.start_soon(notifier.serve)
             if calendar:
                 tasks.start_soon(

@@ -13,7 +13,6 @@ from social_harness.daily._health import (
     CALENDAR_PATIENCE_S,
     FROZEN_S,
     RELAY_PATIENCE_S,
-    Reporter,
     ask_for_a_look,
     calendar_trouble,
     is_inbox_running,
@@ -24,8 +23,7 @@ from social_harness.daily._home import Home, settings
 from social_harness.daily._lock import is_running
 from social_harness.daily._notified import load_notified
 from social_harness.daily._places import waiting_turns
-from social_harness.daily._team._post import visiting
-from social_harness.runtime import Harness
+from social_harness.daily._team import visiting
 
 CARD_SOON_S = 14 * 86_400
 
@@ -79,11 +77,6 @@ def fresh_status(home: Home, wait_s: float) -> list[Check]:
     if (inbox := is_inbox_running(home)) is not None:
         checks.append(Check("inbox", inbox, "It is running." if inbox else "It is not running."))
     return checks + _notes(home, running=checks[0].ok)
-
-
-async def report_health(home: Home, harness: Harness) -> None:
-    """Runs in the agent for as long as the harness does."""
-    await Reporter(home, harness).run()
 
 
 def _parts(home: Home) -> list[str]:

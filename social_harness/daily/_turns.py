@@ -22,7 +22,7 @@ from social_harness.daily._file_queue import POLL_S, FileQueue, Pace, typed_json
 from social_harness.messaging import Disconnected
 from social_harness.runtime import Harness, Turn
 from social_harness.runtime._internal import is_own_word
-from social_harness.scheduling._internal import is_scheduling
+from social_harness.scheduling._internal import POLLS, SERIES, is_scheduling
 
 SWEEP_S = 3600
 
@@ -78,6 +78,21 @@ class WaitingTurn(Wire, frozen=True):
     @property
     def schema(self) -> dict[str, Any]:
         return dict(json.loads(self.content)["schema"])
+
+    @property
+    def is_poll(self) -> bool:
+        """Whether it asks which times suit."""
+        return self.scheduling and self.norm in POLLS
+
+    @property
+    def is_series(self) -> bool:
+        """Whether it is a poll about the later weeks of a meeting."""
+        return self.is_poll and self.norm == SERIES
+
+    def text(self, *names: str) -> str:
+        """The first of those parameters that has some text in it, or else ""."""
+        params = self.params
+        return next((value for name in names if (value := params.get(name)) and isinstance(value, str)), "")
 
 
 class _Answer(Wire, frozen=True):

@@ -73,7 +73,7 @@ def check_paths(files: Sequence[Path], folder: Path | None) -> None:
             TemporaryFile(dir=next(parent for parent in path.resolve().parents if parent.exists())).close()
 
 
-async def arrange(
+async def arrange_files(
     files: Sequence[CalendarFile],
     start: When,
     end: When,

@@ -111,8 +111,10 @@ class Calendar:
 
     def slots(self, start: When, end: When, minutes: int = 30, *, every: int = 30) -> list[str]:
         """When a meeting could begin: as each free stretch starts, and on the clock's `every` minutes."""
-        if not 0 < minutes <= MINUTES_MAX or every < 1:
+        if not 0 < minutes <= MINUTES_MAX:
             raise InputError(f"a meeting lasts from 1 to {MINUTES_MAX:,} minutes")
+        if every < 1:
+            raise InputError("`every`, the step between slots, is at least one minute")
         length = timedelta(minutes=minutes)
         step = timedelta(minutes=every)
         room = Room(self) if self._habits.rule_out_free_time else None
@@ -196,7 +198,7 @@ class Calendar:
 
     async def cancel(self, event: str, start: float) -> None:
         """Remove the occurrence of `event` that begins at `start`, if there is one."""
-        await self._change(self._cancel, event, datetime.fromtimestamp(start, UTC))
+        await self._change(self._cancel, event, instant(start))
 
     async def apply(self, effect: Effect) -> None:
         """Book or release, once for each `effect.key`. Raises `Refused` if the time is not ours to change."""
@@ -214,11 +216,11 @@ class Calendar:
         return next((each.title for each in self._index().known_as(event)), "")
 
     def _attends(self, event: str, start: float, principal: str) -> bool:
-        found = self._occurrence(event, _instant(start))
+        found = self._occurrence(event, instant(start))
         return found is not None and principal in found.attendees
 
     async def _excuse(self, event: str, start: float, principal: str) -> None:
-        await self._change(self._strike_off, event, _instant(start), principal)
+        await self._change(self._strike_off, event, instant(start), principal)
 
     async def _follow_up(self, harness: "Harness", outcome: "Outcome") -> None:
         from social_harness.scheduling._follow_up import follow_up  # which is built on this class
@@ -243,13 +245,13 @@ class Calendar:
 
     def _free_spans(self, window: Span) -> list[Span]:
         spend(_WINDOW_STEPS)
-        return [seconds_of(*interval) for interval in self.free(*map(_instant, window))]
+        return [seconds_of(*interval) for interval in self.free(*map(instant, window))]
 
     def _open_spans(self, window: Span) -> list[Span]:
         if not (room := Room(self)).has_movable_events or self._has_other_sources():
             return self._free_spans(window)
         spend(_WINDOW_STEPS)
-        low, high = map(_instant, window)
+        low, high = map(instant, window)
         fixed = [(each.start, each.end) for each in self.events(low, high) if room.move_cost(each) is None]
         return [seconds_of(*each) for each in _gaps([*self._closed(low, high), *fixed], low, high)]
 
@@ -345,7 +347,8 @@ class Calendar:
         return False
 
 
-def _instant(seconds: float) -> datetime:
+def instant(seconds: float) -> datetime:
+    """The time so many seconds after the start of 1970, in UTC."""
     return _EPOCH + timedelta(seconds=seconds)  # `fromtimestamp` stops at 1970 and 3000 on Windows
 
 

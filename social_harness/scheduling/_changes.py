@@ -1,5 +1,6 @@
 """Arranging a meeting, and changing it afterwards."""
 
+import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from datetime import date, datetime, timedelta
@@ -14,7 +15,7 @@ from social_harness.runtime._internal import card_of, carries_out, several, spea
 from social_harness.scheduling._calendar import Calendar, When
 from social_harness.scheduling._candidates import SHORTLIST, Candidates, starts
 from social_harness.scheduling._dates import typed_moment
-from social_harness.scheduling._events import Event
+from social_harness.scheduling._events import Event, minutes_of
 from social_harness.scheduling._hours import Interval
 from social_harness.scheduling._negotiation import Negotiation
 from social_harness.scheduling._norms import PROPOSAL
@@ -26,7 +27,7 @@ from social_harness.scheduling._wish import Search, Wish, attending, new_id
 
 DAYS_MAX = 366
 
-_NEAR = timedelta(days=3), timedelta(days=4)  # before and after its old time, for a meeting that moves
+_NEAR_BEFORE, _NEAR_AFTER = timedelta(days=3), timedelta(days=4)  # the old time of a meeting that moves
 _HALF_HOUR_S = 1800
 _SKIP_MAX = 100  # for which a round has room
 
@@ -56,8 +57,7 @@ async def arrange(
 
     Returns the outcome of the last round. If its `end` is not "booked", its `why` says what to do next.
     """
-    extra = members(harness, optional)
-    required = [card for card in members(harness, invitees) if card not in extra]
+    required, extra = invited(harness, invitees, optional)
     wish = Wish(
         required=required,
         optional=extra,
@@ -145,22 +145,15 @@ async def book(
         return await wait_if_away(harness, calendar, wish, outcome)
 
 
-async def rebook(
-    harness: Harness,
-    calendar: Calendar,
-    wish: Wish,
-    window: Interval,
-    slots: Collection[str] | None = None,
-    rounds: int = 0,
-) -> Outcome:
-    """Negotiate a new time in the window, or among those `slots`. Whoever is away is waited for."""
+async def rebook(harness: Harness, calendar: Calendar, wish: Wish, window: Interval) -> Outcome:
+    """Negotiate a new time in the window. Whoever is away is waited for."""
     old = wish.moving
     assert old
-    slots = await slots_in(calendar, window, wish.minutes) if slots is None else slots
+    slots = await slots_in(calendar, window, wish.minutes)
     wish = replace(wish, search=Search(new_id(calendar), window))
     with attending(calendar, wish.search):
-        negotiation = Negotiation(harness, calendar, wish, rounds=rounds)
-        outcome = await negotiation.run(set(slots) - {stamp(old.start)})
+        negotiation = Negotiation(harness, calendar, wish)
+        outcome = await negotiation.run(slots - {stamp(old.start)})
         outcome = await wait_if_away(harness, calendar, negotiation.wish, outcome)
     stays = outcome.end == "unbooked" and calendar._occurrence(old.booking, old.start)
     return replace(outcome, end="kept") if stays else outcome
@@ -171,11 +164,9 @@ async def proposal(
 ) -> tuple[dict[str, list[str]], dict[str, object]]:
     """The roles and parameters with which to ask a meeting's organiser for another time."""
     check_meeting(harness, calendar, meeting, ours=False)
-    minutes = _minutes(meeting)
-    slots = Candidates(calendar, await slots_in(calendar, window, minutes), minutes, IntervalSet()).take(
-        SHORTLIST
-    )
-    if not slots:
+    minutes = minutes_of(meeting)
+    candidates = Candidates(calendar, await slots_in(calendar, window, minutes), minutes, IntervalSet())
+    if not (slots := candidates.take(SHORTLIST)):
         raise InputError("you have no free time to propose in that window", hint="try another, or drop out")
     params = {"booking": meeting.booking, "old": meeting.start, "minutes": minutes, "slots": slots}
     return {"organiser": [meeting.organiser]}, params | {"within": wait_until(meeting.start)}
@@ -199,7 +190,7 @@ def wish_like(harness: Harness, meeting: Event, within: int, known: Iterable[Car
     return Wish(
         required=required,
         optional=[card for card in others if card not in required],
-        minutes=_minutes(meeting),
+        minutes=minutes_of(meeting),
         title=meeting.title,
         place=meeting.place,
         agenda=meeting.agenda,
@@ -214,9 +205,8 @@ def successors(harness: Harness, meeting: Event) -> dict[str, Card]:
     """
     me, found = harness.identity.card.principal, {}
     for id, name in zip(meeting.attendees, meeting.guests, strict=False):
-        card = (
-            contact.card if id not in harness.contacts and (contact := harness.contacts.get(name)) else None
-        )
+        contact = None if id in harness.contacts else harness.contacts.get(name)
+        card = contact.card if contact else None
         if card and card.host and card.host.principal == me:
             found[id] = card
     return found
@@ -224,19 +214,13 @@ def successors(harness: Harness, meeting: Event) -> dict[str, Card]:
 
 def window_near(calendar: Calendar, meeting: Event, start: When | None, end: When | None) -> Interval:
     """The window that was asked for. What was left out lies around the meeting's present time."""
-    if start is None:
-        low = meeting.start - _NEAR[0]
-        return (
-            calendar._window(low, meeting.end + _NEAR[1])
-            if end is None
-            else calendar._window(_now_or(low), end)
-        )
-    low = typed_moment(start, calendar.zone)
-    return calendar._window(low, low + timedelta(days=7) if end is None else end)
-
-
-def _now_or(later: datetime) -> datetime:
-    return max(later, datetime.fromtimestamp(now(), later.tzinfo))
+    if start is not None:
+        low = typed_moment(start, calendar.zone)
+        return calendar._window(low, low + timedelta(days=7) if end is None else end)
+    low = meeting.start - _NEAR_BEFORE
+    if end is None:
+        return calendar._window(low, meeting.end + _NEAR_AFTER)
+    return calendar._window(max(low, datetime.fromtimestamp(now(), low.tzinfo)), end)
 
 
 def displaced(calendar: Calendar, conversation: str) -> list[str]:
@@ -255,6 +239,21 @@ def members(harness: Harness, who: Iterable[str | Card | Identity]) -> list[Card
     return list({card.principal: card for card in found if card.principal != me.principal}.values())
 
 
+def invited(
+    harness: Harness, invitees: Iterable[str | Card | Identity], optional: Iterable[str | Card | Identity]
+) -> tuple[list[Card], list[Card]]:
+    """The cards of the required invitees and of the optional ones. Whoever is named as both is optional."""
+    extra = members(harness, optional)
+    return [card for card in members(harness, invitees) if card not in extra], extra
+
+
+def booked_meeting(calendar: Calendar, booking: str, start: datetime) -> Event:
+    """The occurrence of a booking that begins then. Raises `InputError` if the calendar has none."""
+    if meeting := calendar._occurrence(booking, start):
+        return meeting
+    raise InputError("this meeting is no longer in your calendar", hint="a moved meeting has a new id")
+
+
 def check_meeting(harness: Harness, calendar: Calendar, meeting: Event, *, ours: bool) -> None:
     """Raises unless this is a booked meeting of the calendar, which we or else somebody else organised."""
     _check_calendar(harness, calendar)
@@ -262,8 +261,7 @@ def check_meeting(harness: Harness, calendar: Calendar, meeting: Event, *, ours:
         raise Refused("only the principal changes a meeting that is booked, and this is an agent's turn")
     if not (isinstance(meeting, Event) and meeting.booking):
         raise InputError(f"{meeting!r:.80} is not a booked meeting", hint="take one from `calendar.events`")
-    if not calendar._occurrence(meeting.booking, meeting.start):
-        raise InputError("this meeting is no longer in your calendar", hint="a moved meeting has a new id")
+    booked_meeting(calendar, meeting.booking, meeting.start)
     organised = meeting.organiser == harness.identity.card.principal
     if ours and not organised:
         hint = "only its organiser can change it; you can propose another time, or drop out"
@@ -278,10 +276,9 @@ async def _withdraw(harness: Harness, calendar: Calendar, meetings: Sequence[Eve
     groups: dict[tuple[str, ...], list[Event]] = {}
     for each in meetings:
         renewed = successors(harness, each)
-        told = each.attendees or each.guests if each.organiser == me else (each.organiser,)
-        groups.setdefault(tuple(renewed[id].principal if id in renewed else id for id in told), []).append(
-            each
-        )
+        told = (each.attendees or each.guests) if each.organiser == me else (each.organiser,)
+        who = tuple(renewed[id].principal if id in renewed else id for id in told)
+        groups.setdefault(who, []).append(each)
     readers = {who: members(harness, who) for who in groups}  # first, so that an unknown one changes nothing
     for who, some in groups.items():
         await call_off(harness, calendar, some[0].title, [(e.booking, e.start) for e in some], readers[who])
@@ -295,7 +292,7 @@ async def slots_in(calendar: Calendar, window: Interval, minutes: int) -> set[st
     if high - low > timedelta(days=DAYS_MAX):
         raise InputError(f"the window is longer than {DAYS_MAX} days", hint="ask about a shorter time")
     if low.timestamp() < now() < high.timestamp():
-        low = datetime.fromtimestamp(now() + -now() % _HALF_HOUR_S, low.tzinfo).replace(microsecond=0)
+        low = datetime.fromtimestamp(math.ceil(now() / _HALF_HOUR_S) * _HALF_HOUR_S, low.tzinfo)
     await calendar.refresh()
     return starts(calendar, low, high, minutes) if low < high else set()
 
@@ -321,7 +318,3 @@ def _check_calendar(harness: Harness, calendar: Calendar) -> None:
 
 def _day(calendar: Calendar, when: When) -> date:
     return typed_moment(when, calendar.zone).astimezone(calendar.zone).date()
-
-
-def _minutes(meeting: Event) -> int:
-    return (meeting.end - meeting.start) // timedelta(minutes=1)

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Generic, NamedTuple, TypeVar
 
 from social_harness._errors import InputError
@@ -145,6 +145,11 @@ def without_attendee(event: Event, principal: str) -> Event:
 def names_of(event: Event) -> set[str]:
     """The names by which a cancellation or a release can mean this event."""
     return {event.uid, event.booking} - {""}
+
+
+def minutes_of(event: Event) -> int:
+    """How long an event lasts, in whole minutes."""
+    return (event.end - event.start) // timedelta(minutes=1)
 
 
 def seconds_of(start: datetime, end: datetime) -> Span:

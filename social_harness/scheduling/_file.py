@@ -137,14 +137,12 @@ class CalendarFile(StoredCalendar):
     def _is_writable(self) -> bool:
         path = self.path.resolve()  # a write replaces the file, so its folder counts too
         with suppress(OSError):
-            return all(
-                os.access(each, os.W_OK) and each.stat().st_mode & 0o222 for each in (path, path.parent)
-            )
+            return _may_write(path) and _may_write(path.parent)
         return False
 
     def _write(self, text: bytes) -> None:
         before = self._checked.data
-        if not (os.access(self.path, os.W_OK) and self.path.stat().st_mode & 0o222):
+        if not _may_write(self.path):
             raise Refused(f"{self.path} is read-only")
         codec = utf16_codec(before)
         data = text.decode().encode(codec) if codec else text
@@ -154,6 +152,11 @@ class CalendarFile(StoredCalendar):
             raise Unavailable(f"another program changed {self.path} at the same moment")
         write_atomically(self.path, data)
         self._last_read = None
+
+
+def _may_write(path: Path) -> bool:
+    """Whether we may change a file or folder. One that is marked read-only counts as such even for root."""
+    return os.access(path, os.W_OK) and bool(path.stat().st_mode & 0o222)
 
 
 @contextmanager

@@ -1,12 +1,13 @@
 """What the other packages may use of `scheduling`, beside its public names. It is no promise to users."""
 
-from social_harness.scheduling._arranging import INVITATION, Arrangement, arrange, check_paths
+from social_harness.scheduling._arranging import INVITATION, Arrangement, arrange_files, check_paths
 from social_harness.scheduling._calendar import When
 from social_harness.scheduling._candidates import SHORTLIST
 from social_harness.scheduling._changes import (
     book,
+    booked_meeting,
     displaced,
-    members,
+    invited,
     proposal,
     rebook,
     slots_in,
@@ -15,14 +16,13 @@ from social_harness.scheduling._changes import (
     wish_to_move,
 )
 from social_harness.scheduling._dates import typed_moment, typed_window
+from social_harness.scheduling._events import minutes_of
 from social_harness.scheduling._hours import OFFICE_HOURS, Interval, typed_hours
-from social_harness.scheduling._mail import Outbox, Undeliverable
+from social_harness.scheduling._mail import REFUSED_REST_S, Outbox, Undeliverable
 from social_harness.scheduling._norms import (
     CANCEL,
-    MEETING,
-    POLL,
+    POLLS,
     PROPOSAL,
-    RESCHEDULE,
     ROLL_CALL,
     SERIES,
     is_scheduling,
@@ -35,11 +35,10 @@ from social_harness.scheduling._zone_names import local_zone, time_zone, typed_z
 __all__ = [
     "CANCEL",
     "INVITATION",
-    "MEETING",
     "OFFICE_HOURS",
-    "POLL",
+    "POLLS",
     "PROPOSAL",
-    "RESCHEDULE",
+    "REFUSED_REST_S",
     "ROLL_CALL",
     "SERIES",
     "SHORTLIST",
@@ -51,13 +50,15 @@ __all__ = [
     "Unreachable",
     "When",
     "Wish",
-    "arrange",
+    "arrange_files",
     "book",
+    "booked_meeting",
     "check_paths",
     "displaced",
+    "invited",
     "is_scheduling",
     "local_zone",
-    "members",
+    "minutes_of",
     "proposal",
     "rebook",
     "slots_in",

@@ -17,9 +17,11 @@ from social_harness.runtime import Harness, Outcome
 from social_harness.runtime._internal import is_us
 from social_harness.scheduling._agent import CalendarAgent
 from social_harness.scheduling._calendar import Calendar, When
+from social_harness.scheduling._candidates import SHORTLIST
 from social_harness.scheduling._dates import typed_window
 from social_harness.scheduling._events import seconds_of
 from social_harness.scheduling._hours import OFFICE_HOURS
+from social_harness.scheduling._norms import POLL
 
 DAYS_MAX = 1100
 POLL_SLOTS = 256
@@ -63,7 +65,7 @@ async def schedule(
         }
         for slots in polls:
             outcome = await harnesses[organiser].run(
-                "group-meeting", roles={"invitees": invitees}, params=params | {"slots": slots}
+                POLL, roles={"invitees": invitees}, params=params | {"slots": slots}
             )
             if outcome.end != "unbooked":
                 break
@@ -112,8 +114,8 @@ async def hold_office_hours(
                 students[outcome.opener] = None
                 gathering.deadline = min(gathering.deadline, anyio.current_time() + wait_s)
     await calendar.refresh()
-    # By default a firewall answers a list of up to 12 in full, so more are offered only if they are needed.
-    slots = calendar.shortlist(start, end, params.get("minutes", 30), count=max(12, len(students)))
+    # By default a firewall answers a short list in full, so more are offered only if they are needed.
+    slots = calendar.shortlist(start, end, params.get("minutes", 30), count=max(SHORTLIST, len(students)))
     return await harness.run(
         "office-hours", roles={"students": list(students)}, params={"slots": slots} | params
     )

@@ -18,6 +18,9 @@ POLL = "group-meeting"
 RESCHEDULE = "reschedule"
 CANCEL = "cancel"
 
+POLLS = MEETING, SERIES, POLL, RESCHEDULE
+"""Those in which an invitee ticks the times that suit."""
+
 _SCHEDULING = (
     *(MEETING, SERIES, PROPOSAL, ROLL_CALL, NOTICE, POLL, RESCHEDULE, CANCEL),
     *("all-reduce-meeting", "group-meeting-private", "invitation", "invitation-on-behalf", "office-hours"),

@@ -9,14 +9,14 @@ from social_harness._times import moment, stamp
 from social_harness.identity import Card
 from social_harness.runtime import Conversation, Harness, Outcome
 from social_harness.scheduling import _results as results
-from social_harness.scheduling._calendar import Calendar
-from social_harness.scheduling._events import Event, seconds_of
+from social_harness.scheduling._calendar import Calendar, instant
+from social_harness.scheduling._events import Event, minutes_of, seconds_of
 from social_harness.scheduling._negotiation import Negotiation
 from social_harness.scheduling._norms import MEETING, SERIES
 from social_harness.scheduling._notices import cards
 from social_harness.scheduling._room import Room
 from social_harness.scheduling._waiting import wait_to_repeat
-from social_harness.scheduling._wish import Wish, instant
+from social_harness.scheduling._wish import Wish
 
 _HELD_MINUTES_MAX = 20 * 60  # by default a firewall holds 24 hours for one peer
 _TRIES_MAX = 3
@@ -84,7 +84,7 @@ async def ask_for_weeks(
     rounds: int,
 ) -> Conversation:
     """Open a round about as many of those weeks as members will hold at once. It names the rest too."""
-    minutes = (meeting.end - meeting.start) // timedelta(minutes=1)
+    minutes = minutes_of(meeting)
     at_once = max(_HELD_MINUTES_MAX // max(minutes, 30), 1)
     params = {
         "booking": meeting.booking,

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import date
 from typing import Any, NamedTuple
 
 from social_harness._clock import now
 from social_harness._errors import InputError
 from social_harness.identity import Card
 from social_harness.runtime import Outcome
-from social_harness.scheduling._calendar import Calendar
+from social_harness.scheduling._calendar import Calendar, instant
 from social_harness.scheduling._events import Event
 from social_harness.scheduling._hours import Interval
 
@@ -117,7 +117,3 @@ def new_id(calendar: Calendar) -> int:
 
 def skipped(params: Mapping[str, Any]) -> set[date]:
     return set(map(date.fromordinal, params["skip"]))
-
-
-def instant(seconds: int) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)

@@ -5,7 +5,7 @@ import ssl
 import httpx
 import pytest
 
-from social_harness.daily._internal import inbox_url
+from social_harness.daily._places import inbox_url
 from tests.calendars.post import until
 from tests.inbox.scenes import running_inbox
 from tests.relay.services import certificate
@@ -21,7 +21,8 @@ def test_the_settings_can_give_it_tls_and_links_follow_its_address(home):
         assert inbox == {"url": inbox_url(home)} and inbox["url"].startswith("https://127.0.0.1:")
         with httpx.Client(base_url=inbox["url"], verify=ssl.create_default_context(cafile=cert)) as client:
             assert "Password" in client.get("/", follow_redirects=True).text
-            assert client.get("/static/inbox.css").headers["content-type"].startswith("text/css")
+            for sheet in "colours", "inbox":
+                assert client.get(f"/static/{sheet}.css").headers["content-type"].startswith("text/css")
             assert client.post("/login", content=iter([b"password=x"])).status_code == 413
             assert client.post("/login", files={"password": b"x"}).status_code == 400
 

@@ -12,7 +12,7 @@ the news, but no order of events can lose it.
 """
 
 from social_harness.daily._team._invitations import invite, join, read_invitation, withdraw
-from social_harness.daily._team._post import collect, spread
+from social_harness.daily._team._post import collect, spread, visiting
 from social_harness.daily._team._renewal import recover, renew, renew_if_due
 from social_harness.daily._team._state import editing, read_state
 from social_harness.daily._team._upkeep import Upkeep
@@ -29,5 +29,6 @@ __all__ = [
     "renew",
     "renew_if_due",
     "spread",
+    "visiting",
     "withdraw",
 ]

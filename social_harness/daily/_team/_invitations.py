@@ -28,7 +28,7 @@ from social_harness.daily._config import in_folder
 from social_harness.daily._home import Home, settings
 from social_harness.daily._team._letters import SCOPE, TEAM_MAX, Joining, Letter, open_letter, post
 from social_harness.daily._team._news import Due, about, add_contact, refusal, take_answer
-from social_harness.daily._team._post import visiting, waiting_mail
+from social_harness.daily._team._post import is_not_admitted, visiting, waiting_mail
 from social_harness.daily._team._state import Invited, Membership, editing
 from social_harness.identity import Card, Chain, Contacts, Identity, Principal, Signed, Statement
 from social_harness.identity._internal import Key, revoke_key
@@ -105,7 +105,7 @@ async def invite(
         async with visiting(ours, ticket) as connection:  # which shows that the newcomer will get in
             key = connection.relay
     except Refused as error:
-        if "does not admit" not in str(error):
+        if not is_not_admitted(error):
             raise
         entry = f'principal = "{me.principal}" and vouches = true'
         hint = f"its --admit file needs a contact with {entry}"

@@ -30,6 +30,11 @@ async def visiting(relay: Transport, identity: Identity, since: int = _NO_MAIL) 
         raise Disconnected(f"the relay took more than {PATIENCE_S} s")
 
 
+def is_not_admitted(refusal: Refused) -> bool:
+    """Whether a relay with `--admit` has turned a card away. The protocol gives only words, and no code."""
+    return "does not admit" in str(refusal)
+
+
 async def waiting_mail(connection: Connection, identity: Identity) -> AsyncIterator[Batch]:
     """What is in the mailbox now. Nothing marks its end, so we put an empty letter there."""
     end = await post(connection, Letter(), identity, identity.card)

@@ -18,7 +18,7 @@ from social_harness.daily._home import Home, agent_key, locked
 from social_harness.daily._team._invitations import Invitation, ask, request_to_join
 from social_harness.daily._team._letters import Delivered, Sorting, open_letter, post
 from social_harness.daily._team._news import Due, give_up, is_wanted, take_answer
-from social_harness.daily._team._post import PATIENCE_S, file_letter, send_due
+from social_harness.daily._team._post import PATIENCE_S, file_letter, is_not_admitted, send_due
 from social_harness.daily._team._renewal import is_due, unvouched
 from social_harness.daily._team._state import FILE, State, editing, read_state
 from social_harness.identity import Contacts, Signed
@@ -135,7 +135,7 @@ class Upkeep:
                 self._wake()
                 yield connection
         except Refused as error:
-            if "does not admit" in str(error) and self._state.waiting():
+            if is_not_admitted(error) and self._state.waiting():
                 raise Disconnected("it lets you in once your organiser's agent has answered") from None
             raise
         finally:

@@ -29,8 +29,8 @@ class Notice(NamedTuple):
 
     events: Sequence[Event]
     """The meeting's occurrences, in order. They share a UID."""
-    sequence: int = 0
-    cancelled: bool = False
+    sequence: int
+    cancelled: bool
 
     @property
     def method(self) -> str:
