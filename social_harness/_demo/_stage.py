@@ -47,7 +47,10 @@ class Inbox(NamedTuple):
 
 @asynccontextmanager
 async def running_demo(tell: Callable[[str], object]) -> AsyncIterator[Inbox]:
-    """Nothing of it outlasts the block. `tell` is given a sentence for each pretend payment."""
+    """Run the relay, the team and the inbox during the block, and then delete all of it.
+
+    `tell` is given a sentence for each pretend payment.
+    """
     with ungrouped(), TemporaryDirectory(prefix="social-harness-demo-") as folder, closing(Relay()) as relay:
         with anyio.move_on_after(START_S) as starting:
             async with AsyncExitStack() as stack:
@@ -62,7 +65,7 @@ async def running_demo(tell: Callable[[str], object]) -> AsyncIterator[Inbox]:
 
 @asynccontextmanager
 async def _running_inbox(home: Home) -> AsyncIterator[Inbox]:
-    """A process of its own, as in daily use, so that no agent holds the principal's key."""
+    """Run the inbox in a process of its own, as in daily use, so that no agent holds the principal's key."""
     command = [sys.executable, "-m", "social_harness", "inbox", "--listen", _FREE_PORT, "--json"]
     # These would be about the user's own home and keys.
     env = {name: value for name, value in os.environ.items() if not name.startswith("SOCIAL_HARNESS_")}

@@ -114,7 +114,7 @@ async def running_team(folder: Path, relay: str, tell: Callable[[str], object]) 
 
 
 async def _poll(ben: Harness, calendar: Calendar) -> None:
-    """About a whole working week that begins after Ada's time to answer, whatever day it is."""
+    """Have Ben ask for a meeting in a whole working week that begins after Ada's time to answer."""
     soonest = datetime.fromtimestamp(now() + WITHIN_S, calendar.zone).date()
     monday = soonest + timedelta(days=7 - soonest.weekday())
     week = monday, monday + timedelta(days=5)

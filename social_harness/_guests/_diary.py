@@ -18,9 +18,10 @@ It raises `Unavailable` if the guest cannot be reached.
 
 
 class Diary(CalendarFile):
-    """Has only what was booked through the stand-in, so that nobody but its organiser can call a meeting off.
+    """A guest's meetings, as far as they were booked through its stand-in.
 
-    An effect counts as applied once the guest has been told of it.
+    The record of who organised each keeps anybody else from calling it off. An effect counts as applied
+    once the guest has been told of it.
     """
 
     handles = ("book", "release")  # type: ignore[assignment]
@@ -31,7 +32,7 @@ class Diary(CalendarFile):
         self._words = Wording(zone)
 
     def secrets(self) -> Iterable[str]:
-        """The guest may speak of its own meetings."""
+        """No titles, since the guest may speak of its own meetings."""
         return ()
 
     async def apply(self, effect: Effect) -> None:
@@ -48,7 +49,7 @@ class Diary(CalendarFile):
         await self._tell(str(news), effect.conversation, effect.key)
 
     async def cancel(self, event: str, start: float) -> None:
-        """The guest is told first, since afterwards a second try would find nothing to tell of."""
+        """Tell the guest, and then remove the meeting. Otherwise a retry would find nothing to tell of."""
         if any(each.start.timestamp() == start for each in self.events(*_instants(start, start + 1))):
             when = self._words.time(*_instants(start))
             await self._tell(f"Its organiser has cancelled the meeting on {when}.", event, f"{event} {start}")

@@ -81,6 +81,8 @@ async def interview(turn: Turn, words: Wording, ask: Ask) -> Move | None:
 
 
 class _Interview:
+    """The questions about one turn. `setting` opens every message."""
+
     def __init__(self, turn: Turn, words: Wording, ask: Ask, setting: Prose) -> None:
         self._turn = turn
         self._words = words
@@ -104,7 +106,7 @@ class _Interview:
         return Move(act, **fields)
 
     async def _put(self, question: _Question) -> Any:
-        """Every message is whole, since a guest may remember nothing of the last one."""
+        """Ask until a reply can be read. Each message is whole, since a guest may remember no other."""
         deadline = say("Please answer by {}.", self._words.time(self._turn.deadline.replace(second=0)))
         message = listing([self._setting, question.text, deadline], "\n\n")
         apology = ""
@@ -189,6 +191,7 @@ class _Interview:
 
 
 def _numbered(lead: Prose, options: Sequence[Prose], choices: Choices, several: bool) -> Prose:
+    """A question with its list of options, and a last line on how to reply."""
     marks = [f"{at + 1}." if choices.numbered else "-" for at in range(len(options))]
     lines = [say("{} {}", Prose(mark), option) for mark, option in zip(marks, options, strict=True)]
     if several:
@@ -206,7 +209,7 @@ def _listed(shape: object) -> Sequence[Any]:
 
 
 def _as_time(value: Any) -> Any:
-    """A menu spells a time as text. One at the edge of the calendar may not exist in the guest's zone."""
+    """A value as a time, if it spells one that exists in every zone. Any other value stays as it is."""
     if isinstance(value, str) and STAMP.fullmatch(value):
         with suppress(InputError):
             if stamp(time := moment(value)) == value and 1900 < time.year < 9000:
@@ -250,7 +253,7 @@ def _read_text(reply: Reply) -> str:
 
 
 def _read_number(names: Sequence[str], reply: Reply) -> int | float:
-    """Only a number by itself, since words around it can deny it or change its unit."""
+    """The number in a reply. It must stand alone, since words around it can deny it or change its unit."""
     if not (found := _NUMBER.fullmatch(gist(reply.words, names))):
         raise Unclear
     whole, _, fraction = found["number"].partition(".")

@@ -1,6 +1,7 @@
 """Finds where a reply in English speaks of a time, such as "Tuesday at 2pm" or "5 March"."""
 
 import re
+from collections.abc import Container
 from datetime import datetime
 from typing import NamedTuple
 
@@ -64,17 +65,18 @@ def read_time(text: str, at: int) -> Mention | None:
     """The mention that begins there, in text that is in lower case. It has each kind of part once at most."""
     parts: dict[str, re.Match[str]] = {}
     end = start = at
-    while found := next(
-        (
-            (part, match)
-            for part, pattern in _PARTS
-            if part not in parts and (match := pattern.match(text, start))
-        ),
-        None,
-    ):
-        parts[found[0]] = found[1]
-        end = found[1].end()
+    while found := _next_part(text, start, parts):
+        part, match = found
+        parts[part], end = match, match.end()
         if not (joint := _JOINT.match(text, end)):
             break
         start = joint.end()
     return Mention(parts, end) if parts else None
+
+
+def _next_part(text: str, at: int, seen: Container[str]) -> tuple[str, re.Match[str]] | None:
+    """The kind of part that begins there and its match, unless that kind has been seen already."""
+    for part, pattern in _PARTS:
+        if part not in seen and (match := pattern.match(text, at)):
+            return part, match
+    return None

@@ -32,6 +32,7 @@ class StandIns:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     async def identity(self, guest: str, name: str) -> Identity:
+        """The keys and card of the stand-in for the guest with that id."""
         return await stand_in(self.host.identity, guest, name)
 
     def introduce(self, card: Card) -> None:
@@ -100,6 +101,6 @@ class _Circle(Contacts):
         return self._host.contacts.revoked(card, at)
 
     def label(self, card: Card) -> str:
-        """The host's name for someone may be private, so it only ever confirms the name on the card."""
+        """The name to show. The host's name for someone may be private, so it only confirms the card's."""
         contact = self._host.contacts.get(card.principal)
         return contact.name if contact and contact.name == card.name else super().label(card)

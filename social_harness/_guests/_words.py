@@ -96,6 +96,6 @@ def _member(turn: Turn, name: str) -> Prose:
 
 
 def _bounded(line: Prose) -> Prose:
-    """A line that is cut is quoted as a whole, since the cut may fall within somebody's text."""
+    """The line, cut if it is too long. It is then quoted whole, since the cut may fall in somebody's text."""
     text = str(line)
     return line if len(text) <= LINE_CHARS_MAX else say("{} and more", text[:LINE_CHARS_MAX])

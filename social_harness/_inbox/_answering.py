@@ -78,6 +78,7 @@ class TurnView:
 
     @property
     def forms(self) -> dict[str, Widget]:
+        """The form for each act that a person is offered."""
         forms = forms_of(self.turn.schema)
         if not self.turn.is_poll:
             return forms
@@ -99,12 +100,14 @@ class Answering:
         self._extra = extra
 
     def view(self) -> TurnView:
+        """The turn. Raises `Problem` if it can no longer be answered."""
         try:
             return TurnView(self._folder.find(self._id))
         except Refused as error:
             raise Problem(409, sentence(error)) from None
 
     def show(self, request: Request, typed: Posted | None = None, error: str = "") -> Response:
+        """The turn's page, with what was `typed` filled in again after a mistake."""
         view = self.view()
         error = error or (view.turn.refused and f"Your answer was not accepted: {view.turn.refused}.")
         values = {"view": view, "typed": typed or Posted(), "error": error, "zone": self._zone, **self._extra}

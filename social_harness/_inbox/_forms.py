@@ -49,6 +49,7 @@ class Widget:
 
     @property
     def needed(self) -> bool:
+        """Whether it must be filled in."""
         return self.required and not self.nullable
 
     @property
@@ -71,7 +72,7 @@ class Widget:
         return weeks_of(self.options.items(), zone) if all(map(_is_time, self.options.values())) else []
 
     def read(self, posted: Posted, zone: tzinfo) -> Any:
-        """Raises `Unreadable`."""
+        """The field's value in a form that was sent. Raises `Unreadable` if there is none that will do."""
         value = self._value(posted, zone)
         if not self.required:
             return _BLANK if value == [] and self.kind in ("some", "lines") else value
@@ -213,7 +214,7 @@ def _options(values: list[Any]) -> dict[str, Any]:
 
 
 def without_the_past(widget: Widget) -> Widget:
-    """A turn may have waited for days, and nobody should be asked about a time that has gone by."""
+    """The widget without the times that have gone by, since a turn may have waited for days."""
     coming = {
         text: value
         for text, value in widget.options.items()
@@ -229,5 +230,5 @@ def _is_time(value: Any) -> bool:
 
 
 def _label(key: str) -> str:
-    """Two names of the bundled norms would puzzle a person."""
+    """What a field is called on the page. Two names in the bundled norms would puzzle a person."""
     return {"value": "Your answer", "free": "Times that suit you"}.get(key) or words(key)

@@ -43,6 +43,7 @@ class Guard:
         await (self._refuse(problem) if problem else self._app)(scope, receive, send_with_headers)
 
     def _objection(self, method: str, headers: Headers) -> Problem | None:
+        """Why a request must be turned away, if there is a reason."""
         # 1. Any site can point a name of its own at our address, and would then count as our own origin.
         if not self._is_our_host(host := headers.get("host", "")):
             return Problem(421, "This inbox does not answer to that name. Use the address that it printed.")
@@ -62,7 +63,7 @@ class Guard:
         return None
 
     def _is_our_host(self, host: str) -> bool:
-        """The port does not count, since a tunnel may change it."""
+        """Whether a `Host` header names us. The port does not count, since a tunnel may change it."""
         with suppress(ValueError):
             name = urlsplit(f"//{host}").hostname or ""
             return "@" not in host and (name == self._url.hostname or is_loopback(name))

@@ -33,6 +33,8 @@ class _Guest(NamedTuple):
 
 
 def guest_routes(home: Home, pages: Pages) -> list[Route]:
+    """The pages behind a guest's link: the most urgent turn, or the one that the address names."""
+
     async def page(request: Request) -> Response:
         token, id = request.path_params["token"], request.path_params.get("id")
         try:

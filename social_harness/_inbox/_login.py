@@ -44,7 +44,7 @@ class Login:
         self.cookie = f"inbox-{principal.id[-8:]}"
 
     def accepts(self, typed: str) -> bool:
-        """Letter case, spaces and dashes make no difference."""
+        """Whether that is the password. Letter case, spaces and dashes make no difference."""
         given, right = (re.sub(r"[\W_]", "", each.lower()).encode() for each in (typed, self.password))
         return secrets.compare_digest(given, right)
 
@@ -69,6 +69,8 @@ def owner_only(endpoint: Endpoint) -> Endpoint:
 
 
 def login_routes(login: Login, pages: Pages) -> list[Route]:
+    """The pages for signing in and out."""
+
     async def sign_in(request: Request) -> Response:
         if request.method == "POST":
             if not login.accepts((await posted(request)).get("password", "")):

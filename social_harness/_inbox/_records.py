@@ -58,6 +58,8 @@ class History:
 
 
 class RecordPages:
+    """The pages for meetings, history and health."""
+
     def __init__(self, home: Home, pages: Pages, history: History) -> None:
         self._home = home
         self._pages = pages

@@ -57,6 +57,7 @@ class Page(NamedTuple, Generic[T]):
 
 
 def page_of(items: Sequence[T], request: Request) -> Page[T]:
+    """The page that `?page=` names, or the nearest that exists."""
     asked, last = request.query_params.get("page", "")[:9], max(ceil(len(items) / PAGE_ITEMS), 1)
     number = min(max(int(asked), 1), last) if asked.isdecimal() else 1
     return Page(items[(number - 1) * PAGE_ITEMS : number * PAGE_ITEMS], number, last, len(items))
@@ -82,7 +83,7 @@ class Pages:
     def render(
         self, request: Request | None, template: str, status: int = 200, **values: Any
     ) -> HTMLResponse:
-        """A guest's page is the same whether or not the browser is signed in as the owner."""
+        """Fill in a template. A guest's page is the same whether or not the owner is signed in."""
         is_owners = request is not None and not request.url.path.startswith("/guest/")
         token = request.session.get("token", "") if request and is_owners else ""
         usual = {
@@ -96,6 +97,7 @@ class Pages:
         return HTMLResponse(self._templates.get_template(template).render(usual | values), status)
 
     def refusal(self, problem: Problem, request: Request | None = None) -> HTMLResponse:
+        """The page that says why a request was refused."""
         heading = "This cannot be opened" if request and request.method != "POST" else "Nothing was changed"
         return self.render(request, "problem.html", problem.status, heading=heading, sentence=str(problem))
 
@@ -124,7 +126,7 @@ def words(name: str) -> str:
 
 
 def _visible(value: object) -> object:
-    """Or a direction mark in a peer's text could reorder the words around it."""
+    """Spell out control characters, or a direction mark in a peer's text could reorder our words."""
     return (
         printable(value, keep="\n\t") if isinstance(value, str) and not isinstance(value, Markup) else value
     )

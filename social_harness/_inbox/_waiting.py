@@ -37,6 +37,8 @@ class _Item(NamedTuple):
 
 
 class WaitingPages:
+    """The pages on which the owner approves and answers. `principal` signs the approvals."""
+
     def __init__(self, home: Home, principal: Principal, pages: Pages, history: History) -> None:
         self._home = home
         self._principal = principal
@@ -120,7 +122,7 @@ class WaitingPages:
         conversation = page.view().turn.conversation
 
         def approval() -> str | None:
-            """An answer that commits the owner to something is put to them again, with its exposure."""
+            """The page of a request for approval that the answer has caused, if there is one."""
             waiting = self._home.approvals.waiting().items()
             return next(
                 (f"/approvals/{id}" for id, each in waiting if each.conversation == conversation), None

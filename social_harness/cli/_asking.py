@@ -94,7 +94,10 @@ def answer(
     folder.zone()  # a mistyped --home should not look like a question that has gone
     turns = waiting_turns(folder)
     turn = _find(turns, id)
-    turns.answer(turn.id, None if pass_ else _move_from(text, turn) if move is None else _read_move(move))
+    if move is not None:
+        turns.answer(turn.id, _read_move(move))
+    else:
+        turns.answer(turn.id, None if pass_ else _move_from(text, turn))
     status = anyio.run(_verdict, turns, turn.id) if is_running(folder) else "stored"
     status = "passed" if pass_ and status == "sent" else status
     if as_json:
@@ -118,7 +121,7 @@ def _reply_schema(given: list[str] | None) -> dict[str, Any]:
 
 
 def _short_id(turn: WaitingTurn) -> str:
-    """Not the start of the conversation's id, or a repeated command could answer its next turn."""
+    """The id that a person types. It is the turn's own, so a repeated command cannot answer the next turn."""
     return hashlib.sha256(turn.id.encode()).hexdigest()[:8]
 
 
@@ -136,6 +139,7 @@ def _find(turns: TurnFolder, id: str) -> WaitingTurn:
 
 
 async def _verdict(turns: TurnFolder, id: str) -> str:
+    """Whether the answer was "sent" or is still "pending". Raises `Refused` if the agent refused it."""
     with anyio.move_on_after(VERDICT_S):
         if refusal := await turns.verdict(id):
             again = "\nhint: you can answer again" if id in turns.waiting() else ""

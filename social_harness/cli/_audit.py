@@ -130,10 +130,13 @@ def reviewed(
 
 
 def _known(contacts: Path | None, revocations: Path | None) -> Contacts | None:
-    known = Contacts.load(contacts) if contacts else Contacts() if revocations else None
-    for number, line in enumerate(read_text(revocations, 16 << 20).split("\n") if revocations else (), 1):
+    """The contacts that --contacts and --revocations give together, or None if neither is given."""
+    if not revocations:
+        return Contacts.load(contacts) if contacts else None
+    known = Contacts.load(contacts) if contacts else Contacts()
+    for number, line in enumerate(read_text(revocations, 16 << 20).split("\n"), 1):
         try:
-            if known is not None and line.strip() and not line.lstrip().startswith("#"):
+            if line.strip() and not line.lstrip().startswith("#"):
                 known.revoke(Signed.parse("revocation", line))
         except Invalid as error:
             raise InputError(
@@ -148,7 +151,7 @@ def say(line: str, style: str | None = None) -> None:
 
 
 def _say_all(lines: Iterable[_Styled]) -> None:
-    """Lines go to the console as finished segments, since laying each out costs more than auditing it."""
+    """Print many lines, as finished segments, since laying each out would cost more than auditing it."""
     segments = (Segment(printable(line), out.get_style(style) if style else None) for line, style in lines)
     newline = Segment.line()
     while some := list(islice(segments, _LINES_AT_ONCE)):
@@ -182,7 +185,7 @@ class _CheckedFile:
 
 
 def _check_file(path: Path, result: Review) -> _CheckedFile:
-    """Every sound copy is searched, since each may open other private fields."""
+    """Find where a file was attached. Every sound copy is searched, since each may open other fields."""
     wanted = Attachment.of(path)
     replays = [copy.replay for copy in result.copies if copy.replay and copy.audit.sound]
     found = list(dict.fromkeys(each for played in replays for each in attachings(played, wanted)))

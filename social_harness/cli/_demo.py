@@ -57,7 +57,7 @@ async def _show(browser: bool) -> None:
 
 @contextmanager
 def _until_a_signal() -> Iterator[None]:
-    """Unlike `run_until_stopped` this never cuts the process off, which would leave the folder behind."""
+    """Cancel the block at a signal. `run_until_stopped` may cut the process off, and leave the folder."""
     loop = asyncio.get_running_loop()
     with anyio.CancelScope() as scope:
         earlier = {

@@ -127,7 +127,7 @@ async def _serve(
 
 
 async def _keep_renewing(home: Home, principal: Principal) -> None:
-    """If the key has a passphrase, only we can renew the agent's card and vouch for newcomers."""
+    """Renew the agent's card and vouch for newcomers. If the key has a passphrase, the agent cannot."""
     complaint = ""
     while True:
         try:
@@ -140,7 +140,7 @@ async def _keep_renewing(home: Home, principal: Principal) -> None:
 
 
 def _host_and_port(listen: str) -> tuple[str, int]:
-    """A port alone is on loopback."""
+    """Read the value of --listen. A port alone is on loopback."""
     with suppress(ValueError):
         listen = listen.strip()
         parts = urlsplit(f"//:{listen}" if listen.isdecimal() else f"//{listen}")

@@ -34,7 +34,10 @@ Folder = Annotated[Path, typer.Argument(metavar="FOLDER", help="A folder that ho
 def charter(file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: AsJson = False) -> None:
     """Check a charter, and print what it says and its hash."""
     read = Charter.load(file)
-    print_json({"hash": read.hash, "charter": read}) if as_json else _print_charter(read)
+    if as_json:
+        print_json({"hash": read.hash, "charter": read})
+    else:
+        _print_charter(read)
 
 
 @app.command()
@@ -70,8 +73,9 @@ def record(folder: Folder, files: Files, as_json: AsJson = False) -> None:
             refusals[str(copy.source)] = str(error).removeprefix(f"{copy.source}: ")
     if as_json:
         print_json({"decisions": [{"file": file, "refused": why} for file, why in refusals.items()]})
-    for file, why in () if as_json else refusals.items():
-        say(f"{file}: {f'refused: {why}' if why else 'recorded'}")
+    else:
+        for file, why in refusals.items():
+            say(f"{file}: refused: {why}" if why else f"{file}: recorded")
     raise typer.Exit(1 if any(refusals.values()) else 0)
 
 

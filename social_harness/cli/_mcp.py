@@ -46,7 +46,7 @@ def mcp(
 
 
 async def _serve(home: Home, norms: list[Norm]) -> None:
-    """The tools always work through the folder, whether the agent runs here or in another process."""
+    """Serve the tools. They always work through the folder, whichever process runs the agent."""
     has_calendar = settings(home).calendar is not None
     if norms:
         openable(norms, home.policy())  # the agent checks them too, but could only tell the host

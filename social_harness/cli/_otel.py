@@ -48,7 +48,7 @@ def _start_traces(names: set[str]) -> Any:
     from opentelemetry.sdk.trace import TracerProvider, export
 
     class OwnSpans(TracerProvider):  # type: ignore[misc]
-        """Frameworks trace themselves once there is a provider, and some put messages in their spans."""
+        """Exports only our own spans. Frameworks trace themselves too, and some put messages in theirs."""
 
         def get_tracer(self, instrumenting_module_name: str, *args: Any, **options: Any) -> Any:
             if instrumenting_module_name == "social_harness" or captures_content():

@@ -44,6 +44,8 @@ class Handler:
 
 
 class _Stock(Handler):
+    """Stands for a `Stock` that the command line names."""
+
     def uses(self, do: str, args: Mapping[str, Any]) -> Mapping[str, float]:
         return {}
 
@@ -143,7 +145,7 @@ def _name(text: str, option: str) -> str:
 
 
 def _tool(text: str) -> tuple[str, list[str] | None]:
-    """A tool whose arguments are not given may have any."""
+    """The name and arguments in a --tool. A tool whose arguments are not given may have any."""
     name, colon, args = text.partition(":")
     return _name(name, "--tool"), [_name(arg, "--tool") for arg in args.split(",") if arg] if colon else None
 
@@ -162,7 +164,7 @@ def _print(title: str, explanation: Explanation, unchecked: list[str]) -> None:
 
 
 def _section(heading: str, lines: list[tuple[str, bool]]) -> None:
-    """Each line comes with whether it should alarm the reader, and is then marked, in colour or not."""
+    """Print a heading and its lines. One that comes with True should alarm the reader, and is marked."""
     if lines:
         out.out(f"\n{heading}", style="bold")
     width = max(min(shutil.get_terminal_size((WIDTH_MAX, 0)).columns, WIDTH_MAX), 40)

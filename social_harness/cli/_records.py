@@ -81,9 +81,8 @@ def describe(record: HistoryRecord, zone: tzinfo) -> str:
 
 
 def _details(fields: dict[str, Any], *hidden: str) -> str:
-    shown = [
-        f"{name} {', '.join(map(str, value)) or 'none' if isinstance(value, list) else value}"
-        for name, value in fields.items()
-        if value != "" and name not in hidden
-    ]
+    def spelt(value: object) -> object:
+        return (", ".join(map(str, value)) or "none") if isinstance(value, list) else value
+
+    shown = [f"{name} {spelt(value)}" for name, value in fields.items() if value != "" and name not in hidden]
     return f": {'; '.join(shown)}" if shown else ""

@@ -125,14 +125,14 @@ def _gather(home: Home, more: list[str]) -> dict[str, str]:
 
 
 def _passphrase(home: Home) -> str:
-    """From the environment or a prompt, and only if it opens the key."""
+    """The principal's passphrase, from the environment or a prompt. Raises `InputError` if it is wrong."""
     phrase = os.environ.get(PASSPHRASE) or ask_passphrase()
     home.principal(phrase)
     return phrase
 
 
 def _warn_unless_the_inbox_can_start(home: Home) -> None:
-    """Nobody will be there to type a passphrase, or to read that a package is missing."""
+    """Warn now, since later nobody will be there to type a passphrase or read an error."""
     try:
         require_inbox()
         home.principal(load_variables(home.path / INBOX_FILE).get(PASSPHRASE))

@@ -26,7 +26,7 @@ class Job(NamedTuple):
 
     @property
     def name(self) -> str:
-        """The same for a folder whatever it is called by, and different for every other."""
+        """The service's name: the same for a folder by whichever path, and different for every other."""
         home = self.home.resolve()
         if home == Path(DEFAULT_HOME).expanduser().resolve():
             return f"social-harness-{self.part}"
@@ -35,7 +35,7 @@ class Job(NamedTuple):
 
     @property
     def arguments(self) -> list[str]:
-        """`service exec` sets the variables, since launchd cannot read them from a private file."""
+        """The command to run. `service exec` sets the variables, which launchd cannot read from a file."""
         for path in sys.executable, str(self.home):
             if printable(path) != path:
                 hint = "move the folder, or name it through a link"
@@ -44,7 +44,7 @@ class Job(NamedTuple):
 
 
 def python() -> list[str]:
-    """Runs this installation, and with -P no module that lies in the service's working directory."""
+    """The command for this installation. With -P it imports nothing from the service's working directory."""
     return [sys.executable, "-P", "-m", "social_harness"]
 
 
@@ -61,6 +61,8 @@ class Manager(Protocol):
 
 
 class Systemd:
+    """User units, for Linux."""
+
     def path(self, job: Job) -> Path:
         config = Path(os.environ.get("XDG_CONFIG_HOME", ""))
         folder = config if config.is_absolute() else Path.home() / ".config"
@@ -94,6 +96,8 @@ WantedBy=default.target
 
 
 class Launchd:
+    """Launch agents, for macOS."""
+
     def path(self, job: Job) -> Path:
         return Path.home() / "Library/LaunchAgents" / f"{job.name}.plist"
 

@@ -33,7 +33,7 @@ def named_in(settings: object) -> Iterator[str]:
 
 
 def check_name(name: str, place: object) -> str:
-    """Its error leaves the name out, which may be a secret in the wrong place."""
+    """The name, if a variable can have it. The error leaves it out, since it may be a misplaced secret."""
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or name.lower() == "version":
         hint = "a variable's name has only letters, digits and _, such as MAIL_PASSWORD"
         raise InputError("there is something else in place of a variable's name", place=place, hint=hint)
@@ -41,7 +41,7 @@ def check_name(name: str, place: object) -> str:
 
 
 def load_variables(path: Path) -> dict[str, str]:
-    """A missing file has none. Raises `InputError` if other users can read it."""
+    """The variables in a file, or none if it is missing. Raises `InputError` if others can read it."""
     if not path.exists():
         return {}
     with file_errors(path):
@@ -64,6 +64,7 @@ def load_variables(path: Path) -> dict[str, str]:
 
 
 def save_variables(path: Path, variables: Mapping[str, str]) -> None:
+    """Write the variables to a file that only its owner can read."""
     lines = ["# Variables for the services. Keep this file private.", "version = 1"]
     for name, value in variables.items():
         try:  # TOML reads a JSON string, but for this one character

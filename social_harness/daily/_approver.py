@@ -49,7 +49,7 @@ class FolderApprover:
         return approval
 
     def stop(self) -> None:
-        """Call this before the harness closes, which would otherwise withdraw every request."""
+        """Leave the open requests in the folder. Closing the harness would otherwise withdraw them."""
         self._approvals._outlive_us = True
 
     async def serve(self, harness: Harness) -> None:

@@ -41,7 +41,7 @@ INTERRUPTED = (
 
 
 class ToolCall(Wire, frozen=True):
-    """The arguments are JSON text, since they may be nested as deep as a file may be."""
+    """One call of a tool. The arguments are JSON text, so that our wrapping adds nothing to their depth."""
 
     tool: str
     arguments: str
@@ -100,7 +100,7 @@ class HostFolder:
     # For the running agent.
 
     def norms(self) -> list[Norm]:
-        """Those that `--norm` named."""
+        """The norms that the host's command line named with `--norm`."""
         path = self._path / "norms"
         with file_errors(path):
             return [Norm.parse(text) for text in unpack(path.read_bytes(), list[str], path)]
@@ -122,11 +122,15 @@ def attached(home: Home, norms: Iterable[Norm]) -> Iterator[HostFolder]:
 
 
 def host_folders(home: Home) -> list[HostFolder]:
-    """Also of hosts that have gone. A host writes `norms` once it has its lock, so none is half attached."""
+    """The folders of all hosts, even those that have gone.
+
+    A host writes `norms` only once it has its lock, so none that is listed is half attached.
+    """
     return [HostFolder(home, path.parent.name) for path in sorted(_folder(home).glob("*/norms"))]
 
 
 def has_host(home: Home) -> bool:
+    """Whether some MCP host is attached."""
     return any(host.is_attached() for host in host_folders(home))
 
 
@@ -200,5 +204,5 @@ def _holding(path: Path) -> Iterator[None]:
 
 
 def _is_held(path: Path) -> bool:
-    """It neither makes the file nor waits, since it is asked on the event loop many times a second."""
+    """Whether a lock is held. It neither makes the file nor waits, since the event loop asks it often."""
     return path.exists() and is_held(path, wait_s=0)

@@ -87,7 +87,7 @@ class Pace:
         self._changed_at = now()
 
     async def pause(self, seen: object) -> None:
-        """`seen` is whatever the loop has just found."""
+        """Wait before the next look. `seen` is whatever the loop has just found."""
         if seen != self._seen:
             self._seen, self._changed_at = seen, now()
         await anyio.sleep(POLL_S if now() < self._changed_at + _LIVELY_S else _IDLE_POLL_S)

@@ -129,5 +129,5 @@ def _read_link(path: Path) -> _Link:
 
 
 def _link_file(home: Home, token: str) -> Path:
-    """Only a hash of the token is looked up, so neither its characters nor the time taken can give a clue."""
+    """The file for a token. It is named by a hash, so neither its name nor the time taken gives a clue."""
     return home.path / "guests" / "links" / hashlib.sha256(token.encode(errors="replace")).hexdigest()

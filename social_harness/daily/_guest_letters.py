@@ -38,7 +38,7 @@ def asking(turn: WaitingTurn, link: str, zone: tzinfo, *, again: bool) -> Letter
 
 
 def unbooked(host: str, title: str) -> Letter:
-    """For a guest who has offered times, and may be keeping them free."""
+    """The news that nothing was booked, for a guest who has offered times and may be keeping them free."""
     host = printable(host)
     return Letter(
         f"Not booked: {_quoted(title, _SUBJECT_CHARS_MAX)}",
@@ -54,6 +54,6 @@ def _signature(host: str) -> str:
 
 
 def _quoted(text: str, chars_max: int) -> Prose:
-    """A web address in it is broken up, so that a mail program cannot show it as if it were our link."""
+    """Others' text, cut and quoted. A web address in it is broken up, so that it cannot pass for our link."""
     short = text if len(text) <= chars_max else f"{text[:chars_max]}..."
     return quote(_LINK_MARK.sub(r"[\g<0>]", short))

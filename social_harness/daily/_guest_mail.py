@@ -36,13 +36,13 @@ log = logging.getLogger("social_harness")
 
 
 class GuestDiary(CalendarFile):
-    """Has only what was booked through a stand-in."""
+    """A guest's meetings, as far as they were booked through its stand-in."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder / "diary.ics", create=True)
 
     def secrets(self) -> Iterable[str]:
-        """The guest may speak of its own meetings."""
+        """No titles, since the guest may speak of its own meetings."""
         return ()
 
 
@@ -66,7 +66,7 @@ def _outbox(home: Home, address: str, folder: Path, *diaries: GuestDiary) -> Out
 
 
 class GuestMail:
-    """`line` is shared by all guests, and keeps down the number of connections to the server."""
+    """The mail to one guest. All guests share `line`, which limits the connections to the server."""
 
     def __init__(
         self,
@@ -97,10 +97,11 @@ class GuestMail:
 
     @property
     def is_done(self) -> bool:
+        """Whether the guest has been told of every booking, and of every search that failed."""
         return not self._guest.unbooked and self._told is self._diary._index()
 
     def ask_again(self) -> None:
-        """The host has made a request, and may have mended whatever was wrong."""
+        """Try again at once. The host has made a request, and may have mended whatever was wrong."""
         self._rest_until, self._complaint, self._told = 0, "", None
 
     async def send(self, waiting: dict[str, WaitingTurn]) -> list[WaitingTurn]:
@@ -123,7 +124,7 @@ class GuestMail:
         return refused
 
     def _notice(self, waiting: dict[str, WaitingTurn]) -> None:
-        """A guest who has just answered is still on the page, which will show the next round."""
+        """Follow the waiting turns. Mail about a next round is put off, since the guest is on the page."""
         present = now()
         for turn in self._waiting.values():
             if turn.id not in waiting and present < turn.deadline:
@@ -146,6 +147,7 @@ class GuestMail:
         return turn.conversation in self._answered or first_week in self._answered
 
     def _owed(self) -> Iterator[Callable[[], Awaitable[None]]]:
+        """A function for each mail that is due, which sends it."""
         # A diary that is still changing, as when a series is cancelled date by date, is left to settle.
         earlier, self._seen = self._seen, self._diary._index()
         if self._seen is earlier and self._seen is not self._told:
@@ -165,7 +167,7 @@ class GuestMail:
         return turn.deadline if reminded or gap_s < REMINDER_GAP_S else sent + gap_s
 
     async def _invite(self) -> None:
-        """Any that are refused stay owed in the `Outbox`, and are offered again with the next."""
+        """Send the invitations. Any that are refused stay owed, and are offered again with the next."""
         try:
             if await self._outbox.flush():
                 self._note_mailing()
@@ -190,7 +192,7 @@ class GuestMail:
             self._not_before[turn.id] = turn.deadline
 
     async def _write(self, letter: letters.Letter) -> bool:
-        """False if the server has refused it for good."""
+        """Send a letter. Returns False if the server has refused it for good."""
         try:
             await self._outbox.write(*letter)
         except Undeliverable as error:

@@ -31,7 +31,10 @@ log = logging.getLogger("social_harness")
 
 
 class StandIn:
-    """It alone writes the guest's record. Whatever goes wrong in it is reported, and stops nothing else."""
+    """Runs one guest's stand-in, and alone writes that guest's record.
+
+    Whatever goes wrong in it is reported, and stops nothing else.
+    """
 
     def __init__(self, home: Home, folder: GuestFolder, guest: Guest, line: anyio.Semaphore) -> None:
         self.folder = folder
@@ -47,7 +50,7 @@ class StandIn:
         self._needed_at = 0.0
 
     def requested(self) -> None:
-        """The host's own request has named the guest."""
+        """Note that the host's own request names the guest, which starts the count of mail afresh."""
         self.guest.busy, self.guest.mailings = True, []
         self._needed_at, self._restart_at = now(), 0
         self.folder.save(self.guest)
@@ -55,7 +58,7 @@ class StandIn:
             self._mail.ask_again()
 
     def save(self) -> None:
-        """On a full disk the record stays in memory, and goes with the next one that is saved."""
+        """Save the guest's record. On a full disk it stays in memory until the next save."""
         try:
             self.folder.save(self.guest)
         except InputError as error:
@@ -68,7 +71,7 @@ class StandIn:
             tasks.start_soon(self._supervise, host, tasks, self._scope)
 
     async def started(self) -> None:
-        """Raises the reason if it cannot run."""
+        """Wait until its harness is open. Raises the reason if it cannot run."""
         await self._changed.until(lambda: bool(self._harness or not self._scope))
         if not self._harness:
             kind = InputError if isinstance(self._failure, InputError) else Error
@@ -98,7 +101,7 @@ class StandIn:
                 await anyio.sleep(POLL_S)
 
     async def identity(self, host: Harness) -> Identity:
-        """Its keys follow from the host's present ones, and its card lasts as long as the host's."""
+        """Its keys and card. The keys follow from the host's, and the card lasts as long as the host's."""
         return await StandIns(host, self.folder.path).identity(f"mail {self.folder.id}", self.guest.address)
 
     async def _new_harness(self, host: Harness, diary: GuestDiary) -> Harness:
@@ -146,6 +149,7 @@ class StandIn:
         return {id: turn for id, turn in shown.items() if id in pending}
 
     def _is_idle(self, harness: Harness, diary: GuestDiary, mail: GuestMail) -> bool:
+        """Whether it has had nothing to do for a while, and the guest has no meeting to come."""
         if unfinished(harness) or not mail.is_done:
             self._needed_at = now()
         elif now() >= self._needed_at + LINGER_S:

@@ -58,7 +58,7 @@ class Guests:
                 log.warning("a guest is left out: %s", error)
 
     async def serve(self, harness: Harness) -> None:
-        """Runs in the agent for as long as the harness does."""
+        """Start and end stand-ins as the contacts change, for as long as the harness runs."""
         swept, complaint = 0.0, ""
         async with anyio.create_task_group() as self._tasks:
             self._serving.set()
@@ -185,7 +185,7 @@ def contact_name(contacts: Contacts, name: str) -> str:
 
 
 def warn_of_local_links(home: Home, names: Iterable[str]) -> None:
-    """For a command that has just named these people, if some of them are guests."""
+    """Warn if some of these people are guests, and their links would open only on this machine."""
     with suppress(InputError, ValueError):  # the request has been carried out, whatever is wrong here
         contacts, url = home.contacts(), inbox_url(home)
         named = {each.principal for name in names if (each := contacts.get(contact_name(contacts, name)))}
@@ -207,7 +207,7 @@ def _bare(text: str) -> str:
 
 
 def _checked(text: str) -> str:
-    """Raises `InputError` unless it is one address, of a kind that every mail server takes."""
+    """The bare address. Raises `InputError` unless it is one, of a kind that every mail server takes."""
     if len(address := _bare(text)) > ADDRESS_CHARS_MAX:
         cause = f"{text!r:.70} is too long: a guest's address has at most {ADDRESS_CHARS_MAX} characters"
         raise InputError(cause, hint="give one address for each guest, or ask for a shorter one")

@@ -84,7 +84,7 @@ def inbox_running(home: Home) -> Iterator[None]:
 
 
 def is_inbox_running(home: Home) -> bool | None:
-    """None if no inbox has ever run in this folder."""
+    """Whether the inbox is running, or None if none has ever run in this folder."""
     return is_held(path) if (path := home.path / _INBOX_LOCK).exists() else None
 
 
@@ -117,6 +117,7 @@ class Reporter:
         self._findings: dict[str, Finding] = {}
 
     async def run(self) -> None:
+        """Report for as long as the harness runs, and then remove the report."""
         with closing(await self._lock()):
             try:
                 async with anyio.create_task_group() as tasks:
@@ -139,7 +140,7 @@ class Reporter:
             await anyio.sleep(POLL_S)
 
     async def _beat(self) -> None:
-        """A report that cannot be brought up to date is not touched either, so it cannot mislead."""
+        """Write the report when it changes, and touch it meanwhile, unless it is out of date."""
         written = None
         while True:
             findings = dict(self._findings)
@@ -163,7 +164,10 @@ class Reporter:
                     await anyio.sleep(POLL_S)
 
     async def _read(self, calendar: Calendar) -> str:
-        """A slow read is reported and not given up, or a large calendar would never count as readable."""
+        """Why the calendar cannot be read, or "" if it can.
+
+        A slow read is reported and not given up, or a large calendar would never count as readable.
+        """
 
         async def report_slowness() -> None:
             await anyio.sleep(CALENDAR_PATIENCE_S)

@@ -309,6 +309,7 @@ def locked(home: Home, wait_s: float = 10) -> Iterator[None]:
 
 
 def agent_key(home: Home) -> Path:
+    """The file that holds the agent's keys."""
     return home._agent_key
 
 
@@ -354,6 +355,7 @@ def needed_calendar(home: Home) -> Calendar:
 
 
 def policy_file(home: Home) -> Path:
+    """The file that holds the policy."""
     return home._file(home._config.policy)
 
 

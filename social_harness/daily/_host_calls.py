@@ -54,7 +54,8 @@ class HostCalls:
                     except (InputError, OSError) as error:
                         self.hosts = {}
                         self.changed.notify()
-                        if trouble != (trouble := str(error)):
+                        if str(error) != trouble:
+                            trouble = str(error)
                             log.warning("no MCP host can attach: %s", one_line(trouble))
                     await anyio.sleep(CALL_POLL_S if self.hosts else POLL_S)
 
@@ -73,7 +74,7 @@ class HostCalls:
             self.changed.notify()
 
     def _refuse_left_over(self) -> None:
-        """An earlier run may have done half of a call, and opening a conversation twice would do harm."""
+        """Fail the calls that an earlier run left. It may have half done one, so none is repeated."""
         for host in self.hosts.values():
             for id in host.calls.unanswered():
                 host.calls.answer(id, ToolReply(error=INTERRUPTED))

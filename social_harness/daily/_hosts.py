@@ -53,12 +53,12 @@ class Hosts:
         return bool(self._calls.hosts)
 
     def note(self, turn: Turn) -> None:
-        """Is told of every turn, before anybody plays it."""
+        """Decide at a conversation's first turn whether it is private. Call it before any turn is played."""
         spoken = turn.opener == turn.me or _has_spoken(turn.me, turn.history)
         self._private.setdefault(turn.conversation, spoken and self._shows_facts(turn))
 
     def note_free_speech(self, turn: Turn) -> None:
-        """Is told of each turn that goes to the model or the person."""
+        """Make a conversation private if this turn, for the model or the person, shows a fact."""
         self._private[turn.conversation] |= self._shows_facts(turn)
 
     async def play(self, turn: Turn, *, patiently: bool) -> Any:
@@ -82,7 +82,10 @@ class Hosts:
         raise Unanswered
 
     async def _until_given_up(self, turn: Turn, patiently: bool) -> None:
-        """Whoever comes next is left half of the time, and nearly all of it if no host is looking."""
+        """Return when all hosts have gone or, unless `patiently`, have had their share of the time.
+
+        Whoever plays next is left half of the time, and nearly all of it if no host has fetched the turn.
+        """
         start = now()
         half = (turn.deadline.timestamp() - start) / 2
         while self:

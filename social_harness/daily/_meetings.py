@@ -98,7 +98,7 @@ async def see_to(
 async def renewed_invitees(
     harness: Harness, calendar: Calendar, norm: str, params: Mapping[str, Any]
 ) -> dict[str, str]:
-    """`agent cancel` names the invitees by the ids in the calendar. These are the guests' present ones."""
+    """For a cancellation, the present id of each guest whose id has changed since the booking."""
     with suppress(InputError):  # then the norm itself says what is wrong
         if norm == CANCEL:
             await calendar.refresh()
@@ -135,7 +135,7 @@ class ConflictWatch:
         self._noted: set[str] | None = None
 
     async def look(self) -> None:
-        """Raises `InputError` if the calendar cannot be read."""
+        """Note any new conflicts. Raises `InputError` if the calendar cannot be read."""
         for text in await self._thread.run(self._news):
             self._history.note("conflict", text)
 

@@ -45,7 +45,7 @@ _complaints: ContextVar[list[str] | None] = ContextVar("complaints", default=Non
 
 
 class Message(NamedTuple):
-    """The `title` and the `link` are our own. The `lines` may have others' text in them."""
+    """One notification. The `title` and the `link` are our own. The `lines` may have others' text."""
 
     title: str
     lines: list[str]

@@ -31,7 +31,7 @@ class Item(NamedTuple):
 
 
 def waiting_items(home: Home) -> list[Item]:
-    """The most urgent first."""
+    """The approvals and turns that wait, the most urgent first."""
     approvals = [
         Item(f"/approvals/{id}", "approval", request.expires, request.plain or [request.summary])
         for id, request in home.approvals.waiting().items()
@@ -52,6 +52,7 @@ class Texts:
         self._zone = home.zone()
 
     def one(self, item: Item, *, reminder: bool) -> Message:
+        """The message about a single item."""
         title = f"A request waits for your {item.needs}"
         lines = ["It expires soon." if reminder else "Your inbox has the request."]
         if self._details:
@@ -60,6 +61,7 @@ class Texts:
         return self._message(f"Reminder: {title.lower()}" if reminder else title, lines, item.path)
 
     def several(self, new: Sequence[Item], expiring: Sequence[Item]) -> Message:
+        """One message about many items."""
         lines = [
             *self._section("New", [item.details[0] for item in new]),
             *self._section("Expiring soon", [item.details[0] for item in expiring]),
@@ -67,7 +69,7 @@ class Texts:
         return self._message(f"{len(new) + len(expiring)} requests wait for you", lines, "/")
 
     def digest(self, waiting: Sequence[Item], since: float, until: float) -> Message | None:
-        """None if there is nothing to say."""
+        """The daily summary, or None if there is nothing to say."""
         lines = [
             *self._section("Waiting for you", [item.details[0] for item in waiting]),
             *self._meetings(until),
@@ -79,7 +81,7 @@ class Texts:
         return self._message("A test from your agent", ["Notifications reach you here."], "/")
 
     def _meetings(self, at: float) -> list[str]:
-        """Those that agents have booked, and that are still to come or under way on that day."""
+        """The lines about the meetings that agents have booked, from that time to the end of its day."""
         start = datetime.fromtimestamp(at, self._zone)
         midnight = datetime.combine(start.date() + timedelta(days=1), time(), self._zone)
         try:

@@ -38,7 +38,7 @@ log = logging.getLogger("social_harness")
 
 
 class Notifier:
-    """Made before the agent starts, so that a wrong setting stops it with a clear message."""
+    """Sends a home's notifications. It is made before the agent starts, so a wrong setting stops that."""
 
     def __init__(self, home: Home) -> None:
         table = settings(home).notify
@@ -58,7 +58,7 @@ class Notifier:
         self._may_save = True
 
     async def serve(self) -> None:
-        """Runs in the agent for as long as the harness does."""
+        """Keep every service informed, for as long as the harness runs."""
         if not self._services:
             return
         try:
@@ -99,7 +99,7 @@ class Notifier:
         due = new + expiring
 
         def may_send(messages: int) -> bool:
-            """Retries have their own pauses, and cost nothing here."""
+            """Whether the rate allows so many. Retries have their own pauses, and cost nothing."""
             return bool(record.trouble) or self._rate.take(service.key, messages, now())
 
         if 0 < len(due) <= SEPARATE_MAX and may_send(len(due)):
@@ -115,7 +115,7 @@ class Notifier:
         self._note(service)
 
     def _needs_reminder(self, item: Item, told: Told | None) -> bool:
-        """An item with little time gets it when a quarter of that time is left."""
+        """Whether it is time for an item's one reminder, which is never before its last quarter."""
         if not told or told.reminded:
             return False
         return item.expires - now() < min(self._remind_s, (item.expires - told.at) / 4)

@@ -210,6 +210,7 @@ class Errands:
 
 
 def _named(request: Errand) -> list[str]:
+    """All the people whom a request names."""
     if isinstance(request, OpenRequest):
         return [name for names in request.roles.values() for name in names]
     return [*request.invitees, *request.optional]

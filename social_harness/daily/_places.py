@@ -21,5 +21,5 @@ def inbox_url(home: Home) -> str:
 
 
 def note_inbox_url(home: Home, url: str) -> None:
-    """The inbox calls this when it starts, since its flags may differ from the settings."""
+    """Record the address under which the inbox has started, since its flags may override the settings."""
     write_atomically(home.path / _LAST_ADDRESS, f"{url}\n".encode(), private=True)

@@ -39,7 +39,7 @@ class Router:
         self._warn_of_the_unread()
 
     def _warn_of_the_unread(self) -> None:
-        """A brief or an adapter may well have been written for polls."""
+        """Warn of a brief or an adapter that may be meant for polls, but would not be used for them."""
         config = self._config
         if config.brief and (not (self._model or self._hosts) or isinstance(self._model, CalendarAgent)):
             log.warning("there is no model to read `brief`; put your wishes under [calendar.prefer]")
@@ -79,6 +79,7 @@ class Router:
         return self._is_given or has_own_brief or self._config.polls == "model"
 
     async def _ask_model(self, model: Callable[[Turn], Any], turn: Turn, *, or_person: bool) -> Any:
+        """The model's move. With `or_person`, the turn waits for the person if the model keeps failing."""
         try:
             return await call_back(model, turn)
         except (Invalid, Refused):  # it answered, and the harness tells it what was wrong
@@ -90,9 +91,9 @@ class Router:
             return LATER
 
     def heard(self, harness: Harness, outcome: Outcome) -> None:
-        """Is told of every outcome."""
+        """Pass an outcome on to the hosts."""
         self._hosts.heard(harness, outcome)
 
     async def serve(self, harness: Harness) -> None:
-        """Runs for as long as the harness does."""
+        """Carry out the hosts' calls, for as long as the harness runs."""
         await self._hosts.serve(harness, share_waiting=not self._is_given)

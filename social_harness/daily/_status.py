@@ -45,7 +45,7 @@ class Check(NamedTuple):
 
 
 def status(home: Home) -> list[Check]:
-    """It returns at once, from what the running agent has written, and has the agent look again."""
+    """The checks as the running agent last reported them. It returns at once, and asks for a new look."""
     checks = _reported(home)
     if checks[0].ok:
         ask_for_a_look(home, unless_within_s=_ASK_AGAIN_S)
@@ -101,7 +101,7 @@ def _check(part: str, trouble: str) -> Check:
 
 
 async def _look_ourselves(home: Home) -> list[Check]:
-    """For an agent that makes no report. What we can reach with its settings, it should reach too."""
+    """Check the relay and calendar from here, for an agent that makes no report."""
     relay = f"it has not answered for {RELAY_PATIENCE_S} s"
     try:
         with anyio.move_on_after(RELAY_PATIENCE_S):

@@ -41,7 +41,7 @@ class WaitingTurn(Wire, frozen=True):
     opener: str
     deadline: float
     content: str
-    """The `params`, `history` and `schema`. As text, since they may be nested as deep as a file may be."""
+    """The `params`, `history` and `schema`. As text, so that our wrapping adds nothing to their depth."""
     own_norm: bool = False
     """Whether the norm is the library's or our own, so that its names are no peer's text."""
     scheduling: bool = False
@@ -67,7 +67,7 @@ class WaitingTurn(Wire, frozen=True):
 
     @property
     def params(self) -> dict[str, Any]:
-        """Times are stamps in UTC, here as in `history` and `schema`."""
+        """The conversation's parameters. Times are stamps in UTC, here as in `history` and `schema`."""
         return dict(json.loads(self.content)["params"])
 
     @property
@@ -121,7 +121,7 @@ class TurnFolder:
         return {turn.id: turn for turn in sorted(turns, key=lambda turn: turn.deadline)}
 
     def find(self, id: str) -> WaitingTurn:
-        """Raises `Refused`, with the reason, unless that turn can still be answered."""
+        """The turn with that id. Raises `Refused`, with the reason, unless it can still be answered."""
         if id in self._queue.answered():
             raise Refused("this has been answered already, and the first answer stands")
         turn = self._queue.question(id) if id in self._queue.unanswered() else None
@@ -167,7 +167,10 @@ class TurnFolder:
                 await pace.pause((set(pending), len(self._submitting)))
 
     def _write(self, pending: dict[str, Turn]) -> None:
-        """An answer stays until its deadline, since after a restart its turn may be slow to come back."""
+        """Make the folder list the pending turns.
+
+        An answer stays until its deadline, since after a restart its turn may be slow to come back.
+        """
         if now() > self._swept + SWEEP_S:
             self._queue.sweep(lambda turn: turn.deadline <= now())
             self._swept, self._written = now(), self._written & set(self._queue.unanswered())
@@ -202,7 +205,7 @@ class TurnFolder:
 
 
 async def pending_turns(harness: Harness) -> dict[str, Turn]:
-    """By id. After a start this waits for the relay, without which nobody can tell what is pending."""
+    """The pending turns by id. After a start this waits for the relay, which alone can tell."""
     while True:
         try:
             return {turn.id: turn for turn in await harness.pending()}

@@ -81,7 +81,7 @@ class CalendarAgent:
         return None
 
     def _favourites(self, turn: Turn) -> dict[str, Any]:
-        """Whatever a lone invitee offers can be booked, so it need offer only what it likes best."""
+        """The offer of a lone invitee: only what it likes best, since whatever it offers can be booked."""
         calendar, params = self._calendar, turn.params
         free = self._free(turn, turn.options("available", "free"))
         scores = {slot: calendar.preference(slot, params) for slot in free}

@@ -46,6 +46,7 @@ def answer_proposal(calendar: Calendar, turn: Turn) -> Move:
 
 
 def answer_roll_call(calendar: Calendar, turn: Turn) -> Move:
+    """Say which of the meetings that it asks about are in our calendar."""
     slots = sorted(turn.params["slots"])
     return Move("here", written=[bool(calendar._occurrence(turn.params["meeting"], slot)) for slot in slots])
 

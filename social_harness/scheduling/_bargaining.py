@@ -70,7 +70,7 @@ class Bargainer:
         return Offer(ranks, disliked, 1 if binding else most, binding)
 
     def ranks(self, values: Collection[str], poll: Poll) -> dict[str, tuple[float, ...]]:
-        """The group's cost decides. Ties go to our own wishes, since we are the one who is asked."""
+        """A sort key for each slot that we could offer: the group's cost, and then our own wishes."""
         others, minutes = costs_to_others(poll), poll.params["minutes"]
         old = poll.params.get("old")
         return {
@@ -114,7 +114,7 @@ class Bargainer:
         return not self._gives_way[turn]
 
     def overhear(self, poll: Poll) -> None:
-        """A meeting is about to be booked, so its organiser's next question begins a new bargain."""
+        """Note what each time costs the others, just before a booking. That also ends the bargain."""
         self._asked.pop(poll.asker or "", None)
         if poll.norm == MEETING:
             _remember(self._overheard, poll.conversation, costs_to_others(poll))

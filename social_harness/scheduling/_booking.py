@@ -40,7 +40,7 @@ def time_of(slot: Any, effect: Effect) -> Interval:
 
 
 def _plain(calendar: "Calendar", events: list[Event]) -> Edit:
-    """Nothing repairs these meetings, so a promise is kept even if it now cuts into a buffer."""
+    """The edit for meetings that were not negotiated. Nothing repairs those, so they ignore a buffer."""
     for earlier, event in pairwise(events):
         if earlier.end > event.start:
             raise _not_free(event)
@@ -102,12 +102,12 @@ def _is_there(calendar: "Calendar", effect: Effect, event: Event) -> bool:
 
 
 def _origin(effect: Effect) -> str:
-    """What the key shares with the other members' keys. A harness begins each with the conversation."""
+    """What the effect's key shares with the other members' keys: the conversation, if a harness made it."""
     return effect.conversation if effect.key.startswith(f"{effect.conversation}/") else effect.key
 
 
 def _uid(effect: Effect, slot: Any) -> str:
-    """The same for every member, so that their calendar programs see one meeting."""
+    """An event's UID. It is the same for every member, so that their calendar programs see one meeting."""
     return hashlib.sha256(repr((_origin(effect), slot)).encode()).hexdigest()[:32]
 
 

@@ -50,7 +50,9 @@ class Calendar:
     """
 
     handles = ("book", "book_each", "book_weekly", "release")
+    """The effects that a calendar carries out."""
     reversible = True
+    """A booking can be undone."""
 
     def __init__(
         self,

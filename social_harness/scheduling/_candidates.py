@@ -32,8 +32,9 @@ class Candidates:
         contested: IntervalSet,
         poor: Collection[str] = (),
     ) -> None:
-        """Times that another conversation has `contested` come late, since a turn would queue for them.
+        """Put the slots in order.
 
+        Times that another conversation has `contested` come late, since a turn would queue for them.
         Those that are `poor` for some other reason come last of all.
         """
         self._length = timedelta(minutes=minutes)
@@ -77,7 +78,7 @@ class Candidates:
             (self._tiers.appendleft if first else self._tiers.append)(sorted(slots))
 
     def discard(self, is_useless: Callable[[str], bool]) -> None:
-        """Ask about none of those."""
+        """Drop the times that are not worth asking about."""
         tiers = ([slot for slot in tier if not is_useless(slot)] for tier in self._tiers)
         self._tiers = deque(filter(None, tiers))
 

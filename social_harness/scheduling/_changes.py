@@ -175,7 +175,7 @@ async def proposal(
 def wish_to_move(
     harness: Harness, calendar: Calendar, meeting: Event, within: int, known: Iterable[Card] = ()
 ) -> Wish:
-    """`known` has cards that may not be among our contacts."""
+    """The wish for a new time for a meeting of ours. `known` has cards that our contacts may lack."""
     check_meeting(harness, calendar, meeting, ours=True)
     return replace(wish_like(harness, meeting, within, known), moving=meeting)
 
@@ -233,7 +233,7 @@ def displaced(calendar: Calendar, conversation: str) -> list[str]:
 
 
 def members(harness: Harness, who: Iterable[str | Card | Identity]) -> list[Card]:
-    """Their cards, each once and without our own."""
+    """The cards of those people, each once and without our own."""
     me = harness.identity.card
     found = (card_of(each, me, harness.contacts) for each in several(who))
     return list({card.principal: card for card in found if card.principal != me.principal}.values())
@@ -271,7 +271,10 @@ def check_meeting(harness: Harness, calendar: Calendar, meeting: Event, *, ours:
 
 
 async def _withdraw(harness: Harness, calendar: Calendar, meetings: Sequence[Event]) -> None:
-    """An organiser tells all who attend. Anybody else tells the organiser, who passes it on."""
+    """Take meetings out of our calendar, and tell the others.
+
+    An organiser tells all who attend. Anybody else tells the organiser, who passes it on.
+    """
     me = harness.identity.card.principal
     groups: dict[tuple[str, ...], list[Event]] = {}
     for each in meetings:
@@ -298,7 +301,7 @@ async def slots_in(calendar: Calendar, window: Interval, minutes: int) -> set[st
 
 
 async def slots_on(calendar: Calendar, window: Interval, minutes: int, skip: Collection[date]) -> set[str]:
-    """The same, but for the dates to skip."""
+    """Like `slots_in`, without the slots on the dates in `skip`."""
     return {slot for slot in await slots_in(calendar, window, minutes) if _day(calendar, slot) not in skip}
 
 

@@ -29,10 +29,10 @@ class Event:
     organiser: str = ""  # the id of the principal who may cancel it
     booking: str = ""  # the id of the conversation that booked it
     guests: tuple[str, ...] = ()  # our own names for the others
-    asked_by: str = ""
+    asked_by: str = ""  # our own names for those at whose request it was booked
     move_cost: float | None = None
     """What it costs the owner if the harness moves this to free time in its week. With None it never does."""
-    place: str = ""  # or a link
+    place: str = ""  # a room, an address or a link
     agenda: str = ""
     attendees: tuple[str, ...] = ()
     """In a negotiated meeting, the principal id of each of the `guests`."""

@@ -84,7 +84,7 @@ class CalendarFeed(RemoteCalendar):
         self._start(self._place, seconds(every))
 
     def _admit(self, url: httpx.URL) -> None:
-        """A redirect may lead to another host, since we send no credentials, but never to less safety."""
+        """Refuse an address that is less safe. Another host is allowed, since we send no credentials."""
         if is_loopback(url.host) and not is_loopback(self._url.host):
             raise InputError("it redirects to this computer", place=self._place, hint=_COPY_AGAIN)
         if not (url.scheme == "https" or (url.scheme == "http" and is_loopback(url.host))):

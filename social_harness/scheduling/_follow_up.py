@@ -8,7 +8,6 @@ a conversation of its own, which the journal keeps.
 import logging
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Any
 
 import anyio
 
@@ -54,6 +53,8 @@ async def follow_up(harness: Harness, calendar: Calendar, outcome: Outcome) -> N
 
 
 class _FollowUp:
+    """What is left to do after one outcome."""
+
     def __init__(self, harness: Harness, calendar: Calendar, outcome: Outcome) -> None:
         self._harness = harness
         self._calendar = calendar
@@ -87,7 +88,7 @@ class _FollowUp:
             await go_on(self._harness, self._calendar, outcome)
 
     async def _after_booking(self) -> None:
-        """A meeting stands only if every required member has written it."""
+        """Undo a booking that a required member has not written, and ask any who are away to confirm."""
         outcome, params = self._outcome, self._params
         slot, needed = results.booked_slot(outcome), results.required(outcome)
         assert slot
@@ -105,6 +106,7 @@ class _FollowUp:
             await self._ask_to_confirm("confirm", outcome.id, [slot], away, search)
 
     async def _after_series(self) -> None:
+        """Do for later weeks what `_after_booking` does for the first."""
         outcome, booking = self._outcome, self._params["booking"]
         slots = sorted(outcome.effects[0].args["slots"])
         if set(results.required(outcome)) & set(results.unwritten(outcome)):
@@ -115,9 +117,10 @@ class _FollowUp:
             )
 
     async def _strike_off_absentees(self) -> None:
-        """Later weeks are written as copies of the first, though an optional invitee may lack some of them.
+        """Take each optional invitee out of the later weeks that it did not offer.
 
-        Every member reads that from the same log, so nobody need be told.
+        Those weeks are written as copies of the first. Every member reads the offers from the same log, so
+        nobody need be told.
         """
         outcome, calendar, booking = self._outcome, self._calendar, self._params["booking"]
         offers = results.offered(outcome, "poll", self._params["optional"])
@@ -129,7 +132,7 @@ class _FollowUp:
                     calendar._departures.pop((booking, start, principal), None)
 
     async def _leave_if_unwritten(self) -> None:
-        """A meeting goes on without an optional invitee who could not write it, so that one drops out."""
+        """Drop out if we are optional and could not write the meeting, which goes on without us."""
         outcome, me = self._outcome, self._harness.identity.card.principal
         is_optional = any(card.principal == me for card in cards(outcome, self._params["optional"]))
         if is_optional and outcome.effects and (change := outcome.effects[0]).status != "applied":
@@ -156,21 +159,23 @@ class _FollowUp:
         away: list[str],
         search: Search,
     ) -> None:
+        """Ask the required members among those who are `away` whether they have written the meeting."""
         outcome = self._outcome
-        if outcome._particulars.principals_own and (
-            needed := [n for n in away if n in results.required(outcome)]
-        ):
-            params: dict[str, Any] = {
-                "purpose": purpose,
-                "meeting": meeting,
-                "booking": outcome.id,
-                "slots": slots,
-            }
-            params |= {"earliest": search.window[0], "latest": search.window[1], **search.terms()}
-            params |= {"round": self._params["round"]}
-            await call_roll(
-                self._harness, cards(outcome, needed), params | {"answer_within": self._params["within"]}
-            )
+        needed = [name for name in away if name in results.required(outcome)]
+        if not (needed and outcome._particulars.principals_own):
+            return
+        params = {
+            "purpose": purpose,
+            "meeting": meeting,
+            "booking": outcome.id,
+            "slots": slots,
+            "earliest": search.window[0],
+            "latest": search.window[1],
+            **search.terms(),
+            "round": self._params["round"],
+            "answer_within": self._params["within"],
+        }
+        await call_roll(self._harness, cards(outcome, needed), params)
 
     async def _after_roll_call(self) -> None:
         await self._calendar.refresh()
@@ -180,6 +185,7 @@ class _FollowUp:
             await self._after_waiting()
 
     async def _after_confirmations(self) -> None:
+        """Repair what somebody has not written, or else go on waiting for those who are away."""
         outcome, params = self._outcome, self._params
         slots, coming = sorted(params["slots"]), self._coming()
         lacking = [
@@ -231,7 +237,7 @@ class _FollowUp:
             await begin(harness, calendar, wish, self._search(), params["round"])
 
     async def _move_as_proposed(self) -> None:
-        """The norm has made sure that our principal approved these times."""
+        """Ask everybody about the times that an attendee proposed, and that our principal approved."""
         params, calendar = self._params, self._calendar
         await calendar.refresh()
         if meeting := calendar._occurrence(params["booking"], params["old"]):
@@ -244,7 +250,7 @@ class _FollowUp:
             await begin(self._harness, calendar, wish, Search(0, window), slots=list(map(spelled, times)))
 
     async def _pass_on_departures(self) -> None:
-        """Attendees need not know one another, so the organiser tells them who has dropped out."""
+        """As the organiser, tell the attendees who has dropped out. They need not know one another."""
         outcome, me = self._outcome, self._harness.identity.card.principal
         if not (sender := self._cards.get(outcome.opener)):
             return
@@ -263,7 +269,7 @@ class _FollowUp:
         await call_off(self._harness, self._calendar, self._title, occurrences, cards(self._outcome, names))
 
     def _search(self) -> Search:
-        """The one that a roll call describes."""
+        """The search that a roll call describes."""
         params = self._params
         window = params["earliest"], params["latest"]
         return Search(0, window, params["weeks"], skipped(params), params["keep_trying"])

@@ -97,7 +97,7 @@ class FreeTime:
             self._steps += effort.steps - steps_before
 
     def _effort_until_next_wait(self) -> Effort:
-        """The ledger asks about each week of a poll in turn, so these questions have to share one limit."""
+        """One effort for all that a task asks without waiting. The ledger asks week by week."""
         with suppress(RuntimeError):  # there is no event loop to stall
             task = asyncio.current_task()
             if task not in self._shared_efforts:

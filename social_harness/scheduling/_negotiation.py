@@ -30,10 +30,10 @@ from social_harness.scheduling._notices import call_off, can_join, cards
 from social_harness.scheduling._slots import spelled
 from social_harness.scheduling._wish import ROUNDS_MAX, Wish
 
-_SHORT_ROUNDS = 8  # which cover a working week
-_TRUSTED_LIST = 24  # no ledger limits it, but all on it is held while somebody is away
-_LONG_LIST = 96
-_SIFTED = 8
+_SHORT_ROUNDS = 8  # with short lists, which together cover a working week
+_TRUSTED_LIST = 24  # among trusted members. No ledger limits it, but it is all held while one is away
+_LONG_LIST = 96  # after the short rounds
+_SIFTED = 8  # the most by which a first list may run over; the last invitee sifts so many
 _QUEUED = 0.25  # of `within`. By default a turn queues for up to half of it
 _PROMPT_S = 3600  # a longer time for an answer is meant for people
 _REPEATS_MAX = 3
@@ -55,12 +55,10 @@ class Negotiation:
         self._after = after
         self._rounds = rounds
         self._is_resumed = rounds > 0
-        self.is_poll = wish.plain or wish.quorum is not None
-        if not all(
-            can_join(card, MEETING) for card in (harness.identity.card, *wish.required, *wish.optional)
-        ):
-            self.is_poll = True
-        self._has_guests = any(card.host for card in (*wish.required, *wish.optional))
+        invitees = [*wish.required, *wish.optional]
+        may_negotiate = all(can_join(card, MEETING) for card in (harness.identity.card, *invitees))
+        self.is_poll = wish.plain or wish.quorum is not None or not may_negotiate
+        self._has_guests = any(card.host for card in invitees)
         self._is_slow = wish.within > _PROMPT_S
         self._last = wish.last
         self._turned_down: set[str] = set()  # by a required guest
@@ -76,7 +74,7 @@ class Negotiation:
         self._remarks: list[str] = []
 
     async def run(self, slots: Collection[str], poor: Collection[str] = ()) -> Outcome:
-        """The last round's outcome. Its `why` has the real cause of a failure, and the next step."""
+        """Hold the whole search, and return the last outcome. Its `why` explains any failure."""
         await self.prepare(slots, poor)
         return await self.finish()
 
@@ -138,7 +136,7 @@ class Negotiation:
         wish = self.wish
         levels = {self.harness.firewall.trust(card).level for card in (*wish.required, *wish.optional)}
         may_sift = len(wish.required) > 1 and levels != {"trusted"}
-        if self._has_guests:  # who would be asked twice by sifting, and are spared rounds by another's
+        if self._has_guests:  # a guest who sifts is asked twice, but another's sifting spares it rounds
             may_sift = not self._last.host
         may_sift &= not self.is_poll
         count = wish.per_round or (_TRUSTED_LIST if levels == {"trusted"} else SHORTLIST)
@@ -153,6 +151,7 @@ class Negotiation:
         return listed, listed if may_sift and is_retry else []
 
     async def open_round(self) -> Conversation:
+        """Open the next round, about the best of the times that are left."""
         wish = self.wish
         self._listed, doubtful = self._next_list(self._candidates)
         self._rounds += 1
@@ -190,6 +189,7 @@ class Negotiation:
         return [name for name, card in outcome._particulars.cards.items() if card.principal in principals]
 
     def _obstacle(self, outcome: Outcome) -> str | None:
+        """Why further rounds would be in vain, if they would."""
         needed, invitees = self._needed(outcome), outcome.roles["invitees"]
         answered = results.offered(outcome, "poll", invitees).keys() - results.absent(outcome, invitees)
         if len(answered - set(outcome.declined)) < (self.wish.quorum or 0):
@@ -197,6 +197,7 @@ class Negotiation:
         return results.obstacle(outcome, [outcome.opener, *needed])
 
     async def _fall_back(self, outcome: Outcome) -> None:
+        """Go on with plain polls, since some member's release lacks the norm `meeting`."""
         self.is_poll = True
         if slot := results.booked_slot(outcome):  # without an optional invitee, who had no say
             await self._undo(outcome, slot)
@@ -225,9 +226,8 @@ class Negotiation:
         for name in outcome.stand_ins.keys() & answers.keys():
             shown = proposed.intersection(*polled.values()) if name in chosen else proposed
             self._turned_down |= shown - answers[name]
-        if answers and not (
-            self._passes or self._last.host
-        ):  # whoever has the least time sifts the next list
+        if answers and not (self._passes or self._last.host):
+            # Whoever has the least time sifts the next list.
             last = outcome._particulars.cards[min(answers, key=lambda name: len(answers[name]))]
             if last != self._last:  # it has not heard the earlier lists, so they will be fresh to it once
                 self._last, self._passes_max = last, 2
@@ -243,10 +243,10 @@ class Negotiation:
             self._second_chances, self._passes = set(), self._passes + 1
 
     async def _repeat_if_held(self, candidates: Candidates) -> None:
-        """A time that is held for another conversation looks busy, but may be free a little later.
+        """Ask about the latest list again if its times may only have been held for another conversation.
 
-        The sign of that is a slow round, in which somebody may have queued for such times and given up.
-        Where people answer, a slow round is no sign of anything.
+        Held times look busy, but may be free a little later. The sign of that is a slow round, in which
+        somebody may have queued for them and given up. Where people answer, a slow round shows nothing.
         """
         if self._is_slow or self._has_guests:
             return

@@ -89,7 +89,7 @@ def keeps_refusing(names: Collection[str]) -> str:
 
 
 def no_common_time(asked: int, unasked: int, unyielding: Collection[str]) -> str:
-    """`unyielding` has the required invitees who were asked and offered nothing at all."""
+    """Why a search found no time. `unyielding` has the required invitees who offered nothing at all."""
     if not asked:
         return (
             "You have no time to offer in that window: it is past, taken, held for another meeting, or ruled "

@@ -80,7 +80,7 @@ async def go_on(harness: Harness, calendar: Calendar, outcome: Outcome) -> None:
 
 
 async def _open_round(calendar: Calendar, negotiation: Negotiation) -> None:
-    """It is noted first, since the round can end before we hear that it has begun."""
+    """Open the next round. The search is noted first, since a round can end before we hear of its start."""
     assert negotiation.wish.search
     id = negotiation.wish.search.id
     calendar._searches[id] = negotiation
@@ -92,7 +92,7 @@ async def _open_round(calendar: Calendar, negotiation: Negotiation) -> None:
 
 
 async def _after_restart(harness: Harness, calendar: Calendar, outcome: Outcome) -> None:
-    """What the earlier rounds showed is lost, and the calendars may have changed. So it starts over."""
+    """Start a search over. What its earlier rounds showed is lost, and the calendars may have changed."""
     params, needed = outcome.params, results.required(outcome)
     # Only a spoken no counts. A harness also declines when it wakes too late to answer.
     said_no = any(said.act == "decline" and said.member in needed for said in outcome.history)
@@ -115,7 +115,7 @@ async def _after_restart(harness: Harness, calendar: Calendar, outcome: Outcome)
 async def _wait_for_weeks(
     harness: Harness, outcome: Outcome, booking: str, starts: list[datetime], rounds: int = 0
 ) -> None:
-    """The weeks are for those who are in the first meeting."""
+    """Put the later weeks aside until those who are in the first meeting are all there."""
     names = [name for name in outcome.roles["invitees"] if outcome.norm == SERIES or name in outcome.reports]
     optional = cards(outcome, (name for name in names if name in outcome.params["optional"]))
     within = outcome.params["within"]

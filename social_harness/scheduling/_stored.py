@@ -66,8 +66,9 @@ class StoredCalendar(Calendar, ABC):
 
     @contextmanager
     def _noting_release(self, key: str) -> Iterator[None]:
-        """After a crash, only this mark tells a release that worked from one of an event that never was.
+        """Mark a release as begun, and take the mark back if the block fails cleanly.
 
+        After a crash, only this mark tells a release that worked from one of an event that never was.
         It is written first. If we stop before the event goes, the repeat still finds the event.
         """
         before = self._read_releases()

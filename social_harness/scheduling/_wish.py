@@ -36,6 +36,7 @@ class Search(NamedTuple):
         return cls(params["search"], window, params["weeks"], skipped(params), params["keep_trying"])
 
     def params(self) -> dict[str, Any]:
+        """The parameters from which `of` reads it back."""
         earliest, latest = (int(each.timestamp()) for each in self.window)
         return {"search": self.id, "earliest": earliest, "latest": latest, **self.terms()}
 
@@ -101,7 +102,7 @@ def wish_in(outcome: Outcome, within: int) -> Wish:
 
 @contextmanager
 def attending(calendar: Calendar, search: Search | None) -> Iterator[None]:
-    """While a caller leads a search from round to round, `follow_up` must leave that to it."""
+    """Mark a search as led by the caller during the block, so that `follow_up` leaves it alone."""
     id = search.id if search else 0
     calendar._searches[id] = None
     try:
@@ -111,9 +112,10 @@ def attending(calendar: Calendar, search: Search | None) -> Iterator[None]:
 
 
 def new_id(calendar: Calendar) -> int:
-    """The time in milliseconds, so that a search from before a restart has another."""
+    """An id for a new search: the time in milliseconds, so that it differs from any before a restart."""
     return max([int(now() * 1000), *(each + 1 for each in calendar._searches)])
 
 
 def skipped(params: Mapping[str, Any]) -> set[date]:
+    """The dates that the parameters of a round or a roll call leave out."""
     return set(map(date.fromordinal, params["skip"]))

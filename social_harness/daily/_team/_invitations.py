@@ -64,6 +64,7 @@ class Invitation(Statement, frozen=True):
         return Identity(Key(self.seed), secret, Card.verify(self.ticket))
 
     def remote(self) -> Remote:
+        """The team's relay, with its key pinned."""
         with TemporaryDirectory() as folder:  # a `Remote` takes its authorities from a file
             (ca := Path(folder, CA_FILE)).write_text(self.relay_ca, "utf-8")
             return Remote(*self.relay, key=self.relay_key, ca=ca if self.relay_ca else None)
@@ -235,6 +236,7 @@ async def join(home: Home, signed: Signed, own: Principal | None, settle: Callab
 
 
 def request_to_join(me: Card, contacts: Contacts, organiser: str, joining: Signed) -> Due:
+    """The letter with which a newcomer asks the organiser to be let in."""
     if not (card := contacts[organiser].card):
         raise InputError("the organiser's card is no longer among the contacts")
     return Due(organiser, card, replace(about(me, contacts), joining=joining))

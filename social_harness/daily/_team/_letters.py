@@ -155,6 +155,8 @@ class Sorting:
 
 
 class _Sorted:
+    """A connection whose letters go to `deliver`, and reach the harness as empty batches."""
+
     def __init__(self, connection: Connection, deliver: Callable[[Batch, str], None]) -> None:
         self._connection, self._deliver = connection, deliver
         self.relay, self.append, self.unfollow = connection.relay, connection.append, connection.unfollow

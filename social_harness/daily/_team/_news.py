@@ -73,6 +73,7 @@ def about(me: Card, contacts: Contacts, others: Iterable[str] = ()) -> Letter:
 
 
 def _to_contacts(me: Card, contacts: Contacts, state: State, at: float) -> Iterator[Due]:
+    """A letter for each member of our teams, and for every other contact once we have news."""
     ours = {id: member.name for id, member in state.members.items() if _card(contacts, id)}
     has_news = _has_news(me, contacts, state) or state.asks
     # Whoever has missed our new keys would ask the old ones, so that news is repeated unasked.
@@ -85,8 +86,9 @@ def _to_contacts(me: Card, contacts: Contacts, state: State, at: float) -> Itera
             continue
         if member or team or has_news:
             theirs = team.members if team else {}
-            # An organiser gets its own revocations back, in case it has lost them.
-            others = {*(ours if member else ()), *theirs} - {id, me.principal} | ({id} if team else set())
+            others = {*(ours if member else ()), *theirs} - {id, me.principal}
+            if team:  # an organiser gets its own revocations back, in case it has lost them
+                others.add(id)
             letter = about(me, contacts, others)
             letter = replace(letter, asks=state.asks, repeat=repeat)
             if team:
@@ -97,7 +99,7 @@ def _to_contacts(me: Card, contacts: Contacts, state: State, at: float) -> Itera
 
 
 def _to_tickets(me: Card, contacts: Contacts, state: State, at: float) -> Iterator[Due]:
-    """A newcomer may not be let into the relay yet, so it also hears from us in its ticket's mailbox."""
+    """A letter for each invitation's ticket, since its newcomer may not be let into the relay yet."""
     for id, invited in state.invited.items():
         ticket, member = Card.verify(invited.ticket), state.members.get(invited.used_by)
         if at < ticket.expires and (invited.verdict != "open" or _has_news(me, contacts, state)):
@@ -106,7 +108,7 @@ def _to_tickets(me: Card, contacts: Contacts, state: State, at: float) -> Iterat
 
 
 def _has_news(me: Card, contacts: Contacts, state: State) -> bool:
-    """Until our first card changes, the one that we gave out by hand says all."""
+    """Whether our card has changed since the first, which we gave out by hand."""
     return state.renewed or any(each.signer == me.principal for each in contacts.revocations)
 
 
@@ -282,11 +284,15 @@ def _cards(letter: Letter, contacts: Contacts, principals: Iterable[str]) -> lis
 
 
 def _may_travel(card: Card) -> bool:
-    """A card for `SCOPE` alone is a command's messenger. Every reader sees it, and its key is thrown away."""
+    """Whether letters may pass a card on. A stand-in's may not, nor that of a command's messenger.
+
+    A messenger has `SCOPE` alone. Every reader sees its card, and its key is thrown away.
+    """
     return not card.host and card.scopes != {SCOPE} and len(encode(card.chain)) <= CARD_BYTES_MAX
 
 
 def _introduce(card: Card, name: str, how: str, me: Card, books: Books) -> None:
+    """Add a contact on somebody's word. Nobody is introduced twice, so one who was removed stays so."""
     met = books.state.met
     if card.principal == me.principal or card.principal in met or len(met) >= MET_MAX:
         return
@@ -333,6 +339,7 @@ def _update(card: Card, books: Books, at: float, *, first_hand: bool) -> None:
 
 
 def _note_revocations(letter: Letter, me: Card, books: Books) -> None:
+    """Keep the letter's revocations by ourselves and our contacts, up to a limit for each."""
     contacts = books.contacts
     held = set(contacts.revocations)
     counts = Counter(each.signer for each in held)
@@ -350,6 +357,7 @@ def _note_revocations(letter: Letter, me: Card, books: Books) -> None:
 
 
 def _voucher(letter: Letter, sender: Card, me: Card) -> Signed | None:
+    """The letter's voucher, if it is the sender's own word for our principal."""
     voucher = letter.voucher if len(encode(letter.voucher)) <= VOUCHER_BYTES_MAX else None
     fits = (
         voucher and voucher.signer == sender.principal and voucher.verify(Voucher).principal == me.principal

@@ -16,6 +16,7 @@ VOUCHER_LIFETIME = "3650d"
 
 
 def is_due(card: Card) -> bool:
+    """Whether a card ends soon enough to be renewed."""
     return card.expires - now() < RENEW_BEFORE_S
 
 

@@ -45,7 +45,7 @@ class Membership(msgspec.Struct):
 
 
 class State(msgspec.Struct):
-    """Every key of its tables is a principal's id."""
+    """The content of `team.json`. Every key of its tables is a principal's id."""
 
     invited: dict[str, Invited] = {}
     members: dict[str, Member] = {}

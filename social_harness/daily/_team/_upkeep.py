@@ -102,12 +102,12 @@ class Upkeep:
                 reconnect(self._harness)  # a relay judges a connection by the card that it began with
         if card != saved.card:
             with locked(self._home, _LOCK_S):
-                vouched(self._home.identity(), self._state.vouchers()).save(
-                    agent_key(self._home), overwrite=True
-                )
+                latest = vouched(self._home.identity(), self._state.vouchers())
+                latest.save(agent_key(self._home), overwrite=True)
 
     @contextmanager
     def _trying(self, failing: str) -> Iterator[None]:
+        """Turn a failure of the block into a warning that begins with `failing`."""
         try:
             yield
         except Disconnected:
@@ -142,6 +142,7 @@ class Upkeep:
             self._connection = None
 
     def _deliver(self, batch: Batch, relay: str) -> None:
+        """Open a letter that has come, and file it now or when its sender's allowance lets us."""
         with self._trying("cannot read a contact's letter"):
             self.look()
             state = self._state
@@ -174,7 +175,7 @@ class Upkeep:
             self.look()
 
     async def serve(self, harness: Harness) -> None:
-        """Runs in the agent for as long as the harness does."""
+        """Keep up the letters, the joining and the renewal, for as long as the harness runs."""
         self._harness = harness
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._keep_joining)
@@ -273,6 +274,7 @@ class Upkeep:
             await self._rest(seen, HOUR_S)
 
     def _chores(self) -> tuple[bool, list[str]]:
+        """What needs the principal's key: whether our card is due, and who waits for our voucher."""
         card = self.identity.card
         return is_due(card) and not self.contacts.revoked(card, now()), unvouched(self._state)
 
@@ -285,8 +287,10 @@ class Upkeep:
         """Have a short-lived process do whatever is due that needs the principal's key, or else warn."""
         async with self._renewing:
             card = self.identity.card
-            occasion = self._chores(), now() >= card.expires
-            if not any(occasion[0]) or (occasion == self._tried[0] and now() < self._tried[1] + HOUR_S):
+            was_due, were_waiting = self._chores()
+            occasion = was_due, were_waiting, now() >= card.expires
+            tried, tried_at = self._tried
+            if not (was_due or were_waiting) or (occasion == tried and now() < tried_at + HOUR_S):
                 return
             self._tried = occasion, now()
             why = await self._run_renewal()
@@ -295,11 +299,11 @@ class Upkeep:
             how = f"run `social-harness id renew`, or keep `social-harness inbox` running ({why})"
             if due and now() < card.expires:
                 self._warn(f"this agent's card expires on {stamp(card.expires)[:10]}; {how}")
-            if names := [self._state.members[id].name for id in waiting if id in occasion[0][1]]:
+            if names := [self._state.members[id].name for id in waiting if id in were_waiting]:
                 self._warn(f"a relay with --admit needs your voucher for {', '.join(names)}; {how}")
 
     async def _run_renewal(self) -> str:
-        """Returns what to say if it has not helped."""
+        """Run `id renew --if-due`. Returns the reason to give if that turns out not to have helped."""
         command = [sys.executable, "-P", "-m", "social_harness", "id", "renew", "--if-due"]
         try:
             if not (self._home.path / "principal.key").exists():
@@ -310,9 +314,9 @@ class Upkeep:
         except OSError as error:  # which a timeout is too
             return f"`id renew` failed: {error!r}"
         said = done.stderr.decode(errors="replace").strip().splitlines()
-        return (
-            said[0].removeprefix("error: ") if done.returncode and said else "the card is not principal.key's"
-        )
+        if done.returncode and said:
+            return said[0].removeprefix("error: ")
+        return "the card is not principal.key's"
 
 
 def _update(contacts: Contacts, saved: Contacts) -> None:

@@ -9,7 +9,7 @@ from social_harness.scheduling._ical._series import Series
 
 
 class Versions:
-    """Works out which of them count. Where they tie, all do."""
+    """Works out which of one UID's VEVENTs count. Where versions tie, all do."""
 
     def __init__(self, found: list[Series], is_owner: Callable[[Property], bool]) -> None:
         self.all = found

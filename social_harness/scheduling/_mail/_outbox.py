@@ -158,7 +158,7 @@ class Outbox:
         return hashlib.sha256(encode([self._recipient, said])).hexdigest()[:32]
 
     def _send(self, owed: Iterable[tuple[Notice, _Sent]], record: dict[str, _Sent]) -> None:
-        """Nothing is noted until the server answers, so a meeting that it never saw is never cancelled."""
+        """Send those. Nothing is noted until the server answers, so no unsent meeting is cancelled."""
         failure = None
         with self._mail._connected() as send:
             for notice, sent in owed:
