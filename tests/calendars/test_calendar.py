@@ -95,3 +95,8 @@ def test_a_shortlist_covers_the_days_and_hours_without_overlap():
     assert len({slot.day for slot in slots}) == len({slot.hour for slot in slots}) == 5
     assert Calendar(hours="Tue 9-11").shortlist(*WEEK, 45) == [at("09:00"), at("10:00")]
     assert Calendar(hours="Tue 9-11").shortlist(*WEEK, 180) == []
+
+
+def test_a_wrong_step_between_slots_is_named():
+    with pytest.raises(InputError, match="`every`"):
+        Calendar().slots("2031-03-03", "2031-03-04", every=0)

@@ -55,3 +55,9 @@ def test_the_demo_completes_what_is_approved_and_leaves_nothing_behind(tmp_path)
     assert not any(scratch.iterdir()) and not (tmp_path / "own").exists()
     with pytest.raises(httpx.ConnectError):
         httpx.get(url, trust_env=False)
+
+
+def test_it_names_any_package_that_its_inbox_lacks_before_it_starts(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "itsdangerous", None)
+    result = cli("demo", "--no-open")
+    assert result.code == 2 and "itsdangerous" in result.err and "Starting" not in result.err
