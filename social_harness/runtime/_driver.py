@@ -14,7 +14,6 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from copy import deepcopy
 from functools import cached_property, partial
 from itertools import count
 from math import inf
@@ -29,19 +28,19 @@ from social_harness._json import decode
 from social_harness._pace import give_way
 from social_harness._storage_errors import may_pass
 from social_harness._times import seconds
-from social_harness.firewall._internal import OPENING, EffectPlace, Gate, InDoubt, Mandate, Place
+from social_harness.firewall._internal import Gate, Mandate
 from social_harness.identity import Signed
 from social_harness.institutions._internal import NOTICE
 from social_harness.messaging import Batch
 from social_harness.messaging._internal import NO_SEAT, Entry
-from social_harness.norms._internal import Due
 from social_harness.runtime import _ready as io
 from social_harness.runtime._activities import Activity
-from social_harness.runtime._agent_view import SCREENING_S, AgentView
+from social_harness.runtime._agent_view import AgentView
 from social_harness.runtime._briefing import Withdraw, describe_outcome
 from social_harness.runtime._config import MemberConfig
 from social_harness.runtime._deciding import MoveChooser
 from social_harness.runtime._delivery import Deliveries
+from social_harness.runtime._effects import run_effect
 from social_harness.runtime._inbox import Inbox
 from social_harness.runtime._journal import Journal
 from social_harness.runtime._member import Member
@@ -55,19 +54,10 @@ from social_harness.runtime._threads import ThreadPart, Threads
 # A long wait is cut into pieces of these lengths, since the time of day can jump while our timers do not.
 CLOCK_CHECK_S = 60
 CLOCK_CHECK_S_MAX = 3600
-SLOW_HANDLER_S = 60  # before we say that an outcome is waiting for one
 CALLBACK_RETRY_S = 86_400  # for a handler or `on_outcome` that keeps finding the disk full
 RESEND_S = 300  # the longest pause before we send again what the relay has refused
 
 log = logging.getLogger("social_harness")
-
-
-class _CalledOff(Exception):
-    """An effect is not to be carried out after all."""
-
-    def __init__(self, result: EffectResult) -> None:
-        super().__init__(result.why)
-        self.result = result
 
 
 class Driver:
@@ -168,6 +158,7 @@ class Driver:
         return False
 
     def _activity(self, request: io.Request | None) -> Activity | None:
+        """What to tell those who wait for this conversation, given the member's present request."""
         if self._member.is_sending:
             return Activity.MOVING
         if isinstance(request, io.Send | io.RunEffect | io.Deliver):
@@ -179,13 +170,13 @@ class Driver:
         return Activity.READING if unread and may_get_a_turn else None
 
     def _is_costly(self) -> bool:
-        """It stays so, since a thread may be at work on the member."""
+        """Whether the member must be fed in a thread. Once true it stays so, as a thread may be at work."""
         allowed = self._inline_bytes_max * (BYSTANDER_SPEED if self._log.replica.bystander else 1)
         self._costly = self._costly or self._inbox.size > allowed
         return self._costly
 
     def _feed(self, events: Sequence[Batch | None], now: float) -> Ready:
-        """This may run in a thread, where a virtual clock cannot be read."""
+        """Give the member its events. This may run in a thread, which cannot read a virtual clock."""
         for batch in events:
             if batch is None:
                 self._member.lose_touch()
@@ -286,10 +277,11 @@ class Driver:
             self._member.admitted({do for do in replica.norm.effects if not gate.reversible(do)})
 
     async def _catch_up(self) -> None:
-        """A relay sends at least our last entry again, unless it has lost that. So silence calls for a probe.
+        """Wait for the rest of the log, and probe the relay if none comes.
 
-        The probe is a timeout that can never count. Either it comes back, and shows what the relay holds,
-        or the relay says that it has no such conversation.
+        A relay sends at least our last entry again, unless it has lost that. The probe is a timeout that can
+        never count. Either it comes back, and shows what the relay holds, or the relay says that it has no
+        such conversation.
         """
         chain = self._log.replica.log
         await self._client.connected()
@@ -315,7 +307,7 @@ class Driver:
             pass
 
     async def _send(self, entry: Signed, *, comes_back: bool) -> None:
-        """An entry that `comes_back` changes what the member wants, and that interrupts this."""
+        """Send an entry until the relay takes it. If it `comes_back` in a batch, that ends the wait."""
         pauses = backoff(self._config.random, RESEND_S)
         for tries in count():
             try:
@@ -330,45 +322,14 @@ class Driver:
                 await anyio.sleep(1 + next(pauses))
 
     async def _run_effect(self, request: io.RunEffect) -> EffectResult:
-        assert self._gate
-        replica, due = self._log.replica, request.due
-        key = f"{replica.id}/{request.index}/{self._config.identity.card.principal}"
-        await self._view.effect_args(due, self._clock() + SCREENING_S)  # so that its text has been screened
-        effect = self._view.effect(due.do, deepcopy(due.args), key, due.counterparties)
-        consent = None
-        if request.consented and due.consent and due.visit is not None:
-            consent = Place(due.consent.partition(".")[0] if due.visit else OPENING, due.visit)
-        warning = "the effect %s of %s is taking long, and the outcome waits for it"
-        alarm = self._loop.call_later(SLOW_HANDLER_S, log.warning, warning, due.do, replica.id)
-        try:
-            place = EffectPlace(replica.fold.end or "", due.number, consent)
-            await self._gate.effects.apply(
-                effect, place, partial(self._heed_reports, due), self._view.attached_args(due)
-            )
-        except _CalledOff as called_off:
-            return called_off.result
-        except InDoubt as doubt:
-            return EffectResult("in doubt", str(doubt))
-        except Exception as error:
-            if self._worth_retrying(error):
-                raise
-            if isinstance(error, Refused):
-                return EffectResult("declined", str(error))
-            if may_pass(error):
-                log.error("cannot write after a day: %s is in doubt in %s (%s)", due.do, replica.id, error)
-            else:
-                log.exception("the handler of %s failed in %s", due.do, replica.id)
-            return EffectResult("in doubt", f"its handler failed: {error!r}")
-        finally:
-            alarm.cancel()
-        return EffectResult("applied")
+        async def objection() -> EffectResult | None:
+            """While the effect waited, a counterparty may have reported that its own part failed."""
+            if self._inbox:
+                await compute(self._is_costly(), self._feed, self._inbox.take(), self._clock())
+            return self._member.objection(request.due)
 
-    async def _heed_reports(self, due: Due) -> None:
-        """While an effect waits, as for an approval, a counterparty may report that its own part failed."""
-        if self._inbox:
-            await compute(self._is_costly(), self._feed, self._inbox.take(), self._clock())
-        if result := self._member.objection(due):
-            raise _CalledOff(result)
+        replica = self._log.replica
+        return await run_effect(request, replica, self._view, self._config, objection, self._worth_retrying)
 
     async def _deliver(self, request: io.Deliver) -> None:
         moves, calls = (self._chooser.moves(), self._chooser.calls) if self._gate else (Counter[str](), 0)
@@ -386,6 +347,7 @@ class Driver:
         return may_pass(error) and self._clock() < self._troubled_since + CALLBACK_RETRY_S
 
     def _tell_firewall(self, write: io.HoldAgain | io.Release) -> None:
+        """Carry out a write that is for the firewall. It is part of the journal's transaction."""
         assert self._gate
         if isinstance(write, io.HoldAgain):
             self._gate.hold_again(write.promised)
@@ -396,7 +358,7 @@ class Driver:
             self._gate.close(ended=write.ended, faulty=self._log.faulty, fruitless=fruitless)
             self._part.save()
 
-    # These are first needed after the firewall's decision. With no gate, all of others' text is withheld.
+    # These are made only after the firewall's decision. With no gate, all of others' text is withheld.
 
     @cached_property
     def _view(self) -> AgentView:
@@ -419,7 +381,11 @@ class Driver:
 
 
 def _instructions(saved: Saved, opened_by_us: bool) -> Instructions:
-    """If the journal has lost an opening of ours, we cannot tell that the principal wanted it."""
+    """What our side laid down for a conversation, if we opened it.
+
+    If the journal has lost our opening, we cannot tell that the principal wanted it. It then counts as an
+    agent's.
+    """
     if (opening := saved.sent.get(Purpose.OPENING)) and opening.note:
         return decode(opening.note, Instructions)
     return Instructions(mandate=Mandate(by_agent=True, facts=())) if opened_by_us else Instructions()
