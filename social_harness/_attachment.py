@@ -88,7 +88,7 @@ class Attachment:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """What is stored is the reference alone, and never the way to the bytes."""
+        """Pickle only the reference, and never the way to the bytes."""
         return type(self), (self.hash, self.size, self.type)
 
 
@@ -101,7 +101,7 @@ def named_by(value: Any) -> Attachment | None:
 
 
 def held_by(attachment: Attachment, holders: Sequence[Holder]) -> Attachment:
-    """Say where the bytes are. That is no field, so that no encoder, prompt or comparison sees it."""
+    """Note where an attachment's bytes are. It is no field, so no encoder, prompt or comparison sees it."""
     vars(attachment)["_holders"] = holders
     return attachment
 

@@ -327,6 +327,8 @@ def transaction(db: Database | sqlite3.Connection) -> AbstractContextManager[Non
 
 
 class _Transaction:
+    """What `transaction` gives if none is open. A failure also runs what was given to `on_rollback`."""
+
     def __init__(self, db: Database | sqlite3.Connection) -> None:
         self._db = db
 

@@ -51,4 +51,5 @@ def say(template: str, *parts: object) -> Prose:
 
 
 def listing(parts: Iterable[object], separator: str = ", ") -> Prose:
+    """The parts, each quoted unless it is `Prose`, with `separator` between them."""
     return Prose(separator.join(str(quote(part)) for part in parts))

@@ -90,7 +90,7 @@ class Desk:
         return task if self._is_closed else self.tasks.find(client, task.id) or task
 
     def _make_room(self, client: str) -> None:
-        """An idle stand-in gives way. A client never has more than one, however much it asks."""
+        """Have an idle stand-in give way to this client's if need be. Raises `Refused` if none is idle."""
         staying = [name for name, clerk in self._clerks.items() if not clerk.leaving]
         if client not in staying and len(staying) >= RUNNING_MAX:
             idle = next((self._clerks[name] for name in staying if not self.tasks.open(name)), None)

@@ -34,6 +34,8 @@ log = logging.getLogger("social_harness")
 
 
 class _Running(NamedTuple):
+    """What a gateway has while it runs."""
+
     desk: "Desk"
     stack: AsyncExitStack
 
@@ -130,7 +132,7 @@ class A2AGateway:
         """An ASGI app that serves the harness's agent over A2A. Run it in the harness's event loop.
 
         `url` is where clients reach it. `authenticate` is given a request's bearer token, and returns that
-        client's lasting id, or None to refuse it. The agent has so long as `within` for each answer.
+        client's lasting id, or None to refuse it. `within` is the time that the agent has for each answer.
         """
         for module in ("starlette", "sse_starlette"):
             require(module, "a2a")

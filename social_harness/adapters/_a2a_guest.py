@@ -65,7 +65,7 @@ class OutsideAgent:
             return None
 
     async def tell(self, news: str, conversation: str, key: str) -> None:
-        """Whatever the agent makes of it, it has been told once it has taken the message."""
+        """Send news that needs no reply. It counts as told once the agent has taken the message."""
         message_id = str(uuid.uuid5(uuid.NAMESPACE_OID, key))
         with anyio.move_on_after(TELLING_S):
             await self._send(conversation, f"{news} No reply is needed.", message_id, wait=False)
@@ -113,7 +113,7 @@ class OutsideAgent:
         return reply
 
     async def _exchange(self, message: Any, wait: bool) -> Any:
-        """Try again only while nothing has been sent, since an agent may act on a repeated message twice."""
+        """Send a message. It is tried again only if nothing was sent, since an agent may act on it twice."""
         sent = False
 
         async def check_request(request: httpx.Request) -> None:
@@ -162,7 +162,7 @@ def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
 
 
 async def _bound(response: httpx.Response) -> None:
-    """A compressed response could grow without limit, and we asked for none."""
+    """Limit a response's size. A compressed one is refused, since it could grow without limit."""
     if response.headers.get("Content-Encoding", "identity") != "identity":
         raise Invalid("its response is compressed")
     assert isinstance(response.stream, httpx.AsyncByteStream)
@@ -170,6 +170,8 @@ async def _bound(response: httpx.Response) -> None:
 
 
 class _Bounded(httpx.AsyncByteStream):
+    """A response's stream, which fails once it passes `RESPONSE_BYTES_MAX`."""
+
     def __init__(self, stream: httpx.AsyncByteStream) -> None:
         self._stream = stream
 

@@ -126,6 +126,8 @@ async def _body(request: Request) -> bytes:
 
 
 class _Handler(RequestHandler):  # type: ignore[misc]
+    """Answers the A2A methods from the desk's tasks."""
+
     def __init__(self, desk: Callable[[], Desk], within: int) -> None:
         self._desk = desk
         self._within = within
@@ -220,7 +222,7 @@ class _Handler(RequestHandler):  # type: ignore[misc]
 
 
 def _find(desk: Desk, client: str, id: str) -> Task:
-    """Another client's task is as unknown as one that never was."""
+    """One of a client's tasks. Another client's task is as unknown as one that never existed."""
     if (task := desk.tasks.find(client, id)) is None or task.text is None:
         raise errors.TaskNotFoundError
     return task

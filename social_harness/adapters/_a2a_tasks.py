@@ -52,12 +52,12 @@ class Task(NamedTuple):
 
 
 def task_id(client: str, message_id: str) -> str:
-    """A repeated message leads to the same task."""
+    """The id of the task for a message. A repeated message leads to the same task."""
     return hashlib.sha256(encode([client, message_id])).hexdigest()[:32]
 
 
 class Tasks:
-    """Whatever a method writes is durable when it returns."""
+    """The file of all clients' tasks. Whatever a method writes is durable when it returns."""
 
     def __init__(self, path: Path, owner: str) -> None:
         self._db = _FORMAT.open(path, owner)
@@ -69,11 +69,11 @@ class Tasks:
         return next(iter(self._select(client, "id = ?", id)), None)
 
     def open(self, client: str) -> list[Task]:
-        """The oldest first."""
+        """A client's unfinished tasks, the oldest first."""
         return self._select(client, f"{_OPEN} ORDER BY number")
 
     def kept(self, client: str) -> list[Task]:
-        """The latest to change first."""
+        """A client's tasks that still have their text, the latest to change first."""
         return self._select(client, "text IS NOT NULL ORDER BY at DESC, number DESC")
 
     def latest_answered(self, client: str, context: str) -> str | None:
@@ -84,7 +84,7 @@ class Tasks:
         return found[0].conversation if found else None
 
     def add(self, client: str, id: str, context: str, question: str, within: int) -> None:
-        """Raises `Refused` at a limit. The client's own oldest tasks make room."""
+        """Write down a new task, or raise `Refused` at a limit. The client's own oldest tasks make room."""
         if len(self.open(client)) >= OPEN_MAX:
             raise Refused(f"a client can have {OPEN_MAX} unfinished tasks at once")
         with transaction(self._db):

@@ -125,7 +125,7 @@ class HostInbox:
         return {"status": "waiting", "conversation": conversation}
 
     def welcome(self, reader: str) -> None:
-        """A new reader would take an old outcome for that of what it opens, so it must ask for those."""
+        """Mark the outcomes so far as read by a new reader, who would otherwise take them for its own."""
         for kept in self.outcomes.values():
             kept.read_by.add(reader)
 

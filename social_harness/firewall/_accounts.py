@@ -27,6 +27,8 @@ class Charge(Wire, frozen=True):
 
 
 class Reservation(NamedTuple):
+    """A charge that our latest move in one step has set aside."""
+
     conversation: str
     step: str
     charge: Charge
@@ -50,6 +52,8 @@ def most(charges: Iterable[Charge], weigh: Callable[[Charge], Decimal]) -> Decim
 
 
 class Accounts:
+    """Reads and writes the reservations and the spending of every account."""
+
     def __init__(self, store: FirewallStore, underway: Underway) -> None:
         self._store = store
         self._db = store.db
@@ -57,6 +61,7 @@ class Accounts:
         self._underway = underway
 
     def reserved(self, account: str) -> list[Reservation]:
+        """What unsettled conversations have set aside from an account."""
         query = "SELECT conversation, step, charge, lapses FROM firewall_reserved WHERE account = ?"
         return [
             Reservation(conversation, step, decode(charge, Charge))
@@ -80,15 +85,15 @@ class Accounts:
         self._db.execute(f"{query} AND (ending != ? OR place <= ?)", [conversation, end, index])
 
     def spent(self, account: str, since: float, apart_from: str = "") -> list[Charge]:
-        """`apart_from` is the key of an effect that is being tried again."""
+        """What effects have taken from an account. `apart_from` is the key of one that is tried again."""
         query = "SELECT charge FROM firewall_spent WHERE account = ? AND at > ? AND key != ?"
         return [decode(charge, Charge) for (charge,) in self._db.execute(query, [account, since, apart_from])]
 
     def spend(self, key: str, charge: Charge) -> None:
-        """Call this before the effect, so that a crash cannot leave it uncounted."""
+        """Record what an effect takes. Call this first, so that a crash cannot leave the effect uncounted."""
         row = key, charge.account, encode(charge), self._clock()
         self._db.execute("REPLACE INTO firewall_spent VALUES (?, ?, ?, ?)", row)
 
     def refund(self, key: str) -> None:
-        """The handler refused the effect, and changed nothing."""
+        """Take back the charge of an effect whose handler refused it, and so changed nothing."""
         self._db.execute("DELETE FROM firewall_spent WHERE key = ?", [key])

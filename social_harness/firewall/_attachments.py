@@ -107,7 +107,7 @@ class AttachmentGate:
         )
 
     async def _leak(self, attachment: Attachment, content: IO[bytes], own_words: bool) -> Leak | None:
-        """A leak that the principal cannot release comes before any that it can, wherever it stands."""
+        """Why a file may not be sent, if so. A leak that the principal cannot release comes before others."""
         context, state = self._context, self._context.state
         hidden = not own_words and state.facts.keys() - _facts.showable(context)
         doubt = _MAY_HOLD_FACTS if hidden and not self._rules.send_unchecked else None

@@ -43,6 +43,8 @@ class BudgetAccounts(NamedTuple):
 
 
 class Shortage(NamedTuple):
+    """A counter that has no room: its name, its section of `budgets`, and the unit that ran out."""
+
     name: str
     kind: str
     unit: str
@@ -52,6 +54,8 @@ NO_ACCOUNTS = BudgetAccounts({}, [])
 
 
 class Budgets:
+    """Counts all of one principal's calls against its budgets. Money is in millionths here."""
+
     def __init__(self, policy: Policy, store: FirewallStore) -> None:
         self._rules, self._store = policy.budgets, store
         self.check_open = store.check_open
@@ -78,12 +82,13 @@ class Budgets:
         return Spent(calls, tokens, money / _MILLION)
 
     def cooling(self, peer: str) -> bool:
+        """Whether this peer has used up a budget, and `budgets.cooldown` has not passed since."""
         return bool(self._store.counter(f"cooldown {peer}")[0])
 
     def accounts(
         self, conversation: str, peer: str | None, party: str | None, expires: float
     ) -> BudgetAccounts:
-        """Those that a call in this conversation is charged to."""
+        """The counters that a call in this conversation is charged to."""
         day = int(self._store.clock() // DAY)
         lapses, kinds = {"calls ever": math.inf, f"calls {conversation}": expires}, ["total", "conversation"]
         for each in dict.fromkeys([peer, party, None]):
@@ -127,6 +132,7 @@ class Budgets:
         return shortages
 
     def charge(self, accounts: BudgetAccounts, calls: int, tokens: int, money: int) -> None:
+        """Add to the counters. Negative amounts give back what a call did not use."""
         if not (accounts.lapses and (calls or tokens or money)):
             return
         if max(calls, tokens, money) > 0:
@@ -136,13 +142,14 @@ class Budgets:
             self._store.add(accounts.lapses, calls, tokens, money)
 
     def exhausted(self, shortage: Shortage, peer: str | None) -> Refused:
+        """The error for a budget that is used up. If the peer used it up, its cooldown begins."""
         if peer and shortage.kind in ("conversation", "peer"):
             self._store.add({f"cooldown {peer}": self._store.clock() + seconds(self._rules.cooldown)})
         return Refused(f"the budget `budgets.{shortage.kind}.{shortage.unit}` is used up")
 
 
 class Allowance:
-    """What is set aside for one call."""
+    """What is set aside for one call. The agent calls it, as `turn.spend`, to report a cost."""
 
     def __init__(self, budgets: Budgets, accounts: BudgetAccounts, peer: str | None, tokens: int, money: int):
         self._budgets, self._accounts, self._peer = budgets, accounts, peer
@@ -181,7 +188,7 @@ class Allowance:
         self._calls = 1
 
     def settle(self, cut_off: bool) -> None:
-        """A call that was cut off before it reported anything may have used all of its allowance."""
+        """Give back what the call did not use. One that was cut off before it reported gets nothing back."""
         self._settled = True
         if self._reported or not cut_off:
             self._budgets.charge(self._accounts, self._calls, -self._tokens, -self._money)

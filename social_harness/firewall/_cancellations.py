@@ -35,7 +35,7 @@ def cancellations_among(attestations: Sequence[Signed]) -> list[tuple[Signed, Ca
 
 
 async def honour_cancellations(context: Context) -> None:
-    """Whoever carries a cancellation, it counts only if its signer has authority over the event."""
+    """Carry out an opening's cancellations. Each counts only if its signer has authority over the event."""
     carried = cancellations_among(context.invitation.attestations)
     if carried and (missed := context.params.get("missed")) and context.has_denied(missed):
         context.note("authority", "disregarded", "the principal denied this change, and keeps the meeting")
@@ -54,7 +54,7 @@ async def honour_cancellations(context: Context) -> None:
 
 
 async def _await_bookings(context: Context, cancellations: Sequence[Cancellation]) -> None:
-    """One who was away hears of a booking and of its cancellation at once, and must enter it first."""
+    """Wait for the conversations that book these events, since one who was away hears of both at once."""
     starts = [(each.start, each.start + 1) for each in cancellations]
     earlier = {each.event for each in cancellations}.union(
         *(timeline.holds.holding(starts) for timeline in context.state.timelines)
@@ -63,6 +63,7 @@ async def _await_bookings(context: Context, cancellations: Sequence[Cancellation
 
 
 async def _honour(context: Context, signed: Signed, cancellation: Cancellation) -> None:
+    """Carry out one cancellation whose signature is good, or raise `Refused`."""
     state, event = context.state, f"the event {quote(cancellation.event[:80])}"
     if is_notice := context.invitation.known_as == NOTICE:
         start = stamp(min(max(cancellation.start, 0), _FAR_S))  # the signer can have put any number there

@@ -28,13 +28,15 @@ class Claim(Statement, frozen=True):
 
 
 class Verified(NamedTuple):
+    """A claim whose signature and card have been checked."""
+
     signed: Signed
     claim: Claim
     card: Card
 
     @property
     def order(self) -> tuple[int, bytes]:
-        """The signature breaks ties, so that the order of arrival never matters."""
+        """Sorts claims by date. The signature breaks ties, so that the order of arrival never matters."""
         return self.claim.at_ms, self.signed.signature
 
 
@@ -57,5 +59,5 @@ def verify(data: bytes) -> Verified:
 
 
 def plain(text: str) -> str:
-    """Letter case, spacing and Unicode spelling do not make two subjects, or two values."""
+    """The spelling by which subjects and values are compared, whatever their case or spacing."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

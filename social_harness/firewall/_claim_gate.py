@@ -23,6 +23,8 @@ R = TypeVar("R")
 def open_memory(
     state: FirewallState, identity: Identity, path: FilePath | None, check: Callable[[str], None]
 ) -> ClaimMemory:
+    """Open a claim memory that weighs its origins by the firewall's trust in them."""
+
     def weight(card: Card) -> float:
         trust = state.trust(card)
         return 0.0 if state.barred(card, SCOPE) else 1.0 if trust.level == "trusted" else trust.score
@@ -69,7 +71,7 @@ async def hear_claims(context: Context, memory: ClaimMemory) -> None:
 
 
 def _on_this_loop(function: Callable[[A], R]) -> Callable[[A], R]:
-    """A plain agent runs in a thread, but the firewall's records belong to the event loop."""
+    """Wrap a function of the firewall's, so that a plain agent can call it from its thread."""
     loop, home = asyncio.get_running_loop(), threading.get_ident()
 
     async def call(argument: A) -> R:

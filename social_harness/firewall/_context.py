@@ -139,6 +139,7 @@ class Context:
         return any(timeline.slots([value], self.params) for timeline in self.timelines)
 
     def name(self, card: Card | None = None) -> str:
+        """Our name for someone, for a verdict. By default it is whoever asked for the conversation."""
         card = card or self.asker or self.state.card
         return card.name if card.principal == self.state.card.principal else self.state.contacts.label(card)
 
@@ -155,9 +156,11 @@ class Context:
         return Prose(printable(name)) if ours else quote(name)
 
     def note(self, gate: str, decision: str, reason: str, about: Card | None = None) -> None:
+        """Record a verdict in this conversation."""
         self.state.store.note(self.id, gate, decision, self.name(about), reason)
 
     def refuse(self, gate: str, reason: str) -> Refused:
+        """Record a refusal, and return the error for the caller to raise."""
         self.note(gate, "refused", reason)
         return Refused(reason)
 
@@ -198,6 +201,7 @@ class Context:
                     raise
 
     async def _ask(self, request: Request, until: float) -> Signed:
+        """Put one request to the approver, and check the signature that comes back."""
         state, rules, summary = self.state, self.policy.approvals, request.summary
 
         def refused(why: str, kind: type[Refused] = Refused) -> Refused:

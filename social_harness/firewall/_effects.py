@@ -149,7 +149,7 @@ class EffectGate:
         context.note("effects", "allowed", f"{effect.do}: {self._grounds.pop(effect.key)}")
 
     def failed(self, effect: Effect, error: BaseException) -> None:
-        """Only a refusal says that nothing was changed. After any other error the amount stays spent."""
+        """Record that an effect failed. Only a refusal proves that nothing changed, and so gets a refund."""
         if refused := isinstance(error, Refused):
             self._state.accounts.refund(effect.key)
         why = str(error) if refused else f"{type(error).__name__}: {error}"
@@ -173,7 +173,10 @@ class EffectGate:
         return ground
 
     async def _authorise(self, effect: Effect, place: EffectPlace, heed: Heed, begun: bool) -> str:
-        """For an effect that was `begun` before a restart, the principal is not asked again."""
+        """Return the ground on which an effect may go ahead, or raise `Refused`.
+
+        For an effect that was `begun` before a restart, the principal is not asked again.
+        """
         context = self._context
 
         # 1. It must lie within what was cleared when we consented.
@@ -209,7 +212,10 @@ class EffectGate:
         return "the principal approved it" if doubt else ground
 
     async def _await_predecessors(self, effect: Effect) -> None:
-        """One who was away settles several conversations at once, and a booking must precede its change."""
+        """Wait for the conversations that must be settled first, such as the booking that this one changes.
+
+        One who was away settles several conversations at once.
+        """
         context = self._context
         earlier = set[str]().union(*(guard.predecessors(effect) for guard in self._guards))
         if (prior := effect.args.get(PRIOR)) and prior != context.id:
@@ -256,7 +262,10 @@ class EffectGate:
         return "our agent consented to it", guards_doubt or self.doubt([prospect], principals_own=own)
 
     def _may_move(self, do: str, prior: object) -> bool:
-        """An agent's consent never moves a prior commitment, nor does an opener who acts for another."""
+        """Whether the opener has authority over the `prior` commitment, or there is no such commitment.
+
+        An agent's consent never moves one, nor does an opener who acts for another.
+        """
         context, handler = self._context, self._state.handlers.get(do)
         if (
             not (isinstance(handler, Resource) and prior)
@@ -268,6 +277,7 @@ class EffectGate:
         return context.opened_by_us or context.invitation.opener.principal in authority
 
     def _has_standing(self, do: str) -> bool:
+        """Whether a `[[standing]]` rule lets the opener bring about this effect in this norm."""
         context, invitation = self._context, self._context.invitation
         names = {invitation.norm_hash, invitation.known_as}
         return context.opener_has_scope and any(
@@ -291,7 +301,7 @@ class EffectGate:
     # A call of a guarded tool.
 
     def check_tool(self, effect: Effect) -> str | None:
-        """Raises `Refused`, or gives the reason for which the principal must be asked."""
+        """Judge a call. Raises `Refused`, or returns the reason if the principal must be asked."""
         context = self._context
         if not context.enforced:
             return None
@@ -321,7 +331,11 @@ class EffectGate:
             context.note("effects", "allowed", f"the tool {effect.do} {canonical(effect.args).decode()}")
 
     def _tool_prospect(self, effect: Effect) -> Prospect:
-        """Any argument may name a contact, but only those for recipients can rule the members out."""
+        """A call as a prospect, with its counterparties.
+
+        Those are any contacts that its arguments name, and its recipients. With no argument for a recipient,
+        the other members count as its recipients.
+        """
         contacts, me = self._state.contacts, self._state.card.principal
         given = [value for name, value in effect.args.items() if name.casefold() in TOOL_RECIPIENTS]
         recipients = {self._principal(each) for each in leaves(given) if each != ""} - {me}

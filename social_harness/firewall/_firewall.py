@@ -19,7 +19,7 @@ class Firewall:
         self.policy, self._state = state.policy, state
 
     def verdicts(self, conversation: str | None = None) -> list[Verdict]:
-        """What was decided and why, oldest first."""
+        """What was decided and why, oldest first: in one conversation, or by default in all."""
         return self._running().store.verdicts(conversation)
 
     @while_open()

@@ -100,6 +100,7 @@ class Gate:
         return self._context.is_principals_own
 
     def facts(self) -> dict[str, Any]:
+        """The policy's facts as a turn is shown them."""
         return _facts.shown(self._context)
 
     @cached_property
@@ -212,7 +213,10 @@ class Gate:
         return await context.approve(subject, summary, until, plain, times)
 
     async def widened(self, proposal: Proposal, legal: Menu, foresee: Foresee) -> Proposal:
-        """A move as the principal is asked about it. A binding choice must survive the loss of its time."""
+        """A move as the principal is asked about it.
+
+        A binding choice also lists the times that could replace its own, which may be gone by the answer.
+        """
         if not (guard := _approved.binding(self.times, proposal)):
             return proposal
         act = proposal.option.act
@@ -265,6 +269,7 @@ class Gate:
             guard.hold_again(promised)
 
     def _needs_exposure(self, option: Option, place: Place) -> bool:
+        """Whether a guard or a question would use this move's exposure, which is costly to work out."""
         policy = self._context.policy
         if not self._context.invitation.effects:
             return False
@@ -283,6 +288,7 @@ class Gate:
         return [objection for guard in self._guards if (objection := guard.objection(step))]
 
     def _is_listed(self, act: str) -> bool:
+        """Whether `approvals.acts` lists this act, or the act of an older norm whose work it does."""
         context, invitation = self._context, self._context.invitation
         if not context.policy.approvals.acts:
             return False
@@ -320,7 +326,7 @@ class Gate:
         self._context.note(gate, decision, reason)
 
     def reversible(self, do: str) -> bool:
-        """An effect that nothing handles counts as reversible, since `apply` refuses it at once."""
+        """Whether an effect can be undone. One that nothing handles can, since it is refused at once."""
         handler = self._state.handlers.get(do)
         return handler is None or handler.reversible
 
@@ -347,6 +353,7 @@ class Gate:
         state.leave(context.id)
 
     def _learn(self, ended: bool, faulty: Collection[str], fruitless: Collection[str] | None) -> None:
+        """Raise or lower our trust in the members, by how the conversation went."""
         context, state = self._context, self._state
         for principal in faulty:
             card = context.cards.get(principal)

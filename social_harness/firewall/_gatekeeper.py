@@ -32,7 +32,7 @@ Upload = Callable[[AttachmentGate, float], Awaitable[None]]
 
 
 class Gatekeeper(Firewall):
-    """`db` keeps holds, the ledger, budgets and trust."""
+    """Admits or refuses conversations, others' and our own. `db` is the journal's database."""
 
     def __init__(
         self,
@@ -177,6 +177,7 @@ class Gatekeeper(Firewall):
         return gate
 
     async def _judge(self, context: Context) -> str:
+        """Why we take part. Raises `Refused` if we do not."""
         if not context.enforced:
             return "every gate is open"
         if context.opened_by_us and context.invitation.opener.agent == self._state.card.agent:

@@ -24,6 +24,8 @@ log = logging.getLogger("social_harness")
 
 
 class Inbound:
+    """Decides which of others' texts our side may read in one conversation."""
+
     def __init__(self, context: Context) -> None:
         self._context, self._rules = context, context.policy.inbound
         self._shown: dict[tuple[str, str], bool] = {}  # so that each text is judged, and counted, once
@@ -33,7 +35,10 @@ class Inbound:
         self._unkept: list[str] = []  # the screen's judgements, as the names of counters
 
     async def read(self, author: str, text: str, until: float | None, *, blame: bool = True) -> str:
-        """Without `blame`, the text only repeats its author's words, and an objection is not reported."""
+        """Someone's text if we may read it, or else `WITHHELD`.
+
+        Without `blame`, the text only repeats its author's words, and an objection is not reported.
+        """
         context = self._context
         if not text or author == context.state.card.principal or not context.enforced:
             return text
@@ -98,6 +103,7 @@ class Inbound:
         return None
 
     def _unread(self, card: Card, text: str) -> str | None:
+        """Why a text is withheld without being screened, if it is."""
         if reason := self.distrust(card):
             return reason
         if len(text) > self._rules.characters:
@@ -105,6 +111,7 @@ class Inbound:
         return None
 
     async def _screen(self, card: Card, text: str, until: float | None, blame: bool) -> str | None:
+        """What the screen has against a text. Raises `Refused` if the policy then has us withdraw."""
         context, rules, state = self._context, self._rules, self._context.state
         if state.screen is None:
             return None

@@ -24,7 +24,7 @@ class Mandate(Wire, frozen=True):
 
 @dataclass(frozen=True, kw_only=True)
 class Invitation:
-    """Members are principal ids, and times are seconds since 1970."""
+    """All that the firewall knows of an opening. Members are principal ids, and times are seconds."""
 
     conversation: str
     arrival: int = 0
@@ -71,7 +71,7 @@ class Invitation:
 
     @property
     def known_as(self) -> str:
-        """Anyone can give a norm any name, so only a bundled one goes by its name, and others by hash."""
+        """The norm's name if it is bundled, and otherwise its hash, since anyone can choose any name."""
         return self.norm if self.bundled else self.norm_hash
 
     @property

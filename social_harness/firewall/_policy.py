@@ -34,7 +34,7 @@ _BY_VERSION = -1  # stands for a default that depends on the version, until the 
 
 
 def lists(names: Iterable[str], *candidates: str) -> bool:
-    """Whether a list in the policy has one of these. A rule must not go unheeded over a capital letter."""
+    """Whether a list in the policy has one of the `candidates`, in any letter case."""
     return not {name.casefold() for name in names}.isdisjoint(each.casefold() for each in candidates)
 
 
@@ -45,6 +45,8 @@ def _check_names(key: str, *names: str) -> None:
 
 
 class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The base of a policy's tables. It checks each field that is a length of time."""
+
     def __post_init__(self) -> None:
         for name, kind in type(self).__annotations__.items():
             if kind in (Length, Length | None) and getattr(self, name) is not None:
@@ -195,7 +197,7 @@ class Standing(_Section, frozen=True):
 
 
 class Limit(_Section, frozen=True, omit_defaults=True):
-    """Bounds on one effect or guarded tool. Within them, the agent needs no approval."""
+    """One of `[[limits]]`: bounds on an effect or a tool, within which the agent needs no approval."""
 
     do: str
     arg: str = ""
@@ -221,7 +223,7 @@ class Limit(_Section, frozen=True, omit_defaults=True):
 
 
 class Fact(_Section, frozen=True):
-    """Something private that the agent is shown only where everybody may learn it."""
+    """One of `[facts]`: something private that the agent is shown only where everybody may learn it."""
 
     value: Any
     to: tuple[str, ...] = ()
@@ -307,9 +309,10 @@ class VerdictSettings(_Section, frozen=True):
 
 
 class Policy(_Section, frozen=True):
-    """What a principal allows. Write `Policy.of(version=2)`, or `Policy.load` a file with that version.
+    """What a principal allows. Make one with `Policy.of(version=2, ...)`, or `Policy.load` a file.
 
-    `Policy()` is version 1, in which the agent's consent is enough for any effect.
+    Its attributes are the file's tables and keys, and are for reading. `Policy()` is of version 1, in which
+    the agent's consent is enough for any effect.
     """
 
     admission: AdmissionSettings = field(default_factory=AdmissionSettings)
@@ -346,7 +349,7 @@ class Policy(_Section, frozen=True):
             force_setattr(self, "disclosure", replace(self.disclosure, bits=bits))
 
     def _was_converted(self) -> bool:
-        """The constructor checks no types, so plain data that is given to it would be misread later."""
+        """Whether the sections came through `of` or `load`. The bare constructor checks no types."""
         sections = [getattr(self, name) for name in self.__struct_fields__ if name != "facts"]
         return (
             not any(isinstance(each, dict | list) for each in sections)
@@ -357,7 +360,7 @@ class Policy(_Section, frozen=True):
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
-        """Read a TOML file."""
+        """Read a policy from a TOML file. Raises `InputError` if it has a mistake."""
         policy = load_settings(path, cls, version=VERSION)
         for index, limit in enumerate(policy.limits):
             # A number counts seconds. If days were meant, the total would come round again at once.

@@ -15,13 +15,19 @@ class Effect:
 
     do: str
     args: Mapping[str, Any]
-    key: str  # the same after a restart, so that a handler can tell a repeat
+    key: str
+    """Names this one effect. It is the same after a restart, so that a handler can tell a repeat."""
     conversation: str = ""
-    opener: str = ""  # has authority over whatever this books
+    opener: str = ""
+    """Who opened the conversation, and so has authority over whatever this books."""
     counterparties: tuple[str, ...] = ()
-    names: Mapping[str, str] = field(default_factory=dict)  # our own label for each member
-    norm: str = ""  # its name, which an author can choose freely
-    norm_hash: str = ""  # which tells it from any other of that name
+    """The other members whom the effect concerns."""
+    names: Mapping[str, str] = field(default_factory=dict)
+    """Our own name for each member."""
+    norm: str = ""
+    """The norm's name, which its author can choose freely."""
+    norm_hash: str = ""
+    """Tells the norm from any other of the same name."""
 
 
 class Handler(Protocol):

@@ -31,11 +31,13 @@ class Rows(Protocol):
 
 
 def rows_of(db: Database, table: str, key: str, columns: tuple[str, ...]) -> Rows:
-    """Nothing else may write to that table."""
+    """The `Rows` of a table, to which nothing else may then write."""
     return _InMemory(db, columns) if is_in_memory(db) else _InFile(db, table, key, columns)
 
 
 class _InMemory:
+    """`Rows` that are kept only in a dict. A rollback puts back what was there."""
+
     def __init__(self, db: Database, columns: tuple[str, ...]) -> None:
         self._db, self._columns = db, columns
         self._rows: dict[str, Row] = {}
@@ -67,6 +69,8 @@ class _InMemory:
 
 
 class _InFile:
+    """`Rows` of a table in a file, with some at hand. A rollback forgets those, and they are read again."""
+
     def __init__(self, db: Database, table: str, key: str, columns: tuple[str, ...]) -> None:
         self._db, self._table, self._key, self._columns = db, table, key, columns
         self._select = f"SELECT {key}, {', '.join(columns)} FROM {table}"
@@ -111,7 +115,7 @@ class _InFile:
 
 @lru_cache(64)
 def _upsert(table: str, key: str, columns: tuple[str, ...], count: int) -> str:
-    """Unlike `REPLACE`, this leaves the index alone, so there is a page less to write."""
+    """The statement that writes so many rows. Unlike `REPLACE`, it leaves the index alone."""
     rows = ", ".join([f"(?{', ?' * len(columns)})"] * count)
     changes = ", ".join(f"{column} = excluded.{column}" for column in columns)
     return f"INSERT INTO {table} VALUES {rows} ON CONFLICT ({key}) DO UPDATE SET {changes}"

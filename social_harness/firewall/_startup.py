@@ -70,6 +70,8 @@ class Surroundings(NamedTuple):
 
 
 class Problem(NamedTuple):
+    """One thing that is wrong with a policy, or may be. `place` names the setting."""
+
     place: str
     cause: str
     hint: str | None = None
@@ -97,7 +99,7 @@ def report(policy: Policy, around: Surroundings) -> None:
 
 
 def problems(policy: Policy, around: Surroundings) -> Iterator[Problem]:
-    """None of them repeats a fact's value or a secret."""
+    """All that is wrong with a policy in these surroundings. None repeats a fact's value or a secret."""
     if policy.unsafe_allow_all:
         if policy.limits or policy.facts:
             yield Problem("unsafe_allow_all", "every gate is open, so the limits and facts protect nothing")
@@ -144,7 +146,7 @@ def principal_of(who: str, contacts: Contacts, setting: str | None = None) -> st
 
 
 def _partial(handler: Handler) -> Iterator[Problem]:
-    """Protection goes by the methods that a handler has, so one that lacks a few would silently get none."""
+    """Report a handler that has only some methods of a resource or a stock, and so would not be guarded."""
     for kind, methods in _METHODS.items():
         offered = {name for name in methods if callable(getattr(handler, name, None))}
         # Any handler might have one such name by chance, or a `cancel`.
@@ -169,6 +171,7 @@ def _partial(handler: Handler) -> Iterator[Problem]:
 
 
 def _effects(policy: Policy, around: Surroundings) -> Iterator[Problem]:
+    """Report the effects that the policy names, and that nothing here carries out."""
     here = {do for handler in around.handlers for do in handler.handles} | around.tools.keys()
     for place, names in {
         "limits": [limit.do for limit in policy.limits],
@@ -189,6 +192,7 @@ def _effects(policy: Policy, around: Surroundings) -> Iterator[Problem]:
 
 
 def _recipient(limit: Limit, around: Surroundings) -> Iterator[Problem]:
+    """Report a limit whose `to` cannot bound who receives, because the tool has no argument for that."""
     for tool, names in around.tools.items() if limit.to is not None else ():
         if lists([tool], limit.do) and names is not None and not lists(names, *TOOL_RECIPIENTS):
             cause = (
@@ -198,7 +202,7 @@ def _recipient(limit: Limit, around: Surroundings) -> Iterator[Problem]:
 
 
 def _argument(limit: Limit, policy: Policy, around: Surroundings) -> Iterator[Problem]:
-    """An effect that lacks the argument is refused, so a slip here fails closed, but it would puzzle."""
+    """Report a limit whose `arg` the effect lacks. Such an effect is always refused, which would puzzle."""
     if not limit.arg:
         return
     tools = [names for do, names in around.tools.items() if lists([do], limit.do)]
@@ -215,6 +219,7 @@ def _argument(limit: Limit, policy: Policy, around: Surroundings) -> Iterator[Pr
 
 
 def _norm_words(policy: Policy, around: Surroundings) -> Iterator[Problem]:
+    """Report the acts, roles, parameters and norms that the policy names, and that no bundled norm has."""
     rules = policy.admission
     fallback = [name for name in policy.budgets.fallback if name not in BudgetSettings().fallback]
     scoped = {f"facts.{name}.norms": fact.norms for name, fact in policy.facts.items() if fact.norms}
@@ -254,7 +259,7 @@ def _unknown(
 
 
 def _standing_norms(policy: Policy, around: Surroundings) -> Iterator[Problem]:
-    """Anyone can give a norm any name, so a standing authority knows others only by their hashes."""
+    """Report unknown names in `standing.norms`, where a norm that is not bundled must go by its hash."""
     for name in _unhashed(name for rule in policy.standing for name in rule.norms):
         if not lists(norms := around.vocabulary().acts, name):
             hint = f"{suggest(name, norms)} (a norm of your own goes by its hash here)"
@@ -301,6 +306,7 @@ def _missing(policy: Policy, around: Surroundings) -> Iterator[Problem]:
 
 
 def _leaks(policy: Policy, around: Surroundings) -> Iterator[Problem]:
+    """Report secrets that no filter could find, and facts that would be shown anyway or never."""
     for index, secret in enumerate(policy.disclosure.secrets):
         if len(_phrases.squeezed(secret)) < 2:
             cause = "it has fewer than two letters or digits, so the filter never finds it"
@@ -321,6 +327,6 @@ def parts_of(fact: Fact) -> list[str]:
 
 
 def _gives_away(text: str, fact: Fact) -> bool:
-    """It takes all the parts, since a city may well stand in for an address."""
+    """Whether a text has all the parts of a fact. Some are no harm, as when a city stands for an address."""
     parts = parts_of(fact)
     return bool(parts) and list(_phrases.phrases_in(text, parts)) == parts

@@ -96,6 +96,7 @@ class FirewallState:
         return principal_of(who, self.contacts, setting)
 
     def trust(self, card: Card) -> Trust:
+        """Where a card's principal stands with us. A stand-in is blocked if its host is."""
         if card.principal == self.card.principal:
             return Trust("trusted", 1.0, "it is our own principal")
         if (host := self.other_host(card)) and (of_host := self.trust(host)).level == "blocked":
@@ -116,7 +117,7 @@ class FirewallState:
         return counts_as(card, self.contacts, self._accepted)
 
     def party(self, card: Card) -> str:
-        """Whose share a card's wishes are charged to. Keys are free, so all strangers have only one."""
+        """Whose share a card's wishes are charged to. Keys cost nothing, so all strangers share one."""
         if self.is_our_guest(card):
             return card.principal
         for each in (self.counts_as(card), card):
@@ -146,6 +147,7 @@ class FirewallState:
         return self.shunned(host) if host else None
 
     def retired(self, principal: str) -> bool:
+        """Whether a principal's own key is revoked."""
         return self.contacts.revoked(replace(self.card, lineage=(principal,)), self.clock())
 
     def leave(self, conversation: str) -> None:

@@ -177,7 +177,7 @@ class FirewallStore:
         self._admitted.put({conversation: (until,)})
 
     def forget_admission(self, conversation: str) -> bool:
-        """Returns whether it was remembered."""
+        """Forget that a conversation was admitted, and return whether that was remembered."""
         if remembered := self.has_admitted(conversation):
             self._admitted.drop(conversation)
         return remembered

@@ -30,12 +30,15 @@ class Trust:
 
 
 class Reputations:
+    """Works out each principal's trust. `listed` has those whom the policy trusts or blocks."""
+
     def __init__(self, policy: Policy, store: FirewallStore, listed: dict[str, Level]) -> None:
         self._rules, self._store, self._listed = policy.trust, store, listed
         self._half_life = max(seconds(policy.trust.half_life), 1)
         self._rows = rows_of(store.db, "firewall_trust", "principal", ("good", "bad", "at", "level"))
 
     def of(self, principal: str, known: bool) -> Trust:
+        """Where a principal stands. It is `known` if it is a contact, or is vouched for."""
         good, bad, revised = self._read(principal)
         score = (1 + good) / (2 + good + bad)
         listed = self._listed.get(principal)
@@ -52,7 +55,7 @@ class Reputations:
         return Trust("known", score, "it is a contact, or vouched for")
 
     def may_block(self, principal: str) -> bool:
-        """False for most principals, and much cheaper than `of`. It is asked for every text that is read."""
+        """Whether `of` could say "blocked". It is much cheaper, and is asked for every text that is read."""
         _, bad, _, revised = self._rows.get(principal) or (0, 0, 0, None)
         return bool(bad or revised or principal in self._listed or self._rules.floor > 0.5)
 

@@ -17,6 +17,8 @@ class _Part(msgspec.Struct):
 
 
 class _Message(msgspec.Struct, omit_defaults=True):
+    """What the model wrote. Servers have two names for its thinking."""
+
     content: str | list[_Part | str] | None = None
     refusal: str | None = None
     reasoning_content: Any = None
@@ -42,6 +44,8 @@ class _Details(msgspec.Struct):
 
 
 class _Counts(msgspec.Struct):
+    """A call's tokens, under every name that servers give them."""
+
     prompt_tokens: float | None = None
     completion_tokens: float | None = None
     input_tokens: float | None = None

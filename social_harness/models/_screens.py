@@ -27,8 +27,8 @@ _VERDICT = {"properties": {"verdict": {"enum": ["allow", "withhold"]}}, "require
 class ModelScreen:
     """A screen that has a model judge other people's text against the principal's rules.
 
-    The model is in quarantine: it sees the rules and the text and nothing else, has no tools, and answers
-    with one of two words.
+    The model sees the rules and the text and nothing else. It has no tools, and answers with one of two
+    words.
     """
 
     def __init__(self, model: Model) -> None:

@@ -9,6 +9,8 @@ from social_harness._async import Signal
 
 
 class Activity(Enum):
+    """What a conversation can be busy with."""
+
     READING = auto()
     """We do not know yet whether it has a turn for us."""
     ASKING = auto()
@@ -20,12 +22,14 @@ class Activity(Enum):
 
 
 class Activities:
+    """The present activity of each conversation of one harness."""
+
     def __init__(self) -> None:
         self._of: dict[str, Activity] = {}
         self._changed = Signal()
 
     def note(self, conversation: str, activity: Activity | None) -> None:
-        """None is for a conversation that only waits, or is over."""
+        """Record what a conversation is doing. None means that it only waits, or is over."""
         if activity:
             self._of[conversation] = activity
         else:

@@ -61,7 +61,7 @@ def _has_own_prose(norm: Norm) -> bool:
 
 
 class Presenter:
-    """Our own names for some members, and their values as we may see them.
+    """Turns some members' ids into our own names for them, and their values into what we may see.
 
     With no gate, all of others' text is withheld.
     """
@@ -100,11 +100,15 @@ class Presenter:
         return {self.names[who]: self._host_name(host.principal) for who, host in self._hosts.items()}
 
     def _host_name(self, host: str) -> str:
-        """The name that an absent stranger claims has not been screened, so it goes by its key."""
+        """Our name for a stand-in's host.
+
+        A stranger who is no member goes by its key, since the name that it claims has not been screened.
+        """
         contact = self._contacts.get(host)
         return self.names.get(host) or (contact.name if contact else f"(unverified {host})")
 
     def label(self, principals: Iterable[str]) -> list[str]:
+        """Our names for these principals."""
         return list(map(self.names.__getitem__, principals))
 
     def from_agent(
@@ -123,7 +127,10 @@ class Presenter:
         return reason
 
     async def text(self, author: str, text: str, until: float | None, *, blame: bool = True) -> str:
-        """The text, or `WITHHELD`. Without `blame`, it only repeats some of its author's words."""
+        """Someone's text if the inbound gate lets it through, or else `WITHHELD`.
+
+        Pass `blame=False` for text that only repeats some of its author's words, and so must not count twice.
+        """
         if not text or author == self._me:
             return text
         if (shown := self._texts.get((author, text))) is None:
@@ -141,7 +148,7 @@ class Presenter:
     async def values(
         self, author: str, types: Mapping[str, Type], values: Mapping[str, Any], until: float | None
     ) -> dict[str, Any]:
-        """The fields or parameters that one member gave."""
+        """The fields or parameters that one member gave, as we may see them."""
         shown = {}
         for name, value in values.items():
             type = types[name]
@@ -216,7 +223,10 @@ class AgentView(Presenter):
         return {self.word(name): value for name, value in values.items()} if self._labels else values
 
     def attachment(self, value: Any) -> Attachment | None:
-        """One that can be fetched, if we take part. Its authors count as heard from, since it may be."""
+        """An attachment of the log's, which can be fetched if we take part.
+
+        The agent may go on to read it, so its authors count among those whose text we have shown.
+        """
         replica, attachment = self._replica, named_by(value)
         if not (attachment and self.gate):
             return attachment
@@ -275,7 +285,7 @@ class AgentView(Presenter):
         return reason
 
     def effect(self, do: str, args: Mapping[str, Any], key: str, counterparties: Iterable[str]) -> Effect:
-        """An effect as its handler gets it. That may change its own copy of the names."""
+        """An effect as its handler gets it, with a copy of the names that the handler may change."""
         replica, norm = self._replica, self._replica.norm
         parties = tuple(counterparties)
         return Effect(
@@ -307,7 +317,7 @@ class AgentView(Presenter):
         return self._worded(without(shown, withheld))
 
     async def params(self, until: float) -> dict[str, Any]:
-        """They are screened once, and each caller gets a copy of its own."""
+        """The conversation's parameters. They are screened once, and each caller gets a copy of its own."""
         replica, shown = self._replica, self._params
         if shown is None:
             await self.screen_names(until)
@@ -318,6 +328,7 @@ class AgentView(Presenter):
         return self._worded(own)
 
     async def history(self, until: float) -> History:
+        """What has been said so far. Each move is screened once, when it is first asked for."""
         await self.screen_names(until)
         records, shown = self._replica.fold.history, self._history
         if len(shown) < len(records):

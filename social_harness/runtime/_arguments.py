@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 
 def require(fits: bool, place: str, value: object, wanted: str, hint: str | None = None) -> None:
+    """Unless the argument at `place` `fits`, raise an `InputError` that says what was `wanted`."""
     if isinstance(value, type) and not hint:
         hint = f"make one: {value.__name__}(...)"
     if not fits:
@@ -23,6 +24,7 @@ def require(fits: bool, place: str, value: object, wanted: str, hint: str | None
 
 
 def listed(place: str, values: Iterable[T], kind: type = object) -> list[T]:
+    """An argument that must be several objects of one `kind`, as a list."""
     fits = isinstance(values, Iterable) and not isinstance(values, str)
     require(fits, place, values, "a list", "put even a single one in brackets")
     items = list(values)
@@ -32,12 +34,14 @@ def listed(place: str, values: Iterable[T], kind: type = object) -> list[T]:
 
 
 def check_functions(**functions: Any) -> None:
+    """Check that each of these arguments is a function, or None."""
     for place, function in functions.items():
         fits = function is None or (callable(function) and not isinstance(function, type))
         require(fits, place, function, "a function")
 
 
 def handlers(effects: Iterable[Handler]) -> list[Handler]:
+    """The argument `effects` as a list, once each item is known to have what a handler needs."""
     items = listed("effects", effects)
     for item in items:
         parts = all(hasattr(item, part) for part in ("handles", "reversible", "apply"))

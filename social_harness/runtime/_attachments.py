@@ -76,6 +76,7 @@ class Enclosures:
 
     @property
     def given(self) -> Collection[Attachment]:
+        """All that `take` has noted."""
         return self._given.values()
 
     def take(self, value: Any) -> Any:

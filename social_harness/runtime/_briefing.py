@@ -44,7 +44,10 @@ async def describe_turn(
     brief: str,
     until: float,
 ) -> tuple[partial[Turn], Origin]:
-    """The turn, but for what each call adds to it, and the origin of whatever the agent opens during it."""
+    """Draw up a turn, and the origin of whatever the agent opens during it.
+
+    The turn is a `partial`, since each call of the agent adds its own `spend`, `settled` and `refused`.
+    """
     fold, norm, me = replica.fold, replica.norm, config.identity.card.principal
     assert fold.step
     assert view.gate
@@ -100,9 +103,9 @@ async def describe_turn(
 
 
 def _askers(replica: Replica, view: AgentView, recalled: Recalled, me: str) -> tuple[Asker, ...]:
-    """Whoever the agent has heard from may be why it opens another conversation.
+    """On whose behalf the agent would open another conversation: anyone whom it has heard from.
 
-    The opener's own list gets half of the room, so that it cannot crowd the opener out.
+    Those who asked for this one get only half of the room, so that they cannot crowd its opener out.
     """
     heard = {replica.opener: None, **view.authors}
     heard.pop(me, None)

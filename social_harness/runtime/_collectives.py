@@ -36,7 +36,7 @@ log = logging.getLogger("social_harness")
 
 @dataclass(frozen=True)
 class Replies(Generic[R]):
-    """Each answer under its author's name, and who gave none."""
+    """What a collective gives back: each answer under its author's name, and who gave none."""
 
     values: dict[str, R]
     silent: list[str]
@@ -50,9 +50,10 @@ class Replies(Generic[R]):
 
 
 class Collectives(ABC):
-    """Members answer with `Move("reply", value=...)`, and find the question in `turn.params`.
+    """The methods of a `Harness` that ask a group one question.
 
-    `continues` is as for `Harness.run`.
+    Members find the question in `turn.params`, and answer with `Move("reply", value=...)`. `reply` is the
+    type of an answer, `within` is the time that they have, and `continues` is as for `Harness.run`.
     """
 
     @abstractmethod
@@ -94,7 +95,7 @@ class Collectives(ABC):
         within: Duration = "5m",
         continues: str | None = None,
     ) -> Replies[Any]:
-        """Ask the others. Everyone sees every answer."""
+        """Ask the other members of `team`. Everyone sees every answer."""
         return await self._ask("multicast", team, question, reply, within, continues)
 
     @overload
@@ -126,7 +127,7 @@ class Collectives(ABC):
         within: Duration = "5m",
         continues: str | None = None,
     ) -> Replies[Any]:
-        """Ask the others. Only we see the answers."""
+        """Ask the other members of `team`. Only we see the answers."""
         return await self._ask("gather", team, question, reply, within, continues)
 
     @overload
@@ -258,7 +259,10 @@ class Collectives(ABC):
         within: Duration = "5m",
         continues: str | None = None,
     ) -> tuple[R, Replies[Any]]:
-        """Everyone commits to an answer before any is opened. `combine` gets them in a shared order."""
+        """Have everyone answer, and return `combine` of the answers together with the replies.
+
+        All commit to their answers before any is opened. Every member sees the answers in the same order.
+        """
         require(callable(combine), "combine", combine, "a function")
         replies = await self._ask("all-reduce", team, question, reply, within, continues)
         return combine(list(replies.values.values())), replies
@@ -302,6 +306,7 @@ _schema_of_class = lru_cache(maxsize=128)(msgspec.json.schema)  # an opening tak
 
 
 def _shape(reply: Any) -> tuple[Mapping[str, Any], Callable[[Any], Any]]:
+    """The JSON Schema for a type of reply, and the function that turns JSON into that type."""
     if isinstance(reply, Mapping):
         return reply, lambda value: value
     encode = msgspec.json.encode

@@ -74,6 +74,7 @@ class MoveChooser:
         self._sources: dict[int, Source] = {}  # by turn, since one may be taken up twice
 
     def moves(self) -> Counter[str]:
+        """How many of our turns were played from each source."""
         return Counter(self._sources.values())
 
     async def choose(self, request: AskForMove, replica: Replica, submit: Submit) -> None:
@@ -118,6 +119,7 @@ class _Attempts:
         self._shown = _NOTHING
 
     async def make(self, given: Move | None) -> Source:
+        """Play the turn, trying each source of a move in order. Returns the source that gave one."""
         config, gate, until = self._config, self._gate, self._request.until
         if gate.calls.is_passed(self._id):
             return "silent"
@@ -156,13 +158,17 @@ class _Attempts:
     async def _in_time(
         self, ask: Callable[[Menu, float], Awaitable[Source | None]], menu: Menu, until: float
     ) -> Source | None:
+        """Call `ask`, and give up on it at `until`."""
         with move_on_after(until - self._config.clock()):
             return await ask(menu, until)
         self._gate.note("agent", "failed", "it did not answer before the deadline")
         return None
 
     async def _ask_agent(self, agent: AnyAgent, menu: Menu, until: float) -> Source | None:
-        """None if the agent gave nothing that we could send, and did not choose silence either."""
+        """Ask the agent for a move, and ask again with the reason after each refusal.
+
+        Returns None if the agent gave nothing that we could send, and did not choose silence either.
+        """
         gate, view, chooser = self._gate, self._view, self._chooser
         turn, origin = await self._describe(menu, until)
         question = _question(turn(), menu.to_json_schema(view.names)) if gate.calls.caches else None
@@ -273,6 +279,7 @@ class _Attempts:
             return await _answer_of(agent, turn)
 
     async def _try(self, move: Move, menu: Menu, until: float) -> bool:
+        """Submit a move that gets no second try, and say whether it passed every gate."""
         try:
             await self._clear_and_submit(move, menu, until)
         except Error as error:
@@ -281,7 +288,7 @@ class _Attempts:
         return True
 
     async def _clear_and_submit(self, move: Move, menu: Menu, until: float) -> None:
-        """Raises an `Error` that says why, if the norm or the policy forbids the move."""
+        """Put a move through every check, and submit it. Raises an `Error` that says why if one fails."""
         gate, replica, fold = self._gate, self._replica, self._replica.fold
         assert fold.step
 
@@ -356,12 +363,12 @@ class _Judgement:
 
 
 def _question(turn: Turn, schema: Mapping[str, Any]) -> bytes:
-    """All that an answer can depend on. The prompt is not enough, since it may be cut."""
+    """The key for the cache of answers. The prompt alone is not enough, since it may be cut."""
     return canonical([turn.prompt, schema, ascii([turn.params, turn.history, turn.earlier])])
 
 
 async def _answer_of(agent: AnyAgent, turn: Turn) -> Move | None:
-    """Raises `Invalid` if the agent fails, or answers with something that is not a move."""
+    """Call an agent. Raises `Invalid` if it fails, or answers with something that is not a move."""
     try:
         answer = await call_back(agent, turn)
     except (Invalid, Refused) as error:
@@ -373,6 +380,7 @@ async def _answer_of(agent: AnyAgent, turn: Turn) -> Move | None:
 
 
 def _as_move(answer: object) -> Move | None:
+    """An agent's answer as a move, or None for silence. Raises `Invalid` if it is neither."""
     if answer is None or (isinstance(answer, Move) and isinstance(answer.act, str)):
         return answer
     if isinstance(answer, Mapping) and isinstance(answer.get("act"), str):

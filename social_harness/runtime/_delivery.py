@@ -23,12 +23,16 @@ log = logging.getLogger("social_harness")
 
 @dataclass
 class _Opened:
+    """A conversation of our own that has had no outcome yet."""
+
     conversation: Conversation
     first_move: Move | None
     awaited: bool = True  # if not, its outcome goes to `outcomes`
 
 
 class _Unread(NamedTuple):
+    """An outcome that waits for `outcomes()`, whose room it takes, and how much."""
+
     outcome: Outcome
     party: str
     weight: int
@@ -94,7 +98,10 @@ class Deliveries:
         size: int,
         worth_retrying: Callable[[Exception], bool] = lambda error: False,
     ) -> None:
-        """A failure of `on_outcome` is logged, or raised if it is `worth_retrying`. `size` is in bytes."""
+        """Give an outcome to the callbacks, and then to whoever waits for it, or else keep it for `take`.
+
+        A callback's failure is logged, or raised if it is `worth_retrying`. `size` is the log's, in bytes.
+        """
         for callback in self._callbacks:
             try:
                 with contained():
@@ -115,7 +122,7 @@ class Deliveries:
         return self._release(self._unread.popleft()) if self._unread else None
 
     def _keep(self, unread: _Unread) -> None:
-        """When there is no room, whoever has most waiting gives way, so nobody can push out another's."""
+        """Keep an outcome. If room runs out, the party with most gives way, so none crowds out another."""
         self._unread.append(unread)
         self._weights[unread.party] += unread.weight
         while self._weights.total() > UNREAD_MAX and len(self._unread) > 1:

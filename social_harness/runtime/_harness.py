@@ -41,19 +41,28 @@ from social_harness.runtime._surroundings import is_pinned, read_limits, remembe
 from social_harness.runtime._tools import GUARDED
 from social_harness.runtime._turn import Agent, Turn
 
-CLOSING_S = 5  # or a worker that is opened for each request would begin an effect each time, and finish none
+# The time that work under way gets at `aclose`. Without it, a worker that is opened for each request would
+# begin an effect each time, and finish none.
+CLOSING_S = 5
 
 _collective = cache(Norm.load)  # each is a bundled norm, so its file need be read only once
 
 
 class Harness(Collectives):
-    """Lets `agent` take part in conversations during an `async with` block, or from `open` to `aclose`.
+    """Runs one agent behind its principal's firewall, in any number of conversations.
 
-    With no agent it can open conversations, and is silent in them unless it has only one harmless move.
-    `fallback` plays a turn when `agent` fails or is out of budget. No budget covers it, so it must be free.
-    With a `journal` file, a later harness goes on where this one stopped. Run one for each identity.
-    `on_outcome` is called with every outcome, whoever opened it, and again if a crash comes just then.
-    It takes in the decisions of `institutions`, and its firewall enforces their sanctions.
+    It runs during an `async with` block, or from `open` to `aclose`. Run only one for each `identity`.
+
+    `agent` chooses the moves. Without one, the harness can still open conversations, and is silent in them
+    unless it has only one harmless move. `fallback` plays a turn when `agent` fails or is out of budget. No
+    budget covers the fallback, so it must cost nothing. `brief` is a private instruction for every turn.
+
+    `relay` is a `Relay`, a `Remote` or a URL. `policy` sets up the firewall, which by default admits only
+    `contacts`. `effects` are the handlers that carry out what an end asks of us. `approver` asks the
+    principal, and `screen` judges others' text. The firewall enforces the sanctions of `institutions`.
+
+    With a `journal` file, a later harness goes on where this one stopped. `on_outcome` is called with every
+    outcome, whoever opened the conversation, and is called again if a crash comes just then.
     """
 
     identity: Identity
@@ -106,15 +115,16 @@ class Harness(Collectives):
 
     @property
     def firewall(self) -> Firewall:
-        """What our policy has decided, whom it trusts and what was spent. For use while it runs."""
+        """The firewall's verdicts, trust and spending. Use it while the harness runs."""
         return self._started().firewall
 
     @property
     def memory(self) -> ClaimMemory:
-        """The claims that our principal has heard. For use while it runs."""
+        """The claims that our principal has heard. Use it while the harness runs."""
         return self._started().memory
 
     def _started(self) -> MemberConfig:
+        """The configuration of the latest run. Raises `InputError` if the harness was never opened."""
         if not hasattr(self, "_config"):
             self._check_running()
         return self._config
@@ -237,8 +247,12 @@ class Harness(Collectives):
     ) -> Outcome:
         """Open a conversation and wait for its outcome.
 
-        `brief` is for our own agent, and `limits` bound it here as the policy's do. Neither is sent.
-        `continues` is the id of a conversation that has ended, whose members then see what they saw of it.
+        `norm` is a `Norm`, the name of a bundled one, or a path. `roles` gives the members for each role but
+        our own, and `params` are the norm's parameters. `attestations` are signed statements for all to read.
+
+        `brief` is a private instruction to our agent, and `limits` bound the agent here as the policy's do.
+        Neither is sent. `continues` is the id of a conversation that has ended. Each member is then shown
+        again what it saw of that one.
         """
         conversation = await self.start(
             norm,
@@ -306,9 +320,10 @@ class Harness(Collectives):
             self._router.threads.leave(conversation)
 
     async def outcomes(self) -> AsyncIterator[Outcome]:
-        """Conversations as they finish: others', resumed ones, and those of a cancelled `run`.
+        """Yield the outcomes that no caller is waiting for, as they come, until the harness is closed.
 
-        Each comes once, unless its outcome was provisional and an end turned up later.
+        They are those of conversations that others opened, that a restart resumed, or whose `run` was
+        cancelled. Each comes once, unless it was provisional and an end turned up later.
         """
         lifetime = self._check_running()
         while (outcome := self._deliveries.take()) or not lifetime.ended:
@@ -320,6 +335,7 @@ class Harness(Collectives):
             self._check_running()
 
     def _check_running(self) -> Lifetime:
+        """The present run. Raises `InputError` if there is none, or if it is in another event loop."""
         lifetime = self._lifetime
         if lifetime and lifetime.failure:
             raise InputError(f"the harness is not running: {lifetime.failure}") from lifetime.failure
@@ -337,6 +353,7 @@ class Harness(Collectives):
         parts: list[Any] | None,
         continues: str | None,
     ) -> Outcome:
+        """Run the bundled norm of a collective. Only a scatter has `parts`, one for each of the team."""
         if norm in ("gather", "multicast"):  # they ask the others, so a team may list us too
             team = [who for who in team if not is_us(who, self.identity.card, self.contacts)]
         with self._check_running().call():
@@ -346,7 +363,7 @@ class Harness(Collectives):
         return await self._wait(conversation)
 
     async def _wait(self, conversation: Conversation) -> Outcome:
-        """For a caller with no handle on the conversation, whose cancellation must not lose the outcome."""
+        """Wait for an outcome. If the caller is cancelled, the outcome goes to `outcomes` instead."""
         try:
             return await conversation.outcome()
         except anyio.get_cancelled_exc_class():

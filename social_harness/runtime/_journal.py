@@ -57,6 +57,8 @@ log = logging.getLogger("social_harness")
 
 
 class _Arrival(NamedTuple):
+    """Where a new conversation stood in a relay's mailbox, and when its opening expires."""
+
     relay: str
     number: int
     expires: int | None
@@ -94,6 +96,7 @@ class Journal:
         return _FORMAT.explained(self.path)
 
     def damaged(self, how: object) -> InputError:
+        """The error for a journal whose contents make no sense."""
         return damaged(how, self.path, _FORMAT.name, _FORMAT.if_lost)
 
     def complain(self, error: Exception) -> None:
@@ -123,6 +126,7 @@ class Journal:
         return self._latest.get(relay or next(reversed(self._latest), ""), 0)
 
     def knows(self, conversation: str) -> bool:
+        """Whether a conversation has had its first `commit`, and has not been forgotten since."""
         if self._recent:
             return conversation in self._recent
         return bool(self.db.execute("SELECT 1 FROM conversations WHERE id = ?", [conversation]).fetchone())
@@ -149,7 +153,7 @@ class Journal:
             del self._undecided[conversation]
 
     def _save_place(self, decided: str) -> None:
-        """Our place in the mailbox stays before any other conversation that is still undecided."""
+        """Save our place in the mailbox. It stays before any other conversation that is still undecided."""
         if self.path is not None:
             relay = self._undecided[decided].relay
             others = (each for id, each in self._undecided.items() if id != decided and each.relay == relay)
@@ -197,7 +201,7 @@ class Journal:
         self._save_entry(conversation, Purpose.OPENING, opening)
 
     def drop_opening(self, conversation: str) -> None:
-        """The relay has refused it, or it is finished."""
+        """Forget an opening of ours, because the relay has refused it or its conversation is finished."""
         self.db.execute("DELETE FROM sent WHERE conversation = ?", [conversation])
 
     def commit(
@@ -228,6 +232,7 @@ class Journal:
             self._save_place(conversation)
 
     def _write(self, id: str, write: io.Write) -> None:
+        """Carry out one write that is for the journal itself."""
         if self._recent:  # nothing will read the rest back
             if isinstance(write, io.Finish):
                 self._recent.finish(id)

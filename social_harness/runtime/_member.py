@@ -154,7 +154,7 @@ class Member:
         self._ending = "declined", why
 
     def submit(self, turn: int, move: ClearedMove | None) -> None:
-        """Our move, or None for silence. Raises `TurnOver` if it is too late. This is the only such check."""
+        """Take our move, or None for silence. Raises `TurnOver` if it is late, which nothing else checks."""
         if self.state is not State.DECIDING or not turn == self._turn == self._fold.turn:
             raise TurnOver
         self._move = move
@@ -228,7 +228,10 @@ class Member:
             self._enter(step)
 
     def _relies_on_log(self, step: State | _Stay) -> bool:
-        """One who only follows the log need check no receipt, and most entries are others' turns."""
+        """Whether the log's receipt must be checked before this step.
+
+        Merely following the log needs no check, which saves one for most entries.
+        """
         if isinstance(step, _Stay):
             return step.request is not None and step.request != self._stay.request
         return step is not State.FOLLOWING
@@ -249,6 +252,7 @@ class Member:
     # The states. Each gives the next one, or what to do while it lasts.
 
     def _admitting(self) -> State | _Stay:
+        """Read the log, unless we may have promised something already, and then ask the firewall."""
         if self._admitted:
             return State.FOLLOWING
         if self._ending:
@@ -264,6 +268,7 @@ class Member:
         return _Stay(io.Admit(took_part))
 
     def _following(self) -> State | _Stay:
+        """Wait for our turn, and time out a turn whose deadline has passed."""
         if state := self._interruption():
             return state
         if not self._log.caught_up:
@@ -281,6 +286,7 @@ class Member:
         return self._time_out(deadline, self._bound)
 
     def _deciding(self) -> State | _Stay:
+        """Ask for a move, for as long as it could still reach the relay in time."""
         if state := self._interruption():
             return state
         if self._now >= self._card.expires:  # our authority to make promises has run out
@@ -298,6 +304,7 @@ class Member:
         return _Stay(io.AskForMove(self._turn, until), until + margin_s)
 
     def _sending(self) -> State | _Stay:
+        """Send our entry until the log has it, or the turn is over."""
         if state := self._interruption():
             return state
         if self._fold.turn != self._turn or not self._has_floor:
@@ -318,6 +325,7 @@ class Member:
         return State.LEAVING if late or self._log.backdated else None
 
     def _leaving(self) -> State | _Stay:
+        """Decline, and follow the log until it shows that no end can come any more."""
         if self._interruption() is not State.LEAVING:
             return State.FOLLOWING
         ahead, declined = self._relay_ahead, self._me in self._replica.declined
@@ -340,6 +348,7 @@ class Member:
         return _Stay(None, until)
 
     def _settling(self) -> State | _Stay:
+        """Carry out our effects, one at a time."""
         while due := self._settlement.next:
             step = self._settlement.foregone(due) or self._settle(due)
             if isinstance(step, _Stay):
@@ -348,6 +357,7 @@ class Member:
         return self._close("ended", self._fold.why)
 
     def _settle(self, due: Due) -> EffectResult | _Stay:
+        """Run an effect once the log allows it. An irreversible one first waits for endorsements."""
         if not self._log.ever_caught_up and self._now < self._since + PATIENCE_S:
             return _Stay(None, self._since + PATIENCE_S)  # the log may show that we have carried it out
         consented = self._outbox.consented(due)
@@ -372,6 +382,7 @@ class Member:
         return _Stay(io.Deliver("ended", self._fold.why, provisional=True, effects=effects))
 
     def _closing(self) -> State | _Stay:
+        """Send our last word, give the others a moment to report, and deliver the outcome."""
         assert self._ending
         status, why = self._ending
         if self._delivery and self._delivery.provisional and status != "ended" and not self._log.distrust:

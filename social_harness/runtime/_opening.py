@@ -36,6 +36,8 @@ class Origin(NamedTuple):
 
 
 class _Within:
+    """What `Origin.current` gives. Every turn enters one, and a class is quicker than a generator."""
+
     def __init__(self, origin: Origin) -> None:
         self._origin = origin
 
@@ -80,7 +82,7 @@ def may_continue(conversation: str, parent: str) -> bool:
 
 
 class Instructions(msgspec.Struct, frozen=True, array_like=True):
-    """What the journal keeps beside an opening of ours. The first release wrote only the first two."""
+    """What the journal keeps beside an opening of ours. Older journals have only the first two fields."""
 
     brief: str = ""
     parent: str = ""
@@ -179,6 +181,7 @@ def card_of(who: Who, me: Card, contacts: Contacts) -> Card:
 
 
 def is_us(who: Who, me: Card, contacts: Contacts) -> bool:
+    """Whether a caller means our own principal. A contact of the same name comes first."""
     if isinstance(who, str) and not contacts.get(who):
         return who in (me.principal, me.name)
     named = contacts[who] if isinstance(who, str) else who.card if isinstance(who, Identity) else who
@@ -186,4 +189,5 @@ def is_us(who: Who, me: Card, contacts: Contacts) -> bool:
 
 
 def several(some: Who | Iterable[Who]) -> Iterable[Who]:
+    """The members of a role, which a caller may give as one or as many."""
     return some if isinstance(some, Iterable) and not isinstance(some, Who) else [some]

@@ -21,6 +21,7 @@ class Change:
     args: Mapping[str, Any]
     status: Status
     why: str = ""
+    """The reason, if it was declined or is in doubt."""
 
 
 class Particulars(NamedTuple):
@@ -44,10 +45,11 @@ class Outcome:
     end: str | None
     """The norm's name for its end, if the status is "ended"."""
     status: Literal["ended", "declined", "abandoned"]
-    """Our policy declined to take part; or we abandoned it, since the relay failed us or time ran out."""
+    """It is "declined" if our policy kept us out, and "abandoned" if the relay failed or time ran out."""
     provisional: bool = False
     """Whether the relay was out of reach, so that a second outcome follows if there is more to tell."""
     why: str
+    """The reason for the end or the status, in a sentence."""
     opener: str
     roles: Mapping[str, Sequence[str]] = field(repr=False)
     params: Mapping[str, Any] = field(repr=False)
@@ -61,17 +63,19 @@ class Outcome:
     stand_ins: Mapping[str, str] = field(default_factory=dict, repr=False)
     """For each member that is a stand-in, who holds its key."""
     effects: Sequence[Change]
+    """What the end asked of our own principal, in the norm's order."""
     reports: Mapping[str, Sequence[tuple[str, Status]]] = field(repr=False)
     """What each owner of an effect says became of it. Empty for one who has not said yet."""
     messages: int
-    """What agents sent, the opening included."""
+    """How many entries the agents sent, the opening included."""
     log_entries: int
-    """The messages, and the harnesses' own timeouts, reveals, endorsements and reports."""
+    """How many entries the log has, counting timeouts, reveals, endorsements and reports too."""
     moves: Counter[str] = field(repr=False)
     """Our turns, by where the move came from: "own", "forced", "fallback" or "silent"."""
     calls: int = field(repr=False)
     """How often our agent was called."""
     transcript: Transcript = field(repr=False)
+    """Our signed copy of the log, for an audit."""
     fork: Fork | None = field(default=None, repr=False)
     """Proof for anyone that the relay signed two histories, if we caught it doing so."""
     _particulars: Particulars = field(default=Particulars(), repr=False, compare=False)

@@ -86,7 +86,7 @@ class Pasts(ABC):
 
     @abstractmethod
     def save(self, conversation: str, thread: str, past: Past | None, party: str) -> None:
-        """With no `past`, as for a conversation that we declined, only its thread is noted."""
+        """Keep a conversation's record. With no `past`, as for one that we declined, keep only its thread."""
 
     def find(self, conversations: Sequence[str]) -> list[Past]:
         """Those of them that we have, in the same order."""
@@ -101,7 +101,7 @@ class Pasts(ABC):
 
     @abstractmethod
     def note_facts(self, conversation: str, facts: Collection[str]) -> None:
-        """A restart may bring another policy, which no longer tells what the turns before it were shown."""
+        """Record which facts a conversation's turns are shown, since a restart may bring another policy."""
 
     @abstractmethod
     def facts(self, conversation: str) -> set[str]: ...
@@ -154,6 +154,8 @@ class _OnDisk(Pasts):
 
 
 class _Kept(NamedTuple):
+    """One conversation's record in memory, and what it takes of its party's room."""
+
     thread: str
     packed: bytes | None
     since: float

@@ -31,7 +31,7 @@ class Submission:
 
 @dataclass
 class PendingTurn:
-    """`counted` tells whether the log has a move of ours for it."""
+    """A turn that waits for `Harness.submit`. `counted` tells whether the log has our move for it."""
 
     turn: Turn
     counted: Callable[[], bool]
@@ -39,7 +39,7 @@ class PendingTurn:
 
 
 def turn_id(conversation: str, seat: int, turn: int) -> str:
-    """Follows from the log alone, so it survives a restart, and differs between the members."""
+    """The id of one member's turn. It follows from the log alone, so it survives a restart."""
     return f"{conversation}-{seat}-{turn}"
 
 
@@ -71,6 +71,7 @@ class PendingTurns:
             self.judge(pending, reason)
 
     async def next_answer(self, pending: PendingTurn) -> object:
+        """Wait for an answer to be submitted. The caller must then `judge` it."""
         while not pending.submission:
             await self._changed.wait()
         return pending.submission.answer

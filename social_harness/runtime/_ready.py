@@ -15,6 +15,8 @@ Ending = Literal["ended", "declined", "abandoned"]
 
 
 class State(Enum):
+    """Where a member stands in its conversation. `_member` has the ways from one state to the next."""
+
     ADMITTING = auto()
     """The firewall has yet to say whether we take part."""
     FOLLOWING = auto()
@@ -73,8 +75,10 @@ Outgoing = Signed | Unsigned
 
 
 class ClearedMove(NamedTuple):
-    """A move that the norm and the firewall allow, ready to be signed. In a sealed step it is
-    only a commitment, and the note is the act to reveal later."""
+    """A move that the norm and the firewall allow, ready to be signed.
+
+    In a sealed step it is only a commitment, and the note is the act to reveal later.
+    """
 
     plaintext: bytes
     note: bytes = b""
@@ -110,6 +114,8 @@ class Saved:
 
 @dataclass(frozen=True)
 class SaveRecords:
+    """Add these records, from number `seq` on, to our copy of the log."""
+
     seq: int
     records: Sequence[Record]
     receipt: Signed
@@ -117,18 +123,24 @@ class SaveRecords:
 
 @dataclass(frozen=True)
 class SaveEntry:
+    """Keep an entry that we have signed, so that a restart sends the same one."""
+
     purpose: str
     sent: Sent
 
 
 @dataclass(frozen=True)
 class SaveResult:
+    """Keep what became of one of our effects, so that it is not run again."""
+
     index: int
     result: EffectResult
 
 
 @dataclass(frozen=True)
 class SaveDelivery:
+    """Keep what our principal has been told."""
+
     delivery: Delivery
 
 

@@ -12,6 +12,8 @@ REMEMBERED_S = 7 * 86_400  # so an honest relay would have to delay an opening t
 
 
 class RecentIds:
+    """The conversations that have arrived lately, and which of them are finished."""
+
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._finished: dict[str, bool] = {}  # by id

@@ -81,7 +81,7 @@ async def decline_unreadable(first: Batch, error: Invalid, config: MemberConfig,
 
 
 def _body(key: ConversationKey, reason: Reason | None, config: MemberConfig) -> bytes:
-    """Even one with no reason keeps the others from concluding that we could not read the opening."""
+    """The body of our decline. Even with no reason, it shows the others that we could read the opening."""
     return key.encrypt(encode(Decline(reason)), config.identity.card.agent, config.random)
 
 
@@ -141,7 +141,7 @@ def _transcript(first: Batch, unsealed: Unsealed, identity: Identity) -> Transcr
 
 
 def _end(first: Batch, identity: Identity) -> str | None:
-    """A transcript states the end, so the norm is evaluated after all if somebody asks for one."""
+    """The end that a transcript must state. Only if one is asked for is the norm evaluated after all."""
     try:
         replica = Replica(Log(first.records[0]), identity)
         return VerifiedLog(first, replica, identity, -inf).replica.fold.end

@@ -171,7 +171,10 @@ class ConversationRouter:
         return self._journal.since(relay)
 
     def following(self) -> dict[str, int]:
-        """From our last entry and not the next, so that a relay whose log has changed gives itself away."""
+        """From where the relay is to send each conversation.
+
+        It is our last entry and not the next, so that a relay whose log has changed gives itself away.
+        """
         return {id: inbox.received - 1 for id, inbox in self._inboxes.items()}
 
     def regain_touch(self) -> None:
@@ -197,6 +200,7 @@ class ConversationRouter:
     # New conversations.
 
     def _arrive(self, envelope: Envelope, relay: str) -> None:
+        """Give a new conversation a task, which either takes part in it or turns it away."""
         self._arrivals += 1
         first, party = envelope.first, self._party(envelope)
         if self._journal.may_have_forgotten(envelope.expires):
@@ -267,6 +271,7 @@ class ConversationRouter:
         await decline_unreadable(first, error, self._config, self._client)
 
     def _turn_away(self, envelope: Envelope, party: str, why: str) -> None:
+        """Decline an opening, or ignore it if its party has caused too many refusals."""
         id, size, now = envelope.first.conversation, size_of(envelope.first.records), self._config.clock()
         self._client.unfollow(id)
         if self._refusing_bytes[party] + size <= REFUSING_BYTES_MAX and self._refusals.take(party, 1, now):
@@ -294,7 +299,10 @@ class ConversationRouter:
         self._tasks.start_soon(self._supervise, conversation, self._shares[party], work)
 
     async def _supervise(self, conversation: str, share: Share, work: Callable[[], Awaitable[None]]) -> None:
-        """A damaged journal stops the harness. Any other failure costs one conversation, until a restart."""
+        """Run one conversation's task.
+
+        A damaged journal stops the harness. Any other failure costs only this conversation, until a restart.
+        """
         try:
             with share.current(), contained():
                 await work()

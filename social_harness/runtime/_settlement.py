@@ -79,7 +79,10 @@ class Settlement:
 
     @cached_property
     def is_counterparty(self) -> bool:
-        """Only an effect's owner knows whether it is reversible, so whoever it names always endorses."""
+        """Whether another member's effect names us, so that we owe an endorsement.
+
+        Only the effect's owner knows whether it is reversible, so we endorse in any case.
+        """
         fold = self._fold
         return any(self._me in due.counterparties for owner in fold.owners for due in fold.effects(owner))
 

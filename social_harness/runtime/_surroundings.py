@@ -22,6 +22,7 @@ log = logging.getLogger("social_harness")
 
 @cache
 def vocabulary() -> Vocabulary:
+    """The names that the bundled norms use. It reads them all, so it is called only when needed."""
     norms = [Norm.load(name) for name in Norm.names()]
     acts = [act for norm in norms for step in norm.steps.values() for act in step.acts.values()]
     return Vocabulary(

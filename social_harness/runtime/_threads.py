@@ -46,11 +46,11 @@ class Threads:
         self._underway = underway
 
     async def objection(self, conversation: str) -> str | None:
-        """That conversation's. A gate that held the part itself would wait for the garbage collector."""
+        """Call `ThreadPart.objection` by id, since a gate that held the part would form a cycle."""
         return await self.parts[conversation].objection()
 
     def drop(self, conversation: str) -> None:
-        """It is no longer under way."""
+        """Forget the part of a conversation that is no longer under way."""
         if part := self.parts.pop(conversation, None):
             part.withdraw = lambda: None  # or its driver would wait for the garbage collector
         self.changed.notify()

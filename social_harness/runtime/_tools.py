@@ -82,8 +82,8 @@ def guarded(tool: F) -> F:
 
 async def read_attachment(hash: str, page: int = 1) -> str:
     """Read a page of a text file that is attached to this conversation. Give the file's hash."""
-    # A tool for any framework's model, which reads that docstring. A trouble is its result, since
-    # frameworks differ in whether they tell the model of an error.
+    # This is a tool for any framework's model, which reads that docstring. An error is returned as text,
+    # since frameworks differ in whether they tell the model of one.
     try:
         return await _current_access("read_attachment").read_attachment(hash, page)
     except Error as error:
@@ -106,7 +106,7 @@ def without_tools() -> Iterator[None]:
 
 
 def _current_access(tool: str) -> "ToolAccess":
-    """A thread that has lost its context must not open the gate."""
+    """The access of the turn in context. Raises `Refused` if there is none, as in a bare thread."""
     if (access := _access.get()) is None:
         raise Refused(
             f"{tool} is a guarded tool, and no turn is in context; a thread of your own needs "
@@ -144,7 +144,10 @@ class _Guard:
                 return await self._tool(*args, **options)
 
     def _check_unchanged(self, effect: Effect, args: tuple[Any, ...], options: dict[str, Any]) -> None:
-        """The firewall judged a copy, and the tool gets the caller's own objects. `repr` lets NaN match."""
+        """Refuse a call whose arguments are no longer those that the firewall judged.
+
+        The firewall judged a copy, and the tool gets the caller's own objects. `repr` lets NaN equal itself.
+        """
         if repr(_arguments(self._signature, args, options)) != repr(effect.args):
             raise Refused("its arguments were changed while the call waited to be authorised")
 
@@ -195,6 +198,7 @@ class ToolAccess:
         return await self._run("read_attachment", partial(read_page, self._shown.attachments(), hash, page))
 
     def authorise_blocking(self, effect: Effect) -> None:
+        """Like `authorise`, for a plain function. Only in a thread can that wait for an approval."""
         if threading.get_ident() != self._thread:
             self._at_home(effect.do, partial(self._authorise, effect)).result()
             return
@@ -237,7 +241,7 @@ class ToolAccess:
         self._effects.record_tool(effect)
 
     async def _ask(self, effect: Effect, doubt: str) -> None:
-        """Models and frameworks repeat a call that failed, and the principal need say no only once."""
+        """Ask the principal about a call. A no is remembered, since models repeat a call that failed."""
         call = repr((effect.do, effect.args))
         if call in self._denied:
             raise Refused(self._denied[call])
@@ -258,7 +262,7 @@ class ToolAccess:
         return await work()
 
     def _at_home(self, tool: str, work: Callable[[], Coroutine[Any, Any, T]]) -> Future[T]:
-        """The firewall's records belong to the harness's event loop."""
+        """Run `work` in the harness's event loop, which owns the firewall's records, from another thread."""
         self._check_open(tool)
         awake = threading.Event()
         self._loop.call_soon_threadsafe(awake.set)
@@ -320,7 +324,7 @@ def _chosen(signature: inspect.Signature) -> list[inspect.Parameter]:
 
 
 def _is_frameworks(kind: object) -> bool:
-    """It goes by name, since an annotation may be text and no framework may be imported here."""
+    """Whether a type is a framework's own. It goes by name, since no framework may be imported here."""
     return bool(_FRAMEWORKS_OWN.search(str(kind)))
 
 

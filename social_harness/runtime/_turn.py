@@ -36,6 +36,7 @@ class Earlier:
 
     conversation: str
     continues: str | None = None
+    """The id of the conversation that it continued in its turn."""
     norm: str
     opener: str
     opened: datetime
@@ -44,11 +45,15 @@ class Earlier:
     shortened: bool = False
     """Whether `history` leaves out older moves."""
     end: str
+    """The norm's name for how it ended."""
     _own_words: Container[str] | None = field(default=None, repr=False, compare=False)
 
 
 class History(Sequence[Said]):
-    """What a growing list holds now. A copy for each turn would make a long conversation ever dearer."""
+    """A read-only view of a growing list, as long as that list is now.
+
+    Every turn gets the history, and a copy for each would make a long conversation ever slower.
+    """
 
     def __init__(self, growing: list[Said]) -> None:
         self._growing, self._length = growing, len(growing)
@@ -71,7 +76,7 @@ class History(Sequence[Said]):
 
 
 class Spend(Protocol):
-    """The type of `turn.spend`."""
+    """The type of `turn.spend`, with which an agent reports what a call has cost."""
 
     def __call__(self, tokens: int = 0, money: float = 0.0) -> None: ...
 
@@ -107,15 +112,21 @@ class Turn:
     id: str = ""
     """Names our turn for `Harness.submit`. It survives a restart, fits in a URL and is no secret."""
     conversation: str
+    """The conversation's id."""
     norm: str
     about: str = ""
+    """The norm's own description of its purpose."""
     step: str
     me: str
+    """Our principal's name."""
     role: str
     roles: Mapping[str, Sequence[str]]
+    """The names of the members in each role."""
     opener: str
     params: Mapping[str, Any]
+    """The norm's parameters, as the opener gave them."""
     history: Sequence[Said] = ()
+    """What was said in the steps that are over, the oldest first."""
     continues: str | None = None
     """The id of the conversation that this one continues."""
     earlier: Sequence[Earlier] = ()
@@ -123,6 +134,7 @@ class Turn:
     schema: Mapping[str, Any]
     """JSON Schema for the moves that are open to us: an `anyOf` with one object for each act."""
     deadline: datetime
+    """By when the agent must answer."""
     brief: str = ""
     """Our principal's private instruction."""
     asked_by: Sequence[str] = ()
@@ -142,7 +154,7 @@ class Turn:
     start: Opener["social_harness.runtime.Conversation"] = field(default=_detached, repr=False)
     """Like `Harness.start`, and otherwise like `open`."""
     settled: Callable[[], Awaitable[str | None]] = field(default=_detached, repr=False)
-    """For a task other than the agent's: waits until this call's move is judged, and gives any refusal."""
+    """Waits until this call's move is judged, and gives any refusal. Await it in a task of its own."""
     _own_words: Container[str] | None = field(default=None, repr=False, compare=False)
     """The names that no peer chose, which `prompt` need not quote. In a turn made by hand, all are."""
 

@@ -18,7 +18,9 @@ class Attempt:
     decision: Literal["allowed", "refused", "forced", "unused"] = "unused"
     """It is "forced" if the harness had only that act to make, and so made it without asking the script."""
     step: str | None = None
+    """The step in which its turn came, if it did."""
     why: str = ""
+    """The reason, if it was refused."""
     asked: str | None = None
     """The question that the move put to the principal."""
 

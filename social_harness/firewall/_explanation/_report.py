@@ -45,6 +45,8 @@ _ALL_OPEN = (
 
 
 class Explanation(NamedTuple):
+    """What is wrong with a policy, what it lets each kind of attacker get, and what it cannot protect."""
+
     problems: list[Problem]
     model: list[Statement]
     contact: list[Statement]
@@ -77,7 +79,7 @@ def explain(
 
 
 def _unknown_people(policy: Policy, contacts: Contacts | None) -> Iterator[Problem]:
-    """A harness stops at the first of these. Here they are all listed."""
+    """The names in a policy that are no contact's. A harness would stop at the first of them."""
     named = {
         "trust.trusted": policy.trust.trusted,
         "trust.blocked": policy.trust.blocked,
@@ -122,7 +124,7 @@ def _facts(policy: Policy, people: People) -> Iterator[Statement]:
 
 
 def _repeats(text: str, private: list[str]) -> bool:
-    """Whole words, however they are spaced, and also anything that stands in the text as it is."""
+    """Whether a text has something private in it, either as it stands or as whole words spaced otherwise."""
     within = any(each and each.casefold() in text.casefold() for each in private)
     return within or any(_phrases.phrases_in(text, private))
 

@@ -51,7 +51,10 @@ class LimitGuard(Guard):
             raise self._context.refuse("limits", f"{proposal.option.act}: {why}")
 
     def permits(self, prospect: Prospect) -> bool:
-        """A limit that an agent set, or that belongs to another conversation, only ever tightens."""
+        """Whether a limit of the principal's own covers this effect.
+
+        A limit that an agent set, or that belongs to another conversation, only ever tightens.
+        """
         context = self._context
         scopes = [POLICY] if context.by_agent else [POLICY, context.id]
         return any(self._about(prospect.do, scope) for scope in scopes)
@@ -62,13 +65,16 @@ class LimitGuard(Guard):
         self._accounts.reserve(context.id, proposal.place.step, charges, context.expires)
 
     def authorise(self, effect: Effect, prospect: Prospect, reserved: bool) -> None:
-        """What was reserved need not make room for others' reservations: those made room for it."""
+        """Refuse an effect that passes a limit.
+
+        One that was reserved need not leave room for others' reservations, since those left room for it.
+        """
         context = self._context
         if self._minds(effect.do):
             self._refuse(effect, prospect, lambda each: not reserved and each.conversation != context.id)
 
     def authorise_tool(self, effect: Effect, prospect: Prospect) -> None:
-        """A tool must leave room even for what its own conversation has promised."""
+        """Refuse a call that passes a limit. It must leave room even for its own conversation's promises."""
         self._refuse(effect, prospect, lambda each: True)
 
     def spend(self, effect: Effect, prospect: Prospect) -> None:
@@ -147,7 +153,7 @@ class LimitGuard(Guard):
 
 
 def _amount(limit: Limit, charge: Charge) -> Decimal:
-    """An effect that has no such number cannot be shown to keep the limit."""
+    """The number that a limit bounds. If the effect has no such number, it counts as unlimited."""
     return charge.amounts.get(limit.arg.casefold(), UNLIMITED)
 
 

@@ -62,7 +62,11 @@ class StockGuard(Guard):
             self._accounts.reserve(context.id, _AT_THE_END, self._charges([prospect]), context.expires)
 
     def _shortage(self, exposure: Exposure, step: str | None) -> str | None:
-        """With no `step` it is an effect, beside which this conversation's own reservations do not count."""
+        """Why the stock cannot cover an exposure, if it cannot.
+
+        With no `step` the exposure is an effect, beside which its conversation's own reservations do not
+        count.
+        """
         try:
             charges = self._charges(exposure)
             left = {each.account: _quantity(self._stock.left(self._thing(each))) for each in charges}
@@ -134,7 +138,7 @@ class NameGuard(Guard):
             self._warn(option, "is a number, and no limit or `Stock` reserves it")
 
     def _names(self, values: Any) -> list[str]:
-        """With no calendar, there is no time to protect."""
+        """Those of the values that are names. Members are not, and nor are times, even with no calendar."""
         words = (each for each in values if isinstance(each, str) and not STAMP.fullmatch(each))
         return [each for each in words if each not in self._context.cards and not self._context.is_time(each)]
 

@@ -53,6 +53,7 @@ _FORBIDDEN = Leak("is free text, which `disclosure.text` forbids")
 
 
 def secret_in(policy: Policy, text: str) -> Leak | None:
+    """The leak, if a text has one of `disclosure.secrets` in it."""
     find = _phrases.secrets_in if policy.version > 1 else _phrases.phrases_in
     secret = next(find(text, policy.disclosure.secrets), None) if policy.disclosure.secrets else None
     return Leak("contains one of `disclosure.secrets`", secret) if secret else None
@@ -97,7 +98,10 @@ def _set_by_peers(state: FirewallState, resource: Resource, title: str) -> bool:
 
 
 def _measures(attachments: Iterable[Attachment]) -> list[str | int]:
-    """Nobody wrote these, and a short secret would be found in them by chance. The content is checked."""
+    """The hashes and sizes of attachments, which the filters skip.
+
+    Nobody wrote them, and a short secret would be found in them by chance. The content itself is checked.
+    """
     return [measure for each in attachments for measure in (each.hash, each.size)]
 
 
@@ -148,6 +152,7 @@ class TextGuard(Guard):
         return cleared
 
     def clear_opening(self) -> None:
+        """Raises `Refused` if an opening of ours gives too much away."""
         context = self._context
         given = {*context.cards, *_measures(context.invitation.attachments)}
         for name, value in context.params.items() if self._minds(context.params) else ():
@@ -159,11 +164,11 @@ class TextGuard(Guard):
             self._clear_enclosures()
 
     def _minds(self, values: Mapping[str, Any]) -> bool:
-        """With nothing to filter out, all that could be wrong with some values is their length."""
+        """Whether some values need a look. With nothing to filter out, only their length can be wrong."""
         return self._filters or _longest(leaves(values)) > USUALLY_READ
 
     def _clear_enclosures(self) -> None:
-        """An agent can write into a norm of its own, or an attestation, as well as into a parameter."""
+        """Check an agent's own norm and its attestations, into which it can write as into a parameter."""
         context, invitation = self._context, self._context.invitation
         texts = [signed.body for signed in invitation.attestations]
         if not context.is_listed or "#" in invitation.norm_text:  # a hash does not cover the comments
@@ -184,7 +189,10 @@ class TextGuard(Guard):
             self._context.state.store.add({f"bits {week}": (week + 1) * WEEK}, bits)
 
     def leak(self, values: Collection[Any], own_words: bool = False) -> Leak | None:
-        """What the principal itself puts in an opening may well repeat the title of an event."""
+        """Why these values may not be sent, if so.
+
+        The principal's `own_words` are checked only for secrets, since they may well repeat an event's title.
+        """
         context, rules = self._context, self._rules
         if rules.secrets and (leak := secret_in(context.policy, "\n".join(map(str, values)))):
             return leak
@@ -230,7 +238,7 @@ class TextGuard(Guard):
         return True
 
     def _mind_length(self, name: str, written: Iterable[Any]) -> None:
-        """A reader's policy is private, so all that we can tell our principal is what the default does."""
+        """Warn of a text that a reader's default policy would withhold. Its real policy is private."""
         if (longest := _longest(written)) > USUALLY_READ:
             reason = (
                 f"{name!r} has {longest:,} characters, and a member whose policy is of version 1 withholds "
@@ -240,7 +248,10 @@ class TextGuard(Guard):
             log.warning("in %s, %s", self._context.id, reason)
 
     def _bits(self, proposal: Proposal) -> int:
-        """A move that consents to an effect is bounded by limits, holds or an approval instead."""
+        """How many bits a move's choices can carry, for `disclosure.bits`.
+
+        A move that consents to an effect counts as none, since limits, holds or an approval bound it instead.
+        """
         context, option = self._context, proposal.option
         if not self.counts or option.consents or not context.is_guarded_against():
             return 0

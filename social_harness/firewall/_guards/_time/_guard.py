@@ -52,6 +52,7 @@ class TimeGuard(Guard):
         self._on_menus: set[Span] = set()
 
     def slots(self, values: Iterable[Any]) -> dict[Any, Slot]:
+        """Those of the values that stand for this timeline's time, each with its span."""
         return self._timeline.slots(values, self._context.params)
 
     def handles(self, do: str) -> bool:
@@ -60,11 +61,12 @@ class TimeGuard(Guard):
     # The conversation's place in the queue.
 
     def join(self) -> None:
+        """Take a place in the queue for the times that the opening asks about."""
         context = self._context
         self._holds.join(context.id, context.invitation.arrival, _spans(self._asked_for()), context.expires)
 
     def hold_opening(self) -> None:
-        """Our opening consents to an effect. It is already sent, so hold what can be held of it."""
+        """Hold what can be held of the times in an opening of ours that consents to an effect."""
         self._holds.take(self._context.id, self._context.holder, _spans(self._allowed(self._asked_for())))
 
     def hold_again(self, promised: Any) -> None:
@@ -191,7 +193,10 @@ class TimeGuard(Guard):
     # An effect.
 
     def predecessors(self, effect: Effect) -> set[str]:
-        """Two conversations hold the same time only if the journal was put back. One hold is then stale."""
+        """The other conversations that hold this effect's time, if ours holds it too.
+
+        That happens only if the journal was put back to an earlier copy, and one of the holds is then stale.
+        """
         holders = self._holds.holding(self._taken(effect))
         return holders - {self._context.id} if self._context.id in holders else set()
 
@@ -259,7 +264,11 @@ class TimeGuard(Guard):
         alone: bool,
         despite_holds: bool,
     ) -> dict[Any, str]:
-        """A value that is only named need not be free, since a norm may be about a time that is booked."""
+        """Go through the times, best first, and say why each that is barred is. The rest go on the `tally`.
+
+        A value that is only named, and not `promised`, need not be free, since a norm may be about a time
+        that is booked. With `alone`, each time need only fit the `caps` by itself.
+        """
         relevant = slots if tally else {value: slots[value] for value in slots if value in promised}
         offer = self._offer(relevant)
         free, order = offer.ranks, _in_order(slots, offer.ranks)
@@ -303,6 +312,7 @@ class TimeGuard(Guard):
         return [(IntervalSet(map(self._timeline.ledger.rounded, times)), seconds(cap)) for times, cap in caps]
 
     def _shortlist(self) -> set[Span]:
+        """The times that were asked about, if they are few enough for `disclosure.shortlist`."""
         context = self._context
         rules = context.policy.disclosure
         asked = set(_spans(self.slots(leaves(context.params))))

@@ -32,7 +32,7 @@ class Ledger:
         self._resources = resources
 
     def rounded(self, span: Span) -> Span:
-        """Being free for one minute gives away the time around it, so that is what it costs."""
+        """A span widened to `disclosure.grain`, since a free minute gives away the time around it."""
         return span[0] - span[0] % self._grain, span[1] + -span[1] % self._grain
 
     def week(self, start: float) -> tuple[IntervalSet, float]:
