@@ -1,13 +1,9 @@
 """The step graph: which way a run goes, that every run ends, and how long the longest can be."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
 from graphlib import CycleError, TopologicalSorter
-
-from transitions import EventData, Machine, State
 
 from social_harness.norms._language._parts import Edge, Step
 from social_harness.norms._language._scope import Scope
@@ -17,17 +13,8 @@ from social_harness.norms._language._scope import Scope
 class Position:
     """Where one conversation is in the graph, and how it got there."""
 
-    state: str
-    edge: Edge | None = None
-    taken: Counter[tuple[str, int]] = field(default_factory=Counter)
-
-
-class _UnloggedState(State):
-    """The library logs every entry and exit, which would fill an application's own log."""
-
-    def enter(self, event_data: EventData) -> None: ...
-
-    def exit(self, event_data: EventData) -> None: ...
+    state: str  # a step or an end
+    taken: Counter[tuple[str, int]] = field(default_factory=Counter)  # each edge, by its step and number
 
 
 class Graph:
@@ -44,47 +31,41 @@ class Graph:
                     waiting.append(edge.go)
         edges = [(name, edge) for name, step in self.steps.items() for edge in step.next if edge.go in steps]
         self._capped = [(name, edge.go, edge.max) for name, edge in edges if edge.max]
+        # For each step, the steps to which an edge with no `max` leads.
         self._free = {
             name: [e.go for source, e in edges if source == name and not e.max] for name in self.steps
         }
-        self.undated = [name for name, step in self.steps.items() if step.within is None]
-        self.cycle: list[str] = []
+        self._undated = [name for name, step in self.steps.items() if step.within is None]
+        self._cycle: list[str] = []
         try:
             self._backwards = list(TopologicalSorter(self._free).static_order())
         except CycleError as error:
-            self.cycle = error.args[1][::-1]
-
-    @cached_property
-    def _machine(self) -> Machine:
-        """One for all conversations. It gets callables only: it would import a norm's strings."""
-        names = dict.fromkeys([self.start, *(edge.go for step in self.steps.values() for edge in step.next)])
-        machine = Machine(None, [_UnloggedState(name) for name in names], self.start, auto_transitions=False)
-        for name, step in self.steps.items():
-            for index, edge in enumerate(step.next):
-                way = edge, (name, index)
-                machine.add_transition(
-                    "close", name, edge.go, partial(_open, *way), after=partial(_take, *way)
-                )
-        return machine
+            self._cycle = error.args[1][::-1]
 
     def follow(self, position: Position, scope: Scope) -> Edge:
-        """Take the first edge whose `if` holds and whose `max` is not used up."""
-        self._machine.events["close"].trigger(position, position, scope)
-        assert position.edge
-        return position.edge
+        """Move `position` along the edge that `way_out` chooses, and return that edge."""
+        number, edge = self.way_out(position, scope)
+        position.taken[position.state, number] += 1
+        position.state = edge.go
+        return edge
 
-    def way_out(self, position: Position, scope: Scope) -> Edge:
-        """The edge that `follow` would take."""
-        edges = enumerate(self.steps[position.state].next)
-        return next(edge for index, edge in edges if _open(edge, (position.state, index), position, scope))
+    def way_out(self, position: Position, scope: Scope) -> tuple[int, Edge]:
+        """The first edge whose `max` is not used up and whose `if` holds, with its number in the step."""
+        for number, edge in enumerate(self.steps[position.state].next):
+            used_up = edge.max is not None and position.taken[position.state, number] >= edge.max
+            if not used_up and (edge.test is None or edge.test.run(scope, {})):
+                return number, edge
+        raise AssertionError("the loader gives every step a last edge that is always open")
 
     @property
     def endless(self) -> str | None:
         """Why a conversation might never end, if it might."""
-        if self.undated:
-            return f"step `{self.undated[0]}` has no `within`, so one silent member can hold it open for ever"
-        if self.cycle:
-            return f"the loop {' -> '.join(self.cycle)} has no `max`, so it can go round for ever"
+        if self._undated:
+            return (
+                f"step `{self._undated[0]}` has no `within`, so one silent member can hold it open for ever"
+            )
+        if self._cycle:
+            return f"the loop {' -> '.join(self._cycle)} has no `max`, so it can go round for ever"
         return None
 
     def longest(self, weight: Callable[[Step], float]) -> float:
@@ -105,13 +86,3 @@ class Graph:
             onward[self.start] + sum(times * onward[target] for _, target, times in self._capped),
             max(so_far.values()) + sum(times * so_far[source] for source, _, times in self._capped),
         )
-
-
-def _open(edge: Edge, key: tuple[str, int], position: Position, scope: Scope) -> bool:
-    """Whether an edge can be taken: its `max` is not used up, and its `if` holds."""
-    return position.taken[key] < (edge.max or math.inf) and (not edge.test or bool(edge.test.run(scope, {})))
-
-
-def _take(edge: Edge, key: tuple[str, int], position: Position, scope: Scope) -> None:
-    position.taken[key] += 1
-    position.edge = edge

@@ -19,6 +19,8 @@ class _Unsettled(Exception):
 
 
 class _OpenTable(Table):
+    """The table of a visit that has not closed, and so has no digest yet."""
+
     @property
     def digest(self) -> str:
         raise _Unsettled
@@ -56,10 +58,11 @@ def next_round(
 
     Another step may allow less time, and a snooze must not outlast its deadline.
     """
+    if step.single:
+        return []
     closed = _OpenScope({**scope.values, step.name: _OpenTable(rows)}, awaited)
     try:
-        if not step.single and norm.graph.way_out(position, closed).go == step.name:
-            return sorted(step.by.run(closed, {}))
+        _, edge = norm.graph.way_out(position, closed)
+        return sorted(step.by.run(closed, {})) if edge.go == step.name else []
     except _Unsettled:
-        pass
-    return []
+        return []
