@@ -175,12 +175,12 @@ class Fold:
         return self._universe.role_of[member]
 
     def acts_ahead_of(self, member: str) -> int:
-        """So many more acts must come before this member can have the floor anew, or there can be an end."""
+        """How many acts must still come before this member can have the floor again, or there is an end."""
         line = self._queue if member in self._queue else [*self._queue, *self._next_round()]
         return len(self._floor) + sum(each not in self._withdrawn for each in takewhile(member.__ne__, line))
 
     def _next_round(self) -> list[str]:
-        """Who will speak in turns after this visit in turns, if that is settled. Then it stays so."""
+        """In `turns` mode, the speakers of the next visit to this step. Empty until they are certain."""
         if not (step := self.step) or step.mode != "turns" or self.operations > LOOKAHEAD_OPERATIONS_MAX:
             return []
         if not self._foreseen and self._foreseen_in != self.turn:

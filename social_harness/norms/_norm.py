@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
-from typing import Any
 
 from social_harness._errors import InputError, suggest
 from social_harness._files import FilePath, read_text
@@ -16,7 +15,11 @@ from social_harness.norms._language._loader import compile_norm
 
 
 class Norm:
-    """A compiled norm. Get one from `load` or `parse`; it never changes, so it can be shared."""
+    """A compiled norm. Get one from `load` or `parse`. It never changes, so it can be shared.
+
+    `name`, `about` and `roles` are as its `text` gives them. `hash` identifies it, whatever its comments and
+    layout. Its other attributes, apart from `bundled`, are the library's own and may change.
+    """
 
     name: str
     about: str
@@ -93,11 +96,6 @@ class Norm:
         """Whether this is one of the norms that ship with the library, all of which are proved."""
         path = library().get(self.name)
         return path is not None and _hash_of(path) == self.hash
-
-    def _complete(self, params: Mapping[str, Any], roles: Any, opener: str) -> dict[str, Any]:
-        from social_harness.norms._params import complete_params
-
-        return complete_params(self, roles, params, opener)
 
 
 def as_norm(norm: Norm | FilePath) -> Norm:

@@ -47,6 +47,8 @@ Path = tuple[tuple[str, int], ...]
 Place = tuple[str, int]
 """An end, and the number of one of its effects."""
 Args = dict[str, Any]
+_OWNERS = "(owners)"
+"""Among the `Args` of others' effects, the key for who those members are. No argument can have this name."""
 
 
 def exposure(fold: Fold, me: str, act: str | None, fields: Mapping[str, Any]) -> Exposure:
@@ -144,7 +146,7 @@ class _Foresight:
         return [*consented, *firm, *self._preceding([*consented, *firm])]
 
     def _preceding(self, prospects: Exposure) -> Iterator[Prospect]:
-        """An effect runs only after our earlier ones at that end, so there must be room for those too."""
+        """Our effects that come before these at their ends. They run first, so they need room too."""
         known = {(each.end, each.index) for each in prospects}
         for place, effect in self._effects():
             precedes = place not in known and any(
@@ -234,7 +236,10 @@ class _Foresight:
         return scope.given({name: Replies(self._norm.steps[name], blank) for name in looping})
 
     def _args(self, effect: EffectSpec, scope: GuessingScope, owner: Any) -> Args:
-        """Another member's arguments may read private fields, which are missing from our copy of the log."""
+        """An effect's arguments as its `owner` has them.
+
+        Another member's may read private fields that our copy of the log lacks, and can then be anything.
+        """
         return {
             name: scope.anything(arg.type)
             if arg.private_reads and owner is not self._me
@@ -268,9 +273,6 @@ class _Foresight:
         owners = frozenset[str]().union(*(args.get(_OWNERS, ()) for args in found))
         named = (named & self._role_of.keys()) - (set() if owners else {self._me})
         return Prospect(effect.do, bounds, tuple(sorted(named)), *place, tuple(sorted(owners)), consented)
-
-
-_OWNERS = "(owners)"  # no argument can have this name
 
 
 def _bound(value: Any, type: Type) -> Bound:

@@ -51,6 +51,7 @@ from social_harness.norms._language._expr import (
     decimal,
     disjunction,
     display,
+    each_item_of,
     image,
     local,
     negation,
@@ -318,8 +319,7 @@ class Compiler:
     def loop(self, node: ast.expr, bound: Bindings, *kinds: Kind) -> Loop:
         """Read a comprehension, or a plain set as `x for x in it`."""
         if not isinstance(node, ast.SetComp | ast.ListComp | ast.GeneratorExp | ast.DictComp):
-            name = ast.Name("each item")
-            node = ast.GeneratorExp(name, [ast.comprehension(name, node, [], 0)])
+            node = each_item_of(node)
         head, *more = node.generators
         if more or head.is_async or not isinstance(head.target, ast.Name) or head.target.id == "me":
             hint = "nest them: all(all(... for b in B) for a in A)"

@@ -43,7 +43,7 @@ class Domain:
         return True
 
     def tolerates(self, scope: Scope, value: Any) -> Any:
-        """Whether a reader can end up with this value, who takes what is outside the domain as missing."""
+        """Whether a private field's reader can end up with this value. It takes an illegal one as missing."""
         return scope.any([self.holds(scope, value), scope.equal(value, self.type.default, self.type)])
 
     def complaint(self, scope: Scope, value: Any) -> str:
@@ -96,9 +96,8 @@ class SomeOf(Domain):
     def _overlap(self, moments: frozenset[str]) -> str | None:
         """The first two date-times that are too close together, in words, if there are any."""
         for one, other in pairwise(sorted(moments)):
-            if (
-                datetime.fromisoformat(other) - datetime.fromisoformat(one)
-            ).total_seconds() < 60 * self.minutes_apart:
+            gap = datetime.fromisoformat(other) - datetime.fromisoformat(one)
+            if gap.total_seconds() < 60 * self.minutes_apart:
                 return f"{one} and {other} overlap, being less than {self.minutes_apart} minutes apart"
         return None
 

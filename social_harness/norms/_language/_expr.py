@@ -120,7 +120,10 @@ def combine(
 
 
 def with_factors(made: Expr, factors: int) -> Expr:
-    """Products of products would grow too long to work out, though each counts as one operation."""
+    """The expression, noting that it multiplies so many numbers. Raises `NormError` if they are too many.
+
+    Products of products would grow too long to work out, though each counts as one operation.
+    """
     if factors > FACTORS_MAX:
         raise NormError(f"with its definitions written out it multiplies more than {FACTORS_MAX} numbers")
     return made if factors == made.factors else replace(made, factors=factors)
@@ -151,6 +154,12 @@ def parse(source: str) -> ast.expr:
         if isinstance(node, ast.Constant) and isinstance(node.value, float):
             node.kind = ast.get_source_segment(text, node)  # as a float, 12.50 has lost a digit
     return tree
+
+
+def each_item_of(items: ast.expr) -> ast.GeneratorExp:
+    """The syntax tree of `x for x in items`, with a name for `x` that no norm can spell."""
+    name = ast.Name("each item")
+    return ast.GeneratorExp(name, [ast.comprehension(name, items, [], 0)])
 
 
 def constant(value: object) -> Expr:

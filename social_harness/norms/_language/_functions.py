@@ -18,6 +18,7 @@ from social_harness.norms._language._expr import (
     combine,
     disjunction,
     display,
+    each_item_of,
     image,
     negation,
     rescaled,
@@ -77,19 +78,11 @@ def _sum(compiler: Compiler, bound: Bindings, node: ast.expr) -> Expr:
     match node:
         case ast.Attribute(ast.Call(ast.Name("does"), [who, do], []), arg):
             return total_of_effects(compiler, bound, who, do, arg)
-    items, body, bind, *_ = compiler.loop(_distinct(node), bound, "int")
+        case ast.SetComp():  # each distinct number is added once, as in Python
+            node = each_item_of(node)
+    items, body, bind, *_ = compiler.loop(node, bound, "int")
     return combine(
         join(INT, body.type), lambda s, e: s.total(items.run(s, e), bind(s, e)), items, each=(body,)
-    )
-
-
-def _distinct(node: ast.expr) -> ast.expr:
-    """`sum({... for ...})` adds each distinct number once, as it does in Python."""
-    name = ast.Name("each item")
-    return (
-        ast.GeneratorExp(name, [ast.comprehension(name, node, [], 0)])
-        if isinstance(node, ast.SetComp)
-        else node
     )
 
 
@@ -139,7 +132,7 @@ def _digest(compiler: Compiler, bound: Bindings, node: ast.expr) -> Expr:
 
 @VERSION_2.add("round(number, places)", 1, 2)
 def _round(compiler: Compiler, bound: Bindings, node: ast.expr, digits: ast.expr | None = None) -> Expr:
-    """A half goes away from zero, as on an invoice, so that a refund is rounded like its payment."""
+    """Rounds a half away from zero, as on an invoice, so that a refund is rounded like its payment."""
     value = compiler.expect(node, bound, "int")
     type_ = number(whole(digits, "the number of decimal places", 0, PLACES_MAX) if digits else 0)
     value = rescaled(value, join(value.type, type_))

@@ -6,8 +6,6 @@ edges may read only what everyone knows, an act's rules only what its speaker kn
 
 import ast
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -27,6 +25,7 @@ from social_harness.norms._language._document import (
     StepTable,
 )
 from social_harness.norms._language._expr import Expr, display, local, parse, variable
+from social_harness.norms._language._mistakes import hinting_at_quotes, hinting_at_require
 from social_harness.norms._language._parts import (
     ActRule,
     ActSpec,
@@ -43,7 +42,6 @@ from social_harness.norms._language._universe import Universe
 REPEATS_MAX = 100
 ROUNDS_MAX = 8
 
-_WORDS = re.compile(r"[\w ]{1,60}")
 _NOBODY = Expr(set_of(MEMBER), lambda s, e: s.collect([], MEMBER), source="nobody")
 
 
@@ -115,7 +113,7 @@ class _Loader:
                 for act, table in sorted(step.acts.items()):
                     for field, source in sorted(table.fields.items()):
                         path = f"steps.{name}.acts.{act}.fields.{field}"
-                        with at(path, source), _hinting_at_require(table.fields):
+                        with at(path, source), hinting_at_require(table.fields):
                             check_name(field, reserved=("act", "approved", "me"))
                             found = self._expr(
                                 path, source, "domain", bound=self._bind_me(columns.by)
@@ -202,9 +200,8 @@ class _Loader:
         with at(path := f"defaults.{name}"):
             check_known(name, self._params, "parameter")
             type_ = self._params[name].type.item
-            if any(step.within == name for step in self._steps.values()) and re.fullmatch(
-                r"\d+ *[a-z][\w ]*", str(value)
-            ):
+            is_deadline = any(step.within == name for step in self._steps.values())
+            if is_deadline and re.fullmatch(r"\d+ *[a-z][\w ]*", str(value)):
                 value = int(seconds(value))
             if not isinstance(value, str):
                 if type_.kind not in ("int", "bool"):  # it is read when a conversation opens
@@ -214,7 +211,7 @@ class _Loader:
                 except Illegal as error:
                     raise NormError(str(error)) from None
                 return Expr(type_, lambda s, e: held, source=str(type_.write(held)))
-            with _hinting_at_quotes(value):
+            with hinting_at_quotes(value):
                 made = self._opening_expr(path, value)
             if not (
                 type_.kind == "json"
@@ -354,7 +351,7 @@ class _Loader:
                 check_known(consent, [*acts, "open"], "act")
         args: dict[str, Expr] = {}
         for name, source in table.args.items():
-            with _hinting_at_quotes(str(source)):
+            with hinting_at_quotes(str(source)):
                 made = self._expr(path, str(source), bound=self._bind_me(who))
                 args[name] = self._check_readable(path, made, Viewer(who, end))
         owners = who if who.type.kind == "set" else replace(display([who]), source=who.source)
@@ -373,33 +370,6 @@ class _Loader:
     def _claim(self, name: str, table: ClaimTable) -> ClaimSpec:
         given = tuple(self._expr(f"prove.{name}.given", source, "bool") for source in table.given)
         return ClaimSpec(given, self._expr(f"prove.{name}.then", table.then, "bool"), table.about)
-
-
-@contextmanager
-def _hinting_at_quotes(source: str) -> Iterator[None]:
-    """Plain words that do not compile were probably meant as they stand."""
-    try:
-        yield
-    except NormError as error:
-        unknown = (f"unknown name `{word}`" for word in re.findall(r"\w+", source))  # not one in a definition
-        if _WORDS.fullmatch(source) and error.cause.startswith((*unknown, repr(source))):
-            guess = f"{error.hint} " if (error.hint or "").startswith("did you mean") else ""
-            quoted = f"""Text needs quotes of its own: "'{source}'\""""
-            error.hint = error.hint if source.title() in ("True", "False", "None") else guess + quoted
-        raise
-
-
-@contextmanager
-def _hinting_at_require(fields: Collection[str]) -> Iterator[None]:
-    """An unknown name in a domain may well be another field of the same act."""
-    try:
-        yield
-    except NormError as error:
-        if error.cause in (f"unknown name `{field}`" for field in fields):
-            error.hint = (
-                "a domain cannot read another field of its act; put that condition in the act's `require`"
-            )
-        raise
 
 
 def _check_places(field: str, own: Type, shared: Type) -> None:

@@ -1,7 +1,9 @@
 """Errors for the mistakes that authors make most often in an expression, each with the way to mend it."""
 
 import ast
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 from social_harness._errors import suggest
 from social_harness.norms._errors import UPGRADE, NormError
@@ -10,6 +12,7 @@ from social_harness.norms._language._types import OPAQUE, Kind, Type
 MAP_HINT = "go through a map by its keys, as in sum(share[m] for m in members)"
 LIST_HINT = "go through a list with a loop, as in sum(line.price for line in lines)"
 
+_WORDS = re.compile(r"[\w ]{1,60}")
 _USAGES = {
     "int": "int(lo, hi)",
     "decimal": "decimal(lo, hi)",
@@ -105,3 +108,30 @@ def not_a_domain(
     elif (guess := suggest(word, [*domains, *records])).startswith("did you mean"):
         hint = guess
     return NormError(f"`{source}` is not a domain", hint=hint)
+
+
+@contextmanager
+def hinting_at_quotes(source: str) -> Iterator[None]:
+    """Suggest quotes if the block fails on plain words, which were probably meant as they stand."""
+    try:
+        yield
+    except NormError as error:
+        unknown = (f"unknown name `{word}`" for word in re.findall(r"\w+", source))  # not one in a definition
+        if _WORDS.fullmatch(source) and error.cause.startswith((*unknown, repr(source))):
+            guess = f"{error.hint} " if (error.hint or "").startswith("did you mean") else ""
+            quoted = f"""Text needs quotes of its own: "'{source}'\""""
+            error.hint = error.hint if source.title() in ("True", "False", "None") else guess + quoted
+        raise
+
+
+@contextmanager
+def hinting_at_require(fields: Collection[str]) -> Iterator[None]:
+    """Suggest `require` if the block fails on a domain that names one of its own act's `fields`."""
+    try:
+        yield
+    except NormError as error:
+        if error.cause in (f"unknown name `{field}`" for field in fields):
+            error.hint = (
+                "a domain cannot read another field of its act; put that condition in the act's `require`"
+            )
+        raise

@@ -47,7 +47,7 @@ def binary(node: ast.BinOp, left: Expr, right: Expr, version: int) -> Expr:
 
 
 def _product(left: Expr, right: Expr) -> Expr:
-    """It has the decimal places of both sides, so nothing is lost."""
+    """`left * right`. The product has the decimal places of both sides, so nothing is lost."""
     a = left.run
     b = right.run
     made = combine(
@@ -57,7 +57,7 @@ def _product(left: Expr, right: Expr) -> Expr:
 
 
 def _multiple(node: ast.BinOp, left: Expr, right: Expr) -> Expr:
-    """In version 1, one side of `*` is a literal."""
+    """`left * right` in version 1, where one side must be a literal."""
     literals = [each.value for each in (node.left, node.right) if isinstance(each, ast.Constant)]
     if not any(isinstance(n, int) and n <= FACTOR_MAX for n in literals):
         raise NormError(f"one side of `*` must be a plain number, up to {FACTOR_MAX:,}", hint=UPGRADE)

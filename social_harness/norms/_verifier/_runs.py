@@ -84,6 +84,7 @@ class Runs(Generic[S]):
         self.steps: list[SymbolicState] = []
         self.ends: list[SymbolicState] = []
         self.visits: dict[Location, TrailLink] = {}
+        """The link of the visit at each location, by which a real run can be held against the formulas."""
         graph = locations(norm)
         first = Location(norm.graph.start)
         arrivals = {first: SymbolicState(first, self.start)}
@@ -160,7 +161,7 @@ class Runs(Generic[S]):
         step = self.norm.steps[state.name]
         scope = state.scope
         logic = self.logic
-        (speakers, speaker) = self.speakers(state)
+        speakers, speaker = self.speakers(state)
         tag = logic.name(step.name)
         memo: dict[Hashable, Any] = {}
 
@@ -197,9 +198,8 @@ class Runs(Generic[S]):
             return logic.any(ways)
 
         replies = SymbolicTable(cell, speaker, scope.new_digest())
-        link = self.visits[state.location] = TrailLink(
-            scope.every(speakers, behaves), step, speakers, replies
-        )
+        link = TrailLink(scope.every(speakers, behaves), step, speakers, replies)
+        self.visits[state.location] = link
         return SymbolicState(state.location, scope.given({step.name: replies}), {**state.trail, link: True})
 
     def _leave(
