@@ -12,7 +12,10 @@ from social_harness.norms._internal import Type
 
 
 def attachments_in(types: Mapping[str, Type], values: Mapping[str, Any]) -> list[Attachment]:
-    """Those that some fields or parameters name. A private field may hold anything, and is passed over."""
+    """The attachments that these fields or parameters name.
+
+    A private field may hold a value of any shape. One that names no attachment is passed over.
+    """
     found: list[Any] = []
     for name, type in types.items():
         if "attachment" in type.kinds:
@@ -29,10 +32,11 @@ class AttachmentKeys:
     def note(
         self, author: str, types: Mapping[str, Type], values: Mapping[str, Any], keys: Mapping[str, bytes]
     ) -> None:
+        """Keep the `keys`, given by hash, that `author` sent for the attachments in these values."""
         for attachment in attachments_in(types, values) if keys else ():
             if key := keys.get(attachment.hash):
                 self._keys.setdefault(attachment, {}).setdefault(author, key)
 
     def of(self, attachment: Attachment) -> dict[str, bytes]:
-        """By author, in the order of the log."""
+        """The keys that were given for an attachment, by author and in the order of the log."""
         return dict(self._keys.get(attachment, {}))

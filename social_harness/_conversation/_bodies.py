@@ -6,8 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from social_harness._json import Wire, canonical, encode, leaves
-from social_harness.identity import Signed
-from social_harness.identity._internal import Chain
+from social_harness.identity import Chain, Signed
 from social_harness.messaging._internal import BlobKey, Hash, commitment
 
 ASKERS_MAX = 16
@@ -63,14 +62,17 @@ class Secret(Wire, frozen=True):
         return commitment(f"field/{context}", encode(self))
 
     def share(self, reader: str, value: Any) -> "Secret":
-        """Another reader's copy of the author's own. Its salt follows from this one, so that the author,
-        who keeps only its own copy, can still prove what that reader was told."""
+        """Make another reader's copy of this field from the author's own copy.
+
+        Its salt follows from this one's, so that the author, who keeps only its own copy, can still prove
+        what that reader was told.
+        """
         salt = bytes.fromhex(commitment(f"salt/{reader}", self.salt))[: len(self.salt)]
         return Secret.of(reader, self.field, value, salt, self.keys)
 
     @staticmethod
     def of(reader: str, field: str, value: Any, salt: bytes, keys: Mapping[str, bytes]) -> "Secret":
-        """It gets only those of the `keys` whose hashes are in its value."""
+        """One reader's copy of a field. It gets only the `keys` of the attachments that its value names."""
         named = {each for each in leaves(value) if each in keys} if keys else ()
         return Secret(
             reader, field, encode(value).decode(), salt, {each: keys[each] for each in sorted(named)}
@@ -90,6 +92,8 @@ class Body(Wire, frozen=True):
 
 
 class Act(Body, frozen=True, tag="act"):
+    """A move. In a public step it has `fields`, and in a private step a part for each reader."""
+
     name: str
     fields: dict[str, Any] = {}  # noqa: RUF012  (msgspec copies it)
     parts: tuple[Part, ...] = ()
@@ -115,6 +119,8 @@ class Endorse(Body, frozen=True, tag="endorse"):
 
 
 class ReportedEffect(Wire, frozen=True):
+    """One effect in a report, and what became of it."""
+
     do: Annotated[str, Meta(max_length=64)]
     status: Status
 

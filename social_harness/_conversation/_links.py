@@ -12,8 +12,7 @@ from msgspec import Meta
 
 from social_harness._errors import Invalid
 from social_harness._json import decode
-from social_harness.identity import Signed
-from social_harness.identity._internal import Statement
+from social_harness.identity import Signed, Statement
 from social_harness.messaging._internal import Hash
 
 EARLIER_MAX = 7

@@ -36,11 +36,12 @@ from social_harness._conversation._bodies import (
     Secret,
     Terms,
 )
+from social_harness._conversation._forgery import first_forgery
 from social_harness._conversation._links import read_link
 from social_harness._errors import Invalid
 from social_harness._json import decode
-from social_harness.identity import Card, Identity, Signed
-from social_harness.identity._internal import Chain, check_approval
+from social_harness.identity import Card, Chain, Identity, Signed
+from social_harness.identity._internal import check_approval
 from social_harness.messaging import Record
 from social_harness.messaging._internal import ConversationKey, Entry, Log, commitment, read_entry, unseal
 from social_harness.norms import Norm, NormError
@@ -239,9 +240,8 @@ class Replica:
             informed = (
                 entry.seen in self._heads and member not in self.declined and not isinstance(error, _Late)
             )
-            event.fault = not event.resent and (
-                event.repeats is not None or (entry.kind == "say" and informed)
-            )
+            answered_twice = event.repeats is not None
+            event.fault = not event.resent and (answered_twice or (entry.kind == "say" and informed))
         if fold.turn != turn:
             self._begin_turn()
         else:
@@ -249,11 +249,9 @@ class Replica:
         return event
 
     def _check_what_was_put_off(self) -> None:
-        for seq, signed in self.unchecked.items():
-            try:
-                read_entry(signed)
-            except Invalid as error:
-                raise Invalid(f"in entry {seq}, {error}") from None
+        """Check every signature in `unchecked` now. Raises `Invalid` if one is forged."""
+        if forgery := first_forgery(self.unchecked):
+            raise Invalid(f"in entry {forgery.seq}, {forgery.why}")
         self.unchecked = {}
 
     def _begin_turn(self) -> None:
@@ -295,7 +293,8 @@ class Replica:
             if body.keys:
                 self._check_keys(body)
             event.kind, event.act = "act", body
-            self.messages += not body.salt or fold.phase != "reveal"
+            if not body.salt or fold.phase != "reveal":  # a reveal was counted at its commitment
+                self.messages += 1
         elif isinstance(body, Commit):
             event.kind = "commit"
             self.messages += 1
@@ -371,6 +370,7 @@ class Replica:
     def _open(
         self, act: Act, context: str, secrets: Sequence[Secret]
     ) -> tuple[dict[str, Any], Sequence[Secret]]:
+        """The fields and secrets that we can read of a private act. An auditor brings the `secrets`."""
         parts = {part.reader: part for part in act.parts}
         if self._reader and (part := parts.get(self._reader.card.principal)):
             secrets = self._sealed_by_us.get(part.box) or decode(

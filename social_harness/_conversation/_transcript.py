@@ -11,16 +11,17 @@ from functools import partial
 from pathlib import Path
 
 from social_harness._conversation._bodies import Secret
-from social_harness._errors import InputError, Invalid, Unavailable
+from social_harness._conversation._forgery import first_forgery
+from social_harness._errors import InputError, Unavailable
 from social_harness._files import FilePath, encoding_of, file_errors, write_atomically
 from social_harness._json import Wire, encode
-from social_harness.identity import Identity, Signed
-from social_harness.identity._internal import Statement, signs_at_once
+from social_harness.identity import Identity, Signed, Statement
+from social_harness.identity._internal import signs_at_once
 from social_harness.messaging import Record
-from social_harness.messaging._internal import ENTRY_BYTES_MAX, Milliseconds, read_entry
+from social_harness.messaging._internal import ENTRY_BYTES_MAX, Milliseconds
 
 FORMAT = "social-harness/transcript"
-VERSION = 1
+VERSION = 2  # the latest; it has the lines of version 1, and may have a stand-in or a norm of version 2
 
 _LINE_CHARACTERS_MAX = 8 * ENTRY_BYTES_MAX
 
@@ -28,12 +29,16 @@ log = logging.getLogger("social_harness")
 
 
 class Header(Wire, frozen=True):
+    """A transcript's first line."""
+
     format: str
     version: int
     key: bytes  # the conversation's, so that an exporter cannot hide a public act
 
 
 class Line(Wire, frozen=True):
+    """One entry of the log, with any private fields that the exporter opens."""
+
     seq: int
     time: Milliseconds
     head: str  # redundant, but it tells which entry was changed
@@ -42,6 +47,8 @@ class Line(Wire, frozen=True):
 
 
 class Footer(Wire, frozen=True):
+    """A transcript's last line: the relay's word for the log, and the exporter's for this copy."""
+
     receipt: Signed
     export: Signed
 
@@ -80,29 +87,27 @@ class Transcript:
     _receipt: Signed
     _end: Callable[[], str | None]  # put off, since finding it may mean evaluating a stranger's norm
     _secrets: Mapping[int, Sequence[Secret]] = field(default_factory=dict)
-    _unchecked: Sequence[int] = ()  # the places of entries whose signatures a bystander put off checking
+    _unchecked: Mapping[int, Signed] = field(default_factory=dict)  # see `Replica.unchecked`
+    _version: int = 1
     _presigned: dict[Export, Signed] = field(default_factory=dict, compare=False)
 
     def lines(self, *, reveal: bool | Callable[[int, str], bool] = False) -> Iterator[bytes]:
-        """Private fields stay closed, unless `reveal` is true, or is so for an entry's number and a field."""
-        yield encode(Header(FORMAT, VERSION, self._key)) + b"\n"
-        lines, forged = self._lines(reveal), self._first_forged()
-        yield from (encode(line) + b"\n" for line in lines[:forged])
-        if forged:  # no receipt covers just the entries before it, and our word must not cover more
-            return
-        export = self._export(lines)
-        yield (
-            encode(Footer(self._receipt, self._presigned.get(export) or self._exporter.sign(export))) + b"\n"
-        )
+        """The lines of the transcript's file, each with its newline.
 
-    def _first_forged(self) -> int | None:
-        for seq in self._unchecked:
-            try:
-                read_entry(self._records[seq].entry)
-            except Invalid as error:
-                log.error("the relay sent a bad entry %d, so the transcript stops there: %s", seq, error)
-                return seq
-        return None
+        Private fields stay closed unless `reveal` is true. It can also be a function that is given an entry's
+        number and a field's name, and says whether to open that field.
+        """
+        yield encode(Header(FORMAT, self._version, self._key)) + b"\n"
+        lines = self._lines(reveal)
+        if forgery := first_forgery(self._unchecked):
+            log.error("the relay sent a bad entry %d, so the transcript stops there: %s", *forgery)
+            # There is no footer: no receipt covers just these entries, and our word must not cover more.
+            yield from (encode(line) + b"\n" for line in lines[: forgery.seq])
+            return
+        yield from (encode(line) + b"\n" for line in lines)
+        export = self._export(lines)
+        signed = self._presigned.get(export) or self._exporter.sign(export)
+        yield encode(Footer(self._receipt, signed)) + b"\n"
 
     def _lines(self, reveal: bool | Callable[[int, str], bool]) -> list[Line]:
         lines = []

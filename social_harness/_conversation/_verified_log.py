@@ -198,6 +198,7 @@ class VerifiedLog:
             self.faulty.add(event.member)
         if event.opened:
             self._secrets[event.seq] = event.opened
+        # After the end, only a member's first endorsement and its first report are news.
         if event.ignored or (step is None and last_words == len(replica.endorsed) + len(replica.reports)):
             self._noise_entries += 1
             self._noise_bytes += size_of([record])
@@ -261,8 +262,14 @@ class VerifiedLog:
         """Our copy, as far as it is confirmed."""
         length, receipt, end = self._confirmed
         records, heads = self._records[:length], self._chain.heads[:length]
-        key, unchecked = self.replica.key.secret, [seq for seq in self.replica.unchecked if seq < length]
-        return Transcript(self._identity, key, records, heads, receipt, lambda: end, self._secrets, unchecked)
+        key = self.replica.key.secret
+        unchecked = {seq: entry for seq, entry in self.replica.unchecked.items() if seq < length}
+        # An auditor of the first release would call these unsound. At version 2, it asks to be upgraded.
+        cards = *self.replica.cards.values(), *self.replica.asked_by
+        version = 2 if self.replica.norm.version > 1 or any(card.host for card in cards) else 1
+        return Transcript(
+            self._identity, key, records, heads, receipt, lambda: end, self._secrets, unchecked, version
+        )
 
     def _prefix(self, receipt: Signed) -> _Prefix:
         return _Prefix(len(self), receipt, self.replica.fold.end)

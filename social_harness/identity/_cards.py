@@ -75,7 +75,7 @@ class Revocation(Statement, frozen=True):
 
 
 class Chain(Wire, frozen=True):
-    """A card as it travels, unverified."""
+    """A card as it travels: its signed grants and vouchers. `Card.verify` checks one, and gives the card."""
 
     grants: tuple[Signed, ...]
     vouchers: tuple[Signed, ...] = ()
@@ -212,7 +212,7 @@ class CardVerifier:
         return self._cards.get(chain) or self._verify(chain)
 
     def known(self, chain: Chain) -> Card | None:
-        """The card, if it has no signatures to check for it."""
+        """The card if it is in the cache, and otherwise None. No signature is checked."""
         return self._cards.get(chain)
 
     def _verify(self, chain: Chain) -> Card:

@@ -24,12 +24,16 @@ Known = Card | Identity | Principal | str
 
 @dataclass(frozen=True)
 class Contact:
-    """One principal in the address book, under our own name for it."""
+    """One principal in `Contacts`, under the name that the address book's owner gave it.
+
+    `principal` is its id, which is enough to recognise it. To invite it takes its `card` too. If it
+    `vouches`, the principals for whom it has signed vouchers count as known.
+    """
 
     name: str
     principal: str
-    card: Card | None  # needed to invite it; the id is enough to recognise it
-    vouches: bool  # whether we accept its vouchers for others
+    card: Card | None
+    vouches: bool
 
 
 class _SavedContact(msgspec.Struct):
@@ -75,6 +79,8 @@ class Contacts:
         Without a `name`, it keeps the one that it had, or takes the one that it claims. An older card never
         replaces a newer one. Raises `InputError` if the name is another contact's.
         """
+        if not isinstance(name, str | None):
+            raise InputError(f"a name is text, not {name!r:.70}")
         principal, card, claimed = _identify(who)
         old = self._by_principal.get(principal)
         name = " ".join((name or (old.name if old else claimed)).split())
@@ -101,7 +107,10 @@ class Contacts:
         return contact
 
     def _is_older(self, card: Card, other: Card) -> bool:
-        """A renewal keeps the time of issue, so that renewing an old key can never undo a rotation."""
+        """Whether `card` has been superseded by `other`, which is of the same principal.
+
+        A renewal keeps the time of issue, so that renewing an old key can never undo a rotation.
+        """
         if card.issued != other.issued:
             return card.issued < other.issued
         if card.agent == other.agent:
@@ -117,6 +126,9 @@ class Contacts:
 
     def get(self, who: str) -> Contact | None:
         """The contact with this principal's id, or this name in any letter case. None if there is none."""
+        if not isinstance(who, str):
+            hint = "a card has its principal's id as `.principal`"
+            raise InputError(f"expected a contact's name or id, not {who!r:.70}", hint=hint)
         return self._by_principal.get(who) or self._by_name.get(" ".join(who.split()).casefold())
 
     def __getitem__(self, who: str) -> Contact:
@@ -225,7 +237,10 @@ class Contacts:
 
 
 def host_of(card: Card, contacts: Contacts | None) -> Card | None:
-    """Who holds a stand-in's key. A host could sign an unmarked card for it, so ours is believed first."""
+    """The card of the host that holds a stand-in's key, or None if this card is no stand-in's.
+
+    A host could sign a second card that hides the mark, so the card in our contacts is believed first.
+    """
     return contacts._hosts.get(card.principal, card.host) if contacts else card.host
 
 

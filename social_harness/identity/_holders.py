@@ -102,21 +102,28 @@ class _KeyHolder:
 class Principal(_KeyHolder):
     """A person or organisation. It signs cards, approvals and revocations; a running agent never needs it.
 
-    `Principal(name, signer)` is one whose key is kept elsewhere.
+    Get one from `generate` or `load`. If a `Signer` keeps its key elsewhere, call `Principal(name, signer)`.
     """
 
     name: str
     id: str
 
-    def __init__(self, name: str, key: Signer, random: Random = os.urandom) -> None:
-        super().__init__(key, random)
+    def __init__(self, name: str, signer: Signer) -> None:
+        super().__init__(signer, os.urandom)
         self.name = name
         self.id = self._key.id
 
     @classmethod
     def generate(cls, name: str, *, random: Random = os.urandom) -> Self:
         """A principal with a new key. Save it, since a lost key cannot be made again."""
-        return cls(name, cast(Signer, Key(random(32))), random)  # only we pass a key of our own
+        return cls._holding(name, Key(random(32)), random)
+
+    @classmethod
+    def _holding(cls, name: str, key: Key, random: Random = os.urandom) -> Self:
+        """A principal whose key is in this process. `Key` is private, so `__init__` does not name it."""
+        principal = cls(name, cast(Signer, key))
+        principal._random = random
+        return principal
 
     def agent(
         self,
@@ -131,7 +138,11 @@ class Principal(_KeyHolder):
 
         With a `signer`, the agent signs with that one's key, and only its key for decrypting is made here.
         """
-        above = Chain((), tuple(vouchers))
+        listed = tuple(vouchers) if isinstance(vouchers, Iterable) else None
+        if listed is None or not all(isinstance(each, Signed) for each in listed):
+            hint = "give a list of what `vouch` returns, even if there is only one"
+            raise InputError(f"expected signed vouchers, not {vouchers!r:.70}", place="vouchers", hint=hint)
+        above = Chain((), listed)
         return self._grant(self.id, name or self.name, scopes, now() + seconds(lifetime), above, signer)
 
     def vouch(self, principal: str, *, lifetime: Duration = "365d") -> Signed:
@@ -173,14 +184,17 @@ class Principal(_KeyHolder):
         Raises `InputError` if it is damaged, if other users can read it, or if the passphrase is wrong.
         """
         with load_secret(path, "principal", _PrincipalSecret, passphrase) as secret:
-            return cls(secret.name, cast(Signer, Key(secret.seed)))
+            return cls._holding(secret.name, Key(secret.seed))
 
     def __repr__(self) -> str:
         return f"<Principal {self.name!r} {self.id}>"
 
 
 class Identity(_KeyHolder):
-    """An agent's private keys, and the card that says whom it acts for."""
+    """An agent's private keys, and the card that says whom it acts for.
+
+    Get one from `Principal.agent`, `generate` or `load`.
+    """
 
     card: Card
 
@@ -232,13 +246,11 @@ class Identity(_KeyHolder):
         with load_secret(path, SIGNED_ELSEWHERE if signer else "agent", _AgentSecret, passphrase) as secret:
             card = Card.verify(secret.card)
             key = signer or Key(secret.seed)
-            if signer and _usable(signer).id != card.agent:
+            key_id = _usable(key).id
+            if signer and key_id != card.agent:
                 raise InputError("the signer has another key than this agent's", place=path)
             private = X25519PrivateKey.from_private_bytes(secret.decryption_key)
-            if (_usable(key).id, private.public_key().public_bytes_raw()) != (
-                card.agent,
-                card.encryption_key,
-            ):
+            if key_id != card.agent or private.public_key().public_bytes_raw() != card.encryption_key:
                 raise Invalid("the keys do not match the card")
             return cls(key, private, card)
 
@@ -247,6 +259,7 @@ class Identity(_KeyHolder):
 
 
 def _usable(key: Key | Signer) -> Key | RemoteKey:
+    """Either kind of key as something that has an `id`, and can sign statements."""
     return key if isinstance(key, Key) else RemoteKey(key)
 
 

@@ -1,7 +1,7 @@
 """What the other packages may use of `identity`, beside its public names. It is no promise to users."""
 
 from social_harness.identity._approval import Approval, PartialApproval, check_approval
-from social_harness.identity._cards import VOUCHERS_MAX, CardVerifier, Chain, Grant, Voucher
+from social_harness.identity._cards import CardVerifier, Chain, Grant, Seconds, Voucher
 from social_harness.identity._contacts import Known, contact_names, counts_as, host_of
 from social_harness.identity._holders import check_signer, derived_secret, signs_at_once
 from social_harness.identity._keys import (
@@ -18,7 +18,6 @@ from social_harness.identity._stand_ins import stand_in
 
 __all__ = [
     "DID_KEY",
-    "VOUCHERS_MAX",
     "Approval",
     "CardVerifier",
     "Chain",
@@ -27,6 +26,7 @@ __all__ = [
     "Known",
     "PartialApproval",
     "Random",
+    "Seconds",
     "Statement",
     "Voucher",
     "check_approval",

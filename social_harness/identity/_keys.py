@@ -141,7 +141,7 @@ class Key:
 
 
 def signed_body(signed: Signed, kind: type[Statement]) -> bytes:
-    """The first half of `Signed.verify`, for whoever parses at another time. Raises `Invalid`."""
+    """Check a signature, and return the JSON that it covers without parsing that. Raises `Invalid`."""
     body = signed.body.encode()
     try:
         public_key(signed.signer).verify(signed.signature, _tag(kind) + body)
@@ -193,6 +193,8 @@ def from_line(label: str, line: str, kind: type[W]) -> W:
 
     Mail programs wrap, indent and quote long lines, so all of that is passed over.
     """
+    if not isinstance(line, str):
+        raise Invalid(f"a {label} is a line of text, not {line!r:.70}")
     head, _, text = "".join(line[:100_000].split()).replace(">", "").strip("\ufeff\"'`<").partition(":")
     if head.lower() != f"{label}1":
         raise Invalid(f"a {label} starts with `{label}1:`; another number there needs a later release")

@@ -25,16 +25,21 @@ def renewed(principal: Principal, identity: Identity) -> Identity:
 
 
 def successor(principal: Principal, old: Card | None, issued: int = 0) -> Identity:
-    """New keys with the vouchers of the `old` card. Theirs is never the older, even if the clock is wrong."""
+    """An agent with new keys, which takes over the vouchers of the `old` card.
+
+    Contacts keep the card that was issued last. So even if our clock is wrong, the new one is dated no
+    earlier than the old one, or than `issued`.
+    """
     old = old if old and old.principal == principal.id else None
     identity = principal.agent(vouchers=old.chain.vouchers if old else ())
     return _regranted(principal, identity, issued=max(identity.card.issued, issued, old.issued if old else 0))
 
 
 def vouched(identity: Identity, vouchers: Iterable[Signed]) -> Identity:
-    """The same agent with these vouchers too: of each signer the longest, and of all as many as fit.
+    """The same agent, with these vouchers added to its card.
 
-    Vouchers lie outside the grants, so this needs no key.
+    Of each signer's vouchers, the one that lasts longest is kept. If there are still too many for a card,
+    those that expire first are dropped. Vouchers lie outside the grants, so this needs no key.
     """
     chain = identity.card.chain
     by_expiry = sorted(

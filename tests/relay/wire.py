@@ -9,8 +9,8 @@ import msgspec
 from websockets.asyncio.client import connect
 from websockets.asyncio.server import serve as serve_sockets
 
-from social_harness.identity import Signed
-from social_harness.identity._internal import Key, Statement
+from social_harness.identity import Signed, Statement
+from social_harness.identity._internal import Key
 from social_harness.messaging import Remote
 
 KEY = Key()

@@ -42,7 +42,7 @@ class Courier:
         self._random = random
         self._slots = anyio.Semaphore(TRANSFERS_AT_ONCE)
         self.closed = False
-        """Whether its harness has stopped. Whoever would begin a transfer must look."""
+        """Whether its harness has stopped. The caller checks this before it begins a transfer."""
 
     def close(self) -> None:
         self.closed = True
@@ -111,6 +111,7 @@ class _Line(AsyncExitStack):
 
 
 def _encrypted_pieces(file: IO[bytes], key: bytes) -> Iterator[bytes]:
+    """The rest of a file, encrypted, in pieces of `PIECE_BYTES`. Only the last may be shorter."""
     encryptor = Cobblestone256Encryptor(key, _CONTEXT)
     pending = b""
     ended = False

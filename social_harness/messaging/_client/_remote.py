@@ -72,7 +72,10 @@ class Remote:
             yield connection
 
     def transfer(self, identity: Identity) -> AbstractAsyncContextManager[object]:
-        """Like `connect`, for a connection that carries attachments. Only a harness can use it."""
+        """Like `connect`, for a connection that carries attachments.
+
+        Only a harness can use what it gives. A `Transport` that wraps this one passes the call on.
+        """
         from social_harness.messaging._client._transfer import dial_transfer
 
         return self._first_that_works(dial_transfer, identity)

@@ -59,9 +59,10 @@ class ClientSocket(KeptAlive, ClientConnection):
 
 
 def _shrink_tls_buffer(transport: asyncio.BaseTransport) -> None:
-    """asyncio keeps 256 KB for each TLS connection, idle or not, which is more than all else in a harness.
+    """Give one TLS connection a smaller buffer for reading.
 
-    Its only setting is for the whole process, which is not ours. Any other event loop is left as it is.
+    asyncio keeps 256 KB for each, idle or not, which is more than all else in a harness. Its only setting
+    is for the whole process, which is not ours to change. Any other event loop is left as it is.
     """
     tls: Any = getattr(transport, "_ssl_protocol", None)
     if all(hasattr(tls, name) for name in ("max_size", "_ssl_buffer", "_ssl_buffer_view")):

@@ -35,7 +35,10 @@ def expiry_of(card: Card, at: float) -> str | None:
 
 
 def _host_vouches(card: Card, admit: Contacts) -> bool:
-    """Each stand-in has a quota of its own, so only a host that may bring in others may bring in those."""
+    """Whether this is a stand-in whose host may vouch for others.
+
+    It is not enough that the host is admitted, since each of its stand-ins gets a quota of its own.
+    """
     host = card.host and admit.get(card.host.principal)
     return bool(host and host.vouches)
 

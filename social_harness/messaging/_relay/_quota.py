@@ -12,12 +12,16 @@ _KEYS_MAX = 100_000
 
 @dataclass(frozen=True)
 class Quota:
-    """Limits for each principal, over all of its agents. Each relay process counts by itself."""
+    """How much a relay takes from each principal, over all of its agents.
+
+    `bytes_per_day` counts entries, and `connections` those that are open at once. `attachment_bytes` is the
+    size of the largest attachment. Each relay process counts by itself.
+    """
 
     bytes_per_day: int = 1 << 30
     openings_per_day: int = 100_000
     connections: int = 64
-    attachment_bytes: int = 100 << 20  # of one
+    attachment_bytes: int = 100 << 20
     attachment_bytes_per_day: int = 1 << 30
 
     def __post_init__(self) -> None:
@@ -26,12 +30,16 @@ class Quota:
 
 @dataclass(frozen=True)
 class Limits:
-    """What one server process takes. `bytes_per_second` is for each principal, over ten seconds."""
+    """How much one server process takes.
+
+    Both rates are for each principal. `bytes_per_second` is averaged over ten seconds, and
+    `attachment_bytes_per_second` counts uploads and downloads together.
+    """
 
     connections: int = 10_000
     connections_per_address: int | None = None
     bytes_per_second: int = 1 << 20
-    attachment_bytes_per_second: int = 32 << 20  # for each principal, up and down together
+    attachment_bytes_per_second: int = 32 << 20
 
     def __post_init__(self) -> None:
         _check_positive(self)

@@ -19,15 +19,17 @@ from social_harness.messaging._wire._transport import Connection
 
 
 class Relay:
-    """A relay inside this process. Its store, which also keeps its key, is memory, a SQLite file, or a
-    `postgresql://` URL. A relay on PostgreSQL works only inside `serve`.
+    """A relay inside this process.
+
+    It keeps its logs and its key in memory, unless `store` is the path of a SQLite file or a `postgresql://`
+    URL. A relay on PostgreSQL works only inside `serve`.
 
     With `admit`, only those contacts and whoever they vouch for may connect. With `retention`, a
     conversation is deleted, with its attachments, once it has been idle for that long.
     """
 
     pinned = True
-    """A harness that is given this object has no other relay's word to take for its key."""
+    """Whether a harness can be sure that it reaches the right relay. In one process it always can."""
 
     def __init__(
         self,
@@ -64,7 +66,10 @@ class Relay:
         return self._sequencer.session(identity.card, since, following)
 
     def transfer(self, identity: Identity) -> AbstractAsyncContextManager[object]:
-        """Like `connect`, for a connection that carries attachments. Only a harness can use it."""
+        """Like `connect`, for a connection that carries attachments.
+
+        Only a harness can use what it gives. A `Transport` that wraps this one passes the call on.
+        """
         self._check_served()
         return self._sequencer.transfer(identity.card)
 
@@ -91,6 +96,8 @@ def _expect(kind: type, value: object, *, place: str) -> None:
 
 def _open(store: FilePath | None, seed: bytes) -> Store:
     """Open the store that a path or URL names. `seed` makes the relay's key if the store is new."""
+    if not isinstance(store, str | os.PathLike | None):
+        raise InputError(f"expected a path or a postgresql:// URL, not {store!r:.70}", place="store")
     url = store.strip() if isinstance(store, str) else ""
     if not (scheme := re.match(r"([A-Za-z][\w+.-]+)://", url)):
         return SqliteStore(store, seed)

@@ -9,8 +9,8 @@ from msgspec import Meta
 
 from social_harness._errors import Invalid
 from social_harness._json import Wire, decode
-from social_harness.identity import Card, Signed
-from social_harness.identity._internal import Chain, Statement, signed_body
+from social_harness.identity import Card, Chain, Signed, Statement
+from social_harness.identity._internal import Seconds, signed_body
 
 ENTRY_BYTES_MAX = 1 << 20
 MEMBERS_MAX = 500
@@ -19,8 +19,7 @@ RECORD_OVERHEAD_BYTES = 500  # what a record takes beside its body, in memory or
 
 Hash = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
 Count = Annotated[int, Meta(ge=0, lt=2**53)]
-Seconds = Annotated[int, Meta(ge=0, le=253402300799)]  # since 1970, up to the year 9999
-Milliseconds = Annotated[int, Meta(ge=0, le=253402300799000)]
+Milliseconds = Annotated[int, Meta(ge=0, le=253402300799000)]  # since 1970, up to the year 9999
 
 
 class Seat(Wire, frozen=True, gc=False):  # every member keeps one for every other
@@ -45,8 +44,8 @@ class Entry(Statement, frozen=True):
     """What a member adds to a conversation after its opening.
 
     It names the turn that it answers and the latest head that its author had seen, not the entry before
-    it: members who speak at once would otherwise race for one place. Only `say` has a body, encrypted.
-    The other kinds are in the clear, so that a member who cannot open the key can still decline.
+    it: members who speak at once would otherwise race for one place. The body is encrypted. A timeout needs
+    none and a decline may have none, so that a member who cannot open the key can still decline.
     """
 
     purpose = "entry"
@@ -67,7 +66,7 @@ class Receipt(Statement, frozen=True):
 
 
 class Record(Wire, frozen=True):
-    """An entry with the time that the relay gave it."""
+    """An entry with the time that the relay gave it, in milliseconds since 1970."""
 
     time: Milliseconds
     entry: Signed

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from social_harness._errors import Invalid
 from social_harness._json import Wire, decode, encode
-from social_harness.identity import Signed
-from social_harness.identity._internal import Chain, Statement
+from social_harness.identity import Chain, Signed, Statement
 from social_harness.messaging._wire._blobs import Blob
 from social_harness.messaging._wire._entries import ENTRY_BYTES_MAX, Count, Hash
 from social_harness.messaging._wire._transport import Batch

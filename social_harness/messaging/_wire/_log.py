@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from social_harness._errors import Invalid
-from social_harness.identity import Card, Signed
-from social_harness.identity._internal import Chain
+from social_harness.identity import Card, Chain, Signed
 from social_harness.messaging._wire._entries import (
     Entry,
     Opening,

@@ -29,7 +29,8 @@ class Batch(Wire, frozen=True):
     previous: str  # the head before that record, empty before entry 0; with it a fork can be proved
     records: tuple[Record, ...]
     receipt: Signed
-    more: bool = False  # the relay already holds later records; an older relay never says so
+    more: bool = False
+    """Whether the relay already holds later records. An older relay never says so."""
 
 
 class Connection(Protocol):
@@ -63,8 +64,10 @@ class Snoozing(Protocol):
     """A connection on which a member who cannot act yet may ask not to be woken for every entry."""
 
     def snooze_batches(self, conversation: str, length: int, seconds: float) -> None:
-        """Send no more of a followed conversation until its log has `length` records, or `seconds` have
-        passed. Then send all that is waiting, as one batch if it fits.
+        """Ask the relay to hold back the batches of a followed conversation for a while.
+
+        It sends no more until the log has `length` records, or `seconds` have passed. Then it sends all that
+        is waiting, as one batch if it fits.
 
         This is only a hint about timing: order and content never change, and it may be ignored. It replaces
         any earlier snooze, so one whose length has been reached lifts that. A decline or a timeout ends it,

@@ -27,9 +27,10 @@ _SWEEP_PIECES_MAX = 32  # in one transaction, for which entries wait
 
 
 def add_tables(sql: "Sql") -> None:
-    """A store without these tables means the same as one in which they are empty.
+    """Make the tables for blobs, if they are missing.
 
-    So they need no new version, and relays of the first release can go on sharing the store.
+    A store without them means the same as one in which they are empty. So they need no new version of the
+    schema, and relays of the first release can go on sharing the store.
     """
     for table in _TABLES:
         sql.run(table)
