@@ -10,15 +10,12 @@ from social_harness.institutions._audit._review import Review, ReviewedTranscrip
 from social_harness.institutions._governance._charter import Charter, Office, Procedures
 from social_harness.institutions._governance._institution import Access, Institution
 from social_harness.institutions._governance._law import Motion, Sanction
-from social_harness.institutions._monitors import (
-    Circling,
-    Instigator,
-    Monitor,
-    Probing,
-    Stalling,
-    Suspicion,
-    monitor,
-)
+from social_harness.institutions._monitors._circling import Circling
+from social_harness.institutions._monitors._instigator import Instigator
+from social_harness.institutions._monitors._monitor import monitor
+from social_harness.institutions._monitors._probing import Probing
+from social_harness.institutions._monitors._stalling import Stalling
+from social_harness.institutions._monitors._suspicion import Monitor, Suspicion
 from social_harness.institutions._viewer._page import to_html
 
 __all__ = [

@@ -64,8 +64,9 @@ class Audit:
     footer and reaches an end. It is `trusted` if nothing in the auditor's own contacts, relays and
     revocations speaks against it. `unchecked` lists what the auditor was given no means to check.
 
-    `cancellations` has those that the opening carries, each with its `event`, its `start`, and the id and
-    `name` of its `signer`. Both are None if the signature is bad. No log shows whether one was honoured.
+    `cancellations` lists those that the opening carries. Each has the keys `event`, `start`, `signer` (an id)
+    and `name` (the signer's). The last two are None if the signature is bad. No log shows whether a
+    cancellation was honoured.
 
     `continues` is the conversation that the opening says it continues, and `thread` the one with which that
     thread began. Only a `review` with the earlier transcript can check them.
@@ -114,9 +115,7 @@ class Auditor:
         relays: Iterable[str] = (),
         watch: Callable[[Replica, Line, Judged | None], None] | None = None,
     ) -> None:
-        if not isinstance(source, Transcript | TranscriptLines | str | PathLike):
-            hint = "give a path, or an outcome's `transcript`"
-            raise InputError(f"{source!r:.70} is not a transcript", hint=hint)
+        check_source(source)
         if not isinstance(contacts, Contacts | None):
             raise InputError(f"expected Contacts(...), not {contacts!r:.70}", place="contacts")
         self._source = source
@@ -173,7 +172,7 @@ class Auditor:
         text = next(lines, (0, ""))[1]
         with suppress(Invalid):
             fields = decode(text, dict[str, Any])
-            if fields.get("format") == FORMAT and fields.get("version") != VERSION:
+            if fields.get("format") == FORMAT and fields.get("version") not in range(1, VERSION + 1):
                 cause = f"transcript version {fields.get('version')!r:.20} is unknown"
                 raise InputError(cause, place=f"{self._source}:1", hint="upgrade social-harness")
             if (header := decode(text, Header)).format == FORMAT:
@@ -343,6 +342,13 @@ def _parse(number: int, text: str) -> _Parsed:
             except Invalid:
                 return None
         return Invalid(f"line {number} is neither an entry nor the footer: {error}")
+
+
+def check_source(source: object) -> None:
+    """Raise `InputError` unless a caller has given a transcript, or a path that may lead to one."""
+    if not isinstance(source, Transcript | TranscriptLines | str | PathLike):
+        hint = "give a path, or an outcome's `transcript`"
+        raise InputError(f"{source!r:.70} is not a transcript", hint=hint)
 
 
 def unchecked_link(link: Link) -> str:

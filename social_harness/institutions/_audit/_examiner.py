@@ -7,7 +7,7 @@ time or on the entry's place in the log, because a relay can delay an entry and 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from social_harness._conversation import BODIES, Act, Commit, Judged, Replica, Secret
 from social_harness._errors import Invalid
@@ -82,8 +82,8 @@ class Examiner:
 
 
 def _proof(event: Judged, charge: Charge, why: str, opened: Opened | None = None) -> Proof:
-    kind = "unhonoured" if charge == "unhonoured" else "fault"
-    finding = Finding(kind, event.seq, why, event.member, charge)  # type: ignore[arg-type]
+    kind: Literal["unhonoured", "fault"] = "unhonoured" if charge == "unhonoured" else "fault"
+    finding = Finding(kind, event.seq, why, event.member, charge)
     return Proof(finding, opened or set(), event.repeats)
 
 

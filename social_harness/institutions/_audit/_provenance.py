@@ -13,7 +13,11 @@ from social_harness.norms._internal import Type
 
 @dataclass(frozen=True)
 class Provenance:
-    """One place where a member signed a file's hash and size. `step` is None for the opening."""
+    """One place where a member signed a file's hash and size.
+
+    `entry` is a number in the conversation's log, `member` a principal's id, and `time` the relay's, in
+    seconds since 1970. In the opening, `step` is None and `field` names a parameter.
+    """
 
     conversation: str
     entry: int
@@ -22,7 +26,7 @@ class Provenance:
     step: str | None
     field: str
     type: str
-    """What the member said that the file is."""
+    """The media type that the member gave for the file."""
 
 
 def provenance(source: Source, file: FilePath | bytes) -> list[Provenance]:
@@ -44,7 +48,7 @@ def not_attached(replays: Iterable[Replay], wanted: Attachment) -> str:
 
 
 def attachings(played: Replay, wanted: Attachment) -> Iterator[Provenance]:
-    """An entry that changed nothing is passed over, as it was by the members."""
+    """Each place where this file was attached. An entry that changed nothing is passed over."""
     for step, entry, types in _entries_that_count(played):
         for name, value in entry.fields.items():
             for each in attachments_in(types, {name: value}):

@@ -12,7 +12,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import combinations
-from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,7 +22,7 @@ from social_harness._json import encode
 from social_harness.firewall._internal import plain
 from social_harness.firewall._internal import verify as verify_claim
 from social_harness.identity import Contacts, Signed
-from social_harness.institutions._audit._auditor import Audit, unchecked_link
+from social_harness.institutions._audit._auditor import Audit, check_source, unchecked_link
 from social_harness.institutions._audit._copies import SoundCopy, audit_copy
 from social_harness.institutions._audit._cores import spread
 from social_harness.institutions._audit._evidence import Evidence, TwoAnswers, TwoClaims, extract, occasion
@@ -160,9 +159,7 @@ def _check_links(conversations: Mapping[str, Sequence[SoundCopy]], result: Revie
 def _expand(sources: Source | Iterable[Source]) -> Iterator[Source]:
     """Each transcript that was given, with the files under a folder in place of the folder."""
     for source in sources if isinstance(sources, Iterable) and not isinstance(sources, str) else [sources]:
-        if not isinstance(source, str | PathLike | Transcript):
-            hint = "give a path, or an outcome's `transcript`"
-            raise InputError(f"{source!r:.70} is not a transcript", hint=hint)
+        check_source(source)
         if isinstance(source, Transcript):
             yield source
             continue

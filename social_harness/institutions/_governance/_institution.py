@@ -270,11 +270,9 @@ class Institution:
         Files are checked like any other transcript. A bad one raises if `strict`, and is logged otherwise.
         One that is deleted is not forgotten while we run.
         """
-        paths = (
-            set((self._folder / "decisions").glob("[!.]*.jsonl")) - self._seen_files
-            if self._folder
-            else set()
-        )
+        if not self._folder:
+            return self._law
+        paths = set((self._folder / "decisions").glob("[!.]*.jsonl")) - self._seen_files
         for path in sorted(paths):
             self._seen_files.add(path)
             try:

@@ -9,17 +9,15 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from social_harness._conversation import TranscriptLines
+from social_harness._conversation import ATTESTATIONS_MAX, TranscriptLines
 from social_harness._errors import Invalid
-from social_harness.identity import Identity, Signed
-from social_harness.identity._internal import Statement
+from social_harness.identity import Identity, Signed, Statement
 
 NOTICE = "notice"
 """The bundled norm by which members pass an institution's decisions on."""
 
 PIECE_BYTES = 256 << 10  # twice in base64, and with 500 seats, it still fits in an opening
 PIECES_MAX = 128
-_ATTESTATIONS_MAX = 64
 _UNFINISHED_BYTES_MAX = 2 * PIECES_MAX * PIECE_BYTES  # of all senders together
 _LINES_MAX = PIECES_MAX * PIECE_BYTES // 256  # no entry has so short a line
 
@@ -42,7 +40,7 @@ def pack(sender: Identity, charter: str, transcripts: Iterable[tuple[str, bytes]
     for conversation, data in transcripts:
         parts = [data[start : start + PIECE_BYTES] for start in range(0, len(data), PIECE_BYTES)]
         for index, part in enumerate(parts):
-            if size + len(part) > PIECE_BYTES or len(notice) == _ATTESTATIONS_MAX:
+            if size + len(part) > PIECE_BYTES or len(notice) == ATTESTATIONS_MAX:
                 yield notice
                 notice = []
                 size = 0

@@ -7,7 +7,10 @@ from social_harness.norms._internal import Fold
 
 
 def end_without(played: Replay, silenced: Collection[str]) -> str | None:
-    """The norm's own rules do the counting. Its steps must not depend on what is said, as in a procedure."""
+    """The end that the norm's own rules reach if the acts of the `silenced` members are left out.
+
+    This holds only for a norm whose order of steps does not depend on what is said, such as a procedure.
+    """
     fold = Fold(played.norm, played.roles, played.opening.fields, played.opening.member)
     for stage in played.stages:
         visit = fold.visit

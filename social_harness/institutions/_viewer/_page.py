@@ -11,12 +11,13 @@ from importlib.resources import files
 from typing import Any
 from xml.etree.ElementTree import Element
 
+from social_harness._errors import InputError
 from social_harness._text import printable
 from social_harness._times import stamp
 from social_harness.institutions._audit._findings import Finding
 from social_harness.institutions._audit._replay import Logged, Replay, Stage
 from social_harness.institutions._audit._review import Review, ReviewedTranscript
-from social_harness.institutions._monitors import Suspicion
+from social_harness.institutions._monitors._suspicion import Suspicion
 from social_harness.institutions._viewer._html import Child, document
 from social_harness.institutions._viewer._html import element as _el
 from social_harness.institutions._viewer._threads import Threads
@@ -31,6 +32,9 @@ def to_html(review: Review, suspicions: Iterable[Suspicion] = ()) -> str:
 
     It shows every private field that the reviewed transcripts open, so share it as you would share them.
     """
+    if not isinstance(review, Review):
+        hint = "give what `review(transcripts)` returns, even for one transcript"
+        raise InputError(f"expected a review, not {review!r:.70}", place="review", hint=hint)
     names = Names(*(copy.audit for copy in review.copies))
     threads = Threads(review.copies, names)
     sections = [_TranscriptSection(number, copy, threads) for number, copy in enumerate(review.copies, 1)]

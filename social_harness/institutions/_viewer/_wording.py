@@ -6,11 +6,11 @@ from typing import Any
 
 from social_harness._attachment import named_by
 from social_harness._text import printable
+from social_harness.identity._internal import DID_KEY
 from social_harness.institutions._audit._auditor import Audit
 from social_harness.institutions._audit._findings import Finding
 from social_harness.institutions._audit._replay import Logged, Replay
 
-_KEY = re.compile(r"did:key:z\w{47}")
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d)(?::00|(:\d\d))Z")
 _EVENT_CHARS_MAX = 255
 _ACTIONS = {
@@ -66,7 +66,7 @@ class Names:
 
     def reword(self, reason: str) -> str:
         """A sentence that this library wrote, with a name in place of each id that has one."""
-        return printable(_KEY.sub(lambda key: self._names.get(key[0], key[0]), reason))
+        return printable(DID_KEY.sub(lambda key: self._names.get(key[0], key[0]), reason))
 
     def cancellation(self, carried: Mapping[str, str | None]) -> str:
         """One of an audit's `cancellations`, as a phrase."""

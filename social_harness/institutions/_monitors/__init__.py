@@ -1,0 +1,1 @@
+"""Monitors look through many conversations for patterns. They find grounds for a case, never proof."""
