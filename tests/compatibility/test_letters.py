@@ -40,6 +40,8 @@ async def test_a_released_relay_carries_a_letter_and_a_released_member_takes_no_
         with ola.editing_contacts() as contacts:
             contacts.add(card)
             contacts.revoke(revocation)
+        saved = ola.path / "contacts.toml"  # as the release would have written it
+        saved.write_text(saved.read_text().replace("version = 2", "version = 1"))
         environment = os.environ | {"PYTHONPATH": str(released.root)}
         command = [sys.executable, "-P", "-c", OLA, url]
         with subprocess.Popen(command, cwd=tmp_path, env=environment, stderr=subprocess.PIPE) as process:

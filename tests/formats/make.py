@@ -1,6 +1,7 @@
 """Writes one of everything that users store: `python -m tests.formats.make FOLDER`.
 
 The people are made up, and their keys protect nothing. Ada and Bo stop in the middle of a second meeting.
+`everyday.py` and `trade.py` write the folders `team` and `trade`, with the formats that `v1` does not have.
 """
 
 import shutil
@@ -16,9 +17,11 @@ from social_harness.daily import Home
 from social_harness.institutions import Institution, review
 from social_harness.messaging import Remote, serve
 from social_harness.scheduling import CalendarAgent
+from tests.formats import everyday, trade
 from tests.relay.services import Postgres
 
 START = datetime(2030, 3, 1, tzinfo=UTC)
+SOON = START + timedelta(minutes=30)  # when all is written, and no deadline has passed
 FIRST, SECOND = START + timedelta(days=3, hours=9), START + timedelta(days=4, hours=9)
 PASSPHRASE = "correct horse"
 NORM = Path(__file__).parents[2] / "examples/norms/split-bill.toml"
@@ -141,11 +144,22 @@ async def leave_a_question(folder, store):
         await ada.start("gather", roles={"members": ["Bo"]}, params={"question": "Lunch?"})
 
 
-if __name__ == "__main__":
-    (top := Path(sys.argv[1])).mkdir(parents=True)
+def write(top):
+    top.mkdir(parents=True)
     VirtualClock(START).run(live, top)
-    for lock in top.rglob("*-lock"):
+    with everyday.time_from(START):
+        trade.set_up(top / "trade")
+        VirtualClock().run(trade.write, top / "trade")
+        anyio.run(everyday.write, top / "team")
+    for lock in [*top.rglob("*-lock"), *top.rglob("*.lock")]:
         lock.unlink()
     with Postgres() as server:
         anyio.run(leave_a_question, top, server.url())
         (top / "relay.sql").write_text(server.dump())
+    with Postgres() as server:
+        anyio.run(trade.leave_a_paper, top / "trade", server.url(), START.timestamp)
+        (top / "trade/relay.sql").write_text(server.dump())
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]))

@@ -1,9 +1,7 @@
 """What any release stored opens whole. Each folder `vN` was written by `make.py`, and never changes."""
 
-import shutil
 from contextlib import closing
 from datetime import timedelta
-from pathlib import Path
 
 import anyio
 import pytest
@@ -15,14 +13,6 @@ from social_harness.institutions import Evidence
 from tests.formats.make import FIRST, PASSPHRASE, SECOND, START, running, served
 from tests.relay.conftest import has_postgres  # noqa: F401
 from tests.relay.services import Postgres
-
-
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("v[0-9]*")), ids=lambda path: path.name)
-def folder(request, tmp_path):
-    top = shutil.copytree(request.param, tmp_path / "saved")
-    for key in top.rglob("*.key"):
-        key.chmod(0o600)  # git does not keep this
-    return top
 
 
 def test_keys_and_contacts(folder):
