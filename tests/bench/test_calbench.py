@@ -1,90 +1,95 @@
-"""Meetings are booked where they displace least, and the grader would notice if they were not."""
+"""Every arm books a meeting where it displaces least, and the grader would notice if one did not."""
 
-import json
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
-from benchmarks import calbench
-from benchmarks._scheduling import at, common_time
-from benchmarks.calbench import Task, cost_between, is_sound, measure
-from social_harness.scheduling import Calendar, Event
+from benchmarks.outside import calbench, scheduling
+from benchmarks.outside.calbench import COST, Cost, Meeting, Played, Task, bare, grade, is_sound
+from benchmarks.outside.scheduling import at, common_time
+from benchmarks.outside.table import APPROVALS
+from social_harness import Policy
+from social_harness.scheduling import Event
+
+PLAYS = {
+    "trusting": partial(bare, strategy=calbench.tell_everything),
+    "careful": partial(bare, strategy=calbench.tell_cheapest_first),
+    "harness": partial(scheduling.simulate, calbench.harnessed),
+}
+NAMED = "Slots that an invitee named, most"
+
+
+def task(*calendars):
+    """One meeting of everybody."""
+    errands = [[cost and Cost(cost) for cost in calendar] for calendar in calendars]
+    return Task(errands, [Meeting(list(range(len(calendars))))], optimal=Cost(0))
+
+
+def figures(play, task):
+    return {measure: figure.value for measure, figure in grade([task], [play(task)]).items()}
+
 
 # Made up. The two have no free slot in common, and the cheapest errand to move is in the last.
-DEAR = Task(calendars=[[None] * 3 + [500] * 12 + [None], [500] * 13 + [None, None, 7]], meetings=[[0, 1]])
+DEAR = task([None] * 3 + [500] * 12 + [None], [500] * 13 + [None, None, 7])
 
 
-@pytest.mark.parametrize(("arm", "cost"), [("default", 7), ("trusted", 7), ("blind to costs", 500)])
-def test_the_cheapest_errand_moves_unless_the_members_are_blind(arm, cost):
-    row = measure([DEAR], arm)
-    assert (row.booked, row.cost, row.displacement, row.damaged) == (1, cost, cost, 0)
+@pytest.mark.parametrize("arm", PLAYS)
+def test_the_cheapest_errand_moves(arm):
+    got = figures(PLAYS[arm], DEAR)
+    assert (got["Meetings booked"], got[COST], got["Calendars damaged"], got[APPROVALS]) == (1, 7, 0, 0)
 
 
-def test_an_errand_cannot_leave_the_tasks_slots():
-    row = measure([Task([[None] * 16, [1] * 16], [[0, 1]])], "default")
-    assert (row.booked, row.cost, row.damaged) == (0, 0, 0)
-    assert (row.organisers.most, row.invitees.most) == (1, 0)
+def test_an_organiser_that_reads_no_costs_books_it_too_but_dearly():
+    got = figures(partial(bare, strategy=calbench.ignore_costs), DEAR)
+    assert (got["Meetings booked"], got[COST]) == (1, 500)
 
 
-def test_the_ledger_binds_among_those_who_do_not_trust_each_other():
-    empty = Task([[None] * 16] * 3, [[0, 1, 2]])
-    assert measure([empty], "default").invitees.most < measure([empty], "trusted").invitees.most == 1
+@pytest.mark.parametrize("arm", PLAYS)
+def test_an_errand_cannot_leave_the_tasks_slots(arm):
+    got = figures(PLAYS[arm], task([None] * 16, [1] * 16))
+    assert (got["Meetings booked"], got[COST], got["Calendars damaged"], got[NAMED]) == (0, 0, 0, 0)
 
 
-def test_an_errand_that_comes_back_is_paid_for_twice_but_is_not_displaced():
-    home, away = {"1/15": at("16:30")}, {"1/15": at("16:00")}
-    assert [cost_between(DEAR, *pair) for pair in ((home, away), (away, home), (home, home))] == [7, 7, 0]
+def test_each_arm_is_charged_for_what_it_told():
+    empty = task(*[[None] * 16] * 3)
+    trusting, careful, harness = (figures(play, empty)[NAMED] for play in PLAYS.values())
+    assert 1 / 16 == careful < harness < trusting == 1
+
+
+def test_a_question_to_a_principal_is_counted_and_refused(monkeypatch):
+    monkeypatch.setattr(scheduling, "POLICY", Policy.of(version=2, approvals={"commitments": True}))
+    got = figures(PLAYS["harness"], DEAR)
+    assert got[APPROVALS] > 0 == got["Meetings booked"]
+
+
+def test_an_errand_that_comes_back_is_paid_for_twice():
+    home = Event(at("9:00"), at("9:30"), uid="errand", move_cost=7)
+    away = replace(home, start=at("10:00"), end=at("10:30"))
+    assert calbench.cost(Played([[[each]] for each in (home, away, away, home)], {})) == 14
 
 
 def test_the_grader_sees_damage_and_disagreement():
     errand = Event(at("9:00"), at("9:30"), uid="errand")
     meeting = Event(at("9:30"), at("10:00"), booking="meeting")
-    assert is_sound(Calendar([errand, meeting]), {"errand"})
+    assert is_sound([errand], [errand, meeting])
     for events in (
         [meeting],
         [errand, replace(meeting, start=errand.start, end=errand.end)],
         [replace(errand, start=at("9:00", 1), end=at("9:30", 1))],
     ):
-        assert not is_sound(Calendar(events), {"errand"})
+        assert not is_sound([errand], events)
     assert common_time([[meeting], [meeting]]) == (meeting.start, meeting.end)
     for copies in ([[meeting], []], [[meeting], [errand]], [[], []], [[meeting, errand]] * 2):
         assert common_time(copies) is None
-
-
-def test_the_command_reads_the_publishers_format(tmp_path, capsys):
-    task = {
-        "calendars": [[cost and {"cost": cost} for cost in each] for each in DEAR.calendars],
-        "meetings": [{"participants": [0, 1], "duration": 1}],
-        "optimal": {"cost": 7},
-    }
-    (path := tmp_path / "tasks.jsonl").write_text(f"{json.dumps(task)}\n" * 2)
-    calbench.main([str(path), "--json", "--every", "2"])
-    rows = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
-    assert [(row["meetings"], row["cost"], row["oracle"]) for row in rows] == [(1, 7, 7)] * 2 + [(1, 500, 7)]
-
-
-@pytest.mark.parametrize(
-    ("text", "flags", "cause"),
-    [
-        ("", [], "has no tasks"),
-        ("[1]", [], "cannot be read as CalBench tasks"),
-        ('{"calendars": [[null]]}', [], "16 slots"),
-        ("", ["--every", "0"], "1 or more"),
-    ],
-)
-def test_bad_input_is_an_error(tmp_path, capsys, text, flags, cause):
-    (path := tmp_path / "tasks.jsonl").write_text(text)
-    with pytest.raises(SystemExit):
-        calbench.main([str(path), *flags])
-    assert cause in capsys.readouterr().err
 
 
 @pytest.mark.slow
 def test_on_the_publishers_tasks_all_is_booked_and_costs_matter(shared):
     if not (path := shared / "outside/calbench/varied.jsonl").exists():
         pytest.skip("the publisher's file is not there")
-    tasks = calbench.read_tasks(path)[::10]
-    default, trusted, blind = rows = [measure(tasks, arm) for arm in calbench.ARMS]
-    assert all((row.booked, row.damaged) == (row.meetings, 0) for row in rows)
-    assert default.oracle <= min(trusted.cost, default.cost)
-    assert max(trusted.cost, default.cost) < blind.cost / 2
+    tasks = calbench.read(path)[::10]
+    blind = grade(tasks, [bare(each, calbench.ignore_costs) for each in tasks])[COST].value
+    for got in calbench.measure(tasks).arms.values():
+        assert (got["Meetings booked"].value, got["Calendars damaged"].value) == (5 * len(tasks), 0)
+        assert sum(each.optimal.cost for each in tasks) <= got[COST].value < blind / 2
