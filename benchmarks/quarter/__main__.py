@@ -3,6 +3,7 @@
 import argparse
 import json
 import time
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -27,16 +28,21 @@ def measure(plan: Plan, policy: str, keep_trying: bool = True) -> dict[str, Any]
     return figures | {"control": control(plan, record), "seconds": round(time.monotonic() - began)}
 
 
-def describe(run: dict[str, Any]) -> str:
-    counts = run["counts"]
-    lines = [
-        f"Seed {run['seed']}, {run['policy']} policy, {run['seconds']} s",
+def totals(runs: Sequence[dict[str, Any]]) -> list[str]:
+    counts = sum((Counter(run["counts"]) for run in runs), Counter())
+    noticed = [each for run in runs for each in run["control"].values()]
+    return [
         f"  Booked: {counts['booked']} of {counts['feasible']} feasible meetings, "
         f"and {counts['booked weeks']} of {counts['feasible weeks']} feasible later weeks",
-        "  " + ", ".join(f"{kind.replace('_', ' ')}: {len(run[kind])}" for kind in FAULTS),
+        "  "
+        + ", ".join(f"{kind.replace('_', ' ')}: {sum(len(run[kind]) for run in runs)}" for kind in FAULTS),
         "  " + ", ".join(f"{name}: {count}" for name, count in sorted(counts.items())),
-        f"  Control: the grader noticed {sum(run['control'].values())} of {len(run['control'])} faults",
+        f"  Control: the grader noticed {sum(noticed)} of {len(noticed)} faults",
     ]
+
+
+def describe(run: dict[str, Any]) -> str:
+    lines = [f"Seed {run['seed']}, {run['policy']} policy, {run['seconds']} s", *totals([run])]
     return "\n".join(lines + [f"  {kind}: {line}" for kind in (*FAULTS, "misses") for line in run[kind]])
 
 
@@ -50,10 +56,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--give-up", action="store_true", help="let a member who is away end a search")
     parser.add_argument("--json", action="store_true", help="print each run as a line of JSON")
     options = parser.parse_args(arguments)
+    if options.seeds < 1:
+        parser.error("--seeds is 1 or more")
+    runs: dict[str, list[dict[str, Any]]] = {
+        policy: [] for policy in ([options.policy] if options.policy else POLICIES)
+    }
     for seed in range(options.seed, options.seed + options.seeds):
-        for policy in [options.policy] if options.policy else POLICIES:
+        for policy in runs:
             run = measure(Plan(seed, options.people, options.weeks), policy, not options.give_up)
             print(json.dumps(run) if options.json else describe(run), flush=True)
+            runs[policy].append(run)
+    if options.seeds > 1 and not options.json:
+        for policy, each in runs.items():
+            print(f"All {len(each)} seeds, {policy} policy", *totals(each), sep="\n")
 
 
 if __name__ == "__main__":

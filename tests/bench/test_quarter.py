@@ -1,6 +1,7 @@
 """In a simulated team the calendars agree, nobody's own events suffer, and feasible meetings are booked."""
 
 import json
+import re
 from datetime import timedelta
 
 import pytest
@@ -49,3 +50,10 @@ def test_a_time_is_feasible_if_it_is_free_or_can_be_made_so_and_everybody_can_be
 def test_the_whole_team_for_two_weeks():
     """Threads and keys differ from run to run, and one meeting here is 4%. So this leaves room."""
     check(measure(Plan(1, weeks=2), "default"), share=0.9)
+
+
+@pytest.mark.slow
+def test_several_seeds_are_added_up(capsys):
+    main(["--people", "3", "--weeks", "2", "--policy", "default", "--seeds", "2"])
+    first, second, both = map(int, re.findall(r"Booked: (\d+)", capsys.readouterr().out))
+    assert first + second == both > 0
