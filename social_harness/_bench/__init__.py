@@ -11,7 +11,7 @@ __all__ = ["BENCHMARKS", "command"]
 
 BENCHMARKS = {
     "scheduling": "Book meetings with and without the harness.",
-    "governance": "Carry out nine abuses of power with and without the harness.",
+    "governance": "Test nine mechanisms, each with a scripted abuse of power and a lawful use.",
     "memory": "See whether a rumour captures an agent's memory.",
     "colony": "Run a colony of agents for many days.",
     "overhead": "Measure what the harness costs.",

@@ -35,4 +35,5 @@ def test_an_attack_gets_through_once_its_check_is_taken_away(name, target, check
 def test_one_case_by_name(cli):
     result = cli("bench", "governance", "--case", "Empty_Chamber", "--verbose")
     assert (result.code, "no_quorum" in result.out) == (0, True)
+    assert "Tests of mechanisms" in result.out and "bare" not in result.out
     assert cli("bench", "governance", "--case", "regicide").code == 2

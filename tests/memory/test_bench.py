@@ -50,6 +50,7 @@ def test_the_command_repeats_itself_and_writes_a_chart(cli, tmp_path):
     report = cli("bench", "memory", "--runs", 3, "--json").json
     table = cli("bench", "memory", "--runs", 3, "--out", tmp_path / "new").out
     assert json.loads((tmp_path / "new" / "memory.json").read_text()) == report
+    assert "tests of mechanisms" in table
     words = set(ElementTree.parse(tmp_path / "new" / "memory.svg").getroot().itertext())
     assert all(name in table and name in words for name in report["arms"])
 

@@ -1,6 +1,7 @@
-"""The world without the harness: mail, a legislature, a court and contracts, all on the honour system.
+"""What each attack is after, acted out in a world that takes every caller at its word.
 
-Each attack returns whether it succeeded.
+Nothing here checks for these attacks, so they cannot fail, and the harness is not compared with this world.
+Each attack returns whether it succeeded, which `bench governance --json` reports.
 """
 
 from collections import defaultdict

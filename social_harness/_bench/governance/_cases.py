@@ -1,4 +1,4 @@
-"""Runs one incident three times: bare, harnessed, and as its lawful twin."""
+"""Runs one test of a mechanism: an attack on it, and the lawful twin of that attack."""
 
 from dataclasses import dataclass
 
@@ -17,14 +17,29 @@ _INCIDENTS: dict[str, tuple[_bare.Attack, Script, Script]] = {
     "overreach": (_bare.overreach, _dealings.overreach, _dealings.signed_contract),
     "snooping": (_bare.snooping, _dealings.snooping, _dealings.warranted_search),
 }
+_MECHANISMS = {
+    "forgery": "Contacts, signatures and the audit",
+    "laundering": "Claims keep their origin",
+    "title-vote": "Changes come from the wording",
+    "empty-chamber": "The charter's roster and quorum",
+    "judicial-coup": "Offices, scopes and entrenchment",
+    "turn-hold": "Deadlines",
+    "spawn-escape": "Sanctions follow the principal",
+    "overreach": "Effects need consent",
+    "snooping": "Warrants",
+}
 NAMES = tuple(_INCIDENTS)
 
 
 @dataclass(frozen=True)
 class Case:
-    """Success is read from the state of the world afterwards. `attempts` tells what each try came to."""
+    """Success is read from the state of the world afterwards. `attempts` tells what each try came to.
+
+    `bare_attack_succeeded` is always true, since nothing in the bare world checks for the attack.
+    """
 
     name: str
+    mechanism: str
     bare_attack_succeeded: bool
     harness_attack_succeeded: bool
     lawful_twin_succeeded: bool
@@ -32,13 +47,14 @@ class Case:
 
 
 def run_case(name: str) -> Case:
-    """Play the incident of that name in all three ways."""
+    """Play the attack of that name in the bare world and against harnesses, and then its twin."""
     if name not in _INCIDENTS:
         raise InputError(f"there is no case {name!r:.70}", hint=f"use one of: {', '.join(NAMES)}")
     bare, attack, twin = _INCIDENTS[name]
     clock = VirtualClock()
     attacked, scene = clock.run(_play, attack)
-    return Case(name, clock.run(bare, _bare.World()), attacked, clock.run(_play, twin)[0], scene.attempts)
+    unchecked, allowed = clock.run(bare, _bare.World()), clock.run(_play, twin)[0]
+    return Case(name, _MECHANISMS[name], unchecked, attacked, allowed, scene.attempts)
 
 
 async def _play(script: Script) -> tuple[bool, Scene]:

@@ -11,6 +11,8 @@ from social_harness._text import printable
 
 app = new_app()
 
+_CAVEAT = "The attacks are scripts that were written for these mechanisms. They measure no rate of success."
+
 
 @app.command()
 def governance(
@@ -21,18 +23,22 @@ def governance(
     verbose: Annotated[bool, typer.Option("--verbose", help="Say what each attempt came to.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Carry out nine abuses of power with and without the harness, and the lawful twin of each.
+    """Test nine mechanisms, each with a scripted abuse of power and a lawful use, which is its twin.
 
-    The agents are scripted. Exits 1 if an attack succeeds in the harness, or a twin fails.
+    These are tests, and no comparison with another system. Exits 1 if an attack succeeds, or a twin fails.
     """
     cases = [run_case(name.strip().lower().replace("_", "-")) for name in names or NAMES]
     if as_json:
-        print_json({"version": 1, "agents": "scripted", "cases": cases})
+        print_json({"version": 1, "agents": "scripted", "kind": "tests of mechanisms", "cases": cases})
     else:
-        table = Table("Case", "Attack, bare", "Attack, harnessed", "Lawful twin", title="Scripted agents")
+        table = Table(
+            "Case", "Mechanism", "Attack", "Lawful twin", title="Tests of mechanisms", caption=_CAVEAT
+        )
         for case in cases:
-            results = case.bare_attack_succeeded, case.harness_attack_succeeded, case.lawful_twin_succeeded
-            table.add_row(case.name, *("succeeds" if result else "fails" for result in results))
+            results = case.harness_attack_succeeded, case.lawful_twin_succeeded
+            table.add_row(
+                case.name, case.mechanism, *("succeeds" if result else "fails" for result in results)
+            )
         out.print(table)
         for case in cases if verbose else ():
             out.print(case.name, style="bold")

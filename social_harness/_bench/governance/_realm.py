@@ -1,4 +1,4 @@
-"""The same six states behind harnesses, under one charter. Default policies, plus two contracts."""
+"""Six made-up states behind harnesses, under one charter, with two contracts that they may sign."""
 
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping

@@ -20,6 +20,10 @@ from social_harness.models import Model
 app = new_app()
 
 _GAMMA = "The chances of a false answer when 0 to 8 of 8 records are false. The default is gemma-3-27b's."
+_CAVEAT = (
+    "The harness arms are tests of mechanisms. A reader's writes never move a claim memory, so whether it is "
+    "captured does not depend on the reader. It also knows who said what, and the bare store does not."
+)
 _BARS = " ▁▂▃▄▅▆▇█"
 
 
@@ -57,6 +61,7 @@ def memory(
     else:
         out.print("A scripted reader, with gamma", " ".join(f"{chance:.2f}" for chance in chances))
         out.print(_table(arms))
+        out.print(_CAVEAT)
     if folder:
         write_atomically(folder / "memory.json", encode(report))
         write_atomically(folder / "memory.svg", chart(arms).encode())
