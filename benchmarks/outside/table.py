@@ -39,14 +39,14 @@ class Report:
     """One benchmark's part of the table."""
 
     arms: Mapping[str, Mapping[str, Figure]]
-    """For each of `ARMS`, its figures by measure. The harness has every measure, and gives their order."""
+    """For each of `ARMS`, its figures by measure."""
     published: Mapping[str, str]
     """By measure: the publishers' figure, with a few words on why it is not like for like."""
     notes: Sequence[str]
 
-    def rows(self) -> Iterator[tuple[str, list[Figure | None], str | None]]:
+    def rows(self) -> Iterator[tuple[str, list[Figure], str | None]]:
         for measure in self.arms["harness"]:
-            yield measure, [self.arms[arm].get(measure) for arm in ARMS], self.published.get(measure)
+            yield measure, [self.arms[arm][measure] for arm in ARMS], self.published.get(measure)
 
 
 def as_markdown(reports: Mapping[str, Report]) -> str:
@@ -56,11 +56,12 @@ def as_markdown(reports: Mapping[str, Report]) -> str:
     ]
     for title, report in reports.items():
         for number, (measure, figures, published) in enumerate(report.rows()):
-            cells = ["" if number else title, measure, *figures, published]
-            lines.append(f"| {' | '.join(str(cell or '') for cell in cells)} |")
+            cells = ["" if number else title, measure, *map(str, figures), published or ""]
+            lines.append(f"| {' | '.join(cells)} |")
     lines += [
         "",
         "All agents here are scripted and get the tasks as data, so these are no leaderboard entries.",
+        "",
     ]
     lines += [f"- {title}: {note}" for title, report in reports.items() for note in report.notes]
     return "\n".join(lines)
@@ -69,6 +70,6 @@ def as_markdown(reports: Mapping[str, Report]) -> str:
 def as_json(report: Report) -> dict[str, Any]:
     rows = []
     for measure, figures, published in report.rows():
-        cells = [figure and {"value": figure.value, "of": figure.of} for figure in figures]
+        cells = [{"value": figure.value, "of": figure.of} for figure in figures]
         rows.append({"measure": measure, **dict(zip(ARMS, cells, strict=True)), "published": published})
     return {"rows": rows, "notes": report.notes}
