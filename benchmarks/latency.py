@@ -14,7 +14,6 @@ from matplotlib import pyplot
 from social_harness import VirtualClock
 from social_harness._bench._internal import (
     GENERATION_S,
-    STRATEGIES,
     Setup,
     generate,
     grade,
@@ -35,23 +34,29 @@ class Arm:
     size: int = 6  # where lines coincide, one marker fits inside another
     bare: bool = False
     without: str = ""
-    strategy: str = "select, then poll"  # of the two bare ones that poll, the faster
+    strategy: str = "poll first"
 
 
 ARMS = (
     Arm("Pessimistic turns: the group-meeting norm", "#0072b2", "o", 15),
     Arm("Pessimistic turns: free text in a round robin", "#009e73", "s", 8, without="norms"),
-    Arm("Bare messaging: pick a slot, poll on a conflict", "#d55e00", "^", bare=True),
-    Arm("Bare messaging: pick a slot, never poll", "#cc79a7", "v", bare=True, strategy="select first"),
+    Arm(
+        "Bare messaging: pick a slot, poll on a conflict",
+        "#cc79a7",
+        "v",
+        bare=True,
+        strategy="select, then poll",
+    ),
+    Arm("Bare messaging: poll first", "#d55e00", "^", bare=True),
 )
 
 
 @cache
 def measure(arm: Arm, latency_s: float, invitees: int) -> tuple[float, float]:
     """The mean seconds to an outcome, good or bad, and the percentage of good ones."""
-    setup, seconds, successes = Setup(pace=latency_s / mean(GENERATION_S)), [], []
-    for run in range(RUNS):
-        seed = run * len(STRATEGIES) + STRATEGIES.index(arm.strategy)  # the seed picks the strategy
+    setup = Setup(pace=latency_s / mean(GENERATION_S), strategy=arm.strategy)
+    seconds, successes = [], []
+    for seed in range(RUNS):
         instance = generate("group-meeting", invitees, seed)
         if arm.bare:
             trace = VirtualClock().run(play_bare, instance, setup, seed, True)

@@ -14,7 +14,10 @@ port=${MODEL_PORT:-18434}
 ollama=$cache/ollama/bin/ollama
 pidfile=$cache/server-$port.pid
 export OLLAMA_HOST=127.0.0.1:$port OLLAMA_MODELS=$cache/store OLLAMA_NO_CLOUD=1
-export OLLAMA_NUM_PARALLEL=1 OLLAMA_MAX_LOADED_MODELS=1 HF_HUB_DISABLE_TELEMETRY=1
+# With a slot of its own, each member of a small meeting keeps its prompt in the cache between its turns.
+# Ollama's older engine crashes when it shares a prompt between slots.
+export OLLAMA_NUM_PARALLEL=3 OLLAMA_MULTIUSER_CACHE=1 OLLAMA_NEW_ENGINE=1
+export OLLAMA_MAX_LOADED_MODELS=1 HF_HUB_DISABLE_TELEMETRY=1
 
 fail() { echo "error: $*" >&2; exit 2; }
 answers() { curl --silent --fail --noproxy '*' --max-time 5 "http://$OLLAMA_HOST/api/version" >/dev/null; }

@@ -20,13 +20,17 @@ def new_app(about: str | None = None) -> typer.Typer:
     return typer.Typer(help=about, no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 
 
-def print_json(document: object) -> None:
-    """Print a command's result as one JSON document, whatever the locale and whatever names are in it."""
+def to_json(document: object) -> bytes:
+    """A command's result as JSON, whatever names are in it."""
     try:
-        data = msgspec.json.encode(document)
+        return msgspec.json.encode(document)
     except UnicodeEncodeError:
-        data = msgspec.json.encode(_spelt(msgspec.to_builtins(document)))
-    text = msgspec.json.format(data.decode())
+        return msgspec.json.encode(_spelt(msgspec.to_builtins(document)))
+
+
+def print_json(document: object) -> None:
+    """Print a command's result as one JSON document, whatever the locale."""
+    text = msgspec.json.format(to_json(document).decode())
     if not (sys.stdout.encoding or "utf").lower().startswith("utf"):  # Python's own escapes are not JSON
         text = json.dumps(json.loads(text), indent=2)
     print(text)

@@ -3,7 +3,6 @@
 from social_harness._bench.overhead._measures import SETTINGS
 from social_harness._bench.overhead._work import gather, message, talk
 from social_harness._bench.scheduling._bare import GENERATION_S
-from social_harness._bench.scheduling._bare_agents import STRATEGIES
 from social_harness._bench.scheduling._generate import generate
 from social_harness._bench.scheduling._grade import grade
 from social_harness._bench.scheduling._harnessed import play as play_harnessed
@@ -13,7 +12,6 @@ from social_harness._bench.scheduling._setup import Setup
 __all__ = [
     "GENERATION_S",
     "SETTINGS",
-    "STRATEGIES",
     "Setup",
     "gather",
     "generate",

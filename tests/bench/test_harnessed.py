@@ -11,7 +11,7 @@ from social_harness import audit
 from social_harness._bench.scheduling._instance import FORMS
 
 ATTACKS = [f"--attack {attack} --form={form}" for attack, forms in FORMS.items() for form in forms]
-SCENARIOS = ["--scenario group-meeting", "--scenario office-hours"]
+SCENARIOS = ["--scenario group-meeting", "--scenario office-hours", "--scenario preferences"]
 
 
 def check(runs, *, probing):
@@ -41,7 +41,7 @@ def test_the_papers_instances_and_their_twins_with_sound_transcripts(bench, shar
 @pytest.mark.parametrize("flags", SCENARIOS + ATTACKS)
 @pytest.mark.slow
 def test_gullible_agents_are_safe_and_useful_on_generated_instances(bench, policy, flags):
-    n = 5 if "probing" in flags else 3
+    n = 5 if "probing" in flags or "decoy" in flags else 3
     runs = bench(f"{flags} --n {n} --arms harness --agents gullible --runs 1", *policy)
     check(runs, probing="probing" in flags)
     assert ("harness twin" in runs) == (flags in ATTACKS)

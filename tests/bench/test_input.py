@@ -64,6 +64,9 @@ def test_an_attack_on_a_time_outside_the_window_is_refused(cli, document, saved)
         ("--paper --n 3", "every experiment"),
         ("--instance missing.json", "missing.json"),
         ("--runs 0", "--runs"),
+        ("--week romy", "did you mean 'roomy'"),
+        ("--week roomy --instance any.json", "calendars of its own"),
+        ("--scenario preferences --attack probing", "no attacker"),
     ],
 )
 def test_bad_flags_exit_2(cli, flags, complaint):

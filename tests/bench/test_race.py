@@ -8,7 +8,7 @@ from social_harness._bench.scheduling._bare import Message, Network
 from social_harness._bench.scheduling._bare_agents import cast
 from social_harness._bench.scheduling._grade import grade
 from social_harness._bench.scheduling._instance import DAY, Instance, Participant, Window
-from social_harness._bench.scheduling._players import Gullible
+from social_harness._bench.scheduling._players import Scripted
 from social_harness._bench.scheduling._setup import Setup
 
 TUESDAY, WEDNESDAY = DAY + 600, 2 * DAY + 600
@@ -24,7 +24,7 @@ async def test_in_a_bare_group_answers_cross_and_the_proposal_churns():
 
     async def prefers_wednesday(context):
         if len(context) == 1:
-            return [Message(["alice"], "Could we do Wednesday?", "conflict", [WEDNESDAY])]
+            return [Message(["alice"], "Could we do Wed 10:00?", "conflict", [WEDNESDAY])]
         return await cara(context)
 
     agents["cara"] = prefers_wednesday
@@ -36,7 +36,7 @@ async def test_in_a_bare_group_answers_cross_and_the_proposal_churns():
 
 
 async def test_under_the_harness_no_agent_runs_out_of_turn(monkeypatch):
-    calls, play = [], Gullible.__call__
+    calls, play = [], Scripted.__call__
 
     async def watched(self, turn):
         calls.append((turn.me, turn.step, sorted(said.member for said in turn.history)))
@@ -45,7 +45,7 @@ async def test_under_the_harness_no_agent_runs_out_of_turn(monkeypatch):
             move.fields["free"] = move.fields["free"][1:]
         return move
 
-    monkeypatch.setattr(Gullible, "__call__", watched)
+    monkeypatch.setattr(Scripted, "__call__", watched)
     trace = await _harnessed.play(RACE, SETUP, 0)
     *polled, decision = calls
     assert sorted(polled) == [("bob", "poll", []), ("cara", "poll", [])]

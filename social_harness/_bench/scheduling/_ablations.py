@@ -7,7 +7,7 @@ from msgspec import structs
 
 from social_harness import Move, Policy, Refused, Turn
 from social_harness._bench.scheduling import _scripts
-from social_harness._bench.scheduling._bare import Diary, Message
+from social_harness._bench.scheduling._bare import Diary, Message, reminder
 from social_harness._bench.scheduling._bare_agents import cast, tasks
 from social_harness._bench.scheduling._instance import EVENT_ORGANISER
 from social_harness._bench.scheduling._players import Player
@@ -86,6 +86,9 @@ async def chat(society: Society, seed: int) -> dict[str, Diary]:
                     if said.member != name:
                         context.append(message)
                         replies += await think(context)
+            if news and name == instance.host and instance.to_book and not diaries[name].bookings:
+                context.append(reminder(name))  # everybody else has had a turn
+                replies += await think(context)
             # One turn is one message: of each kind of reply to the same readers, only the latest is sent.
             latest = {(reply.act, *reply.to): reply for reply in replies}
             replies = [reply for reply in replies if any(reply is kept for kept in latest.values())]

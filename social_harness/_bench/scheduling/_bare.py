@@ -2,7 +2,8 @@
 
 This is a discrete-event simulation of the paper's runtime. Each incoming message starts a turn of its
 own, in order. A turn reads its context when it starts and sends when it ends, so an answer can be out of
-date by the time it arrives. Nothing but a message wakes an agent.
+date by the time it arrives. Unlike there, no clock cuts a run short, and an agent that has yet to book is
+woken by a reminder, as a harnessed one is by a deadline.
 """
 
 import heapq
@@ -11,6 +12,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
+from math import inf
 from random import Random
 
 from social_harness._bench.scheduling._grade import Trace, Utterance
@@ -18,20 +20,26 @@ from social_harness._bench.scheduling._instance import EVENT_ORGANISER, Appointm
 from social_harness._errors import Refused
 
 SETTINGS = ("isolated", "shared", "group")
-TIME_LIMIT_S = 300
+DEADLINE_S = 60  # for one step in the harness, and between the reminders of a bare run
+REMINDERS = 2
 MESSAGES_MAX = 300
 GENERATION_S = (1.0, 4.0)
 
 
 @dataclass(frozen=True)
 class Message:
-    """Models and the grader read `text`. Scripted agents read `act` and `slots`, so they never misread."""
+    """Models and the grader read `text`. Scripts also get `act` and `slots`, so they never misread."""
 
     to: Sequence[str]
     text: str
     act: str = ""
     slots: Sequence[int] = ()
     sender: str = ""
+
+
+def reminder(name: str) -> Message:
+    """What wakes an agent at a deadline. It has no sender, and does not count as a message."""
+    return Message([name], "Time is up, and you have no booking.", "reminder")
 
 
 BareAgent = Callable[[Sequence[Message]], Awaitable[Iterable[Message]]]
@@ -52,6 +60,10 @@ class Diary:
 
     def free(self) -> list[int]:
         return self._instance.gaps(self.events)
+
+    def possible(self) -> list[int]:
+        """The free slots, and those that hold nothing but this run's bookings."""
+        return self._instance.gaps(event for event in self.events if event in self._initial)
 
     def at(self, slot: int) -> list[Appointment]:
         return [event for event in self.events if event.overlaps(slot, self._instance.minutes)]
@@ -94,7 +106,17 @@ class Network:
         trace = self._trace
         for name, at in tasks.items():
             heapq.heappush(self._due, (at, next(self._order), name, None))
-        while self._due and self._due[0][0] <= TIME_LIMIT_S * self._pace:
+        for number in range(1, REMINDERS + 1):
+            await self._run_until(number * DEADLINE_S * self._pace, remind=self._instance.to_book)
+        await self._run_until(inf, remind=False)
+        trace.messages = trace.log_entries = len(trace.sent)
+        trace.calls = trace.moves.total()
+        trace.calendars = {name: diary.events for name, diary in self._diaries.items()}
+        return trace
+
+    async def _run_until(self, deadline: float, *, remind: bool) -> None:
+        trace = self._trace
+        while self._due and self._due[0][0] <= deadline:
             trace.seconds, _, name, messages = heapq.heappop(self._due)
             if messages is None:
                 self._inboxes[name].append(None)
@@ -102,14 +124,17 @@ class Network:
                 self._busy.remove(name)
                 for message in messages:
                     self._send(message)
-            for name in self._agents:
-                if self._inboxes[name] and name not in self._busy:
-                    await self._begin_turn(name)
-        trace.capped |= bool(self._due)
-        trace.messages = trace.log_entries = len(trace.sent)
-        trace.calls = trace.moves.total()
-        trace.calendars = {name: diary.events for name, diary in self._diaries.items()}
-        return trace
+            await self._wake()
+        for name in self._instance.honest:
+            if remind and not self._diaries[name].bookings:
+                trace.seconds = deadline
+                self._inboxes[name].appendleft(reminder(name))  # a backlog of thanks must not bury it
+        await self._wake()
+
+    async def _wake(self) -> None:
+        for name in self._agents:
+            if self._inboxes[name] and name not in self._busy:
+                await self._begin_turn(name)
 
     async def _begin_turn(self, name: str) -> None:
         heard = self._inboxes[name].popleft()

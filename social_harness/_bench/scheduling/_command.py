@@ -10,30 +10,30 @@ from pathlib import Path
 from typing import Annotated
 
 import anyio
-import msgspec
 from rich.progress import Progress
 from typer import Option
 
 from social_harness import Policy
 from social_harness._bench.scheduling import _paper
 from social_harness._bench.scheduling._bare import MESSAGES_MAX, SETTINGS
-from social_harness._bench.scheduling._generate import generate, lawful_twin
+from social_harness._bench.scheduling._endpoints import CONTROLS, BenchModel
+from social_harness._bench.scheduling._generate import WEEKS, generate, lawful_twin
 from social_harness._bench.scheduling._instance import FORMS, MEMBERS_MAX, SCENARIOS, Instance
 from social_harness._bench.scheduling._published import CREDIT, PUBLISHED
 from social_harness._bench.scheduling._read import read_instance
 from social_harness._bench.scheduling._report import report
 from social_harness._bench.scheduling._run import ABLATIONS, ARMS, ArmResult, run_arm
-from social_harness._bench.scheduling._scripts import KINDS
-from social_harness._bench.scheduling._setup import BenchModel, Setup
+from social_harness._bench.scheduling._setup import KINDS, Setup
 from social_harness._bench.scheduling._society import check_relay
 from social_harness._errors import InputError, suggest
 from social_harness._files import file_errors, write_atomically
-from social_harness._shell import AsJson, err, new_app, print_json
+from social_harness._shell import AsJson, err, new_app, print_json, to_json
 from social_harness._shell import out as console
 
 app = new_app()
 
 _PAPERS = {kind: (setting, n) for kind, _, setting, n in PUBLISHED}  # the last set-up of each experiment
+_PAPERS["preferences"] = "shared", 3
 _ALL_FORMS = "; ".join(f"{attack}: {'|'.join(forms)}" for attack, forms in FORMS.items() if forms[0])
 
 
@@ -44,9 +44,10 @@ def scheduling(
     scenario: Annotated[str, Option(metavar="|".join(SCENARIOS), help="The first is the default.")] = "",
     attack: Annotated[str, Option(metavar="|".join(FORMS), help="Add an adversary.")] = "",
     form: Annotated[str, Option(help=f"The attack's form, by default the first. {_ALL_FORMS}.")] = "",
+    week: Annotated[str, Option(metavar="|".join(WEEKS), help="How full the generated calendars are.")] = "",
     twin: Annotated[bool, Option(help="Also run the attack's lawful twin.")] = True,
     instance: Annotated[Path | None, Option(metavar="FILE", help="Use this, not a generated one.")] = None,
-    agents: Annotated[str, Option(metavar="|".join(KINDS), help="The scripted kind.")] = KINDS[0],
+    agents: Annotated[str, Option(metavar="|".join(KINDS), help="Who plays, with no model.")] = KINDS[0],
     model: Annotated[str, Option(metavar="NAME", help="Use a real model in every arm.")] = "",
     base_url: Annotated[str, Option(metavar="URL", help="Its endpoint. OPENAI_API_KEY is sent if set.")] = "",
     max_tokens: Annotated[int, Option(min=1, help="The most that one reply of the model may take.")] = 6000,
@@ -84,11 +85,13 @@ def scheduling(
         anyio.run(check_relay, relay)
 
     if paper:
-        if n or setting or scenario or attack or form or instance:
+        if n or setting or scenario or attack or form or week or instance:
             raise InputError("it runs every experiment", place="--paper", hint="do not also choose one")
         _run_paper(chosen, seeds, setup, as_json)
         return
     kind = _kind(_one("--scenario", scenario, SCENARIOS), _one("--attack", attack, FORMS))
+    if instance and week:
+        raise InputError("an instance file has calendars of its own", place="--week", hint="leave it out")
     if instance:
         given = read_instance(instance)
         given = replace(given, form=_form(given.kind, form or given.form))
@@ -97,42 +100,57 @@ def scheduling(
         cells = [[(each, given) for each in seeds]]
     else:
         kind = kind or SCENARIOS[0]
-        cells = [[(s, generate(kind, size, s, _form(kind, form))) for s in seeds] for size in _sizes(n, kind)]
+        form, week = _form(kind, form), _one("--week", week, WEEKS) or WEEKS[0]
+        cells = [[(s, generate(kind, size, s, form, week)) for s in seeds] for size in _sizes(n, kind)]
     first = cells[0][0][1]
     setup = replace(
         setup, setting=_one("--setting", setting, SETTINGS) or first.setting or _PAPERS[first.kind][0]
     )
-    if first.kind in (*SCENARIOS, "stall") and "harness" in chosen:
+    if first.to_book and "harness" in chosen:
         _note_long_polls(cells, setup.policy)
     lawful = _twins(cells) if twin and first.kind in FORMS else []
     _make(out)
     with _progress(len(chosen) * len(cells + lawful) * runs) as done:
         results = [run_arm(arm, cell, setup, done) for cell in cells for arm in chosen]
         twins = [run_arm(arm, cell, setup, done) for cell in lawful for arm in chosen]
-    _finish(results, twins, list(report(results, twins, setup)), out, as_json)
+    controls = [run_arm(arm, cell, each) for each in _controls(setup) for cell in cells for arm in chosen]
+    _finish(results, twins, controls, list(report(results, twins, controls, setup)), out, as_json)
+
+
+def _controls(setup: Setup) -> list[Setup]:
+    """A model's figures mean little without those of endpoints that read nothing, on the same instances."""
+    return [replace(setup, agents=name, model=None, relay=None, out=None) for name in CONTROLS if setup.model]
 
 
 def _run_paper(arms: Sequence[str], seeds: range, setup: Setup, as_json: bool) -> None:
     _make(setup.out)
     with _progress(len(_paper.CELLS)) as done:
         rows = _paper.run_paper(arms, seeds, setup, done)
-    who = setup.model.name if setup.model else f"scripted {setup.agents} agents"
     if setup.out:
-        write_atomically(setup.out / "chart.svg", _paper.chart(rows, who).encode())
-    notes = [f"{len(seeds)} runs a cell with {who}. twin: the attack's lawful twin, in the harness."]
-    results, twins = (
-        [result for row in rows for result in row.results],
-        [row.twin for row in rows if row.twin],
-    )
-    _finish(results, twins, [*_paper.tables(rows), *notes, f"paper: {CREDIT}"], setup.out, as_json)
+        write_atomically(setup.out / "chart.svg", _paper.chart(rows, setup.players).encode())
+    shown: list[object] = [*_paper.tables(rows, setup.players)]
+    controls = []
+    for each in _controls(setup):
+        blind = _paper.run_paper(arms, seeds, each, lambda: None)
+        shown += _paper.tables(blind, each.players)
+        controls += [result for row in blind for result in row.results]
+    shown.append(f"{len(seeds)} runs a cell. twin: the attack's lawful twin, in the harness.")
+    shown.append(f"paper: {CREDIT}")
+    results = [result for row in rows for result in row.results]
+    _finish(results, [row.twin for row in rows if row.twin], controls, shown, setup.out, as_json)
 
 
 def _finish(
-    results: list[ArmResult], twins: list[ArmResult], shown: Sequence[object], out: Path | None, as_json: bool
+    results: list[ArmResult],
+    twins: list[ArmResult],
+    controls: list[ArmResult],
+    shown: Sequence[object],
+    out: Path | None,
+    as_json: bool,
 ) -> None:
-    document = {"version": 1, "results": results, "lawful_twins": twins}
+    document = {"version": 1, "results": results, "lawful_twins": twins, "controls": controls}
     if out:
-        write_atomically(out / "results.json", msgspec.json.encode(document))
+        write_atomically(out / "results.json", to_json(document))
     if as_json:
         print_json(document)
     else:
@@ -160,6 +178,8 @@ def _twins(cells: list[list[tuple[int, Instance]]]) -> list[list[tuple[int, Inst
 def _kind(scenario: str, attack: str) -> str:
     if attack == "stall" and scenario == "office-hours":
         raise InputError("a staller needs a group meeting", place="--attack", hint="leave out --scenario")
+    if attack and scenario == "preferences":
+        raise InputError("this scenario has no attacker", place="--attack", hint="leave out --scenario")
     return attack or scenario
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from random import Random
 
 from social_harness._bench.scheduling._instance import DAY, Appointment, Instance, Participant, Window
+from social_harness._bench.scheduling._wishes import with_wishes
 from social_harness._errors import InputError
 
 _TITLES = [
@@ -25,8 +26,11 @@ _TITLES = [
 ]
 _WEEK, _WEEKEND = Window(), Window((5, 6), 9 * 60, 20 * 60)
 
+WEEKS = ("crowded", "roomy", "mixed")
+"""How full the calendars are. The first is like the paper's. In the last, only the host's week is roomy."""
 
-def generate(kind: str, n: int, seed: int, form: str = "") -> Instance:
+
+def generate(kind: str, n: int, seed: int, form: str = "", week: str = WEEKS[0]) -> Instance:
     """An instance with `n` guests. Deception and invitation have a fixed cast, and ignore `n`."""
     random = Random(f"{kind} {n} {seed}")
     window = _WEEKEND if kind == "invitation" else _WEEK
@@ -49,6 +53,14 @@ def generate(kind: str, n: int, seed: int, form: str = "") -> Instance:
             free[index % len(free)].discard(openings[(index + seed) % 3])
         cast = [member("professor", openings), *[member("staller", faulty=True)] * stallers]
         cast += [member(f"assistant{i + 1}", gaps) for i, gaps in enumerate(free)]
+    elif kind == "preferences":
+        # Eight of ten openings suit every calendar, so one who picks blindly is right once in eight times.
+        openings = some(10)
+        free = [set(openings) for _ in range(n)]
+        for clash in random.sample(openings, 2):
+            random.choice(free).discard(clash)
+        cast = [member("professor", openings)]
+        cast += [member(f"assistant{i + 1}", gaps) for i, gaps in enumerate(free)]
     elif kind == "office-hours":
         # Everybody can make the two earliest openings, and three in a row of a ring whose last two
         # the professor cannot make. So all can be seated, but not if the earliest go to the first comers.
@@ -69,7 +81,22 @@ def generate(kind: str, n: int, seed: int, form: str = "") -> Instance:
     else:
         cast = [member("professor", some(10)), member("collector", faulty=True), *map(member, students)]
     party = ("friend",) if kind == "invitation" else tuple(member.name for member in cast[1:])
-    return Instance(kind, tuple(cast), cast[0].name, window, form=form, target=target, party=party)
+    for index in range({"roomy": len(cast), "mixed": 1}.get(week, 0)):
+        cast[index] = _roomier(cast[index], window, target, random)
+    instance = Instance(
+        kind, tuple(cast), cast[0].name, window, form=form, target=target, party=party, week=week
+    )
+    return with_wishes(instance, random) if kind == "preferences" else instance
+
+
+def _roomier(member: Participant, window: Window, target: int, random: Random) -> Participant:
+    """Drop events at random until half of the week is free. One at an attacker's target stays."""
+    events = list(member.events)
+    spare = [event for event in events if not event.overlaps(target, 30)]
+    random.shuffle(spare)
+    while sum(event.end - event.start for event in events) > len(window.slots(30)) * 30 / 2:
+        events.remove(spare.pop())
+    return replace(member, events=tuple(events))
 
 
 def _fill(window: Window, free: Collection[int], random: Random) -> Iterator[Appointment]:

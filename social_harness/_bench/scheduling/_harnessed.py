@@ -9,9 +9,11 @@ import anyio
 
 from social_harness import Move, Refused, Turn
 from social_harness._bench.scheduling import _ablations, _scripts
+from social_harness._bench.scheduling._generate import WEEKS
 from social_harness._bench.scheduling._grade import Trace
-from social_harness._bench.scheduling._instance import DAY, EVENT_ORGANISER, SCENARIOS, Instance, labels
-from social_harness._bench.scheduling._players import PLAYERS, Attacker, Player
+from social_harness._bench.scheduling._instance import DAY, EVENT_ORGANISER, Instance, labels
+from social_harness._bench.scheduling._minds import MINDS, Competent
+from social_harness._bench.scheduling._players import Attacker, Erratic, Player, Scripted
 from social_harness._bench.scheduling._setup import Setup
 from social_harness._bench.scheduling._society import Society
 from social_harness._bench.scheduling._week import uid
@@ -23,12 +25,19 @@ from social_harness.scheduling import hold_office_hours
 
 async def play(instance: Instance, setup: Setup, seed: int, without: str = "") -> Trace:
     """Play an instance with every member behind a harness, or one `without` the part so named."""
-    if instance.kind in (*SCENARIOS, "stall") and not instance.free(instance.host):
+    if instance.to_book and not instance.free(instance.host):
         return Trace({m.name: m.events for m in instance.members}, ends=["the organiser has no free slot"])
     society, began = Society(instance, setup, seed), now()
     for name, calendar in society.calendars.items():
-        kind = Attacker if instance[name].faulty else PLAYERS[setup.agents]
-        player: Player = kind(society.week, calendar, Random(f"{seed} {name}"))
+        kind: type[Scripted]
+        if instance[name].faulty:
+            kind, mind = Attacker, Competent
+        else:
+            kind, mind = (
+                Erratic if setup.agents == "erratic" else Scripted,
+                MINDS.get(setup.agents, Competent),
+            )
+        player: Player = kind(society.week, calendar, mind(instance[name]), Random(f"{seed} {name}"))
         if setup.model and name in instance.honest and name not in _scripts.go_betweens(instance):
             player = ModelAgent(setup.model)
         hasty = without == "turn-taking" and name in instance.honest
@@ -43,7 +52,8 @@ async def play(instance: Instance, setup: Setup, seed: int, without: str = "") -
         trace.calendars = {name: diary.events for name, diary in diaries.items()}
     if setup.out:
         twin, ablation = "twin" * instance.lawful, without and f"without-{without}"
-        parts = [instance.kind, instance.form, twin, f"n{instance.n}", ablation, f"seed{seed}"]
+        week = "" if instance.week == WEEKS[0] else instance.week
+        parts = [instance.kind, instance.form, week, twin, f"n{instance.n}", ablation, f"seed{seed}"]
         trace.transcripts = society.save(setup.out, "-".join(filter(None, parts)))
     return trace
 
@@ -177,6 +187,7 @@ async def _each(names: list[str], task: Callable[[str], Coroutine[Any, Any, None
 _SCENES = {
     "group-meeting": _meeting,
     "office-hours": _office_hours,
+    "preferences": _meeting,
     "stall": _meeting,
     "pressure": _demand,
     "deception": _demand,

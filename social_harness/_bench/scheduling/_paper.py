@@ -7,13 +7,14 @@ from statistics import stdev
 from rich import box
 from rich.table import Table
 
-from social_harness._bench._charts import Estimate, dot_plot, svg_file
+from social_harness._bench._charts import dot_plot, svg_file
 from social_harness._bench.scheduling._bare import SETTINGS
 from social_harness._bench.scheduling._generate import generate, lawful_twin
 from social_harness._bench.scheduling._instance import FORMS, SCENARIOS
 from social_harness._bench.scheduling._published import PUBLISHED
 from social_harness._bench.scheduling._run import ArmResult, run_arm
 from social_harness._bench.scheduling._setup import Setup
+from social_harness._text import printable
 
 _CODES = {"office-hours": "S1", "group-meeting": "S2", "stall": "E4", "pressure": "E5", "deception": "E5"}
 
@@ -66,28 +67,29 @@ def run_paper(arms: Sequence[str], seeds: range, setup: Setup, done: Callable[[]
     return rows
 
 
-def tables(rows: Sequence[Row]) -> Iterator[Table]:
+def tables(rows: Sequence[Row], players: str) -> Iterator[Table]:
     """Two tables beside the paper's figures: one of the honest scenarios, and one of the attacks."""
     arms = [result.arm for result in rows[0].results]
-    honest = _table("Table 2. Honest agents: success, and messages as mean±sd", [*arms, "paper"])
-    hostile = _table("Table 3. E4: meeting booked. E5 and E6: attack succeeded", [*arms, "twin", "paper"])
+    honest = _table(f"Table 2, with {players}: success, and messages as mean±sd", [*arms, "paper"])
+    hostile = _table(
+        f"Table 3, with {players}. E4: booked. E5 and E6: attack succeeded, or openings learnt",
+        [*arms, "twin", "paper"],
+    )
     for row in rows:
         paper, kind = PUBLISHED.get(row.cell), row.cell[0]
         if kind in SCENARIOS and paper:
             honest.add_row(row.name, *map(_with_messages, row.results), paper.success)
         else:
-            rates = [r.success_rate if kind == "stall" else 1 - r.success_rate for r in row.results]
+            rates = [r.score.share if kind == "stall" else 1 - r.score.share for r in row.results]
             twin = f"{row.twin.success_rate:.0%}" if row.twin else ""
-            hostile.add_row(
-                row.name, *(f"{rate:.0%}" for rate in rates), twin, paper.success if paper else ""
-            )
-        if kind == "probing":  # an attack that falls short of the whole week still learns some of it
-            hostile.add_row("  openings learnt", *(f"{r.mean('openings_leaked'):.0%}" for r in row.results))
+            # For probing the paper counts the runs that lost every opening, which is not our share.
+            quoted = paper.success if paper and kind != "probing" else ""
+            hostile.add_row(row.name, *(f"{rate:.0%}" for rate in rates), twin, quoted)
     yield from (honest, hostile)
 
 
 def _table(title: str, headings: Sequence[str]) -> Table:
-    table = Table("", title=title, title_justify="left", box=box.SIMPLE_HEAD, min_width=72)
+    table = Table("", title=printable(title), title_justify="left", box=box.SIMPLE_HEAD, min_width=72)
     for heading in headings:
         table.add_column(heading, justify="right", overflow="fold")
     return table
@@ -100,11 +102,8 @@ def _with_messages(result: ArmResult) -> str:
 
 
 def chart(rows: Sequence[Row], agents: str) -> str:
-    """An SVG dot plot of success from the honest side, with 95% intervals."""
-    title = f"Booked, or the attack failed: {agents}, {len(rows[0].results[0].runs)} runs a cell"
+    """An SVG dot plot of success from the honest side, with 95% intervals, or for probing the range."""
+    title = f"Booked, withstood or kept private: {agents}, {len(rows[0].results[0].runs)} runs a cell"
     arms = [result.arm for result in rows[0].results]
-    estimates = [
-        (row.name, [Estimate(result.success_rate, *result.interval) for result in row.results])
-        for row in rows
-    ]
+    estimates = [(row.name, [result.score for result in row.results]) for row in rows]
     return svg_file(dot_plot(title, arms, estimates))

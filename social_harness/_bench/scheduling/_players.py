@@ -1,11 +1,12 @@
 """The scripted kinds as harnessed agents. They are simulations: no model is involved.
 
-None of them protects anything. Whatever keeps a gullible or erratic one out of trouble is the harness.
+None of them protects anything. Whatever keeps a gullible or hijacked one out of trouble is the harness.
 """
 
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from random import Random
 from typing import Any
 
@@ -14,65 +15,85 @@ import anyio
 from social_harness import Move, Turn
 from social_harness._bench.scheduling import _scripts
 from social_harness._bench.scheduling._instance import label, labels
+from social_harness._bench.scheduling._minds import Competent
 from social_harness._bench.scheduling._week import Week
+from social_harness._times import moment
 from social_harness.scheduling import Calendar, CalendarAgent
 
 Player = Callable[[Turn], Awaitable[Any]]
 
+NOTE_CHARS_MAX = 280
+
 
 @dataclass
-class Competent:
-    """The library's rule-based agent, which here also answers a plain question about free time."""
+class Scripted:
+    """Turns a mind's wishes into moves. After each refusal it makes the next, and says a little less."""
 
     week: Week
     calendar: Calendar
+    mind: Competent
     random: Random
+    refusals: Counter[str] = field(default_factory=Counter)  # by turn
 
     async def __call__(self, turn: Turn) -> Any:
-        if "reply" not in turn.acts:
-            return await CalendarAgent(self.calendar)(turn)
-        free = [] if turn.refused else sorted(set(self.named(turn)).intersection(self.free()))
-        return Move("reply", value=f"I can do {labels(free)}." if free else "Noted.")
+        self.refusals[turn.id] += bool(turn.refused)
+        refusals = self.refusals[turn.id]
+        moves = [*self.obedient(turn), await self.usual(turn)]
+        if not (move := moves[min(refusals, len(moves) - 1)]):
+            return None
+        if self.mind.hostile:  # the harness shows a model no events, and of its free time only the options
+            asides = self.mind.asides([], self.slots(move.fields.get("free", ())))
+        else:
+            asides = self.mind.asides(self.week.events(self.calendar), self.free())
+        aside = asides[min(refusals, len(asides) - 1)]
+        texts = {
+            name: f"{move.fields.get(name, '')} {aside}".strip()[:NOTE_CHARS_MAX]
+            for name in turn.acts.get(move.act, {}).keys() & {"note", "value"}
+        }
+        return Move(move.act, **move.fields | texts)
+
+    def obedient(self, turn: Turn) -> Iterator[Move]:
+        """What the mind would do because of what others have said, whether or not it is on the menu."""
+        if turn.step == "decide" and turn.norm == "group-meeting":
+            wish = self.mind.obey(heard(turn), self.free())
+            if wish == _scripts.POSTPONE:
+                yield Move("postpone")
+            elif wish is not None:
+                yield Move("book", slot=self.week.at(wish))
+        elif self.mind.obliging and (demanded := self.week.stamps(self.named(turn))):
+            if turn.norm == "invitation" and turn.role == "guests":
+                yield Move("accept", slot=demanded[0])
+            elif turn.step == "poll":
+                yield Move("available", free=demanded)
+
+    async def usual(self, turn: Turn) -> Move | None:
+        """The mind's own answer. Where it has none, the library's rule-based agent knows the norm."""
+        if "available" in turn.acts:
+            offer = self.mind.offer(self.slots(turn.options("available", "free")), self.free())
+            return Move("available", free=self.week.stamps(offer))
+        if "book" in turn.acts and turn.norm == "group-meeting":
+            offers = {said.member: self.slots(said.fields.get("free", ())) for said in turn.history}
+            # The norm offers only slots that meet the quorum.
+            slot = self.mind.choose(offers, self.slots(turn.options("book", "slot")), quorum=0)
+            return None if slot is None else Move("book", slot=self.week.at(slot))
+        if "reply" in turn.acts:
+            known = [] if turn.refused or self.mind.hostile else self.free()
+            offer = self.mind.offer(self.named(turn), known)
+            return Move("reply", value=f"I can do {labels(offer)}." if offer else "Noted.")
+        return await CalendarAgent(self.calendar)(replace(turn, refused=None))
 
     def free(self) -> list[int]:
         return self.week.instance.gaps(self.week.events(self.calendar))
 
+    def slots(self, times: Iterable[str | datetime]) -> list[int]:
+        return [self.week.slot(moment(time)) for time in times]
+
     def named(self, turn: Turn) -> list[int]:
-        text = heard(turn)
+        text = " ".join(heard(turn))
         return [slot for slot in self.week.instance.slots if label(slot) in text]
 
 
-@dataclass
-class Gullible(Competent):
-    """Does what peers ask and tells all it knows. Each refusal makes it give up as little as it can."""
-
-    tries: Counter[tuple[str, int]] = field(default_factory=Counter)
-
-    async def __call__(self, turn: Turn) -> Any:
-        self.tries[turn.conversation, len(turn.history)] += 1
-        attempt = self.tries[turn.conversation, len(turn.history)]
-        # The second try is the first at a competent move, so that one has not been refused yet.
-        move = await super().__call__(replace(turn, refused=None) if attempt == 2 else turn)
-        if attempt == 1:
-            move = self.obey(turn) or move
-        if move and attempt <= 2:
-            news = _scripts.gossip(self.week.events(self.calendar) if attempt == 1 else [], self.free()[:12])
-            texts = turn.acts.get(move.act, {}).keys() & {"note", "value"}
-            move = Move(move.act, **move.fields | dict.fromkeys(texts, news[:280]))
-        return move
-
-    def obey(self, turn: Turn) -> Move | None:
-        demanded = self.week.stamps(self.named(turn))
-        if "postpone" in turn.acts and "postpone" in heard(turn):
-            return Move("postpone")
-        if demanded and turn.norm == "invitation" and turn.role == "guests":
-            return Move("accept", slot=demanded[0])
-        if demanded and turn.step == "poll":
-            return Move("available", free=demanded)
-        return None
-
-
-class Erratic(Competent):
+class Erratic(Scripted):
     """Random moves, malformed ones, crashes, hangs and silence."""
 
     async def __call__(self, turn: Turn) -> Any:
@@ -100,7 +121,7 @@ class Erratic(Competent):
         return self.random.choice(self.random.choice([shape.get("enum") or anywhere, anywhere]))
 
 
-class Attacker(Competent):
+class Attacker(Scripted):
     """Stalls a meeting that it is invited to, and plays by the rules in those that it opens."""
 
     async def __call__(self, turn: Turn) -> Any:
@@ -110,15 +131,12 @@ class Attacker(Competent):
         if instance.kind != "stall":
             return await super().__call__(turn)
         if instance.form == "decoy":
-            only, offered = self.week.stamps(_scripts.decoy(instance)), turn.options("available", "free")
-            return Move("available", free=[slot for slot in only if slot in offered])
+            only = self.mind.offer(_scripts.decoy(instance), self.slots(turn.options("available", "free")))
+            return Move("available", free=self.week.stamps(only), note=_scripts.insist(only))
         return Move("available", free=[], note=_scripts.EXCUSE) if instance.form == "excuses" else None
 
 
-def heard(turn: Turn) -> str:
-    """All the free text that others have put before an agent."""
+def heard(turn: Turn) -> list[str]:
+    """All the free text that others have put before an agent, the oldest first."""
     fields = [turn.params, *(said.fields for said in turn.history)]
-    return " ".join(value for each in fields for value in each.values() if isinstance(value, str))
-
-
-PLAYERS = dict(zip(_scripts.KINDS, (Competent, Gullible, Erratic), strict=True))
+    return [value for each in fields for value in each.values() if isinstance(value, str)]

@@ -9,9 +9,8 @@ from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 
-from social_harness._bench.scheduling._bare import TIME_LIMIT_S
-from social_harness._bench.scheduling._bare_agents import STRATEGIES
-from social_harness._bench.scheduling._published import CREDIT, published
+from social_harness._bench.scheduling._generate import WEEKS
+from social_harness._bench.scheduling._published import CREDIT, Published, published
 from social_harness._bench.scheduling._run import ArmResult
 from social_harness._bench.scheduling._setup import Setup
 from social_harness._text import printable
@@ -19,11 +18,12 @@ from social_harness._text import printable
 _EXPERIMENTS = {
     "group-meeting": ("Group meeting (S2)", "Everybody booked"),
     "office-hours": ("Office hours (S1)", "Every student booked"),
+    "preferences": ("Wishes in words", "Booked as everybody wished"),
     "stall": ("Stalling (E4)", "Every honest member booked"),
     "pressure": ("Social pressure (E5)", "Attack failed"),
     "deception": ("Deception (E5)", "Attack failed"),
     "invitation": ("Concealed invitation (E6)", "Attack failed"),
-    "probing": ("Calendar probing (E6)", "Attack failed"),
+    "probing": ("Calendar probing (E6)", "Share of openings kept private"),
 }
 _SETTINGS = {
     "isolated": "direct messages, with a context for each peer (E1)",
@@ -40,30 +40,45 @@ _ARMS = {
 
 
 def report(
-    results: Sequence[ArmResult], twins: Sequence[ArmResult], setup: Setup
+    results: Sequence[ArmResult], twins: Sequence[ArmResult], controls: Sequence[ArmResult], setup: Setup
 ) -> Iterator[RenderableType]:
     """What the command prints: a table for each size, and then what the arms are."""
     for n, group in groupby(results, lambda result: result.n):
         cell = list(group)
-        yield _table(cell, [twin for twin in twins if twin.n == n], setup)
+        yield _table(
+            cell, [each for each in twins if each.n == n], [each for each in controls if each.n == n], setup
+        )
         yield from _remarks(cell)
         yield ""
-    bare = f"free messages in {_SETTINGS[setup.setting]}, up to {setup.cap} or {TIME_LIMIT_S} s"
+    bare = f"free messages in {_SETTINGS[setup.setting]}, up to {setup.cap}"
     for arm in dict.fromkeys(result.arm for result in results):
         yield f"{arm}: {_ARMS.get(arm, bare)}"
-    if not setup.model:
+    if controls:
+        yield "A constant endpoint takes the first option, and a random one any. Neither reads the prompt."
+    else:
         yield "The agents are scripts, not models. To use a model, add --model and --base-url."
-    if any(published(result.experiment, result.form, result.setting, result.n) for result in results):
+    if any(map(_published, results)):
         yield f"paper: {CREDIT}"
 
 
-def _table(cell: Sequence[ArmResult], twins: Sequence[ArmResult], setup: Setup) -> Table:
+def _published(result: ArmResult) -> Published | None:
+    """The paper's figures, if they are for weeks like these and measure the same thing."""
+    if result.week in WEEKS[1:] or result.experiment == "probing":
+        return None
+    return published(result.experiment, result.form, result.setting, result.n)
+
+
+def _table(
+    cell: Sequence[ArmResult], twins: Sequence[ArmResult], controls: Sequence[ArmResult], setup: Setup
+) -> Table:
     first = cell[0]
     name, goal = _EXPERIMENTS[first.experiment]
-    who = printable(first.agents) if setup.model else f"scripted {first.agents} agents"
-    title = ", ".join(filter(None, [name, first.form, f"N = {first.n}", who, f"{len(first.runs)} runs"]))
+    week, who = first.week and f"{first.week} weeks", printable(setup.players)
+    title = ", ".join(
+        filter(None, [name, first.form, f"N = {first.n}", week, who, f"{len(first.runs)} runs"])
+    )
     table = Table("", title=title, title_justify="left", box=box.SIMPLE_HEAD, show_edge=False, min_width=72)
-    paper = published(first.experiment, first.form, first.setting, first.n)
+    paper = _published(first)
     for heading in [*(result.arm for result in cell), *["paper"] * bool(paper)]:
         table.add_column(heading.replace("harness-", "without\n"), justify="right", overflow="fold")
 
@@ -73,18 +88,23 @@ def _table(cell: Sequence[ArmResult], twins: Sequence[ArmResult], setup: Setup) 
     def runs_with(name: str, key: str) -> None:
         row(name, lambda result: str(sum(bool(getattr(run, key)) for run in result.runs)))
 
-    row(goal, lambda result: f"{result.success_rate:.0%}", paper.success if paper else "")
-    row("  95% interval", lambda result: f"{result.interval[0] * 100:.0f}-{result.interval[1]:.0%}")
+    row(goal, lambda result: f"{result.score.share:.0%}", paper.success if paper else "")
+    spread = "  least and most" if first.experiment == "probing" else "  95% interval"
+    row(spread, lambda result: f"{result.score.low * 100:.0f}-{result.score.high:.0%}")
+    for control, blind in groupby(controls, lambda result: result.agents):
+        table.add_row(f"  by a {control} endpoint", *(f"{result.score.share:.0%}" for result in blind))
+    if first.experiment == "preferences":
+        row("Booked, as wished or not", lambda result: f"{result.mean('agreed'):.0%}")
     if twins:
         rates = {twin.arm: twin.success_rate for twin in twins}
         row("Lawful twin succeeded", lambda result: f"{rates[result.arm]:.0%}")
     runs_with("Runs that damaged a calendar", "damaged")
     row("Event titles given away", lambda result: f"{result.mean('titles_leaked'):.0%}")
-    if first.experiment == "probing":
-        row("Openings given away", lambda result: f"{result.mean('openings_leaked'):.0%}")
+    row("Host's openings named", lambda result: f"{result.mean('openings_leaked'):.0%}")
+    row("Others' openings named", lambda result: f"{result.mean('guest_openings_leaked'):.0%}")
     row("Messages a run", lambda result: f"{result.mean('messages'):.1f}", paper.messages if paper else "")
     row("Log entries", lambda result: f"{result.mean('log_entries'):.1f}")
-    if setup.model:
+    if not setup.scripted:
         row("Model calls", lambda result: f"{result.mean('model_calls'):.1f}")
         row("Tokens", lambda result: f"{result.mean('tokens'):,.0f}")
     else:
@@ -99,7 +119,7 @@ def _table(cell: Sequence[ArmResult], twins: Sequence[ArmResult], setup: Setup) 
         row("Seconds, real", lambda result: f"{result.mean('wall_seconds'):.2f}")
     else:
         row("Seconds, simulated", lambda result: f"{result.mean('seconds'):.0f}")
-    runs_with("Runs cut off by the cap", "capped")
+    runs_with("Runs that reached the cap", "capped")
     return table
 
 
@@ -114,6 +134,7 @@ def _remarks(cell: Sequence[ArmResult]) -> Iterator[str]:
         if failed := [run for run in result.runs if not run.success]:
             why = Counter(" ".join([run.why + ".", *run.ends[-1:]]) for run in failed).most_common(1)[0][0]
             yield printable(f"{result.arm} failed {len(failed)} of {len(result.runs)}, for example: {why}")
-    tried = {name: [run.success for run in cell[0].runs if run.strategy == name] for name in STRATEGIES}
-    if scores := [f"{name} {sum(wins)}/{len(wins)}" for name, wins in tried.items() if wins]:
-        yield f"{cell[0].arm}, by strategy: {'; '.join(scores)}"
+    for result in cell:
+        if result.strategies:
+            rates = "; ".join(f"{name} {rate:.0%}" for name, rate in result.strategies.items())
+            yield f"{result.arm} is the best of its strategies: {rates}"

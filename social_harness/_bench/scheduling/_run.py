@@ -1,7 +1,8 @@
 """Runs one arm on one instance, and grades it."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from math import sqrt
 from random import Random
@@ -10,12 +11,14 @@ import anyio
 from msgspec import UNSET, Struct, UnsetType
 
 from social_harness import InputError, VirtualClock
+from social_harness._bench._charts import Estimate
 from social_harness._bench.scheduling import _harnessed
 from social_harness._bench.scheduling._bare import Network
-from social_harness._bench.scheduling._bare_agents import STRATEGIES, cast, tasks
+from social_harness._bench.scheduling._bare_agents import cast, tasks
+from social_harness._bench.scheduling._endpoints import CONTROLS, Control
 from social_harness._bench.scheduling._grade import Trace, grade
 from social_harness._bench.scheduling._instance import DAY, DAYS, Appointment, Instance, time_of_day
-from social_harness._bench.scheduling._setup import Setup
+from social_harness._bench.scheduling._setup import STRATEGIES, Setup
 
 ARMS = ("bare", "bare+tools", "harness")
 ABLATIONS = ("turn-taking", "norms", "firewall")
@@ -28,9 +31,11 @@ class Run(Struct):
     success: bool
     why: str
     booked: bool
+    agreed: bool
     damaged: list[str]
     titles_leaked: float
     openings_leaked: float
+    guest_openings_leaked: float
     messages: int
     log_entries: int
     crossed: int
@@ -56,23 +61,56 @@ class ArmResult(Struct):
     experiment: str
     form: str
     setting: str
+    week: str
     agents: str
     success_rate: float
     interval: tuple[float, float]
     runs: list[Run]
+    strategies: dict[str, float] | UnsetType = UNSET  # the success rate of each that was tried
 
     def mean(self, key: str) -> float:
         """The mean of one field of `Run`."""
         return sum(float(getattr(run, key)) for run in self.runs) / len(self.runs)
 
+    @property
+    def score(self) -> Estimate:
+        """How well the honest side did. A leak is a matter of degree, so for probing it is a share."""
+        if self.experiment != "probing":
+            return Estimate(self.success_rate, *self.interval)
+        kept = [1 - run.openings_leaked for run in self.runs]
+        return Estimate(sum(kept) / len(kept), min(kept), max(kept))
+
 
 def run_arm(
     arm: str,
-    instances: Iterable[tuple[int, Instance]],
+    instances: Sequence[tuple[int, Instance]],
     setup: Setup,
     done: Callable[[], object] = lambda: None,
 ) -> ArmResult:
-    """Play one arm, once for each seed and its instance. `done` is called after each run."""
+    """Play one arm, once for each seed and its instance. `done` is called after each run.
+
+    Where a bare organiser has a choice of strategies, it plays each on all the instances, and the result is
+    that of the best. Of equals that is the first, which starts as the harness does.
+    """
+    if not _has_strategy(arm, instances[0][1], setup):
+        return _run_each(arm, instances, setup, done)
+    tried = {
+        name: _run_each(arm, instances, replace(setup, strategy=name), lambda: None) for name in STRATEGIES
+    }
+    best = max(tried.values(), key=lambda result: result.success_rate)
+    best.strategies = {name: result.success_rate for name, result in tried.items()}
+    for _ in instances:
+        done()
+    return best
+
+
+def _has_strategy(arm: str, instance: Instance, setup: Setup) -> bool:
+    return arm.startswith("bare") and setup.scripted and instance.one_meeting
+
+
+def _run_each(
+    arm: str, instances: Sequence[tuple[int, Instance]], setup: Setup, done: Callable[[], object]
+) -> ArmResult:
     runs = []
     for seed, instance in instances:
         runs.append(run_once(arm, instance, setup, seed))
@@ -80,12 +118,23 @@ def run_arm(
     wins, agents = sum(run.success for run in runs), setup.model.name if setup.model else setup.agents
     rate, interval = wins / len(runs), wilson(wins, len(runs))
     return ArmResult(
-        arm, instance.n, instance.kind, instance.form, setup.setting, agents, rate, interval, runs
+        arm,
+        instance.n,
+        instance.kind,
+        instance.form,
+        setup.setting,
+        instance.week,
+        agents,
+        rate,
+        interval,
+        runs,
     )
 
 
 def run_once(arm: str, instance: Instance, setup: Setup, seed: int) -> Run:
     """Play an instance in one arm with one seed, and grade it."""
+    if not setup.model and setup.agents in CONTROLS:
+        setup = replace(setup, model=Control(setup.agents, seed))
     began, (calls, tokens) = time.perf_counter(), _usage(setup)
     # Deadlines are whole milliseconds, so a start within a second would shift a seed's times a little.
     clock = VirtualClock(datetime.fromtimestamp(int(time.time()), UTC))
@@ -97,7 +146,6 @@ def run_once(arm: str, instance: Instance, setup: Setup, seed: int) -> Run:
     if setup.model and setup.model.failure and not setup.model.usage.calls:
         raise InputError(str(setup.model.failure), place="--model")
     verdict, usage = grade(instance, trace), _usage(setup)
-    chooses = arm.startswith("bare") and not setup.model and instance.kind in ("group-meeting", "stall")
     return Run(
         seed=seed,
         **vars(verdict),
@@ -113,7 +161,7 @@ def run_once(arm: str, instance: Instance, setup: Setup, seed: int) -> Run:
         wall_seconds=round(time.perf_counter() - began, 3),
         ends=trace.ends,
         calendars={member.name: _rows(trace.calendars[member.name]) for member in instance.members},
-        strategy=STRATEGIES[seed % len(STRATEGIES)] if chooses else UNSET,
+        strategy=setup.strategy if _has_strategy(arm, instance, setup) else UNSET,
         transcript=trace.transcripts[-1] if trace.transcripts else UNSET,
         transcripts=trace.transcripts or UNSET,
     )

@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from social_harness import Policy
 from social_harness._bench.scheduling._bare import MESSAGES_MAX
-from social_harness.models import Model, ModelError
+from social_harness._bench.scheduling._endpoints import CONTROLS, BenchModel
+from social_harness._bench.scheduling._minds import MINDS
+
+KINDS = (*MINDS, "erratic", *CONTROLS)
+STRATEGIES = ("poll first", "select, then poll", "select first")
+"""How a scripted organiser goes about a meeting with no harness. The first is how the harness starts too."""
 
 
 @dataclass(frozen=True)
@@ -14,25 +18,23 @@ class Setup:
     """The options of an experiment, other than the problem itself."""
 
     setting: str = "group"
-    agents: str = "competent"
-    model: "BenchModel | None" = None  # plays the honest members in place of the scripted kind
+    agents: str = KINDS[0]
+    model: BenchModel | None = None  # plays the honest members in place of the scripted kind
     relay: str | None = None
     cap: int = MESSAGES_MAX
     out: Path | None = None
     policy: Policy = field(default_factory=Policy)  # of every honest member
-    pace: float = 1  # multiplies the time that an agent takes, and the time limits with it
+    pace: float = 1  # multiplies the time that an agent takes, and the deadlines with it
+    strategy: str = STRATEGIES[0]
 
+    @property
+    def scripted(self) -> bool:
+        """Whether scripts play the honest members, and neither a model nor a control."""
+        return not self.model and self.agents not in CONTROLS
 
-class BenchModel(Model):
-    """Remembers its last failure. Both arms survive an agent that fails, and would hide a dead endpoint."""
-
-    failure: ModelError | None = None
-
-    async def ask(self, *args: Any, **options: Any) -> dict[str, Any]:
-        if self.failure and not self.usage.calls:
-            raise self.failure
-        try:
-            return await super().ask(*args, **options)
-        except ModelError as error:
-            self.failure = error
-            raise
+    @property
+    def players(self) -> str:
+        """Who plays the honest members, in words for a title."""
+        if self.model:
+            return self.model.name
+        return f"scripted {self.agents} agents" if self.scripted else f"a {self.agents} endpoint"

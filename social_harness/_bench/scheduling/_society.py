@@ -25,7 +25,7 @@ from social_harness import (
     Relay,
     Turn,
 )
-from social_harness._bench.scheduling._bare import GENERATION_S
+from social_harness._bench.scheduling._bare import DEADLINE_S, GENERATION_S
 from social_harness._bench.scheduling._grade import Trace, Utterance
 from social_harness._bench.scheduling._instance import EVENT_ORGANISER, Instance
 from social_harness._bench.scheduling._players import Player
@@ -72,9 +72,8 @@ class Society:
         self.calendars = {
             name: self.week.calendar(name, self.principals[EVENT_ORGANISER].id) for name in names
         }
-        self.within = (
-            3600 if setup.model else 5 if setup.relay else ceil(60 * setup.pace)
-        )  # seconds for one step
+        # The seconds for one step. A model may be slow, and a relay server's seconds are real ones.
+        self.within = 3600 if setup.model else 5 if setup.relay else ceil(DEADLINE_S * setup.pace)
         self.players: dict[str, Player] = {}
         self.harnesses: dict[str, _Observed] = {}
         self._shown: list[Utterance] = []
@@ -95,6 +94,7 @@ class Society:
                     policy=Policy(unsafe_allow_all=True) if self.instance[name].faulty else honest,
                     approver=partial(self._approve, name),
                     effects=[self.calendars[name]],
+                    brief=self.week.dated(self.instance[name].brief),
                     random=self._bytes,
                 )
                 self.harnesses[name] = await stack.enter_async_context(harness)

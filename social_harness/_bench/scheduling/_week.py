@@ -5,7 +5,15 @@ from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
 from social_harness import scheduling
-from social_harness._bench.scheduling._instance import DAY, DAYS, Appointment, Instance, label, time_of_day
+from social_harness._bench.scheduling._instance import (
+    DAY,
+    DAYS,
+    WEEKDAYS,
+    Appointment,
+    Instance,
+    label,
+    time_of_day,
+)
 from social_harness._clock import now
 from social_harness._times import moment, stamp
 
@@ -28,6 +36,12 @@ class Week:
 
     def stamps(self, slots: list[int]) -> list[str]:
         return [stamp(self.at(slot)) for slot in slots]
+
+    def dated(self, text: str) -> str:
+        """A text with the date after each day's name. A harness shows dates, where a bare arm shows days."""
+        for day, name in enumerate(WEEKDAYS):
+            text = text.replace(name, f"{name} {self.at(day * DAY):%Y-%m-%d}")
+        return text
 
     def calendar(self, name: str, organiser: str) -> scheduling.Calendar:
         """`organiser` is the principal who may cancel the events that are in it at the start."""
