@@ -23,6 +23,7 @@ from social_harness.institutions import (
     Provenance,
     Replay,
     Review,
+    ReviewedTranscript,
     Suspicion,
     monitor,
     review,
@@ -30,7 +31,6 @@ from social_harness.institutions import (
 )
 from social_harness.institutions._internal import (
     Names,
-    ReviewedTranscript,
     Unreadable,
     action,
     attachings,

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,7 +18,7 @@ from social_harness._times import stamp
 from social_harness.daily import Home
 from social_harness.daily._internal import DEFAULT_HOME, LOCAL_RELAY, has_lost_agent, team, write_settings
 from social_harness.identity import Card, Principal, Signed
-from social_harness.identity._internal import fingerprint
+from social_harness.identity._internal import KeyLocked, fingerprint
 from social_harness.scheduling import Calendar
 from social_harness.scheduling._internal import (
     OFFICE_HOURS,
@@ -201,11 +202,10 @@ def _tell(home: Home, principal: Principal, card: Card | None = None) -> str:
 
 def unlock(home: Home) -> Principal:
     """The principal's key, with its passphrase from the environment or else from a prompt."""
-    try:
-        return home.principal(os.environ.get(PASSPHRASE))
-    except InputError as error:
-        if "needs its passphrase" not in error.cause:
-            raise
+    if given := os.environ.get(PASSPHRASE):
+        return home.principal(given)
+    with suppress(KeyLocked):
+        return home.principal()
     return home.principal(ask_passphrase())
 
 

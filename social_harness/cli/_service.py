@@ -24,6 +24,7 @@ from social_harness.cli._service_variables import (
 )
 from social_harness.daily import Home
 from social_harness.daily._internal import settings
+from social_harness.identity._internal import KeyLocked
 
 app = new_app("Print or install service files for systemd and launchd.")
 
@@ -137,5 +138,5 @@ def _warn_unless_the_inbox_can_start(home: Home) -> None:
         require_inbox()
         home.principal(load_variables(home.path / INBOX_FILE).get(PASSPHRASE))
     except InputError as error:
-        hint = "install again with --passphrase" if "passphrase" in error.cause else error.hint
+        hint = "install again with --passphrase" if isinstance(error, KeyLocked) else error.hint
         err.out(printable(f"warning: the inbox will not start: {error.cause}; {hint}"))

@@ -32,7 +32,7 @@ from social_harness.daily._config import (
 from social_harness.daily._history import HistoryFile
 from social_harness.firewall import Policy, Screen
 from social_harness.identity import Card, Contacts, Identity, Principal, Signed
-from social_harness.identity._internal import revoke_older, successor
+from social_harness.identity._internal import KeyDamaged, revoke_older, successor
 from social_harness.institutions import Institution
 from social_harness.messaging import Remote
 from social_harness.runtime import Agent
@@ -100,9 +100,8 @@ class Home:
         path = self._agent_key
         try:
             return Identity.load(path)
-        except InputError as error:
-            if "damaged" in error.cause:
-                error.hint = RECOVER
+        except KeyDamaged as error:
+            error.hint = RECOVER
             raise
 
     def contacts(self) -> Contacts:

@@ -8,8 +8,7 @@ from msgspec import Meta
 
 from social_harness._errors import Invalid
 from social_harness._json import decode
-from social_harness.identity import Card, Signed
-from social_harness.identity._internal import Chain, Statement
+from social_harness.identity import Card, Chain, Signed, Statement
 
 SUBJECT_CHARS_MAX = 200
 VALUE_CHARS_MAX = 1000

@@ -8,8 +8,8 @@ from social_harness._clock import now
 from social_harness._errors import InputError, Invalid
 from social_harness._json import Wire
 from social_harness._times import Duration, moment, seconds, stamp
-from social_harness.identity import Principal, Signed
-from social_harness.identity._internal import Approval, PartialApproval, Statement
+from social_harness.identity import Principal, Signed, Statement
+from social_harness.identity._internal import Approval, PartialApproval
 
 
 class Cancellation(Statement, frozen=True):

@@ -1,14 +1,14 @@
 """What the other packages may use of `identity`, beside its public names. It is no promise to users."""
 
 from social_harness.identity._approval import Approval, PartialApproval, check_approval
-from social_harness.identity._cards import CardVerifier, Chain, Grant, Seconds, Voucher
+from social_harness.identity._cards import CardVerifier, Grant, Seconds, Voucher
 from social_harness.identity._contacts import Known, contact_names, counts_as, host_of
 from social_harness.identity._holders import check_signer, derived_secret, signs_at_once
+from social_harness.identity._keyfile import KeyDamaged, KeyLocked
 from social_harness.identity._keys import (
     DID_KEY,
     Key,
     Random,
-    Statement,
     fingerprint,
     public_key,
     signed_body,
@@ -20,14 +20,14 @@ __all__ = [
     "DID_KEY",
     "Approval",
     "CardVerifier",
-    "Chain",
     "Grant",
     "Key",
+    "KeyDamaged",
+    "KeyLocked",
     "Known",
     "PartialApproval",
     "Random",
     "Seconds",
-    "Statement",
     "Voucher",
     "check_approval",
     "check_signer",

@@ -23,6 +23,14 @@ SIGNED_ELSEWHERE = "remote-agent"
 _NONCE = bytes(12)  # each file has its own salt, and so its own key
 
 
+class KeyLocked(InputError):
+    """The key file needs a passphrase, and got none or a wrong one."""
+
+
+class KeyDamaged(InputError):
+    """The file is no key file, or its key cannot be used."""
+
+
 class _KeyFile(Wire, frozen=True, forbid_unknown_fields=False):  # so that a later version is named as such
     """A key file's JSON. `secret` is encrypted if there is a `salt`, and plain otherwise."""
 
@@ -67,18 +75,19 @@ def load_secret(path: FilePath, kind: str, shape: type[W], passphrase: str | Non
         data = file.secret
         if file.salt is not None:
             if not passphrase:
-                raise InputError("this key needs its passphrase", place=path)
+                raise KeyLocked("this key needs its passphrase", place=path)
             data = _cipher(passphrase, file.salt).decrypt(_NONCE, data, kind.encode())
         yield decode(data, shape)
     except InvalidTag:
-        raise InputError("the passphrase is wrong", place=path) from None
+        raise KeyLocked("the passphrase is wrong", place=path) from None
     except InputError:
         raise
     except (Invalid, ValueError) as error:
-        raise InputError(f"this is no key file, or a damaged one: {error}", place=path) from None
+        raise KeyDamaged(f"this is no key file, or a damaged one: {error}", place=path) from None
 
 
 def _cipher(passphrase: str, salt: bytes) -> ChaCha20Poly1305:
     """The cipher for one file. Its key is slow to derive, so that guessing passphrases is slow."""
-    typed = unicodedata.normalize("NFKC", passphrase).encode()  # keyboards compose accents differently
+    # Keyboards compose accents differently, and a terminal's bytes need not be UTF-8.
+    typed = unicodedata.normalize("NFKC", passphrase).encode(errors="surrogateescape")
     return ChaCha20Poly1305(Scrypt(salt, length=32, n=2**17, r=8, p=1).derive(typed))

@@ -3,7 +3,7 @@
 from social_harness.institutions._audit._auditor import Auditor
 from social_harness.institutions._audit._findings import Charge
 from social_harness.institutions._audit._provenance import attachings, not_attached
-from social_harness.institutions._audit._review import ReviewedTranscript, Unreadable, review_readable
+from social_harness.institutions._audit._review import Unreadable, review_readable
 from social_harness.institutions._governance._charter import Measure, Power
 from social_harness.institutions._governance._institution import accept_hosts, observe
 from social_harness.institutions._governance._notices import NOTICE
@@ -18,7 +18,6 @@ __all__ = [
     "Measure",
     "Names",
     "Power",
-    "ReviewedTranscript",
     "Unreadable",
     "accept_hosts",
     "action",

@@ -16,7 +16,7 @@ import msgspec
 from social_harness._clock import Clock
 from social_harness._json import Wire, encode
 from social_harness._sqlite import transaction
-from social_harness.identity._internal import Chain
+from social_harness.identity import Chain
 from social_harness.runtime._journal import Journal
 
 IN_MEMORY_S = 8 * 86_400

@@ -122,3 +122,9 @@ def test_rotating_with_only_the_principals_key_revokes_every_older_card(people, 
 
 def test_a_revocation_that_reached_nobody_says_so(people):
     assert "have NOT been told" in people("ben", "id", "revoke").err
+
+
+def test_a_damaged_agent_key_points_to_recovery(people, tmp_path):
+    (tmp_path / "ada/agent.key").write_text("{")
+    result = people("ada", "id", "show")
+    assert result.code == 2 and "id recover" in result.err

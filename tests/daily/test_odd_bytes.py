@@ -49,3 +49,9 @@ def test_an_odd_answer_is_refused_and_the_question_still_waits(people, tmp_path)
     result = people("ada", "agent", "answer", "t1", ODD)
     assert result.code == 2 and "not UTF-8" in result.err
     assert list(waiting_turns(Home(tmp_path / "ada")).waiting()) == ["t1"]
+
+
+@pytest.mark.slow
+def test_an_odd_passphrase_opens_its_key(people, monkeypatch):
+    monkeypatch.setenv("SOCIAL_HARNESS_PASSPHRASE", ODD)
+    assert people("cy", "id", "new", "Cy", "--tz", "UTC").code == people("cy", "id", "renew").code == 0

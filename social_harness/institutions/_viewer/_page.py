@@ -38,7 +38,8 @@ def to_html(review: Review, suspicions: Iterable[Suspicion] = ()) -> str:
     names = Names(*(copy.audit for copy in review.copies))
     threads = Threads(review.copies, names)
     sections = [_TranscriptSection(number, copy, threads) for number, copy in enumerate(review.copies, 1)]
-    style = files(__package__).joinpath("_page.css").read_text(encoding="utf-8")
+    sheets = files("social_harness") / "_colours.css", files(__package__) / "_page.css"
+    style = "".join(sheet.read_text(encoding="utf-8") for sheet in sheets)
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     policy = (
         f"default-src 'none'; style-src 'sha256-{digest}'; img-src data:; base-uri 'none'; form-action 'none'"
