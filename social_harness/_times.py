@@ -56,6 +56,10 @@ def moment(value: str | date, zone: tzinfo = UTC) -> datetime:
     """Read a date or date-time in any unambiguous spelling. One that names no offset is in `zone`."""
     if isinstance(value, str):
         value = _parse(" ".join(value.replace(",", " ").upper().split()))
+    if not isinstance(value, date):
+        raise InputError(
+            f"{value!r:.40} is not a time", hint="give a datetime, or text such as 2030-03-05 15:00"
+        )
     if not isinstance(value, datetime):
         value = datetime(value.year, value.month, value.day)
     return value if value.tzinfo else value.replace(tzinfo=zone)

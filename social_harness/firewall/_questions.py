@@ -51,8 +51,12 @@ def about_effect(context: Context, prospect: Prospect, doubt: str, *, whole: boo
 
 def about_tool(context: Context, prospect: Prospect, doubt: str) -> Prose:
     """Our own agent wrote the arguments, so none is cut short. They need not say with whom it is talking."""
-    others = Words(context).options(tuple(context.others), ", ")
-    return say("{} That conversation is with {}.", about_effect(context, prospect, doubt, whole=True), others)
+    question = about_effect(context, prospect, doubt, whole=True)
+    if not context.others:
+        return question
+    return say(
+        "{} That conversation is with {}.", question, Words(context).options(tuple(context.others), ", ")
+    )
 
 
 def about_admission(context: Context, doubts: list[Prose]) -> Prose:

@@ -799,3 +799,14 @@ async def test_a_misspelt_name_in_a_conversations_limit_is_reported(bank, slip):
     async with office() as here:
         with pytest.raises(InputError, match="did you mean"):
             await chat(here.bo.run, limits=[EACH | slip])
+
+
+async def test_a_question_from_a_conversation_with_nobody_else_names_nobody(bank):
+    async def agent(turn):
+        await bank.wire_async(70, to="acct-9")
+        return DONE
+
+    async with office(agent=agent) as here:
+        await here.bo.all_gather([here.bo.identity], "Pay the bill.")
+    [question] = here.questions
+    assert question.endswith("(no limit, resource or standing authority covers it)")

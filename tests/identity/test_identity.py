@@ -257,3 +257,10 @@ def test_a_private_key_can_be_copied_but_never_pickled():
     assert copy.deepcopy(principal).agent().card.principal == principal.id
     with pytest.raises(TypeError, match="private key"):
         pickle.dumps(principal)
+
+
+@pytest.mark.parametrize("when", [5, 1.5, b"2030-03-05", ["2030-03-05"]])
+def test_a_time_of_the_wrong_type_is_named(when):
+    ada = Principal.generate("Ada")
+    with pytest.raises(InputError, match="is not a time"):
+        ada.revoke(ada.agent().card, effective=when)
