@@ -1,10 +1,10 @@
-"""What an audit costs against another checkout's, and how much faster a folder is on all cores.
+"""The time and memory that an audit takes, and how much faster a folder is on all cores.
 
-    python -m benchmarks.audits --against PATH
+    python -m benchmarks.audits
 
-Each audit is a new process, and its CPU includes its start, its threads and its children. The two checkouts
-take turns on one file, so other load slows both alike. The run stops unless both print the same verdict, and
-the same timeline. Both use this environment's packages. It needs Linux or macOS.
+Each audit is a new process, and its CPU includes its start, its threads and its children. The run stops
+unless every audit passes, and unless a folder's report is the same on one core as on all of them. It needs
+Linux or macOS.
 """
 
 import argparse
@@ -20,44 +20,39 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-HERE = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[1]
 
 _AUDIT = """
 import sys
 from social_harness import audit
 report = audit(sys.argv[1])
-print(report.sound, report.complete, report.end, report.entries, report.findings)
+sys.exit(not (report.sound and report.complete))
 """
-WAYS = {
-    "`audit(path)`": ["-c", _AUDIT],
-    "The command": ["-m", "social_harness", "audit"],
-    "The command, `--no-timeline`": ["-m", "social_harness", "audit", "--no-timeline"],
-}
+COMMAND = ["-m", "social_harness", "audit"]
+WAYS = {"`audit(path)`": ["-c", _AUDIT], "`social-harness audit`": COMMAND}
 
-CHATS = {"100 members": 100, "8 members": 8}
-PRIVATE = "100 members, private"
-FOLDERS = {"32 transcripts": 32, "1,000 transcripts": 1000}
+MEMBERS_IN_ONE_FILE, MEMBERS_IN_A_FOLDER = 100, 8
+FOLDER_SIZES = 32, 1000
 
 
 class Run(NamedTuple):
+    """What one process used, and what it printed."""
+
     cpu_s: float
     wall_s: float
     peak_mb: float
-    output: bytes  # its hash
+    output_hash: bytes
 
 
-def run(checkout: Path, arguments: list[str], prepare: Callable[[], None] | None = None) -> Run:
-    """Run Python in a checkout. `prepare` is called in the new process first."""
+def run(arguments: list[str], prepare: Callable[[], None] | None = None) -> Run:
+    """Run Python with these arguments. `prepare` is called in the new process first."""
     began = time.perf_counter()
     with tempfile.TemporaryFile() as output:
-        environment = os.environ | {"PYTHONPATH": str(checkout)}
-        process = subprocess.Popen(
-            [sys.executable, *arguments], cwd=checkout, env=environment, stdout=output, preexec_fn=prepare
-        )
+        process = subprocess.Popen([sys.executable, *arguments], cwd=ROOT, stdout=output, preexec_fn=prepare)
         _, status, used = os.wait4(process.pid, 0)
         wall_s, process.returncode = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
         if process.returncode:
-            sys.exit(f"error: the run in {checkout} exited with {process.returncode}")
+            sys.exit(f"error: a process exited with {process.returncode}, so its time would mislead")
         output.seek(0)
         peak_mb = used.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
         return Run(
@@ -65,72 +60,51 @@ def run(checkout: Path, arguments: list[str], prepare: Callable[[], None] | None
         )
 
 
-def written(shape: str, entries: int, folder: str) -> str:
-    """A new transcript or folder. Another process makes it, since a child's peak counts its parent's size."""
-    path = str(Path(tempfile.mkdtemp(dir=folder), "transcript"))
-    run(HERE, ["-c", f"from benchmarks.audits_work import write; write({shape!r}, {entries}, {path!r})"])
-    return path
+def written(scratch: str, files: int, members: int, entries: int) -> Path:
+    """A new folder of transcripts. Another process makes it, since a child's peak counts its parent's."""
+    folder = tempfile.mkdtemp(dir=scratch)
+    run(["-c", f"from benchmarks.audits_work import write; write({folder!r}, {files}, {members}, {entries})"])
+    return Path(folder)
 
 
-def alternate(one: Callable[[], Run], other: Callable[[], Run], rounds: int) -> list[tuple[Run, Run]]:
-    pairs = [(one(), other()) for _ in range(rounds)]
-    if len({each.output for pair in pairs for each in pair}) > 1:
-        sys.exit("error: the two did not print the same, so their times would mislead")
-    return pairs
+def one_file(scratch: str, entries: int, rounds: int) -> None:
+    """Print the cost of one long transcript, from Python and from the command line."""
+    (path,) = written(scratch, 1, MEMBERS_IN_ONE_FILE, entries).iterdir()
+    print("| Audited with | CPU, s | Peak memory, MB |")
+    print("|---|--:|--:|")
+    for way, arguments in WAYS.items():
+        runs = [run([*arguments, str(path)]) for _ in range(rounds)]
+        cpu_s, peak_mb = median(each.cpu_s for each in runs), median(each.peak_mb for each in runs)
+        print(f"| {way} | {cpu_s:.1f} | {peak_mb:.0f} |", flush=True)
 
 
-def compared(pairs: list[tuple[Run, Run]], measure: str, unit: str = ".1f") -> str:
-    """The two medians, as cells of a table."""
-    return " | ".join(
-        f"{median(getattr(each, measure) for each in side):{unit}}" for side in zip(*pairs, strict=True)
-    )
-
-
-def ratio(pairs: list[tuple[Run, Run]], measure: str) -> str:
-    ratios = [getattr(one, measure) / getattr(other, measure) for one, other in pairs]
-    return f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-
-
-def against(other: Path, shapes: list[str], entries: int, rounds: int, folder: str) -> None:
-    print("| Transcript | Through | CPU, s | Theirs | Ratio | Peak, MB | Theirs |")
-    print("|---|---|--:|--:|--:|--:|--:|")
-    for shape in shapes:
-        path = written(shape, entries, folder)
-        for way, arguments in WAYS.items():
-            pairs = alternate(*(partial(run, tree, [*arguments, path]) for tree in (HERE, other)), rounds)
-            cells = compared(pairs, "cpu_s"), ratio(pairs, "cpu_s"), compared(pairs, "peak_mb", ".0f")
-            print(f"| {shape} | {way} | {' | '.join(cells)} |", flush=True)
-
-
-def folders(entries: int, rounds: int, folder: str) -> None:
+def folders(scratch: str, entries: int, rounds: int) -> None:
+    """Print how long a folder takes on one core and on all. The two take turns, so other load slows both."""
     cores = os.sched_getaffinity(0)
-    print(f"| Folder | On 1 core, s | On {len(cores)}, s | Speed-up | CPU on 1, s | On {len(cores)} |")
-    print("|---|--:|--:|--:|--:|--:|")
-    for shape in FOLDERS:
-        audit = partial(run, HERE, [*WAYS["The command"], written(shape, entries, folder)])
-        pairs = alternate(partial(audit, partial(os.sched_setaffinity, 0, [min(cores)])), audit, rounds)
-        cells = compared(pairs, "wall_s"), ratio(pairs, "wall_s"), compared(pairs, "cpu_s")
-        print(f"| {shape} | {' | '.join(cells)} |", flush=True)
+    keep_to_one_core = partial(os.sched_setaffinity, 0, [min(cores)])
+    print(f"| Folder | On 1 core, s | On {len(cores)} cores, s | Speed-up |")
+    print("|---|--:|--:|--:|")
+    for files in FOLDER_SIZES:
+        arguments = [*COMMAND, str(written(scratch, files, MEMBERS_IN_A_FOLDER, entries))]
+        pairs = [(run(arguments, keep_to_one_core), run(arguments)) for _ in range(rounds)]
+        if len({each.output_hash for pair in pairs for each in pair}) > 1:
+            sys.exit("error: the reports on one core and on all differ, so their times would mislead")
+        on_one, on_all = median(one.wall_s for one, _ in pairs), median(every.wall_s for _, every in pairs)
+        print(f"| {files:,} transcripts | {on_one:.1f} | {on_all:.1f} | {on_one / on_all:.2f} |", flush=True)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--against", type=Path, metavar="PATH", help="another checkout to compare with")
-    parser.add_argument("--entries", type=int, default=100_000, help="in each transcript, and in each folder")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--shapes", action="store_true", help="also few members, and private fields")
+    parser = argparse.ArgumentParser("python -m benchmarks.audits", description=__doc__.partition("\n")[0])
+    parser.add_argument("--entries", type=int, default=100_000, help="in the one file, and in each folder")
+    parser.add_argument("--rounds", type=int, default=2, help="each figure is the median of this many")
     options = parser.parse_args()
-    if options.against and not (options.against / "social_harness" / "__init__.py").is_file():
-        parser.error(f"{options.against} is not a checkout: it has no social_harness/__init__.py")
     if options.entries < 1 or options.rounds < 1:
         parser.error("--entries and --rounds are at least 1")
-    with tempfile.TemporaryDirectory() as folder:
-        if options.against:
-            shapes = [*CHATS, PRIVATE] if options.shapes else list(CHATS)[:1]
-            against(options.against.resolve(), shapes, options.entries, options.rounds, folder)
-            print()
+    with tempfile.TemporaryDirectory() as scratch:
+        one_file(scratch, options.entries, options.rounds)
+        print()
         if hasattr(os, "sched_setaffinity"):
-            folders(options.entries, options.rounds, folder)
+            folders(scratch, options.entries, options.rounds)
         else:
             print("The folders are left out, since only Linux can hold a process to one core.")
 
