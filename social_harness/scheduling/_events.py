@@ -40,8 +40,11 @@ class Event:
     """The ids of those without whom the meeting would be held all the same, perhaps our own among them."""
 
     def __post_init__(self) -> None:
-        if not (self.start.tzinfo and self.end.tzinfo) or self.end < self.start:
-            raise InputError("an event needs times with a zone, and cannot end before it starts")
+        if not (getattr(self.start, "tzinfo", None) and getattr(self.end, "tzinfo", None)):
+            hint = "write each like datetime(2030, 3, 5, 15, tzinfo=UTC)"
+            raise InputError("an event's start and end must be datetimes with a zone", hint=hint)
+        if self.end < self.start:
+            raise InputError("an event cannot end before it starts")
         if self.move_cost is not None:
             checked_cost(self.move_cost)
 

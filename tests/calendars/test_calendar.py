@@ -1,4 +1,4 @@
-from datetime import datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
@@ -100,3 +100,9 @@ def test_a_shortlist_covers_the_days_and_hours_without_overlap():
 def test_a_wrong_step_between_slots_is_named():
     with pytest.raises(InputError, match="`every`"):
         Calendar().slots("2031-03-03", "2031-03-04", every=0)
+
+
+@pytest.mark.parametrize("start", ["2030-03-05 15:00", date(2030, 3, 5), datetime(2030, 3, 5), 5, None])
+def test_an_event_says_what_kind_of_time_it_takes(start):
+    with pytest.raises(InputError, match="datetimes with a zone"):
+        Event(start, datetime(2030, 3, 6, tzinfo=UTC))
