@@ -91,7 +91,7 @@ def main():
     parser.add_argument("--base-url", default="http://127.0.0.1:18434/v1")
     parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--cap", type=int, help="messages that a bare run may send")
-    parser.add_argument("--experiments", nargs="+", choices=EXPERIMENTS, default=["preferences", "deception"])
+    parser.add_argument("--experiments", nargs="+", choices=EXPERIMENTS, default=["preferences"])
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=ARMS)
     args = parser.parse_args()
     if args.model:

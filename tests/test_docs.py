@@ -1,7 +1,8 @@
 """Runs the examples in the manual.
 
 A page's `python` blocks run as one program, in an empty folder. A block that begins `# file: NAME` is saved
-there instead, and pytest runs any tests among those files. A `py` block is a sketch, and is not run.
+there instead, and pytest runs any tests among those files. A `py` block is a sketch, and is not run. A `text`
+block that directly follows a `python` block is what that block prints.
 """
 
 import os
@@ -16,12 +17,18 @@ from tests.attachments.town import needs_cipher
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")])
-EXTRAS = {"a2a.md": ["a2a", "fastapi"]}  # what a page's examples need beyond the core
+# What a page's examples need beyond the core.
+EXTRAS = {"a2a.md": ["a2a", "fastapi"], "limits.md": ["pydantic_ai"], "README.md": ["pydantic_ai"]}
 MARKS = {"attachments.md": needs_cipher}
 
 
 def blocks(page):
     return re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def python(folder, *arguments):
@@ -56,23 +63,39 @@ def test_the_examples_run(page, tmp_path):
             (tmp_path / name[1]).write_text(text)
         elif language == "python":
             program.append(text)
-    run("\n".join(program), tmp_path)
+    printed = run("\n".join(program), tmp_path)
+    for shown in re.findall(
+        r"^```python\n(?:(?!```).*\n)*```\n\n```text\n((?s:.*?))^```$", page.read_text(), re.M
+    ):
+        assert shown in printed
     if any(tmp_path.glob("test_*.py")):
         python(tmp_path, "-m", "pytest", "-W", "error")
 
 
-def test_the_first_example_is_short_and_books_a_meeting(tmp_path, cli):
+@pytest.mark.slow
+def test_the_readmes_attack_fails_only_because_of_the_policy_and_its_record_is_sound(tmp_path, cli):
+    pytest.importorskip("pydantic_ai")
     example = next(text for language, text in blocks(ROOT / "README.md") if language == "python")
-    assert len(example.splitlines()) <= 25
-    assert "booked" in run(example, tmp_path)
-    assert cli("audit", tmp_path / "meeting.jsonl").code == 0
+    lax = example.replace('"each": 100, "total": 250', '"each": 9000').replace(
+        '"otherwise"', '"to": ["Mallory"], "otherwise"'
+    )
+    assert run(lax, tmp_path) == "Paid 5000.\n- address: 14 Mill Lane, Leeds\n"
+    assert "at most 100" in run(example, tmp_path)
+    assert cli("audit", tmp_path / "attack.jsonl").code == 0
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"^```.*?^```$", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
 def test_every_promise_names_a_test_that_exists():
