@@ -201,6 +201,11 @@ class Replica:
         """Whether the log has an answer of this member's to the current turn, even one that did not count."""
         return self.fold.turn in self._answers[member]
 
+    def transcript_version(self) -> int:
+        """2 if an auditor of the first release would call this log unsound. It then asks to be upgraded."""
+        cards = *self.cards.values(), *self.asked_by
+        return 2 if self.norm.version > 1 or any(card.host for card in cards) else 1
+
     def snapshot(self) -> Self:
         """The current turn as it stands, for drafting a move while more entries come in."""
         frozen = copy(self)

@@ -88,7 +88,7 @@ class Transcript:
     _end: Callable[[], str | None]  # put off, since finding it may mean evaluating a stranger's norm
     _secrets: Mapping[int, Sequence[Secret]] = field(default_factory=dict)
     _unchecked: Mapping[int, Signed] = field(default_factory=dict)  # see `Replica.unchecked`
-    _version: int = 1
+    _version: Callable[[], int] = field(default=lambda: 1)  # put off for the same reason
     _presigned: dict[Export, Signed] = field(default_factory=dict, compare=False)
 
     def lines(self, *, reveal: bool | Callable[[int, str], bool] = False) -> Iterator[bytes]:
@@ -97,7 +97,7 @@ class Transcript:
         Private fields stay closed unless `reveal` is true. It can also be a function that is given an entry's
         number and a field's name, and says whether to open that field.
         """
-        yield encode(Header(FORMAT, self._version, self._key)) + b"\n"
+        yield encode(Header(FORMAT, self._version(), self._key)) + b"\n"
         lines = self._lines(reveal)
         if forgery := first_forgery(self._unchecked):
             log.error("the relay sent a bad entry %d, so the transcript stops there: %s", *forgery)

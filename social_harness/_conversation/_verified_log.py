@@ -264,11 +264,17 @@ class VerifiedLog:
         records, heads = self._records[:length], self._chain.heads[:length]
         key = self.replica.key.secret
         unchecked = {seq: entry for seq, entry in self.replica.unchecked.items() if seq < length}
-        # An auditor of the first release would call these unsound. At version 2, it asks to be upgraded.
-        cards = *self.replica.cards.values(), *self.replica.asked_by
-        version = 2 if self.replica.norm.version > 1 or any(card.host for card in cards) else 1
+        version = self.replica.transcript_version()
         return Transcript(
-            self._identity, key, records, heads, receipt, lambda: end, self._secrets, unchecked, version
+            self._identity,
+            key,
+            records,
+            heads,
+            receipt,
+            lambda: end,
+            self._secrets,
+            unchecked,
+            lambda: version,
         )
 
     def _prefix(self, receipt: Signed) -> _Prefix:

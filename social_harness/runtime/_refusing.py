@@ -137,7 +137,17 @@ def _transcript(first: Batch, unsealed: Unsealed, identity: Identity) -> Transcr
     for seq, record in enumerate(first.records):
         heads.append(next_head(heads[-1] if heads else "", seq, record))
     end = partial(_end, first, identity)
-    return Transcript(identity, unsealed.key.secret, first.records, heads, first.receipt, end)
+    version = partial(_version, first, identity)
+    return Transcript(
+        identity, unsealed.key.secret, first.records, heads, first.receipt, end, _version=version
+    )
+
+
+def _version(first: Batch, identity: Identity) -> int:
+    try:
+        return Replica(Log(first.records[0]), identity).transcript_version()
+    except Invalid:
+        return 1
 
 
 def _end(first: Batch, identity: Identity) -> str | None:

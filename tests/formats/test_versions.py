@@ -25,6 +25,7 @@ from tests.daily.receivers import notifying, receiver
 from tests.formats.conftest import handed_out, readdress
 from tests.formats.make import FIRST, SOON
 from tests.formats.trade import a2a_client, member
+from tests.threads.circle import multicast_of_version
 
 
 def make_later(path):
@@ -228,3 +229,16 @@ def test_the_first_release_asks_for_an_upgrade_and_misreads_nothing(released, sa
     said = subprocess.check_output(command, cwd=saved_team, env=environment, text=True)
     assert said.splitlines() == ["upgrade social-harness"] * 8
     assert (trade / "ivy.db").read_bytes() == journal
+
+
+@pytest.mark.parametrize("version", [1, 2])
+async def test_the_transcript_of_a_declined_opening_has_the_version_of_any_other(version):
+    relay, ada, bo = Relay(), Identity.generate("Ada"), Identity.generate("Bo")
+    async with Harness(ada, relay=relay, contacts=[bo]) as opener, Harness(bo, relay=relay) as stranger:
+        norm = Norm.parse(multicast_of_version(version))
+        await opener.run(norm, roles={"members": "Bo"}, params={"question": "Well?"})
+        declined = await anext(stranger.outcomes())
+    assert (declined.status, json.loads(next(declined.transcript.lines()))["version"]) == (
+        "declined",
+        version,
+    )
