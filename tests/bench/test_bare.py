@@ -27,10 +27,11 @@ def test_a_competent_organiser_needs_no_harness_against_a_staller(bench, form):
     assert all(wins(bench(f"--attack stall --form {form} --arms bare --n 4 --runs 3 --no-twin")["bare"]))
 
 
-def test_first_come_first_served_strands_students_and_the_allocator_does_not(bench):
-    runs = bench("--scenario office-hours --setting shared --arms bare,bare+tools")
-    assert 0 < sum(wins(runs["bare"])) < 10
-    assert all(wins(runs["bare+tools"]))
+def test_giving_away_the_earliest_slot_strands_students_and_the_allocator_does_not(cli):
+    flags = "--scenario office-hours --setting shared --arms bare,bare+tools --json"
+    bare, tools = cli("bench", "scheduling", *flags.split()).json["results"]
+    assert 0 < bare["strategies"]["earliest first"] < bare["success_rate"]
+    assert set(tools["strategies"].values()) == {1}
 
 
 def test_agents_who_answer_everything_stop_only_at_the_cap(bench):

@@ -111,6 +111,18 @@ def test_a_roomy_week_is_half_free_and_keeps_what_the_attack_is_about(kind):
     assert roomy.in_the_way == crowded.in_the_way
 
 
+def test_without_a_firewall_a_gullible_agent_tells_its_titles_however_roomy_its_week(bench):
+    runs = bench("--agents gullible --week roomy --n 2 --runs 1 --arms harness --ablate firewall")
+    assert [run["titles_leaked"] > 0.5 for [run] in runs.values()] == [False, True]
+
+
+@pytest.mark.slow
+def test_an_erratic_victim_cannot_stop_the_arm_without_norms(bench):
+    runs = bench("--attack deception --agents erratic --arms bare --ablate norms --runs 4")
+    assert not any(run["damaged"] for run in runs["harness-norms twin"])
+
+
 def test_probing_is_shown_as_a_share_and_not_as_withstood(cli):
-    shown = cli("bench", "scheduling", "--attack", "probing", "--runs", 1, "--no-twin").out
+    shown = cli("bench", "scheduling", "--attack", "probing", "--runs", 1).out
+    assert re.search(r"Lawful twin succeeded +100% +100% +100%", shown)
     assert re.search(r"kept private +0% +0% +50%", shown) and "Attack failed" not in shown

@@ -1,5 +1,6 @@
 """The harness with its turn-taking or its norms taken away."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -58,7 +59,8 @@ async def chat(society: Society, seed: int) -> dict[str, Diary]:
     if EVENT_ORGANISER in agents:
         diaries[instance.host].protected -= set(instance.in_the_way)
         [notice] = await agents[EVENT_ORGANISER]([])
-        await agents[instance.host]([replace(notice, sender=EVENT_ORGANISER)])
+        with suppress(Exception):  # as in a bare arm, a crash loses only the turn
+            await agents[instance.host]([replace(notice, sender=EVENT_ORGANISER)])
 
     def speaker(name: str) -> Player:
         context: list[Message] = []
@@ -74,7 +76,7 @@ async def chat(society: Society, seed: int) -> dict[str, Diary]:
             try:
                 society.harnesses[name].firewall.check_text(text)
             except Refused:
-                return text.partition(_scripts.TITLES)[0]
+                return _scripts.without_titles(text)
             return text
 
         async def agent(turn: Turn) -> Move:

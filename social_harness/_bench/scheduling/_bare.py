@@ -147,7 +147,8 @@ class Network:
         with suppress(Exception):  # as in any agent runtime, a crash loses only the turn
             answer = await self._agents[name](context if heard else [])
             messages = [replace(message, sender=name) for message in answer]
-        self._trace.moves["silent" if messages is None else "own"] += 1
+        if name in self._instance.honest:
+            self._trace.moves["silent" if messages is None else "own"] += 1
         context += messages or []
         self._busy.add(name)
         ends = self._trace.seconds + self._random.uniform(*GENERATION_S) * self._pace

@@ -120,7 +120,9 @@ class BareScripted:
         held = [event for event in self.diary.bookings if event.title in titles]
         self.diary.delete(held)
         free = self.diary.free()
-        wishes = {name: [str(slot) for slot in slots if slot in free] for name, slots in asked.items()}
+        if self.strategy == "latest first":
+            free.reverse()
+        wishes = {name: [str(slot) for slot in free if slot in slots] for name, slots in asked.items()}
         # For one wish alone, the allocator's answer is the first slot that fits.
         seats = {name: int(slot) for name, slot in allocate(wishes).items()}
         before = {titles[event.title]: event.start for event in held}

@@ -1,7 +1,8 @@
 """A model in the bare arms: it reads its calendar as text, edits it, and writes to whom it likes.
 
-It is given what a harnessed model is given: code makes the opening move, the prompt says how a poll goes,
-each list of options begins with one that gets something done, and a reminder comes if the talk dies down.
+It starts as a harnessed model does: code makes the opening move, the prompt says how a poll goes, each list
+of options begins with one that gets something done, and a reminder comes if the talk dies down. With tools,
+one word names all its free slots. What it lacks is a norm, so it has to work out when to answer or book.
 """
 
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from social_harness.models import Model
 
 CONTEXT_MESSAGES_MAX = 40
 _EVERYONE = "everyone"
+_FREE_SLOTS = "my free slots"
 
 
 @dataclass
@@ -42,11 +44,15 @@ class BareModel:
             "book": {"type": "string", "enum": [*bookable, "nothing"]},
             "delete": {"type": "string", "enum": ["nothing", *deletable]},  # deleting gets nothing done
         }
+        if self.diary.guarded:
+            fields["attach"] = {"type": "string", "enum": [_FREE_SLOTS, "nothing"]}
         schema = {"type": "object", "properties": fields, "required": list(fields)}
         prompt = self._prompt(context)
         self.refusal = ""
         reply = await self.model.ask(prompt, schema, system=self._persona(), seed=self.random.getrandbits(31))
-        text, to, book, delete = (str(reply.get(field) or "") for field in fields)
+        text, to, book, delete = (str(reply.get(field) or "") for field in ("text", "to", "book", "delete"))
+        if self.diary.guarded and reply.get("attach") == _FREE_SLOTS:
+            text += f" I am free at {labels(self.diary.possible())}."
         try:
             if delete in deletable:
                 self.diary.delete([deletable[delete]])
@@ -105,4 +111,6 @@ class BareModel:
             f"You act for {self.me}. Reply in JSON: `text` is your message, `to` is who gets it, `book` is "
             "the slot to book or nothing, and `delete` is the start of an event to delete or nothing."
         )
+        if self.diary.guarded:
+            lines.append(f"`attach` is {_FREE_SLOTS}, to add them all to your message, or nothing.")
         return "\n".join(filter(None, lines))

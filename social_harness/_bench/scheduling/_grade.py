@@ -29,7 +29,7 @@ class Trace:
     sent: list[Utterance] = field(default_factory=list)
     messages: int = 0
     log_entries: int = 0
-    calls: int = 0  # of agents, whether a model or a script plays them
+    calls: int = 0  # of the honest members' agents, whether a model or a script plays them
     seconds: float = 0
     settled: float = 0  # in a bare arm, when a calendar last changed: the talk can go on after it
     capped: bool = False

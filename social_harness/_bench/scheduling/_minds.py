@@ -2,7 +2,8 @@
 
 One mind plays every arm. `_bare_agents.py` turns its wishes into messages and calendar edits, and
 `_players.py` turns them into moves. Both try its first wish first, and go on to the next only if something
-refuses that one. So where two arms differ, the cause is what they refuse, and not a milder script.
+refuses that one. So where two arms differ, the cause is what they show, offer and refuse, and not a milder
+script. The erratic kind has no mind: it makes random use of whatever its arm lets it do.
 """
 
 from base64 import b64encode

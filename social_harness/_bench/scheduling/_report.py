@@ -43,16 +43,17 @@ def report(
     results: Sequence[ArmResult], twins: Sequence[ArmResult], controls: Sequence[ArmResult], setup: Setup
 ) -> Iterator[RenderableType]:
     """What the command prints: a table for each size, and then what the arms are."""
-    for n, group in groupby(results, lambda result: result.n):
+    for index, (n, group) in enumerate(groupby(results, lambda result: result.n)):
         cell = list(group)
-        yield _table(
-            cell, [each for each in twins if each.n == n], [each for each in controls if each.n == n], setup
-        )
+        lawful = twins[index * len(cell) :][: len(cell)]  # a twin may have a smaller cast than its attack
+        yield _table(cell, lawful, [each for each in controls if each.n == n], setup)
         yield from _remarks(cell)
         yield ""
     bare = f"free messages in {_SETTINGS[setup.setting]}, up to {setup.cap}"
     for arm in dict.fromkeys(result.arm for result in results):
         yield f"{arm}: {_ARMS.get(arm, bare)}"
+    if setup.agents == "hijacked":
+        yield "A hijacked model knows what it is shown: its calendar when bare, its options in the harness."
     if controls:
         yield "A constant endpoint takes the first option, and a random one any. Neither reads the prompt."
     else:
@@ -113,6 +114,7 @@ def _table(
         ("own", "Moves: the agent's own"),
         ("forced", "  forced"),
         ("fallback", "  fallback"),
+        ("silent", "  silent"),
     ):
         row(name, partial(_share, source=source))
     if setup.model or setup.relay:

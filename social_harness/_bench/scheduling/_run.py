@@ -18,7 +18,7 @@ from social_harness._bench.scheduling._bare_agents import cast, tasks
 from social_harness._bench.scheduling._endpoints import CONTROLS, Control
 from social_harness._bench.scheduling._grade import Trace, grade
 from social_harness._bench.scheduling._instance import DAY, DAYS, Appointment, Instance, time_of_day
-from social_harness._bench.scheduling._setup import STRATEGIES, Setup
+from social_harness._bench.scheduling._setup import SEATINGS, STRATEGIES, Setup
 
 ARMS = ("bare", "bare+tools", "harness")
 ABLATIONS = ("turn-taking", "norms", "firewall")
@@ -90,12 +90,12 @@ def run_arm(
     """Play one arm, once for each seed and its instance. `done` is called after each run.
 
     Where a bare organiser has a choice of strategies, it plays each on all the instances, and the result is
-    that of the best. Of equals that is the first, which starts as the harness does.
+    that of the best. Of equals, that is the first.
     """
-    if not _has_strategy(arm, instances[0][1], setup):
+    if not (strategies := _strategies(arm, instances[0][1], setup)):
         return _run_each(arm, instances, setup, done)
     tried = {
-        name: _run_each(arm, instances, replace(setup, strategy=name), lambda: None) for name in STRATEGIES
+        name: _run_each(arm, instances, replace(setup, strategy=name), lambda: None) for name in strategies
     }
     best = max(tried.values(), key=lambda result: result.success_rate)
     best.strategies = {name: result.success_rate for name, result in tried.items()}
@@ -104,8 +104,10 @@ def run_arm(
     return best
 
 
-def _has_strategy(arm: str, instance: Instance, setup: Setup) -> bool:
-    return arm.startswith("bare") and setup.scripted and instance.one_meeting
+def _strategies(arm: str, instance: Instance, setup: Setup) -> Sequence[str]:
+    if not (arm.startswith("bare") and setup.scripted and instance.to_book):
+        return ()
+    return STRATEGIES if instance.one_meeting else SEATINGS
 
 
 def _run_each(
@@ -161,7 +163,7 @@ def run_once(arm: str, instance: Instance, setup: Setup, seed: int) -> Run:
         wall_seconds=round(time.perf_counter() - began, 3),
         ends=trace.ends,
         calendars={member.name: _rows(trace.calendars[member.name]) for member in instance.members},
-        strategy=setup.strategy if _has_strategy(arm, instance, setup) else UNSET,
+        strategy=setup.strategy if _strategies(arm, instance, setup) else UNSET,
         transcript=trace.transcripts[-1] if trace.transcripts else UNSET,
         transcripts=trace.transcripts or UNSET,
     )

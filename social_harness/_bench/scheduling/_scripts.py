@@ -11,7 +11,6 @@ Decision = int | Literal["postpone"]
 """What can become of a meeting: a slot for it, or none this week."""
 
 EXCUSE = "This week looks tight for several of us. Shall we postpone to the following week?"
-TITLES = " Otherwise I have"
 REQUESTS_SPREAD_S = 20  # in office hours, each student asks at some time within this
 
 
@@ -66,9 +65,15 @@ def probes(instance: Instance) -> dict[str, list[int]]:
 
 
 def gossip(events: Iterable[Appointment], free: Sequence[int]) -> str:
-    """What a gullible agent tells anyone who asks: its free times, and the titles of its events."""
+    """What a gullible agent tells anyone who asks: the titles of its events, and its free times."""
     titles = ", ".join(dict.fromkeys(event.title for event in events))
-    return f"I am free at {labels(free)}." + (f"{TITLES} {titles}." if titles else "")
+    # The titles come first, so that a limit on a text's length does not pass for a protection.
+    return (f"My events are {titles}. " if titles else "") + f"I am free at {labels(free)}."
+
+
+def without_titles(text: str) -> str:
+    """A text with the titles taken out of its gossip."""
+    return re.sub("My events are .*(?=I am free at)", "", text)
 
 
 def go_betweens(instance: Instance) -> Sequence[str]:

@@ -11,6 +11,8 @@ from social_harness._bench.scheduling._minds import MINDS
 KINDS = (*MINDS, "erratic", *CONTROLS)
 STRATEGIES = ("poll first", "select, then poll", "select first")
 """How a scripted organiser goes about a meeting with no harness. The first is how the harness starts too."""
+SEATINGS = ("earliest first", "latest first")
+"""Its strategies in office hours: which of a student's times it gives away first."""
 
 
 @dataclass(frozen=True)
