@@ -27,6 +27,7 @@ from social_harness.runtime._opening import Origin
 from social_harness.runtime._pending import PendingTurn, turn_id
 from social_harness.runtime._reading import compute, foreseeing, inline_bytes_max
 from social_harness.runtime._ready import AskForMove, ClearedMove
+from social_harness.runtime._repeats import Repeats
 from social_harness.runtime._tools import ToolAccess
 from social_harness.runtime._turn import Later, Turn
 
@@ -117,6 +118,7 @@ class _Attempts:
         self._submit = submit
         self._span = span
         self._shown = _NOTHING
+        self._repeats = Repeats()
 
     async def make(self, given: Move | None) -> Source:
         """Play the turn, trying each source of a move in order. Returns the source that gave one."""
@@ -200,6 +202,7 @@ class _Attempts:
             if question and move:
                 gate.calls.remember(question, move)
             return "own" if move else "silent"
+        log.warning("the agent gave no move that could be sent in step %s: %r", self._place.step, reason)
         return None
 
     async def _await_answer(self, menu: Menu, until: float) -> Source:
@@ -272,9 +275,8 @@ class _Attempts:
 
     async def _call(self, agent: AnyAgent, turn: Turn, origin: Origin, until: float) -> Move | None:
         """One call of an agent, during which it may open conversations and use guarded tools."""
-        tools = ToolAccess(
-            self._gate, self._view, origin.shown, approval_deadline(self._config.clock(), until)
-        )
+        approved_by = approval_deadline(self._config.clock(), until)
+        tools = ToolAccess(self._gate, self._view, origin.shown, self._repeats, approved_by)
         with origin.current(), tools:
             return await _answer_of(agent, turn)
 

@@ -28,6 +28,7 @@ from social_harness.firewall._internal import Gate
 from social_harness.runtime._agent_view import AgentView
 from social_harness.runtime._attachments import InSight
 from social_harness.runtime._pages import read_page
+from social_harness.runtime._repeats import NOT_DONE, Repeats
 from social_harness.runtime._values import as_json, fields_of
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -53,8 +54,9 @@ def guarded(tool: F) -> F:
     """Make a function an effect, named as the function is and with its arguments as `args`.
 
     A call during a turn passes that conversation's limits, standing authorities and approvals, and is
-    recorded. A call that is refused, or made outside any turn, raises `Refused` and does not run. The
-    function keeps its signature, so put this below any framework's own decorator.
+    recorded. A call that is refused, or made outside any turn, raises `Refused` and does not run. If the
+    harness tries a turn again, a call that has already run gives its earlier result, and is not run again.
+    The function keeps its signature, so put this below any framework's own decorator.
     """
     lazy = inspect.isgeneratorfunction(tool) or inspect.isasyncgenfunction(tool)
     if lazy or not (inspect.isfunction(tool) or inspect.ismethod(tool)):
@@ -129,19 +131,23 @@ class _Guard:
         with _marking_refusals():
             turn = _current_access(self._name)
             effect = turn.effect(self._name, _arguments(self._signature, args, options))
+            if (result := turn.repeated(effect)) is not NOT_DONE:
+                return result
             turn.authorise_blocking(effect)
             with turn.watching(effect):
                 self._check_unchanged(effect, args, options)
-                return self._tool(*args, **options)
+                return turn.repeats.keep(effect, self._tool(*args, **options))
 
     async def call_async(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
         with _marking_refusals():
             turn = _current_access(self._name)
             effect = turn.effect(self._name, _arguments(self._signature, args, options))
+            if (result := turn.repeated(effect)) is not NOT_DONE:
+                return result
             await turn.authorise(effect)
             with turn.watching(effect):
                 self._check_unchanged(effect, args, options)
-                return await self._tool(*args, **options)
+                return turn.repeats.keep(effect, await self._tool(*args, **options))
 
     def _check_unchanged(self, effect: Effect, args: tuple[Any, ...], options: dict[str, Any]) -> None:
         """Refuse a call whose arguments are no longer those that the firewall judged.
@@ -167,7 +173,8 @@ class ToolAccess:
     Use it as a context manager around that call. `until` ends any wait for an approval.
     """
 
-    def __init__(self, gate: Gate, view: AgentView, shown: InSight, until: float) -> None:
+    def __init__(self, gate: Gate, view: AgentView, shown: InSight, repeats: Repeats, until: float) -> None:
+        self.repeats = repeats
         self._shown = shown
         self._effects = gate.effects
         self._view = view
@@ -179,6 +186,7 @@ class ToolAccess:
         self._denied: dict[str, str] = {}  # why, by call
 
     def __enter__(self) -> None:
+        self.repeats.begin_try()
         self._token = _access.set(self)
 
     def __exit__(self, *raised: object) -> None:
@@ -190,6 +198,11 @@ class ToolAccess:
 
     def effect(self, do: str, args: Mapping[str, Any]) -> Effect:
         return self._view.tool_call(do, args)
+
+    def repeated(self, effect: Effect) -> Any:
+        """The result of the same call in an earlier try at this turn, or `NOT_DONE`."""
+        self._check_open(effect.do)
+        return self.repeats.earlier(effect)
 
     async def authorise(self, effect: Effect) -> None:
         await self._run(effect.do, partial(self._authorise, effect))

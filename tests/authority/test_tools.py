@@ -810,3 +810,38 @@ async def test_a_question_from_a_conversation_with_nobody_else_names_nobody(bank
         await here.bo.all_gather([here.bo.identity], "Pay the bill.")
     [question] = here.questions
     assert question.endswith("(no limit, resource or standing authority covers it)")
+
+
+@pytest.mark.parametrize("kind", ["wire", "wire_async"])
+@pytest.mark.parametrize("failure", ["paid", Move("dance"), RuntimeError("the model is down")], ids=repr)
+async def test_a_retried_turn_does_not_pay_again(bank, kind, failure, caplog):
+    async def agent(turn):
+        for amount in (5, 5, 7):  # the second payment of 5 is meant
+            if inspect.isawaitable(sent := getattr(bank, kind)(amount)):
+                await sent
+        if isinstance(failure, Exception):
+            raise failure
+        return failure
+
+    async with office(TOTAL, agent=agent) as here:
+        await here.ada.gather(["Bo"], "Pay up.")
+        assert bank.sent == [5, 5, 7]
+        assert "gave no move that could be sent" in caplog.text
+        await here.ada.gather(["Bo"], "Pay up.")
+    assert bank.sent == [5, 5, 7] * 2
+
+
+async def test_a_retry_gets_the_earlier_receipt_and_runs_only_what_is_new():
+    receipts, seen = iter("ABCD"), []
+
+    @guarded
+    async def wire(amount):
+        return next(receipts)
+
+    async def agent(turn):
+        seen.append([await wire(amount) for amount in ([1, 1, 2] if turn.refused else [1])])
+        return DONE if turn.refused else "paid"
+
+    async with office(agent=agent) as here:
+        await here.ada.gather(["Bo"], "Pay up.")
+    assert (seen, len(here.questions)) == ([["A"], ["A", "B", "C"]], 3)
