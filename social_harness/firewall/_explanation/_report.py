@@ -120,7 +120,10 @@ def _facts(policy: Policy, people: People) -> Iterator[Statement]:
             instead = "shown only its `otherwise`, which repeats something private and so is not printed."
         else:
             instead = f'shown only "{fact.otherwise}".'
-        yield Statement(f"the fact {name}", f"{told} {rest} {instead}")
+        alone = (
+            "" if fact.norms == () else " In a conversation with no other member, it can be shown the value."
+        )
+        yield Statement(f"the fact {name}", f"{told} {rest} {instead}{alone}")
 
 
 def _repeats(text: str, private: list[str]) -> bool:
