@@ -51,6 +51,55 @@ def test_each_broken_norm_fails_for_its_own_reason(shared, name, reason):
     assert re.search(reason, found)
 
 
+SPLIT = """
+version = 2
+norm = "split"
+start = "pledge"
+opener = "collector"
+roles = { collector = "one", friends = "many" }
+params = { gift = "text(100)", price = "decimal(1, 1000)" }
+ends = { bought = [], short = [] }
+
+[define]
+givers = "{f for f in friends if pledge[f].act == 'pledge'}"
+total = "sum(pledge[f].amount for f in givers)"
+
+[steps.pledge]
+by = "friends"
+within = "1m"
+acts.pledge.fields.amount = "decimal(0.01, price)"
+acts.pass = {}
+next = [{ if = "total >= price", go = "split" }, { go = "short" }]
+
+[steps.split]
+by = "collector"
+within = "1m"
+acts.split.fields.share = "{f: decimal(0, pledge[f].amount) for f in givers}"
+acts.split.require = "sum(share[f] for f in givers) == price"
+next = [{ if = "split.act == 'split'", go = "bought" }, { go = "short" }]
+"""
+
+
+@pytest.mark.slow
+def test_splitting_an_amount_is_a_trap_only_if_the_parts_can_fall_short():
+    assert check(Norm.parse(SPLIT)).ok
+    report = check(Norm.parse(SPLIT.replace(">= price", ">= price - 0.01")))
+    assert report.problems == ["step `split` is a trap: an honest member has nothing it may say"]
+    assert report.stories[report.problems[0]]
+
+
+@pytest.mark.slow
+def test_a_trap_that_is_undecided_is_said_to_be_and_the_advice_mends_it(monkeypatch):
+    monkeypatch.setattr("social_harness.norms._verifier._checker.EFFORT", 50_000)  # to give up sooner
+    root = (
+        'acts.split.fields.r = "decimal(0, price)"\nacts.split.require = "r * r <= price < (r + 1) * (r + 1)"'
+    )
+    text = re.sub(r"acts\.split.*\n.*", root, SPLIT)
+    (problem,) = check(Norm.parse(text)).problems
+    assert problem.startswith("step `split` might be a trap: the solver could not decide")
+    assert check(Norm.parse(text + problem.split("`")[-2])).ok
+
+
 def test_a_refutation_is_a_story_in_the_smallest_group():
     report = check(claiming("not does(chair, 'pay') and len(pick.team) < 2"))
     story = report.stories["it"]

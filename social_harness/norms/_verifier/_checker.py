@@ -197,11 +197,15 @@ class Checker:
             if self._trap(self._group(sizes[-1]), name) is None:
                 continue
             story = next(filter(None, (self._trap(self._group(size), name) for size in sizes)), None)
-            verb = "is" if story else "might be"
-            problem = f"step `{name}` {verb} a trap: an honest member has nothing it may say"
-            report.problems.append(problem)
             if story:
+                problem = f"step `{name}` is a trap: an honest member has nothing it may say"
                 report.stories[problem] = story
+            else:
+                problem = (
+                    f"step `{name}` might be a trap: the solver could not decide whether an honest member "
+                    "always has a legal move; add an act with no conditions, such as `acts.give_up = {}`"
+                )
+            report.problems.append(problem)
 
     def _trap(self, runs: Runs[SmallScope], name: str) -> list[str] | None:
         """The story of a trap in this step.
@@ -225,7 +229,12 @@ class Checker:
                 able = logic.any(runs.dutiful(state.scope, act, member, row) for act, row in rows)
                 moves = [each for key, each in small.constants.items() if key[0].startswith(f"{tag}.")]
                 stuck = [speaks, runs.honest(member), logic.forall(moves, logic.negate(able))]
-                answer, model = logic.solve([*stuck, *small.facts, *runs.world, *state.facts], EFFORT)
+                facts = [*stuck, *small.facts, *runs.world, *state.facts]
+                answer, model = logic.solve(facts, EFFORT)
+                if answer == "unknown":
+                    # The general solver tries moves one by one, and can get lost among the ways to split
+                    # an amount. This one reasons about ranges, but takes only plain arithmetic.
+                    answer, model = logic.solve(facts, EFFORT, "qsat")
                 unsure |= answer != "unsat"
                 with suppress(Illegal):
                     if model:

@@ -102,18 +102,21 @@ class Logic:
             return body
         return z3.BoolRef(z3.ForAll(variables, body).ast, self.context)
 
-    def solve(self, formulas: Iterable[Any], effort: int) -> tuple[str, Any]:
+    def solve(self, formulas: Iterable[Any], effort: int, tactic: str | None = None) -> tuple[str, Any]:
         """The answer (sat, unsat or unknown) and any model. `effort` is in z3's steps, not in time."""
         if (formula := self.all(formulas)) is False:
             return "unsat", None
-        solver = self.solver([formula], effort)
+        solver = self.solver([formula], effort, tactic)
         answer = str(solver.check())
         self._left()
         return answer, solver.model() if answer == "sat" else None
 
-    def solver(self, formulas: Iterable[Any], effort: int) -> Any:
-        """A solver that holds these formulas, and stops at `effort` or at the deadline."""
-        solver = z3.SimpleSolver(self.context)
+    def solver(self, formulas: Iterable[Any], effort: int, tactic: str | None = None) -> Any:
+        """A solver that holds these formulas, and stops at `effort` or at the deadline.
+
+        It is z3's general one, unless `tactic` names another of z3's procedures.
+        """
+        solver = z3.Tactic(tactic, self.context).solver() if tactic else z3.SimpleSolver(self.context)
         solver.set(rlimit=effort, timeout=min(2**31, 1 + round(1000 * self._left())))
         solver.add(self.term(self.all(formulas)))
         return solver
