@@ -83,7 +83,7 @@ def show(
     mermaid: Annotated[bool, typer.Option("--mermaid", help="Print only the diagram.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Say what a norm does in plain language, and draw its steps as a Mermaid diagram."""
+    """Say what a norm does in plain language, draw its steps as a Mermaid diagram, and give its hash."""
     norm = Norm.load(source)
     summary, diagram = norms.describe(norm), norms.diagram(norm)
     if as_json:
@@ -92,7 +92,9 @@ def show(
         print(diagram)
     else:
         print(f"{summary}\n\n```mermaid\n{diagram}\n```")
-        if not norm.bundled:
+        if norm.bundled:
+            print(f"\nThis norm is bundled, and its hash is:\n{norm.hash}")
+        else:
             print(f"\nTo accept this norm, list its hash in your policy's `admission.norms`:\n{norm.hash}")
 
 

@@ -69,6 +69,12 @@ def test_show_draws_the_real_graph(cli):
     assert 'n2 -->|"otherwise, at most once"| n0' in cli("norm", "show", "contract-net", "--mermaid").out
 
 
+def test_show_ends_with_the_hash_whether_or_not_the_norm_is_bundled(cli, tmp_path):
+    cli("norm", "new", own := tmp_path / "own.toml")
+    for norm in ("contract-net", own):
+        assert cli("norm", "show", norm).out.split()[-1] == cli("norm", "show", norm, "--json").json["hash"]
+
+
 def test_simulate_reaches_the_end_that_is_asked_for(cli):
     story = cli("norm", "simulate", "invitation", "--n", 2, "--json").json["story"]
     assert {"members: host, guest1, guest2", "hostile: nobody", "-> booked"} <= set(story)
