@@ -35,8 +35,10 @@ from social_harness.institutions._internal import (
     action,
     attachings,
     elapsed,
+    grounds,
     label,
     not_attached,
+    relation,
     review_readable,
     verdict,
     why,
@@ -160,7 +162,7 @@ def _say_all(lines: Iterable[_Styled]) -> None:
 
 def describe(finding: Finding, names: Names) -> str:
     """A finding in one line, with names in place of keys."""
-    who = f" by {names(finding.principal)}" if finding.principal else ""
+    who = relation(finding) + names(finding.principal) if finding.principal else ""
     return f"{label(finding)}{who}: {names.reword(finding.why)}"
 
 
@@ -205,7 +207,7 @@ def _print_file(checked: _CheckedFile, names: Names) -> None:
 
 
 def _document(result: Review, unreadable: list[Unreadable], suspicions: list[Suspicion]) -> dict[str, Any]:
-    each = [{"file": str(copy.source), **asdict(copy.audit)} for copy in result.copies]
+    each = [_report(copy) for copy in result.copies]
     together: dict[str, Any] = {"findings": result.findings, "suspicions": suspicions}
     if unreadable:  # nothing is known of those, so a script that reads only the verdicts must not pass them
         errors = [{"file": str(source), "error": str(error)} for source, error in unreadable]
@@ -215,6 +217,17 @@ def _document(result: Review, unreadable: list[Unreadable], suspicions: list[Sus
         return each[0] | together | {"findings": [*result.copies[0].audit.findings, *result.findings]}
     verdicts = {"sound": result.sound, "complete": result.complete, "trusted": result.trusted}
     return verdicts | together | {"transcripts": each}
+
+
+def _report(copy: ReviewedTranscript) -> dict[str, Any]:
+    """One transcript's part of the JSON. With no valid opening, it has neither a norm nor a relay."""
+    played = copy.replay
+    return {
+        "file": str(copy.source),
+        **asdict(copy.audit),
+        "norm_hash": played.norm.hash if played else None,
+        "relay": played.relay if played else None,
+    }
 
 
 def _print_copy(copy: ReviewedTranscript, timeline: bool) -> None:
@@ -236,6 +249,8 @@ def _print_copy(copy: ReviewedTranscript, timeline: bool) -> None:
     for member, results in report.effects.items():
         if not timeline and not (results and all(result.endswith(": applied") for result in results)):
             say(f"  {names(member)}: {', '.join(results) or 'no report of its effects'}")
+    for line in grounds(copy.replay) if copy.replay else ():
+        say(f"  {line}", "dim")
     if report.unchecked:
         say("  not checked: " + "; ".join(report.unchecked), "dim")
     if timeline and copy.replay and report.entries:

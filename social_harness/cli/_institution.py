@@ -91,7 +91,17 @@ def evidence(
         finding = piece.verify()
         piece.save(path := out / f"{label(finding).replace(' ', '-')}-{piece.id[:12]}.json")
         written[path] = finding
-    _report(written, result.names, as_json)
+    unsound = [str(copy.source) for copy in result.copies if not copy.audit.sound]
+    if as_json:
+        print_json({"evidence": _rows(written), "unsound": unsound})
+        return
+    _print_results(written, result.names)
+    for file in unsound:
+        say(
+            f"{file}: not sound, so it gives no evidence. Run `social-harness audit` on it to see why.", "red"
+        )
+    if not written and not unsound:
+        say("Nothing in these transcripts can be held against anyone.")
 
 
 @app.command()
@@ -108,7 +118,10 @@ def verify(
             results[file] = Evidence.load(file).verify()
         except Invalid as error:
             results[file] = str(error)
-    _report(results, names, as_json)
+    if as_json:
+        print_json({"evidence": _rows(results)})
+    else:
+        _print_results(results, names)
     raise typer.Exit(0 if all(isinstance(result, Finding) for result in results.values()) else 1)
 
 
@@ -136,23 +149,22 @@ def run_monitors(
     raise typer.Exit(1 if suspicions else 0)
 
 
-def _report(results: Mapping[Path, Finding | str], names: Mapping[str, str], as_json: bool) -> None:
-    if as_json:
-        each = [
-            {"file": str(file), "proved": isinstance(found, Finding)}
-            | (asdict(found) if isinstance(found, Finding) else {"why": found})
-            for file, found in results.items()
-        ]
-        print_json({"evidence": each})
-        return
+def _rows(results: Mapping[Path, Finding | str]) -> list[dict[str, Any]]:
+    """For the JSON, what each file of evidence proves, or why it proves nothing."""
+    return [
+        {"file": str(file), "proved": isinstance(found, Finding)}
+        | (asdict(found) if isinstance(found, Finding) else {"why": found})
+        for file, found in results.items()
+    ]
+
+
+def _print_results(results: Mapping[Path, Finding | str], names: Mapping[str, str]) -> None:
     for file, found in results.items():
         if isinstance(found, Finding):
             who = f"{names[key]} ({key})" if (key := found.principal or "") in names else key
             say(f"{file}: proves {label(found)} by {who}: {found.why}")
         else:
             say(f"{file}: proves nothing: {found}", "red")
-    if not results:
-        say("Nothing in these transcripts can be held against anyone.")
 
 
 def _sanction(sanction: Sanction) -> dict[str, Any]:

@@ -8,7 +8,16 @@ from social_harness.institutions._governance._charter import Measure, Power
 from social_harness.institutions._governance._institution import accept_hosts, observe
 from social_harness.institutions._governance._notices import NOTICE
 from social_harness.institutions._viewer._html import Child, document, element
-from social_harness.institutions._viewer._wording import Names, action, elapsed, label, verdict, why
+from social_harness.institutions._viewer._wording import (
+    Names,
+    action,
+    elapsed,
+    grounds,
+    label,
+    relation,
+    verdict,
+    why,
+)
 
 __all__ = [
     "NOTICE",
@@ -25,9 +34,11 @@ __all__ = [
     "document",
     "elapsed",
     "element",
+    "grounds",
     "label",
     "not_attached",
     "observe",
+    "relation",
     "review_readable",
     "verdict",
     "why",

@@ -1,18 +1,19 @@
 import json
 import os
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from social_harness import Contacts, Identity, InputError, Invalid, Principal, audit
+from social_harness import Contacts, Identity, InputError, Invalid, Norm, Principal, audit
 from social_harness._conversation import Act, Secret
 from social_harness._json import encode
 from social_harness.firewall import Request
 from social_harness.firewall._claim import Claim
 from social_harness.identity._keys import Key
-from social_harness.institutions import Evidence, review
+from social_harness.institutions import Evidence, review, to_html
 from social_harness.institutions._audit._evidence import TwoAnswers, TwoClaims, Violation
 from social_harness.messaging._internal import seal
 from tests.audit.test_audit import leaves
@@ -194,6 +195,96 @@ def test_a_commitment_that_was_not_honoured(status, found):
     table.report(BO, status)
     assert [finding.kind for finding in audit(table.transcript()).findings] == found
     assert proved(table.transcript()) == [(pid(BO), charge) for charge in found]
+
+
+SALE = """
+version = 2
+norm = "sale"
+start = "bid"
+opener = "seller"
+roles = { seller = "one", buyer = "one" }
+params = { item = "text(99)", price = "decimal(1, 99)" }
+
+[steps.bid]
+by = "buyer"
+within = "1m"
+acts.buy.fields.amount = "decimal(1, price)"
+next = [{ go = "tip" }]
+
+[steps.tip]
+by = "buyer"
+to = "seller"
+within = "1m"
+acts.add.fields.extra = "int(1, 9)"
+next = [{ go = "sold" }]
+
+[[ends.sold]]
+do = "pay"
+who = "buyer"
+consent = "bid.buy"
+args = { to = "seller", amount = "bid.amount", extra = "tip.extra", item = "item" }
+"""
+
+
+def unpaid_sale():
+    table = Table(ADA, Norm.parse(SALE), {"buyer": [BO]}, {"item": "A lamp", "price": "60.00"})
+    table.act(BO, "buy", amount="40.00")
+    table.act(BO, "add", extra=7)
+    table.report(BO, "declined")
+    return table
+
+
+@pytest.mark.parametrize("reveal", [False, True])
+def test_an_unhonoured_effect_is_given_with_its_public_arguments_and_no_text(cli, tmp_path, reveal):
+    unpaid_sale().transcript().save(path := tmp_path / "sale.jsonl", reveal=reveal)
+    assert "by Bo: it consented to the effect pay(to=Ada, amount=40.00, …), and" in cli("audit", path).out
+    (evidence,) = review(path).evidence
+    assert evidence.verify().why.startswith(audit(path).findings[0].why)
+
+
+def test_the_timeline_spells_decimals_alike_in_parameters_and_fields(cli, tmp_path):
+    unpaid_sale().transcript().save(path := tmp_path / "sale.jsonl")
+    printed = cli("audit", path).out
+    assert "item=“A lamp” price=60.00" in printed and "buy amount=40.00" in printed
+
+
+@pytest.mark.parametrize(("table", "origin"), [(poll, "bundled"), (unpaid_sale, "the opener's own")])
+def test_the_text_the_json_and_the_page_name_the_exact_norm_and_the_relay(cli, tmp_path, table, origin):
+    (table := table().finish()).transcript().save(path := tmp_path / "copy.jsonl")
+    hash = table.fold.norm.hash
+    for shown in (cli("audit", path).out, to_html(review(path))):
+        assert f"norm: {origin}, with hash {hash}" in shown and f"relay: {RELAY.id}" in shown
+    (headless := tmp_path / "headless.jsonl").write_text(path.read_text().splitlines(keepends=True)[0])
+    reports = cli("audit", path, headless, "--json").json["transcripts"]
+    assert [(each["norm_hash"], each["relay"]) for each in reports] == [(hash, RELAY.id), (None, None)]
+
+
+def test_a_relay_that_is_no_key_is_shown_as_the_openers_text(cli, tmp_path):
+    table = poll(relay=SimpleNamespace(id="one that you trust\x1b[2J", sign=RELAY.sign))
+    table.transcript().save(path := tmp_path / "copy.jsonl")
+    printed = cli("audit", path).out
+    assert "relay: “one that you trust" in printed and "\x1b" not in printed
+
+
+def test_a_namesake_is_plainly_not_the_contact_and_the_verdict_leads_with_that(cli, tmp_path):
+    poll().finish().transcript().save(path := tmp_path / "copy.jsonl")
+    Contacts([ADA, Identity.generate("Bo"), CY]).save(contacts := tmp_path / "contacts.toml")
+    result = cli("audit", path, "--contacts", contacts, "--html", page := tmp_path / "audit.html")
+    assert result.code == 1 and result.out.startswith(f"{path}: not trusted")
+    assert "entry 0, untrusted key of Bo (unverified" in result.out
+    assert "this key calls itself Bo, but is not the key of your contact Bo" in result.out
+    assert "<h1>Not trusted" in page.read_text() and "</span> key of <bdi" in page.read_text()
+
+
+def test_the_evidence_command_clears_nobody_on_an_unsound_transcript(cli, tmp_path):
+    poll().finish().transcript().save(good := tmp_path / "good.jsonl")
+    lines = good.read_text().splitlines(keepends=True)
+    (bad := tmp_path / "bad.jsonl").write_text("".join(lines[:2] + lines[3:]))
+    command = "institution", "evidence", "--out", tmp_path / "out", good
+    assert "Nothing in these transcripts" in cli(*command).out
+    printed = cli(*command, bad).out
+    assert f"{bad}: not sound" in printed and "social-harness audit" in printed and "Nothing" not in printed
+    assert cli(*command, bad, "--json").json == {"evidence": [], "unsound": [str(bad)]}
 
 
 def test_copies_convict_a_forking_relay_and_whoever_answered_both_sides():

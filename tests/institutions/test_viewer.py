@@ -133,5 +133,5 @@ def test_an_unfinished_log_on_a_strange_relay_is_shown_as_both():
     ada, bo = Identity.generate("Ada"), Identity.generate("Bo")
     table = Table(ada, "multicast", {"members": [bo]}, {"question": "Well?"})
     html = to_html(review(table.transcript(), relays=[bo.card.agent]))
-    assert "Incomplete, and not trusted" in html
+    assert "Not trusted, and incomplete" in html
     assert "ended as" not in html

@@ -259,11 +259,9 @@ class Auditor:
             strangers = [card for card in replica.cards.values() if not contacts.knows(card, at)]
             for card in strangers:
                 if namesake := contacts.get(card.name):
-                    self._distrust(
-                        0,
-                        f"it takes the name of your contact {namesake.name}, but has another key",
-                        card.principal,
-                    )
+                    name = namesake.name
+                    why = f"this key calls itself {name}, but is not the key of your contact {name}"
+                    self._distrust(0, why, card.principal)
             if strangers:
                 report.unchecked.append(
                     f"whom these keys belong to: {', '.join(names[c.principal] for c in strangers)}"

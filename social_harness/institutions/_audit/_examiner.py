@@ -16,10 +16,12 @@ from social_harness.firewall._internal import PRIOR
 from social_harness.institutions._audit._findings import Charge, Finding
 from social_harness.messaging import Record
 from social_harness.messaging._internal import ConversationKey, Entry
-from social_harness.norms._internal import AcceptedAct, DutyJudge, Step, has_duties
+from social_harness.norms._internal import AcceptedAct, Due, DutyJudge, Step, has_duties
 
 Opened = set[tuple[int, Secret]]
 """Private fields, each with the number of its entry."""
+
+_PLAIN_KINDS = ("bool", "int", "date-time", "member")  # short, and with no room for free text
 
 
 @dataclass(frozen=True)
@@ -66,19 +68,34 @@ class Examiner:
             )
             if broken := self._duties.judge(before, accepted):
                 return event, _proof(event, "duty", *broken)
-        if len(replica.reports) > reported and (do := self._unhonoured(event.member)):
-            why = f"it consented to the effect {do}, and then declined it"
+        if len(replica.reports) > reported and (due := self._unhonoured(event.member)):
+            why = f"it consented to the effect {self._spell(due)}, and then declined it"
             return event, _proof(event, "unhonoured", why)
         return event, None
 
-    def _unhonoured(self, member: str) -> str | None:
+    def _unhonoured(self, member: str) -> Due | None:
         """The effect that a member consented to and then reported as declined, if there is one."""
         for due, result in zip(self.replica.fold.effects(member), self.replica.reports[member], strict=False):
             if result.status != "applied":  # the rest depend on this one
                 # An agent's consent does not reach its principal's earlier commitments.
                 promised = due.visit is not None and PRIOR not in due.args and result.do == due.do
-                return due.do if promised and result.status == "declined" else None
+                return due if promised and result.status == "declined" else None
         return None
+
+    def _spell(self, due: Due) -> str:
+        """An effect with its plain, public arguments, and an ellipsis for any others.
+
+        One that reads a private field is left out, since here a closed field would pass for 0.
+        """
+        effect = self.replica.norm.ends[self.replica.fold.end or ""][due.number]
+        shown = [
+            f"{name}={due.args[name]}"
+            for name, expr in effect.args.items()
+            if expr.type.kind in _PLAIN_KINDS and not expr.private_reads
+        ]
+        if len(shown) < len(due.args):
+            shown.append("…")
+        return f"{due.do}({', '.join(shown)})"
 
 
 def _proof(event: Judged, charge: Charge, why: str, opened: Opened | None = None) -> Proof:

@@ -21,7 +21,16 @@ from social_harness.institutions._monitors._suspicion import Suspicion
 from social_harness.institutions._viewer._html import Child, document
 from social_harness.institutions._viewer._html import element as _el
 from social_harness.institutions._viewer._threads import Threads
-from social_harness.institutions._viewer._wording import Names, action, elapsed, label, verdict, why
+from social_harness.institutions._viewer._wording import (
+    Names,
+    action,
+    elapsed,
+    grounds,
+    label,
+    relation,
+    verdict,
+    why,
+)
 
 _LONG = 400  # characters of a value, beyond which it is folded away
 _CHIPS_MAX = 6  # in one cell, so that a flood of entries cannot push the other lanes out of sight
@@ -90,7 +99,7 @@ def _finding(finding: Finding, names: Names, link: Child = None) -> Element:
         "span", label(finding), class_=f"tag {'bad' if finding.kind in ('unsound', 'fault') else 'warn'}"
     )
     who: list[Child] = (
-        [" by ", _el("bdi", names(finding.principal), class_="who")] if finding.principal else []
+        [relation(finding), _el("bdi", names(finding.principal), class_="who")] if finding.principal else []
     )
     return _el("li", tag, *who, None if link is None else " at ", link, ": ", names.reword(finding.why))
 
@@ -206,16 +215,14 @@ class _TranscriptSection:
             parts.append(_el("p", "It says that it continues ", self._threads.mention(report.continues), "."))
         facts = [printable(str(self.copy.source))]
         if played:
-            known = (
-                "a bundled norm" if played.norm.bundled else f"the opener's own norm {played.norm.hash[:12]}"
-            )
             facts += [
                 _count(len(played.cards), "member"),
                 f"{report.entries:,} entries",
-                known,
                 f"id {played.id[:12]}",
             ]
         parts.append(_el("p", " · ".join(facts), class_="note"))
+        if played:
+            parts += [_el("p", line, class_="note") for line in grounds(played)]
         if report.unchecked:
             parts.append(_el("p", printable(f"Not checked: {'; '.join(report.unchecked)}."), class_="note"))
         return _el("header", *parts, class_=f"verdict {self._tone}")

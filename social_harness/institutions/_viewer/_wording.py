@@ -12,6 +12,7 @@ from social_harness.institutions._audit._findings import Finding
 from social_harness.institutions._audit._replay import Logged, Replay
 
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d)(?::00|(:\d\d))Z")
+_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")  # the log holds one as a string
 _EVENT_CHARS_MAX = 255
 _ACTIONS = {
     "open": "opens",
@@ -25,12 +26,12 @@ _ACTIONS = {
 
 
 def verdict(sound: bool, complete: bool, trusted: bool) -> str:
-    """An audit's three verdicts as one headline."""
+    """An audit's three verdicts as one headline, which leads with the worst of them."""
     if not sound:
         return "Not sound"
     if not complete:
-        return "Incomplete" if trusted else "Incomplete, and not trusted"
-    return "Sound and complete" if trusted else "Sound and complete, but not trusted"
+        return "Incomplete" if trusted else "Not trusted, and incomplete"
+    return "Sound and complete" if trusted else "Not trusted, though sound and complete"
 
 
 def elapsed(seconds: float) -> str:
@@ -52,6 +53,19 @@ def why(played: Replay) -> str:
 def label(finding: Finding) -> str:
     """The short name of a finding: its charge if it has one, or else its kind."""
     return finding.charge or finding.kind
+
+
+def relation(finding: Finding) -> str:
+    """The words between a finding's label and its principal. An untrusted one has done no distrusting."""
+    return " key of " if finding.kind == "untrusted" else " by "
+
+
+def grounds(played: Replay) -> list[str]:
+    """The exact norm and the relay on which a conversation rests, a line for each."""
+    origin = "bundled" if played.norm.bundled else "the opener's own"
+    # Until a receipt has been checked, the relay's key is only a string that the opener wrote.
+    relay = played.relay if DID_KEY.fullmatch(played.relay) else f"“{printable(played.relay[:60])}”"
+    return [f"norm: {origin}, with hash {played.norm.hash}", f"relay: {relay}"]
 
 
 class Names:
@@ -86,6 +100,8 @@ class Names:
                 return self(value)
             case str() if time := _MOMENT.fullmatch(value):
                 return f"{time[1]} {time[2]}{time[3] or ''}"
+            case str() if _DECIMAL.fullmatch(value):
+                return value
             case str():
                 return f"“{printable(value)}”"
             case Mapping() if file := named_by(value):
