@@ -94,6 +94,7 @@ def test_no_changed_value_passes(check, kind, data):
     else:
         new = old + data.draw(st.sampled_from([-1000, -1, 1, 60000]))
     assume(new != old and not same_bytes(old, new))
+    assume((path, new) != (("version",), 2))  # nobody signs it: it only says which releases can read the file
     lines[number] = changed(lines[number], path, new)
     assert not passes(check, lines)
 
