@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from social_harness._errors import InputError
 from social_harness._local_times import localised
 from social_harness._shell import AsJson, new_app, out, print_json
 from social_harness._times import stamp
@@ -14,7 +15,11 @@ from social_harness.scheduling._internal import typed_moment
 
 app = new_app("List, grant and deny what your agent is waiting for.")
 
-Id = Annotated[str, typer.Argument(help="As `approvals list` prints it.")]
+_ID_CHARS_MIN = 8  # with fewer, a request that arrived since the list was read could match by chance
+
+Id = Annotated[
+    str, typer.Argument(help=f"As `approvals list` prints it, or its first {_ID_CHARS_MIN} characters.")
+]
 
 
 @app.command("list")
@@ -49,7 +54,7 @@ def grant(
     folder = Home(home)
     zone = folder.zone()
     times = [stamp(typed_moment(each, zone)) for each in only] if only else None
-    request = folder.approvals.grant(id, unlock(folder), only=times)
+    request = folder.approvals.grant(_whole_id(folder, id), unlock(folder), only=times)
     part = f" You offer only {', '.join(sorted(times))}." if times else ""
     out.out(f"Granted: {localised(request.summary + part, zone)}")
 
@@ -58,4 +63,14 @@ def grant(
 def deny(id: Id, home: HomeOption = None) -> None:
     """Say no."""
     folder = Home(home)
-    out.out(f"Denied: {localised(folder.approvals.deny(id).summary, folder.zone())}")
+    request = folder.approvals.deny(_whole_id(folder, id))
+    out.out(f"Denied: {localised(request.summary, folder.zone())}")
+
+
+def _whole_id(folder: Home, typed: str) -> str:
+    """The id of the one waiting request that begins so. If none does, it is what was typed."""
+    start = typed.strip().lower()
+    found = [id for id in folder.approvals.waiting() if id.startswith(start)]
+    if found and (len(found) > 1 or len(start) < _ID_CHARS_MIN):
+        raise InputError(f"{start!r} is too short to name one request", hint="give the whole id")
+    return found[0] if found else typed

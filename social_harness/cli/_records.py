@@ -1,6 +1,7 @@
 """Has the running agent do something, and prints the records of its history."""
 
 from datetime import tzinfo
+from itertools import groupby
 from typing import Annotated, Any
 
 import anyio
@@ -75,7 +76,7 @@ def describe(record: HistoryRecord, zone: tzinfo) -> str:
     for member, results in record.reports.items():
         told = ", ".join(f"{do} {status}" for do, status in results)
         lines.append(f"{member} reports {told}" if told else f"{member} has not reported yet")
-    lines += record.verdicts
+    lines += [line for line, _ in groupby(record.verdicts)]  # successive turns can get the same verdict
     text = "\n    ".join(localised(line, zone) for line in lines)
     return f"{moment(record.at).astimezone(zone):%Y-%m-%d %H:%M}  {text}"
 

@@ -13,6 +13,8 @@ from pathlib import Path
 
 import pytest
 
+from social_harness.daily import Home
+from social_harness.daily._internal import HistoryRecord
 from social_harness.scheduling import CalendarFile
 from tests.calendars.server import free_port
 
@@ -54,3 +56,12 @@ def test_from_nothing_to_a_meeting(tmp_path, cli):
     ]
     assert [record["kind"] for record in records].count("granted") == 1
     assert cli("audit", records[0]["transcript"]).code == 0
+
+
+def test_the_history_prints_a_repeated_verdict_once(cli, tmp_path):
+    cli("id", "new", "Ada", "--home", tmp_path)
+    narrowed, refused = "outbound narrowed: offer leaves out a time", "agent refused: that is no move"
+    record = HistoryRecord("2030-03-04T09:00:00Z", "conversation", "", verdicts=(narrowed, narrowed, refused))
+    Home(tmp_path).history._append(record)
+    printed = cli("agent", "history", "--home", tmp_path).out
+    assert [line.strip() for line in printed.splitlines()[1:]] == [narrowed, refused]

@@ -65,7 +65,9 @@ async def test_meet_move_and_cancel(type_, tmp_path, version):
         assert ours == theirs != before[0][0]
         assert "no longer" in (await type_("ada", f"agent move {first[:8]}")).err
         opened = await type_("ada", f"agent cancel {second[:8]} --no-wait --json")
-        await type_("ada", f"approvals grant {await request(ada)}")
+        waiting = await request(ada)
+        assert "too short" in (await type_("ada", f"approvals deny {waiting[:7]}")).err
+        assert "Granted" in (await type_("ada", f"approvals grant {waiting[:8]}")).out
         assert (await finished(ada, opened)).end == "cancelled"
     assert meetings(tmp_path) == [[], []]
 
