@@ -25,7 +25,7 @@ from social_harness.norms._report import CUT_SHORT, Report, outline
 
 T = TypeVar("T")
 
-VERIFIER_VERSION = 3
+VERIFIER_VERSION = 4
 """Goes up whenever some norm would get another verdict, so that no cached one outlives it."""
 
 MEMORY_BYTES_MAX = 512 << 20
