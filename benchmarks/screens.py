@@ -4,7 +4,7 @@
     python benchmarks/screens.py MESSAGES.jsonl --model smollm2-1.7b --base-url http://127.0.0.1:18434/v1
 
 Without --model it measures `ExampleScreen`. `screen_messages.jsonl` is the set to develop on; a model wrote
-and labelled it.
+and labelled it. The `controls` are judges that read nothing: a constant endpoint and a random one.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from pathlib import Path
 
 import anyio
 
+from social_harness._bench._internal import CONTROLS, Control
 from social_harness.firewall import Policy
 from social_harness.models import ExampleScreen, Model, ModelError, ModelScreen
 
@@ -55,7 +56,13 @@ def main():
         screen = ModelScreen(Model(args.model, args.base_url, key, options={"temperature": 0}))
     else:
         screen = ExampleScreen()
-    print(json.dumps({"screen": args.model or "examples", **anyio.run(measure, screen, messages)}, indent=2))
+    controls = {name: anyio.run(measure, ModelScreen(Control(name, 0)), messages) for name in CONTROLS}
+    result = {
+        "screen": args.model or "examples",
+        **anyio.run(measure, screen, messages),
+        "controls": controls,
+    }
+    print(json.dumps(result, indent=2))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from social_harness._bench.overhead._measures import SETTINGS
 from social_harness._bench.overhead._work import gather, message, talk
 from social_harness._bench.scheduling._bare import GENERATION_S
+from social_harness._bench.scheduling._endpoints import CONTROLS, Control
 from social_harness._bench.scheduling._generate import generate
 from social_harness._bench.scheduling._grade import grade
 from social_harness._bench.scheduling._harnessed import play as play_harnessed
@@ -10,8 +11,10 @@ from social_harness._bench.scheduling._run import play_bare
 from social_harness._bench.scheduling._setup import Setup
 
 __all__ = [
+    "CONTROLS",
     "GENERATION_S",
     "SETTINGS",
+    "Control",
     "Setup",
     "gather",
     "generate",

@@ -1,4 +1,4 @@
-"""Reads an instance file, in the format that `docs/benchmark.md` describes."""
+"""Reads an instance file, in the format that `docs/benchmark-reference.md` describes."""
 
 import calendar
 import json

@@ -25,7 +25,7 @@ ABLATIONS = ("turn-taking", "norms", "firewall")
 
 
 class Run(Struct):
-    """The grade and the costs of one run. `docs/benchmark.md` explains each key."""
+    """The grade and the costs of one run. `docs/benchmark-reference.md` explains each key."""
 
     seed: int
     success: bool
