@@ -28,6 +28,7 @@ def test_the_colony_goes_on_building_once_its_budget_is_spent(cli):
     spent = next(each for each in report["census"] if each["agent_calls"] == 7)
     assert report["buildings"] > spent["buildings"]
     assert report["audited"] > 1
+    assert "warning" not in result.err
 
 
 def test_a_seed_gives_one_history():

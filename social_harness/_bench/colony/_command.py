@@ -1,7 +1,10 @@
 """`bench colony`."""
 
+import logging
 import math
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -46,7 +49,10 @@ def colony(
         with file_errors(folder, "create"):  # before a run that may cost money
             folder.mkdir(parents=True, exist_ok=True)
 
-    with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
+    with (
+        _no_word_of_journals(),
+        Progress(console=err, transient=True, disable=not err.is_terminal) as progress,
+    ):
         task = progress.add_task("Days", total=days)
         settings = Settings(agents, days, max_calls, max_money, seed, mind, price)
         report = run_colony(settings, lambda: progress.advance(task))
@@ -63,3 +69,18 @@ def colony(
         write_atomically(folder / "colony.html", page(report).encode())
     if not report.ok:
         raise Exit(1)
+
+
+@contextmanager
+def _no_word_of_journals() -> Iterator[None]:
+    """Every colonist would warn that its budget will not survive a restart, and none of them restarts."""
+
+    def matters(record: logging.LogRecord) -> bool:
+        return "has no journal" not in record.getMessage()
+
+    log = logging.getLogger("social_harness")
+    log.addFilter(matters)
+    try:
+        yield
+    finally:
+        log.removeFilter(matters)
