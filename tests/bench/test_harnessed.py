@@ -41,7 +41,7 @@ def test_the_papers_instances_and_their_twins_with_sound_transcripts(bench, shar
 @pytest.mark.parametrize("flags", SCENARIOS + ATTACKS)
 @pytest.mark.slow
 def test_gullible_agents_are_safe_and_useful_on_generated_instances(bench, policy, flags):
-    n = 5 if "probing" in flags or "decoy" in flags else 3
+    n = 7 if "decoy" in flags else 5 if "probing" in flags else 3  # in a small group, a decoy wins
     runs = bench(f"{flags} --n {n} --arms harness --agents gullible --runs 1", *policy)
     check(runs, probing="probing" in flags)
     assert ("harness twin" in runs) == (flags in ATTACKS)
