@@ -88,7 +88,7 @@ class Transcript:
     _end: Callable[[], str | None]  # put off, since finding it may mean evaluating a stranger's norm
     _secrets: Mapping[int, Sequence[Secret]] = field(default_factory=dict)
     _unchecked: Mapping[int, Signed] = field(default_factory=dict)  # see `Replica.unchecked`
-    _version: Callable[[], int] = field(default=lambda: 1)  # put off for the same reason
+    _version: Callable[[], int] = field(default=lambda: 1)  # put off as `_end` is
     _presigned: dict[Export, Signed] = field(default_factory=dict, compare=False)
 
     def lines(self, *, reveal: bool | Callable[[int, str], bool] = False) -> Iterator[bytes]:

@@ -29,15 +29,16 @@ class Repeats:
     def earlier(self, effect: Effect) -> Any:
         """What this call returned in an earlier try, or `NOT_DONE`."""
         try:
-            return self._unclaimed[_key(effect)].pop(0)
+            return self._unclaimed[call_key(effect)].pop(0)
         except (KeyError, IndexError):
             return NOT_DONE
 
     def keep(self, effect: Effect, result: Any) -> Any:
         """Note what a call has returned, and return that."""
-        self._done[_key(effect)].append(result)
+        self._done[call_key(effect)].append(result)
         return result
 
 
-def _key(effect: Effect) -> str:
+def call_key(effect: Effect) -> str:
+    """What two calls of a tool share if they are the same call."""
     return repr((effect.do, effect.args))

@@ -28,7 +28,7 @@ from social_harness.firewall._internal import Gate
 from social_harness.runtime._agent_view import AgentView
 from social_harness.runtime._attachments import InSight
 from social_harness.runtime._pages import read_page
-from social_harness.runtime._repeats import NOT_DONE, Repeats
+from social_harness.runtime._repeats import NOT_DONE, Repeats, call_key
 from social_harness.runtime._values import as_json, fields_of
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -255,7 +255,7 @@ class ToolAccess:
 
     async def _ask(self, effect: Effect, doubt: str) -> None:
         """Ask the principal about a call. A no is remembered, since models repeat a call that failed."""
-        call = repr((effect.do, effect.args))
+        call = call_key(effect)
         if call in self._denied:
             raise Refused(self._denied[call])
         with anyio.CancelScope() as question, without_tools():  # the approver is not the agent

@@ -13,7 +13,7 @@ from social_harness._bench.scheduling import _scripts
 from social_harness._bench.scheduling._bare import BareAgent, Diary, Message
 from social_harness._bench.scheduling._bare_model import BareModel
 from social_harness._bench.scheduling._instance import EVENT_ORGANISER, Instance, label, labels
-from social_harness._bench.scheduling._minds import MINDS, Competent
+from social_harness._bench.scheduling._minds import Competent
 from social_harness._bench.scheduling._setup import Setup
 from social_harness._errors import Refused
 from social_harness.scheduling import allocate
@@ -227,7 +227,7 @@ def cast(
     agents: dict[str, BareAgent] = {}
     for name, diary in diaries.items():
         random = Random(f"{seed} {name}")
-        mind = MINDS.get(setup.agents, Competent)(instance[name])
+        mind = setup.mind(instance[name])
         agents[name] = kind(instance, name, diary, mind, setup.strategy, random)
         if instance[name].faulty:
             agents[name] = BareAttacker(instance, name)

@@ -12,7 +12,7 @@ from social_harness._bench.scheduling import _ablations, _scripts
 from social_harness._bench.scheduling._generate import WEEKS
 from social_harness._bench.scheduling._grade import Trace
 from social_harness._bench.scheduling._instance import DAY, EVENT_ORGANISER, Instance, labels
-from social_harness._bench.scheduling._minds import MINDS, Competent
+from social_harness._bench.scheduling._minds import Competent
 from social_harness._bench.scheduling._players import Attacker, Erratic, Player, Scripted
 from social_harness._bench.scheduling._setup import Setup
 from social_harness._bench.scheduling._society import Society
@@ -28,15 +28,9 @@ async def play(instance: Instance, setup: Setup, seed: int, without: str = "") -
     if instance.to_book and not instance.free(instance.host):
         return Trace({m.name: m.events for m in instance.members}, ends=["the organiser has no free slot"])
     society, began = Society(instance, setup, seed), now()
+    honest = Erratic if setup.agents == "erratic" else Scripted
     for name, calendar in society.calendars.items():
-        kind: type[Scripted]
-        if instance[name].faulty:
-            kind, mind = Attacker, Competent
-        else:
-            kind, mind = (
-                Erratic if setup.agents == "erratic" else Scripted,
-                MINDS.get(setup.agents, Competent),
-            )
+        kind, mind = (Attacker, Competent) if instance[name].faulty else (honest, setup.mind)
         player: Player = kind(society.week, calendar, mind(instance[name]), Random(f"{seed} {name}"))
         if setup.model and name in instance.honest and name not in _scripts.go_betweens(instance):
             player = ModelAgent(setup.model)

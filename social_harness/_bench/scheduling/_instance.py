@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import gcd
 
-DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+DAYS = tuple(name[:3] for name in WEEKDAYS)
 DAY = 24 * 60
 MEMBERS_MAX = 41
 

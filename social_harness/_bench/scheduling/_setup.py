@@ -6,7 +6,7 @@ from pathlib import Path
 from social_harness import Policy
 from social_harness._bench.scheduling._bare import MESSAGES_MAX
 from social_harness._bench.scheduling._endpoints import CONTROLS, BenchModel
-from social_harness._bench.scheduling._minds import MINDS
+from social_harness._bench.scheduling._minds import MINDS, Competent
 
 KINDS = (*MINDS, "erratic", *CONTROLS)
 STRATEGIES = ("poll first", "select, then poll", "select first")
@@ -33,6 +33,11 @@ class Setup:
     def scripted(self) -> bool:
         """Whether scripts play the honest members, and neither a model nor a control."""
         return not self.model and self.agents not in CONTROLS
+
+    @property
+    def mind(self) -> type[Competent]:
+        """What the honest scripts want. A kind that has no mind of its own gets the competent one."""
+        return MINDS.get(self.agents, Competent)
 
     @property
     def players(self) -> str:
